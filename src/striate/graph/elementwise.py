@@ -1,0 +1,145 @@
+"""Primitives that work on each element alone. Each stands beside its derivative."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from striate.errors import ShapeError
+from striate.graph.leaves import Constant, as_node
+from striate.graph.node import Gradients, Node, Op, Value
+from striate.graph.shapes import BOOL, DTYPES, FLOAT, INT, Shape, broadcast_shapes
+
+
+class Rule(NamedTuple):
+    arity: int
+    least: str  # operands are promoted to at least this dtype
+    derivative: Callable[..., Gradients] | None = None  # (upstream, result, *operands) -> gradients
+    result: str | None = None  # the operands' dtype unless given
+
+
+def _share(g: Node, mine: Node, other: Node) -> Node:
+    """The gradient that reaches the larger of two values. A tie splits it."""
+    return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
+
+
+RULES = {
+    "add": Rule(2, INT, lambda g, y, a, b: (g, g)),
+    "subtract": Rule(2, INT, lambda g, y, a, b: (g, -g)),
+    "multiply": Rule(2, INT, lambda g, y, a, b: (g * b, g * a)),
+    "divide": Rule(2, FLOAT, lambda g, y, a, b: (g / b, -g * y / b)),
+    "floor_divide": Rule(2, INT),
+    "power": Rule(
+        2, FLOAT, lambda g, y, a, b: (g * b * a ** (b - 1), where(a == 0, 0.0, g * y * apply("log", a)))
+    ),
+    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a))),
+    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b))),
+    "negative": Rule(1, INT, lambda g, y, x: (-g,)),
+    "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),)),
+    "floor": Rule(1, FLOAT),
+    "sqrt": Rule(1, FLOAT, lambda g, y, x: (g * 0.5 / y,)),
+    "exp": Rule(1, FLOAT, lambda g, y, x: (g * y,)),
+    "log": Rule(1, FLOAT, lambda g, y, x: (g / x,)),
+    "log1p": Rule(1, FLOAT, lambda g, y, x: (g / (1 + x),)),
+    "cos": Rule(1, FLOAT, lambda g, y, x: (g * apply("cos", x + math.pi / 2),)),
+    "tanh": Rule(1, FLOAT, lambda g, y, x: (g * (1 - y * y),)),
+    "sigmoid": Rule(1, FLOAT, lambda g, y, x: (g * y * (1 - y),)),
+    "erf": Rule(1, FLOAT, lambda g, y, x: (g * apply("exp", -x * x) * (2 / math.sqrt(math.pi)),)),
+    "relu": Rule(1, FLOAT, lambda g, y, x: (where(y > 0, g, 0.0),)),
+    "less": Rule(2, INT, result=BOOL),
+    "less_equal": Rule(2, INT, result=BOOL),
+    "equal": Rule(2, INT, result=BOOL),
+    "logical_and": Rule(2, BOOL),
+    "logical_or": Rule(2, BOOL),
+    "logical_not": Rule(1, BOOL),
+    "where": Rule(3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g))),
+    # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.modes defines its hash.
+    "uniform": Rule(2, INT, result=FLOAT),
+}
+
+
+def _operand_dtypes(name: str, operands: tuple[Node, ...]) -> list[str]:
+    if name == "where":
+        return [BOOL, *_operand_dtypes("add", operands[1:])]
+    if name == "uniform" or RULES[name].least == BOOL:
+        return [RULES[name].least] * len(operands)
+    return [max(RULES[name].least, *(x.dtype for x in operands), key=DTYPES.index)] * len(operands)
+
+
+@dataclass(frozen=True)
+class Elementwise(Op):
+    """One of RULES. Operands broadcast as in NumPy, and a NaN among them gives NaN."""
+
+    name: str
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        if self.name not in RULES or len(inputs) != RULES[self.name].arity:
+            raise ShapeError(f"there is no element-wise {self.name!r} of {len(inputs)} operands")
+        if [x.dtype for x in inputs] != _operand_dtypes(self.name, inputs):
+            raise ShapeError(f"{self.name} cannot take {' and '.join(x.dtype for x in inputs)}")
+        return broadcast_shapes(*(x.shape for x in inputs)), RULES[self.name].result or inputs[-1].dtype
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        derivative = RULES[self.name].derivative
+        return derivative(upstream, node, *node.inputs) if derivative else [None] * len(node.inputs)
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    dtype: str
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        (x,) = inputs
+        if self.dtype not in DTYPES:
+            raise ShapeError(f"cannot convert to {self.dtype!r}")
+        return x.shape, self.dtype
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return (upstream,)
+
+
+@dataclass(frozen=True)
+class StopGradient(Op):
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        (x,) = inputs
+        return x.shape, x.dtype
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return (None,)
+
+    def expand(self, node: Node) -> Node:
+        return node.inputs[0]
+
+
+def cast(value: Value, dtype: str) -> Node:
+    x = as_node(value)
+    if x.dtype == dtype:
+        return x
+    if isinstance(x.op, Constant):
+        return Constant(x.op.array.astype(dtype))()
+    if isinstance(x.op, Cast) and x.dtype == INT and x.inputs[0].dtype != FLOAT:
+        return cast(x.inputs[0], dtype)  # widening lost nothing, so pixels need not pass through int64
+    return Cast(dtype)(x)
+
+
+def apply(name: str, *values: Value) -> Node:
+    """Apply one of RULES, promoting its operands to a common dtype."""
+    operands = tuple(map(as_node, values))
+    return Elementwise(name)(*map(cast, operands, _operand_dtypes(name, operands)))
+
+
+def where(mask: Value, yes: Value, no: Value) -> Node:
+    return apply("where", mask, yes, no)
+
+
+def power(base: Value, exponent: Value) -> Node:
+    """Small whole powers multiply, which is exact and keeps integers whole."""
+    x = as_node(base)
+    if isinstance(exponent, int | float):
+        if exponent == 0.5:
+            return apply("sqrt", x)
+        if exponent in range(1, 9):
+            return math.prod([x] * (int(exponent) - 1), start=x if isinstance(exponent, int) else x * 1.0)
+        if -exponent in range(1, 9):
+            return 1 / power(cast(x, FLOAT), -exponent)
+    return apply("power", x, exponent)

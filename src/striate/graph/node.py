@@ -1,0 +1,165 @@
+"""A primitive, a node that applies one, and the NumPy spelling that traced values answer to."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar, NoReturn, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from striate.errors import TraceError
+from striate.graph.shapes import Axes, Shape, describe
+
+Value: TypeAlias = "Operand | ArrayLike"
+Gradients: TypeAlias = "Sequence[Node | None]"
+
+_serials = itertools.count()
+_origin: ContextVar[tuple[str, bool]] = ContextVar("origin", default=("", False))
+
+
+@contextmanager
+def scope(path: str, *, backward: bool = False) -> Iterator[None]:
+    """Mark the nodes made in this block as the work of the layer at `path`."""
+    token = _origin.set((path, backward))
+    try:
+        yield
+    finally:
+        _origin.reset(token)
+
+
+class Op(ABC):
+    """A primitive with its options. Subclasses are frozen dataclasses; calling one makes a node."""
+
+    by_name: ClassVar[dict[str, type[Op]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Op.by_name[cls.__name__] = cls
+
+    def __call__(self, *inputs: Node) -> Node:
+        return Node(self, inputs)
+
+    @abstractmethod
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        """The result's shape and dtype. Kernels check no bounds, so this refuses all that does not fit."""
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        """The gradient for each input of `node`, given the one for its result. None stands for zero."""
+        raise TraceError(f"{type(self).__name__} has no gradient")
+
+    def expand(self, node: Node) -> Node:
+        """The same value from simpler primitives. Back ends never see a primitive that overrides this."""
+        return node
+
+
+class Operand(ABC):
+    """The arithmetic that nodes and variables share."""
+
+    shape: Shape
+    dtype: str
+    __array_ufunc__ = None  # makes `array * operand` call __rmul__
+    __hash__ = object.__hash__
+
+    @abstractmethod
+    def traced(self) -> Node:
+        """The node that holds this operand's value."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    # fmt: off
+    def __add__(self, other: Value) -> Node: return elementwise.apply("add", self, other)
+    def __radd__(self, other: Value) -> Node: return elementwise.apply("add", other, self)
+    def __sub__(self, other: Value) -> Node: return elementwise.apply("subtract", self, other)
+    def __rsub__(self, other: Value) -> Node: return elementwise.apply("subtract", other, self)
+    def __mul__(self, other: Value) -> Node: return elementwise.apply("multiply", self, other)
+    def __rmul__(self, other: Value) -> Node: return elementwise.apply("multiply", other, self)
+    def __truediv__(self, other: Value) -> Node: return elementwise.apply("divide", self, other)
+    def __rtruediv__(self, other: Value) -> Node: return elementwise.apply("divide", other, self)
+    def __floordiv__(self, other: Value) -> Node: return elementwise.apply("floor_divide", self, other)
+    def __rfloordiv__(self, other: Value) -> Node: return elementwise.apply("floor_divide", other, self)
+    def __mod__(self, other: Value) -> Node: return self - self // other * other
+    def __pow__(self, other: Value) -> Node: return elementwise.power(self, other)
+    def __rpow__(self, other: Value) -> Node: return elementwise.power(other, self)
+    def __matmul__(self, other: Value) -> Node: return reduction.matmul(self, other)
+    def __rmatmul__(self, other: Value) -> Node: return reduction.matmul(other, self)
+    def __neg__(self) -> Node: return elementwise.apply("negative", self)
+    def __abs__(self) -> Node: return elementwise.apply("abs", self)
+    def __lt__(self, other: Value) -> Node: return elementwise.apply("less", self, other)
+    def __le__(self, other: Value) -> Node: return elementwise.apply("less_equal", self, other)
+    def __gt__(self, other: Value) -> Node: return elementwise.apply("less", other, self)
+    def __ge__(self, other: Value) -> Node: return elementwise.apply("less_equal", other, self)
+    def __eq__(self, other: Any) -> Any: return elementwise.apply("equal", self, other)
+    def __ne__(self, other: Any) -> Any: return ~(self == other)
+    def __and__(self, other: Value) -> Node: return elementwise.apply("logical_and", self, other)
+    def __or__(self, other: Value) -> Node: return elementwise.apply("logical_or", self, other)
+    def __invert__(self) -> Node: return elementwise.apply("logical_not", self)
+    def __getitem__(self, index: Any) -> Node: return movement.subscript(self.traced(), index)
+    # fmt: on
+
+    def astype(self, dtype: Any) -> Node:
+        return elementwise.cast(self, leaves.canonical_dtype(dtype))
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
+        return reduction.reduce("sum", self.traced(), axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
+        return reduction.reduce("max", self.traced(), axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
+        return -(-self).max(axis, keepdims=keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
+        return reduction.mean(self.traced(), axis, keepdims)
+
+    def reshape(self, *shape: int | Iterable[int]) -> Node:
+        return movement.reshape(self.traced(), _one_tuple(shape))
+
+    def transpose(self, *axes: int | Iterable[int]) -> Node:
+        return movement.transpose(self.traced(), _one_tuple(axes) or range(self.ndim)[::-1])
+
+    @property
+    def T(self) -> Node:
+        return self.transpose()
+
+
+def _one_tuple(given: tuple[Any, ...]) -> tuple[int, ...]:
+    """NumPy takes both f(2, 3) and f((2, 3))."""
+    return tuple(given[0] if len(given) == 1 and isinstance(given[0], Iterable) else given)
+
+
+class Node(Operand):
+    """A traced value: a primitive applied to earlier nodes. Serial numbers give a topological order."""
+
+    def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
+        self.op, self.inputs = op, inputs
+        self.shape, self.dtype = op.infer(*inputs)
+        self.path, self.backward = _origin.get()
+        self.serial = next(_serials)
+
+    def traced(self) -> Node:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype} {describe(self.shape)} from {type(self.op).__name__}>"
+
+    def _has_no_value(self, *_: Any, **__: Any) -> NoReturn:
+        raise TraceError(
+            f"{self!r} has no value until its program runs, so Python cannot branch on it or convert it; "
+            "use st.where, or return it from the compiled function"
+        )
+
+    __bool__ = __float__ = __int__ = __index__ = __array__ = _has_no_value
+
+
+# These modules define primitives with the classes above, and the operators above call them.
+from striate.graph import elementwise, leaves, movement, reduction  # noqa: E402

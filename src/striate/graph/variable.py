@@ -1,0 +1,136 @@
+"""State that outlives a call, and the trace that records how a function reads and writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from striate.errors import ShapeError, TraceError
+from striate.graph.elementwise import StopGradient, cast
+from striate.graph.leaves import as_array
+from striate.graph.node import Node, Op, Operand, Value
+from striate.graph.shapes import FLOAT, Array, Shape, aligned_empty, describe
+
+
+class Variable(Operand):
+    """A weight, an optimiser's moment, a running statistic or a counter."""
+
+    clock: ClassVar[object] = object()  # replaced whenever any variable changes: one check covers them all
+
+    def __init__(self, initial: Any, *, trainable: bool = True, name: str = "variable") -> None:
+        array = as_array(initial)
+        self.shape, self.dtype, self.name = array.shape, array.dtype.name, name
+        self._trainable = trainable and self.dtype == FLOAT
+        self._storage = aligned_empty(self.shape, self.dtype)  # never replaced: programs hold its address
+        self._storage[...] = array
+        self.version = Variable.clock
+        self.fetch: Callable[[], Any] | None = None  # set while a device holds a newer value
+
+    @property
+    def trainable(self) -> bool:
+        return self._trainable
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        if trainable != self._trainable:
+            self._trainable = trainable
+            Trace.invalidate_all()
+
+    @property
+    def storage(self) -> Array:
+        """The value in host memory, uncopied. Whoever writes to it calls `mark_changed`."""
+        if self.fetch is not None:
+            self._storage[...], self.fetch = self.fetch(), None
+        return self._storage
+
+    @staticmethod
+    def mark_changed(*variables: Variable) -> None:
+        now = object()
+        for variable in variables:
+            variable.version = now
+        Variable.clock = now
+
+    def numpy(self) -> Array:
+        """A copy of the value."""
+        if current_trace() is not None:
+            raise TraceError(f"{self.name}.numpy() in a compiled function would go stale; use the variable")
+        return self.storage.copy()
+
+    def assign(self, value: Value) -> None:
+        """Set the value, which must have exactly this shape. In a compiled function, every call sets it."""
+        new = value if isinstance(value, Operand) else as_array(value)
+        if new.shape != self.shape:
+            raise ShapeError(f"{self.name} has shape {describe(self.shape)}, not {describe(new.shape)}")
+        if (trace := current_trace()) is not None:
+            trace.write(self, cast(new, self.dtype))
+        else:
+            self._storage[...], self.fetch = np.asarray(new), None
+            Variable.mark_changed(self)
+
+    def traced(self) -> Node:
+        if (trace := current_trace()) is None:
+            raise TraceError(f"outside a compiled function, compute with {self.name}.numpy()")
+        return trace.read(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return self.numpy().astype(dtype or self.dtype, copy=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.storage,), {"_trainable": self._trainable, "name": self.name}
+
+    def __repr__(self) -> str:
+        return f"<Variable {self.name} {describe(self.shape)}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Read(Op):
+    """A variable's value when the program starts."""
+
+    variable: Variable
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return self.variable.shape, self.variable.dtype
+
+
+@dataclass
+class Trace:
+    """What a function did to variables while it was traced."""
+
+    generation: ClassVar[int] = 0  # programs traced in an earlier generation are traced again
+
+    values: dict[Variable, list[Node]] = field(default_factory=dict)  # each value that a variable has held
+    updates: dict[Variable, Node] = field(default_factory=dict)
+    # Parameters of models with batch norm or dropout that were called without `training=`.
+    modeless: set[Variable] = field(default_factory=set)
+
+    @staticmethod
+    def invalidate_all() -> None:
+        Trace.generation += 1
+
+    def read(self, variable: Variable) -> Node:
+        if variable not in self.values:
+            self.values[variable] = [Read(variable)()]
+        return self.values[variable][-1]
+
+    def write(self, variable: Variable, value: Node) -> None:
+        self.updates[variable] = StopGradient()(value)
+        self.values.setdefault(variable, []).append(self.updates[variable])
+
+
+_current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+current_trace = _current.get
+
+
+@contextmanager
+def tracing() -> Iterator[Trace]:
+    trace = Trace()
+    token = _current.set(trace)
+    try:
+        yield trace
+    finally:
+        _current.reset(token)

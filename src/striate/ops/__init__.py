@@ -1,0 +1,14 @@
+"""The primitives of convolutional networks. Each one's shape rule and gradient rule stand together."""
+
+from striate.ops.arrangement import Concatenate, Pad, PadGradient
+from striate.ops.boundaries import AllSum, InRange
+from striate.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
+from striate.ops.modes import BatchNorm, Dropout, Normalize
+from striate.ops.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient, Winners
+from striate.ops.window import Window
+
+__all__ = [
+    "AllSum", "BatchNorm", "Concatenate", "Conv", "ConvInputGradient", "ConvWeightGradient", "Dropout",
+    "InRange", "MaxPool", "MaxPoolGradient", "Normalize", "Pad", "PadGradient", "SumPool", "SumPoolGradient",
+    "Window", "Winners",
+]  # fmt: skip

@@ -1,0 +1,131 @@
+"""Batch norm and dropout, which act one way in training and another in evaluation.
+
+A model's graph holds them undecided. Inlining it for training replaces each by its `train`; one that is left
+as it is expands to its evaluation form.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from striate.errors import ShapeError
+from striate.graph import FLOAT, INT, Node, Op, Shape, StopGradient, apply, describe, where
+from striate.graph.node import Gradients
+from striate.ops.window import require_floats, require_shape
+
+# uniform(key, index) works on 32-bit words. It starts from h = index * GOLDEN + low(key), and for each
+# (shift, factor) of MIXING does h = (h ^ h >> shift) * factor, with h ^= high(key) after the first round.
+# Its top 24 bits, over 2**24, are the result.
+GOLDEN = 0x9E3779B9
+MIXING = ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 0x27D4EB2F))
+
+
+def _per_channel(inputs: tuple[Node, ...]) -> tuple[Shape, str]:
+    x, first, second, third, fourth = inputs
+    require_floats(*inputs)
+    if x.ndim < 2:
+        raise ShapeError(f"batch norm needs (batch, ..., channels), not {describe(x.shape)}")
+    for vector in first, second, third, fourth:
+        require_shape(vector, x.shape[-1:])
+    return x.shape, FLOAT
+
+
+@dataclass(frozen=True)
+class Normalize(Op):
+    """(x, scale, shift, mean, 1 / deviation) -> y, where the mean and deviation are those of x itself."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return _per_channel(inputs)
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        # Two sums over the batch carry all that the statistics add to the gradient.
+        x, scale, _, mean, inverse = node.inputs
+        axes, count = range(x.ndim - 1), math.prod(x.shape[:-1])
+        centred = x - mean
+        total, moment = upstream.sum(axes), (upstream * centred).sum(axes)
+        gain = scale * inverse
+        tilt, offset = gain * inverse * inverse * moment / -count, gain * total / -count
+        return upstream * gain + (centred * tilt + offset), moment * inverse, total, None, None
+
+    def expand(self, node: Node) -> Node:
+        x, scale, shift, mean, inverse = node.inputs
+        return (x - mean) * (scale * inverse) + shift
+
+
+@dataclass(frozen=True)
+class BatchNorm(Op):
+    """(x, scale, shift, running mean, running variance) -> y."""
+
+    momentum: float
+    eps: float
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return _per_channel(inputs)
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        x, scale, _, mean, variance = node.inputs
+        inverse = 1 / apply("sqrt", variance + self.eps)
+        return upstream * (scale * inverse), upstream * (x - mean) * inverse, upstream, None, None
+
+    def expand(self, node: Node) -> Node:
+        x, scale, shift, mean, variance = node.inputs
+        return Normalize()(x, scale, shift, mean, 1 / apply("sqrt", variance + self.eps))
+
+    def train(self, node: Node) -> tuple[Node, Node, Node]:
+        """The result by the batch's own statistics, the new running mean and the new running variance."""
+        x, scale, shift, running_mean, running_variance = node.inputs
+        count = math.prod(x.shape[:-1])
+        if count < 2:  # no spread to measure, so the running statistics serve and stay as they are
+            return node, running_mean, running_variance
+        mean, variance = _moments(StopGradient()(x))
+        y = Normalize()(x, scale, shift, mean, 1 / apply("sqrt", variance + self.eps))
+        return (
+            y,
+            running_mean + (mean - running_mean) * self.momentum,
+            running_variance + (variance * (count / (count - 1)) - running_variance) * self.momentum,
+        )
+
+
+def _moments(x: Node) -> tuple[Node, Node]:
+    """Each channel's mean and variance, in one pass over x.
+
+    Raw sums of squares cancel when the mean dwarfs the spread. So each sample is measured from its own
+    central cell, and the samples' moments are then pooled.
+    """
+    space = range(1, x.ndim - 1)
+    pivot = x[(slice(None), *(slice(n // 2, n // 2 + 1) for n in x.shape[1:-1]))]
+    moved = x - pivot
+    drift, square = moved.mean(space, keepdims=True), (moved * moved).mean(space, keepdims=True)
+    means, variances = pivot + drift, apply("relu", square - drift * drift)
+    mean = means.mean(range(x.ndim - 1))
+    return mean, (variances + (means - mean) ** 2).mean(range(x.ndim - 1))
+
+
+@dataclass(frozen=True)
+class Dropout(Op):
+    """(x, counter) -> y. The counter is an int64 variable that starts from a seed."""
+
+    rate: float
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        x, counter = inputs
+        require_floats(x)
+        if not 0 <= self.rate < 1 or (counter.shape, counter.dtype) != ((), INT):
+            raise ShapeError(f"dropout needs a counter and a rate of at least 0 and below 1, not {self.rate}")
+        return x.shape, FLOAT
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return upstream, None
+
+    def expand(self, node: Node) -> Node:
+        return node.inputs[0]
+
+    def train(self, node: Node) -> tuple[Node, Node]:
+        """The result with cells dropped, and the counter's next value."""
+        x, counter = node.inputs
+        index = counter * 0
+        for axis, positions in enumerate(np.indices(x.shape, sparse=True)):
+            index = index + positions * math.prod(x.shape[axis + 1 :])
+        key = counter * 0x2545F4914F6CDD1D  # odd, so successive counts give unrelated keys
+        return x * where(apply("uniform", key, index) < self.rate, 0.0, 1 / (1 - self.rate)), counter + 1

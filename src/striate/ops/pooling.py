@@ -1,0 +1,86 @@
+"""Pooling. An average is a sum times a constant, which also settles how padding counts."""
+
+from dataclasses import dataclass
+
+from striate.graph import FLOAT, Node, Op, Shape
+from striate.graph.node import Gradients
+from striate.ops.window import Window, require_floats, require_shape
+
+
+def _pooled(window: Window, inputs: tuple[Node, ...]) -> tuple[Shape, str]:
+    (x,) = inputs
+    require_floats(x)
+    return window.output_shape(x.shape), FLOAT
+
+
+def _unpooled(window: Window, space: Shape, inputs: tuple[Node, ...]) -> tuple[Shape, str]:
+    require_floats(*inputs)
+    shape = (*inputs[0].shape[:1], *space, *inputs[0].shape[-1:])
+    for y in inputs:
+        require_shape(y, window.output_shape(shape))
+    return shape, FLOAT
+
+
+@dataclass(frozen=True)
+class MaxPool(Op):
+    """The largest value in each window, or NaN if it holds one. Padding never wins."""
+
+    window: Window
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return _pooled(self.window, inputs)
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        (x,) = node.inputs
+        return (MaxPoolGradient(self.window, x.shape[1:-1])(upstream, Winners(self.window)(x)),)
+
+
+@dataclass(frozen=True)
+class Winners(Op):
+    """The row-major number, as a float, of the tap that MaxPool takes: the first of equals."""
+
+    window: Window
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return _pooled(self.window, inputs)
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return (None,)
+
+
+@dataclass(frozen=True)
+class MaxPoolGradient(Op):
+    """(upstream, winners) -> zeros of the given space, with each upstream value added at its winner."""
+
+    window: Window
+    space: Shape
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        upstream, winners = inputs
+        return _unpooled(self.window, self.space, (upstream, winners))
+
+
+@dataclass(frozen=True)
+class SumPool(Op):
+    window: Window
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        return _pooled(self.window, inputs)
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return (SumPoolGradient(self.window, node.inputs[0].shape[1:-1])(upstream),)
+
+
+@dataclass(frozen=True)
+class SumPoolGradient(Op):
+    """Zeros of the given space, with each upstream value added across its window."""
+
+    window: Window
+    space: Shape
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        (upstream,) = inputs
+        return _unpooled(self.window, self.space, (upstream,))
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return (SumPool(self.window)(upstream),)
