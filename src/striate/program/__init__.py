@@ -1,6 +1,7 @@
 """`compile`: trace a function, choose the back end, cache by shape, call."""
 
+from striate.program import cluster
 from striate.program.compiled import Compiled, compile, profile
 from striate.program.devices import set_device, set_threads
 
-__all__ = ["Compiled", "compile", "profile", "set_device", "set_threads"]
+__all__ = ["Compiled", "cluster", "compile", "profile", "set_device", "set_threads"]

@@ -1,40 +1,72 @@
-"""Which back end runs a graph."""
+"""Which back end runs a graph, and on how many threads."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from striate.errors import StriateError
 from striate.graph import Array, Graph, Trace, expand
 from striate.ops import AllSum
+from striate.program.job import current_job, joined_job
+from striate.program.segments import Segmented
 
-# Takes a C-ordered array for each input, updates the variables, and returns a new array for each output.
-Executable = Callable[[Sequence[Array]], list[Array]]
+DEVICES = ("cpu", "gpu", "xla")
 
 _device = os.environ.get("STRIATE_DEVICE", "cpu")
+_threads_chosen = False
+
+
+class Executable(Protocol):
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """Take a C-ordered array for each input, update the variables, and return a new array an output."""
+
+    def profile(self, arrays: Sequence[Array]) -> Any: ...
 
 
 def set_device(device: str) -> None:
     """Run programs on "cpu", on "gpu", or on "xla": the GPU's back end on the CPU."""
     global _device
-    if device not in ("cpu", "gpu", "xla"):
-        raise StriateError(f'device must be "cpu" or "gpu", not {device!r}')
-    _device = device
-    Trace.invalidate_all()
+    if _known(device) != "cpu":
+        from striate.xla import find_device
+
+        find_device(device)
+    if device != _device:
+        _device = device
+        Trace.invalidate_all()
+
+
+def _known(device: str) -> str:
+    if device not in DEVICES:
+        raise StriateError(f'the device must be "cpu" or "gpu", not {device!r}')
+    return device
 
 
 def set_threads(count: int) -> None:
     """Run programs on this many threads. Results do not depend on it."""
-    from striate import cpu
+    global _threads_chosen
+    from striate.cpu import configure
 
-    cpu.configure(threads=count)
+    configure(threads=count)
+    _threads_chosen = True
 
 
 def build(graph: Graph) -> Executable:
-    graph = expand(graph).rewritten(lambda node: node.inputs[0] if isinstance(node.op, AllSum) else node)
-    if _device == "cpu":
-        from striate import cpu
+    graph = expand(graph)
+    if any(isinstance(node.op, AllSum) for node in graph.nodes):
+        if job := current_job():
+            return Segmented(graph, job, _build_segment)
+        graph = graph.rewritten(lambda node: node.inputs[0] if isinstance(node.op, AllSum) else node)
+    return _build_segment(graph)
 
-        return cpu.Executable(graph)
-    from striate import xla
 
-    return xla.Executable(graph, _device)
+def _build_segment(graph: Graph) -> Executable:
+    job = joined_job()
+    if _known(_device) != "cpu":
+        import striate.xla
+
+        return striate.xla.Executable(graph, _device, job.rank_on_host if job else 0)
+    import striate.cpu
+
+    if job and not _threads_chosen:
+        set_threads(job.threads)
+    return striate.cpu.Executable(graph)
