@@ -1,0 +1,45 @@
+"""Small networks with batch norm. Those that pool add a stage each time that the input's size doubles."""
+
+from striate import nn
+from striate.graph import Shape
+from striate.zoo.parts import halvings, head, require_rank, unit
+
+
+def convnet(input_shape: Shape, classes: int) -> nn.Sequential:
+    """Pairs of 3x3 convolutions. The dense layer sees the whole last map, and so where things are."""
+    layers: list[nn.Layer] = []
+    for width, pool in halvings(input_shape):
+        layers += [*unit(width), *unit(width), pool]
+    return nn.Sequential(*layers, *unit(2 * width), nn.Flatten(), nn.Dropout(0.2), nn.Dense(classes))
+
+
+def inception(input_shape: Shape, classes: int) -> nn.Sequential:
+    """A small network of GoogLeNet's modules (Szegedy and others, 2014)."""
+    layers = unit(32)
+    for width, pool in halvings(input_shape):
+        layers += [pool, _inception_module(width), _inception_module(width)]
+    return nn.Sequential(*layers, *head(classes))
+
+
+def _inception_module(width: int) -> nn.Layer:
+    """Four window sizes side by side. 1x1 convolutions cut the channels before the costly ones."""
+    return nn.Branches(
+        nn.Sequential(*unit(width, 1)),
+        nn.Sequential(*unit(width, 1), *unit(2 * width, 3)),
+        nn.Sequential(*unit(width, 1), *unit(width, 5)),
+        nn.Sequential(nn.MaxPool(3, stride=1, padding=1), *unit(width, 1)),
+    )
+
+
+def fcn(input_shape: Shape, classes: int) -> nn.Sequential:
+    """The fully convolutional network for signals (Wang, Yan and Oates, 2016), with odd windows."""
+    return nn.Sequential(*unit(128, 7), *unit(256, 5), *unit(128, 3), *head(classes))
+
+
+def conv3d(input_shape: Shape, classes: int) -> nn.Sequential:
+    """For volumes and clips: 3x3x3 windows see motion as well as shape."""
+    require_rank("conv3d", input_shape, "depth or frames", "height", "width")
+    layers: list[nn.Layer] = []
+    for width, pool in halvings(input_shape):
+        layers += [*unit(width), pool]
+    return nn.Sequential(*layers, *unit(2 * width), *head(classes))
