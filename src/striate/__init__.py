@@ -1,33 +1,64 @@
 """Striate builds, trains, explains and runs convolutional networks on signals, images and video."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from striate.api import *  # noqa: F403
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_PACKAGES = ("data", "explain", "interop", "nn", "zoo")
-# Names load on first use, so that `striate --help` need not wait for NumPy or LLVM.
+# Names load on first use, so that `striate --help` need not wait for NumPy or LLVM. Type checkers read the
+# imports instead, and a test keeps the two in step.
 _HOMES = {
-    "errors": "ShapeError StriateError TraceError",
-    "graph": "Variable grad",
-    "program": "compile profile set_device set_threads",
-    "functional": "",
-    "nn": "Model load_state save_state",
-    "optim": "SGD Adam AdamW one_cycle",
-    "data": "batches",
-    "interop": "from_onnx",
-    "training": "Classifier pretrained",
+    "data": ("batches",),
+    "errors": ("ShapeError", "StriateError", "TraceError"),
+    "graph": ("Variable", "grad"),
+    "interop": ("from_onnx",),
+    "nn": ("Model", "load_state", "save_state"),
+    "optim": ("SGD", "Adam", "AdamW", "one_cycle"),
+    "program": ("cluster", "compile", "profile", "set_device", "set_threads"),
+    "training": ("Classifier", "pretrained"),
 }
 
+if TYPE_CHECKING:
+    from striate import data as data
+    from striate import explain as explain
+    from striate import interop as interop
+    from striate import nn as nn
+    from striate import zoo as zoo
+    from striate.data import batches as batches
+    from striate.errors import ShapeError as ShapeError
+    from striate.errors import StriateError as StriateError
+    from striate.errors import TraceError as TraceError
+    from striate.functional import *  # noqa: F403
+    from striate.graph import Variable as Variable
+    from striate.graph import grad as grad
+    from striate.interop import from_onnx as from_onnx
+    from striate.nn import Model as Model
+    from striate.nn import load_state as load_state
+    from striate.nn import save_state as save_state
+    from striate.optim import SGD as SGD
+    from striate.optim import Adam as Adam
+    from striate.optim import AdamW as AdamW
+    from striate.optim import one_cycle as one_cycle
+    from striate.program import cluster as cluster
+    from striate.program import compile as compile
+    from striate.program import profile as profile
+    from striate.program import set_device as set_device
+    from striate.program import set_threads as set_threads
+    from striate.training import Classifier as Classifier
+    from striate.training import pretrained as pretrained
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"striate.{name}")
-    home = next((home for home, names in _HOMES.items() if name in names.split()), "functional")
-    if name.startswith("_") or not hasattr(import_module(f"striate.{home}"), name):
+    def __getattr__(name: str) -> object:
+        if name.isidentifier() and not name.startswith("_"):
+            if find_spec(f"striate.{name}"):
+                return import_module(f"striate.{name}")
+            home = next((home for home, names in _HOMES.items() if name in names), "functional")
+            if home != "functional" or name in import_module("striate.functional").__all__:
+                return globals().setdefault(name, getattr(import_module(f"striate.{home}"), name))
         raise AttributeError(f"module 'striate' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(f"striate.{home}"), name)
-    return globals()[name]
+
+    def __dir__() -> list[str]:
+        functions = import_module("striate.functional").__all__
+        packages = ("data", "explain", "interop", "nn", "zoo")
+        return [*packages, *functions, *(name for names in _HOMES.values() for name in names), "__version__"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from striate.errors import ShapeError
 from striate.graph.leaves import Constant, as_node
-from striate.graph.node import Gradients, Node, Op, Value
+from striate.graph.node import Cellwise, Gradients, Node, Value
 from striate.graph.shapes import BOOL, DTYPES, FLOAT, INT, Shape, broadcast_shapes
 
 
@@ -67,7 +67,7 @@ def _operand_dtypes(name: str, operands: tuple[Node, ...]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Elementwise(Op):
+class Elementwise(Cellwise):
     """One of RULES. Operands broadcast as in NumPy, and a NaN among them gives NaN."""
 
     name: str
@@ -85,7 +85,7 @@ class Elementwise(Op):
 
 
 @dataclass(frozen=True)
-class Cast(Op):
+class Cast(Cellwise):
     dtype: str
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
@@ -99,7 +99,7 @@ class Cast(Op):
 
 
 @dataclass(frozen=True)
-class StopGradient(Op):
+class StopGradient(Cellwise):
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
         (x,) = inputs
         return x.shape, x.dtype

@@ -7,7 +7,7 @@ from striate.errors import ShapeError, TraceError
 from striate.graph.graph import Graph, rebuild, topological
 from striate.graph.leaves import as_node
 from striate.graph.movement import Broadcast
-from striate.graph.node import Gradients, Node, Op, Operand, scope
+from striate.graph.node import Cellwise, Gradients, Node, Operand, scope
 from striate.graph.shapes import BATCH, FLOAT, Shape, bind, describe, is_open
 from striate.graph.variable import Variable, current_trace
 
@@ -63,7 +63,7 @@ def _unbroadcast(gradient: Node, shape: Shape) -> Node:
 
 
 @dataclass(frozen=True)
-class CustomGradient(Op):
+class CustomGradient(Cellwise):
     """(result, *arguments) -> result, with a gradient rule of the user's own.
 
     The rule is a graph, so that it can be saved: (upstream, result, *arguments) -> each argument's gradient.
@@ -77,7 +77,9 @@ class CustomGradient(Op):
         formal = [tuple(bind(n, batch) for n in x.shape) for x in (*self.rule.inputs, *self.rule.outputs)]
         if formal != [x.shape for x in (result, *inputs, *arguments)]:
             shapes = ", ".join(describe(x.shape) for x in arguments)
-            raise ShapeError(f"a gradient rule must return one gradient for each argument, of shapes {shapes}")
+            raise ShapeError(
+                f"a gradient rule must return one gradient for each argument, of shapes {shapes}"
+            )
         return result.shape, result.dtype
 
     def _batch(self, inputs: tuple[Node, ...]) -> int:

@@ -30,17 +30,18 @@ def rebuild(
     given: Mapping[Node, Node] | None = None,
     rewrite: Rewrite = lambda node: node,
     batch: int | None = None,
+    rename: Callable[[str], str] = str,
 ) -> dict[Node, Node]:
     """Copy a graph, and return each node's copy.
 
     Nodes in `given` are replaced. Every other is copied and passed through `rewrite`. With `batch`, the open
-    batch axis takes that length.
+    batch axis takes that length. `rename` gives each copy its layer path.
     """
     copies = dict(given or {})
     for node in topological(roots, stop=copies):
         if node not in copies:
             op = node.op if batch is None else _bind_op(node.op, batch)
-            with scope(node.path, backward=node.backward):
+            with scope(rename(node.path), backward=node.backward):
                 copies[node] = rewrite(op(*(copies[x] for x in node.inputs)))
     return copies
 

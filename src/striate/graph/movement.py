@@ -4,11 +4,13 @@ import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from striate.errors import ShapeError
-from striate.graph.node import Gradients, Node, Op, Operand
-from striate.graph.shapes import Shape, broadcast_shapes, check_shape, describe, is_open, resolve_axes
+from striate.graph.field import EVERYTHING, Field, Fields
+from striate.graph.node import Cellwise, Gradients, Node, Op, Operand
+from striate.graph.shapes import BATCH, Shape, broadcast_shapes, check_shape, describe, is_open, resolve_axes
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Reshape(Op):
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (upstream.reshape(node.inputs[0].shape),)
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        field = fields[0] or EVERYTHING
+        cells = BATCH * math.prod(field.space)  # they stay apart if some leading axes still count just them
+        return field if cells in accumulate(node.shape, operator.mul) else EVERYTHING
+
 
 @dataclass(frozen=True)
 class Transpose(Op):
@@ -38,9 +45,14 @@ class Transpose(Op):
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (upstream.transpose(map(self.axes.index, range(node.ndim))),)
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        field = fields[0] or EVERYTHING
+        leading = 1 + len(field.space)
+        return field if self.axes[:leading] == tuple(range(leading)) else EVERYTHING
+
 
 @dataclass(frozen=True)
-class Broadcast(Op):
+class Broadcast(Cellwise):
     shape: Shape
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
@@ -77,6 +89,10 @@ class Slice(Op):
 
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (Embed(node.inputs[0].shape, self.starts, self.steps)(upstream),)
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        taps = [(1, step, 1, -start) for start, step in zip(self.starts, self.steps, strict=True)]
+        return (fields[0] or EVERYTHING).moved(node.inputs[0].shape, node.shape, taps[1:-1])
 
 
 @dataclass(frozen=True)

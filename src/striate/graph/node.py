@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from striate.errors import TraceError
+from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.shapes import Axes, Shape, describe
 
 Value: TypeAlias = "Operand | ArrayLike"
@@ -55,6 +59,19 @@ class Op(ABC):
         """The same value from simpler primitives. Back ends never see a primitive that overrides this."""
         return node
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        """The receptive field of `node`, given those of its inputs."""
+        return EVERYTHING
+
+
+class Cellwise(Op):
+    """A primitive that leaves each cell of space where it is."""
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        aligned = [x.shape[:-1] == node.shape[:-1] for x in node.inputs]
+        known = [field if kept else EVERYTHING for field, kept in zip(fields, aligned, strict=True) if field]
+        return functools.reduce(operator.or_, known)
+
 
 class Operand(ABC):
     """The arithmetic that nodes and variables share."""
@@ -75,6 +92,10 @@ class Operand(ABC):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * np.dtype(self.dtype).itemsize
 
     # fmt: off
     def __add__(self, other: Value) -> Node: return elementwise.apply("add", self, other)

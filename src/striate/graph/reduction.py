@@ -6,14 +6,15 @@ from typing import Literal
 
 from striate.errors import ShapeError
 from striate.graph.elementwise import cast, where
+from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.leaves import as_node
 from striate.graph.movement import Broadcast
-from striate.graph.node import Gradients, Node, Op, Value
+from striate.graph.node import Cellwise, Gradients, Node, Op, Value
 from striate.graph.shapes import FLOAT, INT, Axes, Shape, describe, resolve_axes
 
 
 @dataclass(frozen=True)
-class Reduce(Op):
+class Reduce(Cellwise):
     """Reduced axes stay, with a length of one."""
 
     kind: Literal["sum", "max"]
@@ -61,6 +62,10 @@ class MatMul(Op):
             return MatMul()(upstream, b), MatMul("left")(upstream, a)
         return MatMul("right")(upstream, b), MatMul("left")(a, upstream)
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        rows, columns = fields
+        return rows if rows and not columns and self.transposed != "left" else EVERYTHING
+
 
 def reduce(kind: Literal["sum", "max"], x: Node, axis: Axes, keepdims: bool) -> Node:
     axes = tuple(sorted(resolve_axes(axis, x.ndim)))
@@ -77,6 +82,8 @@ def matmul(left: Value, right: Value) -> Node:
     """(..., k) @ (k, m), or (..., k) @ (k,)."""
     a, b = cast(as_node(left), FLOAT), cast(as_node(right), FLOAT)
     if a.ndim == 0 or b.ndim not in (1, 2) or a.shape[-1] != b.shape[0]:
-        raise ShapeError(f"@ takes shapes (..., k) and (k, m), not {describe(a.shape)} and {describe(b.shape)}")
+        raise ShapeError(
+            f"@ takes shapes (..., k) and (k, m), not {describe(a.shape)} and {describe(b.shape)}"
+        )
     rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
     return MatMul()(rows, b.reshape(b.shape[0], math.prod(b.shape[1:]))).reshape(*a.shape[:-1], *b.shape[1:])

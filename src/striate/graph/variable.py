@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,12 +25,25 @@ class Variable(Operand):
 
     def __init__(self, initial: Any, *, trainable: bool = True, name: str = "variable") -> None:
         array = as_array(initial)
-        self.shape, self.dtype, self.name = array.shape, array.dtype.name, name
-        self._trainable = trainable and self.dtype == FLOAT
-        self._storage = aligned_empty(self.shape, self.dtype)  # never replaced: programs hold its address
+        self._declare(array.shape, array.dtype.name, trainable, name)
         self._storage[...] = array
+
+    @classmethod
+    def declared(cls, shape: Shape, dtype: str, *, trainable: bool, name: str) -> Variable:
+        """A variable that takes no memory until `initialize` gives it its first value."""
+        variable = cls.__new__(cls)
+        variable._declare(shape, dtype, trainable, name)
+        return variable
+
+    def _declare(self, shape: Shape, dtype: str, trainable: bool, name: str) -> None:
+        self.shape, self.dtype, self.name = shape, dtype, name
+        self._trainable = trainable and dtype == FLOAT
         self.version = Variable.clock
         self.fetch: Callable[[], Any] | None = None  # set while a device holds a newer value
+
+    @cached_property
+    def _storage(self) -> Array:
+        return aligned_empty(self.shape, self.dtype)  # never replaced: programs hold its address
 
     @property
     def trainable(self) -> bool:
@@ -37,8 +51,8 @@ class Variable(Operand):
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
-        if trainable != self._trainable:
-            self._trainable = trainable
+        if (trainable and self.dtype == FLOAT) != self._trainable:
+            self._trainable = not self._trainable
             Trace.invalidate_all()
 
     @property
@@ -64,13 +78,21 @@ class Variable(Operand):
     def assign(self, value: Value) -> None:
         """Set the value, which must have exactly this shape. In a compiled function, every call sets it."""
         new = value if isinstance(value, Operand) else as_array(value)
-        if new.shape != self.shape:
-            raise ShapeError(f"{self.name} has shape {describe(self.shape)}, not {describe(new.shape)}")
-        if (trace := current_trace()) is not None:
-            trace.write(self, cast(new, self.dtype))
+        if (trace := current_trace()) is None:
+            self.initialize(np.asarray(new))
         else:
-            self._storage[...], self.fetch = np.asarray(new), None
-            Variable.mark_changed(self)
+            self._require_shape(new.shape)
+            trace.write(self, cast(new, self.dtype))
+
+    def initialize(self, array: Array) -> None:
+        """Set the value now, even while a function is being traced."""
+        self._require_shape(array.shape)
+        self._storage[...], self.fetch = array, None
+        Variable.mark_changed(self)
+
+    def _require_shape(self, shape: Shape) -> None:
+        if shape != self.shape:
+            raise ShapeError(f"{self.name} has shape {describe(self.shape)}, not {describe(shape)}")
 
     def traced(self) -> Node:
         if (trace := current_trace()) is None:
@@ -107,6 +129,8 @@ class Trace:
     updates: dict[Variable, Node] = field(default_factory=dict)
     # Parameters of models with batch norm or dropout that were called without `training=`.
     modeless: set[Variable] = field(default_factory=set)
+    # The user's functions that the library called, such as a rate schedule. What they read can go stale too.
+    consulted: list[Callable[..., Any]] = field(default_factory=list)
 
     @staticmethod
     def invalidate_all() -> None:

@@ -6,7 +6,8 @@ from typing import Literal
 
 from striate.errors import ShapeError
 from striate.graph import Node, Op, Shape, Slice, describe, is_open
-from striate.graph.node import Gradients
+from striate.graph.field import EVERYTHING, Field, Fields
+from striate.graph.node import Cellwise, Gradients
 
 Widths = tuple[tuple[int, int], ...]
 PadMode = Literal["constant", "reflect", "replicate", "circular"]
@@ -14,7 +15,9 @@ PadMode = Literal["constant", "reflect", "replicate", "circular"]
 
 def _padded(shape: Shape, widths: Widths, mode: PadMode) -> Shape:
     if len(widths) != len(shape) or any(min(pair) < 0 for pair in widths):
-        raise ShapeError(f"padding {widths} must be a (before, after) pair for each axis of {describe(shape)}")
+        raise ShapeError(
+            f"padding {widths} must be a (before, after) pair for each axis of {describe(shape)}"
+        )
     for length, pair in zip(shape, widths, strict=True):
         limit = {"reflect": length - 1, "circular": length}.get(mode, max(pair) if length else 0)
         if mode != "constant" and max(pair) > max(limit, 0):
@@ -40,6 +43,10 @@ class Pad(Op):
         starts = tuple(before for before, _ in self.widths)
         return (Slice(node.inputs[0].shape, starts, (1,) * node.ndim)(upstream),)
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        taps = [(1, 1, 1, before) for before, _ in self.widths[1:-1]]
+        return (fields[0] or EVERYTHING).moved(node.inputs[0].shape, node.shape, taps)
+
 
 @dataclass(frozen=True)
 class PadGradient(Op):
@@ -60,7 +67,7 @@ class PadGradient(Op):
 
 
 @dataclass(frozen=True)
-class Concatenate(Op):
+class Concatenate(Cellwise):
     axis: int
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from striate.errors import ShapeError
-from striate.graph import INT, Node, Op, Shape
-from striate.graph.node import Gradients
+from striate.graph import INT, Node, Shape
+from striate.graph.node import Cellwise, Gradients
 from striate.ops.window import require_floats
 
 
 @dataclass(frozen=True)
-class InRange(Op):
+class InRange(Cellwise):
     """The labels unchanged. A call fails before it changes anything unless all lie in 0 .. classes - 1."""
 
     classes: int
@@ -25,7 +25,7 @@ class InRange(Op):
 
 
 @dataclass(frozen=True)
-class AllSum(Op):
+class AllSum(Cellwise):
     """The sum of a value over all the processes of an MPI job. In a single process, the value itself."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:

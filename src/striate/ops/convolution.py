@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from striate.errors import ShapeError
 from striate.graph import FLOAT, Node, Op, Shape, describe
+from striate.graph.field import Field, Fields
 from striate.graph.node import Gradients
 from striate.ops.window import Window, require_floats, require_shape
 
@@ -44,6 +45,9 @@ class Conv(Op):
         for_weights = ConvWeightGradient(self.window, self.groups)(x, upstream)
         return ConvInputGradient(self.window, self.groups, x.shape[1:-1])(upstream, w), for_weights
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        return self.window.field(node, fields)
+
 
 @dataclass(frozen=True)
 class ConvInputGradient(Op):
@@ -64,6 +68,9 @@ class ConvInputGradient(Op):
         y, w = node.inputs
         for_weights = ConvWeightGradient(self.window, self.groups)(upstream, y)
         return Conv(self.window, self.groups)(upstream, w), for_weights
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        return self.window.field(node, fields, transposed=True)
 
 
 @dataclass(frozen=True)

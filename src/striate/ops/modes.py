@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from striate.errors import ShapeError
-from striate.graph import FLOAT, INT, Node, Op, Shape, StopGradient, apply, describe, where
-from striate.graph.node import Gradients
+from striate.graph import FLOAT, INT, Node, Shape, StopGradient, apply, describe, where
+from striate.graph.node import Cellwise, Gradients
 from striate.ops.window import require_floats, require_shape
 
 # uniform(key, index) works on 32-bit words. It starts from h = index * GOLDEN + low(key), and for each
@@ -32,7 +32,7 @@ def _per_channel(inputs: tuple[Node, ...]) -> tuple[Shape, str]:
 
 
 @dataclass(frozen=True)
-class Normalize(Op):
+class Normalize(Cellwise):
     """(x, scale, shift, mean, 1 / deviation) -> y, where the mean and deviation are those of x itself."""
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
@@ -54,7 +54,7 @@ class Normalize(Op):
 
 
 @dataclass(frozen=True)
-class BatchNorm(Op):
+class BatchNorm(Cellwise):
     """(x, scale, shift, running mean, running variance) -> y."""
 
     momentum: float
@@ -103,7 +103,7 @@ def _moments(x: Node) -> tuple[Node, Node]:
 
 
 @dataclass(frozen=True)
-class Dropout(Op):
+class Dropout(Cellwise):
     """(x, counter) -> y. The counter is an int64 variable that starts from a seed."""
 
     rate: float

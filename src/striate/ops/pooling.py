@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from striate.graph import FLOAT, Node, Op, Shape
+from striate.graph.field import Field, Fields
 from striate.graph.node import Gradients
 from striate.ops.window import Window, require_floats, require_shape
 
@@ -33,6 +34,9 @@ class MaxPool(Op):
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         (x,) = node.inputs
         return (MaxPoolGradient(self.window, x.shape[1:-1])(upstream, Winners(self.window)(x)),)
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        return self.window.field(node, fields)
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,9 @@ class SumPool(Op):
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (SumPoolGradient(self.window, node.inputs[0].shape[1:-1])(upstream),)
 
+    def field(self, node: Node, fields: Fields) -> Field:
+        return self.window.field(node, fields)
+
 
 @dataclass(frozen=True)
 class SumPoolGradient(Op):
@@ -84,3 +91,6 @@ class SumPoolGradient(Op):
 
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (SumPool(self.window)(upstream),)
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        return self.window.field(node, fields, transposed=True)

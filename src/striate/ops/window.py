@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from striate.errors import ShapeError
-from striate.graph import FLOAT, Node, Shape, describe
+from striate.graph import FLOAT, Node, Shape, describe, is_open
+from striate.graph.field import EVERYTHING, Field, Fields
 
 
 def by(lengths: Shape) -> str:
@@ -21,6 +22,8 @@ class Window:
     padding: tuple[tuple[int, int], ...]
 
     def __post_init__(self) -> None:
+        if not 1 <= self.rank <= 3:
+            raise ShapeError(f"a window has one, two or three axes, not {self.rank}")
         for name in "size", "stride", "dilation":
             values = getattr(self, name)
             if len(values) != len(self.padding) or any(value < 1 for value in values):
@@ -56,7 +59,17 @@ class Window:
                 f"a {by(self.size)} window needs (batch, {self.rank} axes of space, channels), "
                 f"not {describe(shape)}"
             )
+        if any(map(is_open, shape[1:])):
+            raise ShapeError(f"the batch axis must come first, but the input is {describe(shape)}")
         return shape[0], *self.output_space(shape[1:-1]), shape[-1] if channels is None else channels
+
+    def field(self, node: Node, fields: Fields, *, transposed: bool = False) -> Field:
+        """The receptive field of a node that slides this window over its first input."""
+        sliding, *weights = fields
+        if sliding is None or any(weights):
+            return EVERYTHING
+        taps = zip(self.size, self.stride, self.dilation, (before for before, _ in self.padding), strict=True)
+        return sliding.moved(node.inputs[0].shape, node.shape, taps, scatter=transposed)
 
 
 def require_floats(*inputs: Node) -> None:

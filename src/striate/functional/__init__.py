@@ -1,0 +1,44 @@
+"""The public functions and losses. Each takes traced values, or arrays on which it computes at once."""
+
+from striate.functional.activations import (
+    gelu,
+    hard_sigmoid,
+    hard_swish,
+    leaky_relu,
+    log_softmax,
+    relu,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+    tanh,
+)
+from striate.functional.arithmetic import (
+    all_sum,
+    argmax,
+    clip,
+    cos,
+    erf,
+    exp,
+    floor,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    one_hot,
+    sqrt,
+    where,
+)
+from striate.functional.arrangement import concatenate, pad
+from striate.functional.convolution import conv, conv_transpose, upsample
+from striate.functional.gradients import custom_gradient, stop_gradient
+from striate.functional.losses import binary_cross_entropy, cross_entropy, mean_squared_error
+from striate.functional.pooling import avg_pool, global_avg_pool, global_max_pool, max_pool
+
+__all__ = [
+    "all_sum", "argmax", "avg_pool", "binary_cross_entropy", "clip", "concatenate", "conv", "conv_transpose",
+    "cos", "cross_entropy", "custom_gradient", "erf", "exp", "floor", "gelu", "global_avg_pool",
+    "global_max_pool", "hard_sigmoid", "hard_swish", "leaky_relu", "log", "log1p", "log_softmax", "max_pool",
+    "maximum", "mean_squared_error", "minimum", "one_hot", "pad", "relu", "sigmoid", "silu", "softmax",
+    "softplus", "sqrt", "stop_gradient", "tanh", "upsample", "where",
+]  # fmt: skip

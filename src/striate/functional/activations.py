@@ -1,0 +1,85 @@
+"""Activation functions. Those that are no primitive get their gradients from the ones that they use."""
+
+from __future__ import annotations
+
+import math
+
+from striate.functional.eager import on_arrays
+from striate.graph import FLOAT, Node, StopGradient, Value, apply, cast, where
+
+
+@on_arrays
+def relu(x: Value) -> Node:
+    return apply("relu", x)
+
+
+@on_arrays
+def tanh(x: Value) -> Node:
+    return apply("tanh", x)
+
+
+@on_arrays
+def sigmoid(x: Value) -> Node:
+    return apply("sigmoid", x)
+
+
+@on_arrays
+def leaky_relu(x: Value, slope: float = 0.01) -> Node:
+    z = cast(x, FLOAT)
+    return where(z > 0, z, z * slope)
+
+
+@on_arrays
+def gelu(x: Value) -> Node:
+    """x times the normal distribution's share below x: the exact form, not the tanh approximation."""
+    z = cast(x, FLOAT)
+    return z * (apply("erf", z * math.sqrt(0.5)) * 0.5 + 0.5)
+
+
+@on_arrays
+def silu(x: Value) -> Node:
+    """x * sigmoid(x)."""
+    z = cast(x, FLOAT)
+    return z * sigmoid(z)
+
+
+@on_arrays
+def hard_sigmoid(x: Value) -> Node:
+    """x / 6 + 1 / 2, held between 0 and 1."""
+    return apply("minimum", relu(cast(x, FLOAT) * (1 / 6) + 0.5), 1.0)
+
+
+@on_arrays
+def hard_swish(x: Value) -> Node:
+    """x * hard_sigmoid(x)."""
+    z = cast(x, FLOAT)
+    return z * hard_sigmoid(z)
+
+
+@on_arrays
+def softplus(x: Value) -> Node:
+    """log(1 + exp(x)), without overflow."""
+    z = cast(x, FLOAT)
+    return apply("maximum", z, 0.0) + apply("log1p", apply("exp", -abs(z)))
+
+
+def _below_largest(x: Value, axis: int) -> Node:
+    """Softmax ignores a shift, and this one keeps exp from overflowing."""
+    z = cast(x, FLOAT)
+    return z - StopGradient()(z.max(axis, keepdims=True))
+
+
+@on_arrays
+def softmax(x: Value, axis: int = -1) -> Node:
+    powers = apply("exp", _below_largest(x, axis))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+@on_arrays
+def log_softmax(x: Value, axis: int = -1) -> Node:
+    shifted = _below_largest(x, axis)
+    # The largest term of the sum is exactly 1. Leaving it to log1p keeps the digits of a confident answer.
+    largest = cast(shifted == 0, FLOAT)
+    others = (apply("exp", shifted) - largest).sum(axis, keepdims=True)
+    ties = largest.sum(axis, keepdims=True) - 1
+    return shifted - apply("log1p", others + ties)

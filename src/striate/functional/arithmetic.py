@@ -1,0 +1,108 @@
+"""Element-wise functions and indices, spelled as in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from striate.errors import ShapeError
+from striate.functional.eager import on_arrays
+from striate.functional.options import whole_number
+from striate.graph import BOOL, FLOAT, INT, Node, Value, apply, as_node, cast, is_open
+from striate.graph.shapes import resolve_axes
+from striate.ops import AllSum, InRange
+
+
+@on_arrays
+def exp(x: Value) -> Node:
+    return apply("exp", x)
+
+
+@on_arrays
+def log(x: Value) -> Node:
+    return apply("log", x)
+
+
+@on_arrays
+def log1p(x: Value) -> Node:
+    """log(1 + x), accurate for small x."""
+    return apply("log1p", x)
+
+
+@on_arrays
+def sqrt(x: Value) -> Node:
+    return apply("sqrt", x)
+
+
+@on_arrays
+def cos(x: Value) -> Node:
+    return apply("cos", x)
+
+
+@on_arrays
+def erf(x: Value) -> Node:
+    return apply("erf", x)
+
+
+@on_arrays
+def floor(x: Value) -> Node:
+    return apply("floor", x)
+
+
+@on_arrays
+def maximum(a: Value, b: Value) -> Node:
+    """The larger of each pair. A tie splits the gradient."""
+    return apply("maximum", a, b)
+
+
+@on_arrays
+def minimum(a: Value, b: Value) -> Node:
+    """The smaller of each pair. A tie splits the gradient."""
+    return apply("minimum", a, b)
+
+
+@on_arrays
+def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Node:
+    """x, held between two limits. None sets no limit."""
+    raised = as_node(x) if low is None else maximum(x, low)
+    return raised if high is None else minimum(raised, high)
+
+
+@on_arrays
+def where(mask: Value, yes: Value, no: Value) -> Node:
+    """`yes` where the mask is true or non-zero, and `no` elsewhere."""
+    chosen = as_node(mask)
+    return apply("where", chosen if chosen.dtype == BOOL else chosen != 0, yes, no)
+
+
+@on_arrays
+def argmax(x: Value, axis: int | None = None, *, keepdims: bool = False) -> Node:
+    """The position of the first largest value, or of the first NaN. With no axis, in the flattened value."""
+    values = as_node(x)
+    if axis is None:
+        return argmax(values.reshape(-1), 0).reshape((1,) * values.ndim if keepdims else ())
+    (axis,) = resolve_axes(axis, values.ndim)
+    length = values.shape[axis]
+    if is_open(length):
+        raise ShapeError("a layer cannot take an argmax along the batch axis")
+    wins = (values == values.max(axis, keepdims=True)) | (values != values)
+    countdown = np.arange(length, dtype=INT)[::-1].reshape(length, *(1,) * (values.ndim - axis - 1))
+    return length - 1 - where(wins, countdown, 0).max(axis, keepdims=keepdims)
+
+
+def class_mask(labels: Value, classes: int) -> Node:
+    """Labels (...) -> booleans (..., classes). The labels are checked before the program runs."""
+    given = as_node(labels)
+    checked = InRange(classes)(given if given.dtype == FLOAT else cast(given, INT))
+    return checked[..., None] == np.arange(classes)
+
+
+@on_arrays
+def one_hot(labels: Value, classes: int) -> Node:
+    """Integer labels (...) -> floats (..., classes), with a 1 at each label."""
+    return cast(class_mask(labels, whole_number("classes", classes)), FLOAT)
+
+
+@on_arrays
+def all_sum(x: Value) -> Node:
+    """The sum of x over all the processes of an MPI job. In a single process, x itself."""
+    return AllSum()(cast(x, FLOAT))

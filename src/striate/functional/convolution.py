@@ -1,0 +1,131 @@
+"""Convolution, its transpose, and upsampling, which is a transposed convolution with fixed weights."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from striate.errors import ShapeError
+from striate.functional.arrangement import PAD_MODES, pad
+from striate.functional.eager import on_arrays
+from striate.functional.options import (
+    Padding,
+    PerAxis,
+    one_of,
+    per_axis,
+    sliding_window,
+    spatial,
+    whole_number,
+)
+from striate.graph import FLOAT, Array, Node, Value, cast, describe
+from striate.ops import Conv, ConvInputGradient, SumPoolGradient
+
+
+def _weights_for(x: Node, w: Value) -> Node:
+    weights = cast(w, FLOAT)
+    if weights.ndim != x.ndim:
+        raise ShapeError(
+            f"an input of shape {describe(x.shape)} needs weights with {x.ndim} axes, "
+            f"(*window, channels // groups, filters), not {describe(weights.shape)}"
+        )
+    return weights
+
+
+@on_arrays
+def conv(
+    x: Value,
+    w: Value,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
+    padding_mode: str = "zeros",
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Node:
+    """Cross-correlate x, (batch, *space, channels), with w, (*window, channels // groups, filters).
+
+    `padding` is "valid", "same", a number, or one entry an axis: a number or a (before, after) pair.
+    `padding_mode` is "zeros", "reflect", "replicate" or "circular".
+    """
+    x = spatial(x)
+    w = _weights_for(x, w)
+    window = sliding_window(x.shape[1:-1], w.shape[:-2], stride, dilation, padding)
+    one_of("padding_mode", padding_mode, PAD_MODES)
+    if PAD_MODES[padding_mode] != "constant":
+        x = pad(x, ((0, 0), *window.padding, (0, 0)), padding_mode)
+        window = replace(window, padding=((0, 0),) * window.rank)
+    return Conv(window, whole_number("groups", groups))(cast(x, FLOAT), w)
+
+
+@on_arrays
+def conv_transpose(
+    x: Value,
+    w: Value,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Node:
+    """The transpose of `conv` with these weights and options, so w is (*window, filters // groups, channels).
+
+    An axis of n cells becomes (n - 1) * stride + the window's span - padding + output_padding.
+    With "same" it becomes n * stride.
+    """
+    x = spatial(x)
+    w = _weights_for(x, w)
+    if w.shape[-1] != x.shape[-1]:
+        raise ShapeError(
+            f"weights {describe(w.shape)} must be (*window, filters // groups, {x.shape[-1]}) "
+            f"for an input of {x.shape[-1]} channels"
+        )
+    strides = per_axis("stride", stride, x.ndim - 2)
+    stretched = tuple(n * step for n, step in zip(x.shape[1:-1], strides, strict=True))
+    window = sliding_window(stretched, w.shape[:-2], strides, dilation, padding)
+    extras = per_axis("output_padding", output_padding, window.rank, least=0)
+
+    space, margins, beyond = [], [], []
+    for n, step, span, (before, after), extra in zip(
+        stretched, strides, window.span, window.padding, extras, strict=True
+    ):
+        reach = n - step + span - before  # the cells that the last window ends on
+        length = extra + (n if isinstance(padding, str) and padding == "same" else reach - after)
+        if length < 1:
+            raise ShapeError(f"padding={padding!r} leaves nothing of the transposed convolution's output")
+        space.append(min(length, reach + step - 1))  # any more would hold a further window
+        margins.append((before, max(0, reach - length)))
+        beyond.append((0, length - space[-1]))
+    transposed = ConvInputGradient(
+        replace(window, padding=tuple(margins)), whole_number("groups", groups), tuple(space)
+    )
+    return pad(transposed(x, w), ((0, 0), *beyond, (0, 0)))
+
+
+def _tent(scale: int) -> Array:
+    """How much of a cell reaches each of the finer cells about its centre."""
+    taps = 2 * scale - scale % 2
+    return 1 - np.abs(np.arange(taps) - (taps - 1) / 2) / scale
+
+
+@on_arrays
+def upsample(x: Value, scale: PerAxis = 2, *, mode: str = "nearest") -> Node:
+    """Stretch each axis of space by a whole factor.
+
+    "nearest" repeats each cell. "linear" interpolates between the cells' centres and holds the edges, as
+    PyTorch does with align_corners=False.
+    """
+    x = spatial(x)
+    one_of("mode", mode, ("nearest", "linear"))
+    scales, channels = per_axis("scale", scale, x.ndim - 2), x.shape[-1]
+    if mode == "nearest":
+        space = tuple(n * factor for n, factor in zip(x.shape[1:-1], scales, strict=True))
+        return SumPoolGradient(sliding_window(space, scales, scales, 1, "valid"), space)(x)
+    margins = [int(factor > 1) for factor in scales]
+    edged = pad(x, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], "replicate")
+    tent = functools.reduce(np.multiply.outer, map(_tent, scales))
+    weights = np.broadcast_to(tent[..., None, None], (*tent.shape, 1, channels))
+    trim = [factor * margin + factor // 2 for factor, margin in zip(scales, margins, strict=True)]
+    return conv_transpose(edged, weights, stride=scales, padding=trim, groups=channels)

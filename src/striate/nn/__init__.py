@@ -1,0 +1,37 @@
+"""Layers, which describe a network, and `Model`, which gives one its weights."""
+
+from striate.nn.activations import (
+    GELU,
+    HardSigmoid,
+    HardSwish,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Tanh,
+)
+from striate.nn.containers import Branches, Lambda, Residual, Sequential
+from striate.nn.initializers import he_uniform, lecun_uniform, ones, zeros
+from striate.nn.layer import Layer
+from striate.nn.layers import BatchNorm, Conv, ConvTranspose, Dense, Dropout
+from striate.nn.model import Model
+from striate.nn.reshaping import (
+    AvgPool,
+    Flatten,
+    GlobalAvgPool,
+    GlobalMaxPool,
+    MaxPool,
+    Pad,
+    Reshape,
+    Upsample,
+)
+from striate.nn.state import load_state, save_state
+from striate.nn.summary import Summary
+
+__all__ = [
+    "GELU", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout", "Flatten",
+    "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer", "LeakyReLU", "MaxPool",
+    "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid", "Softmax", "Summary",
+    "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
+]  # fmt: skip

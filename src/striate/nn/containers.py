@@ -1,0 +1,99 @@
+"""Layers that hold other layers."""
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from striate.errors import ShapeError, StriateError
+from striate.functional import concatenate
+from striate.graph import Node, describe
+from striate.nn.layer import Layer
+
+Part: TypeAlias = Layer | Callable[[Node], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Lambda(Layer):
+    """A function of one traced value, as a layer. The containers wrap plain functions themselves."""
+
+    function: Callable[[Node], Any]
+
+    def forward(self, x: Node) -> Any:
+        return self.function(x)
+
+
+def as_layer(part: Part) -> Layer:
+    if isinstance(part, type):
+        raise StriateError(f"{part.__name__} is a class; a layer is made by calling it: {part.__name__}(...)")
+    if not callable(part):
+        hint = "; unpack it with *" if isinstance(part, list | tuple) else ""
+        raise StriateError(f"expected a layer, a Model or a function, not a {type(part).__name__}{hint}")
+    return part if isinstance(part, Layer) else Lambda(part)
+
+
+class _Series(Layer):
+    """Layers whose paths are their positions, net[0], or the keywords that they were given by, net.stem."""
+
+    def __init__(self, /, *layers: Part, **named: Part) -> None:
+        self.layers = tuple(map(as_layer, [*layers, *named.values()]))
+        self._suffixes = [
+            *(f"[{position}]" for position in range(len(layers))),
+            *(f".{key}" for key in named),
+        ]
+
+    def members(self) -> Iterator[tuple[str, object]]:
+        yield from zip(self._suffixes, self.layers, strict=True)
+        yield from (member for member in super().members() if not member[0].startswith(".layers["))
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __getitem__(self, index: int | slice) -> Layer:
+        if not isinstance(index, slice):
+            return self.layers[index]
+        part = copy.copy(self)
+        part.layers, part._suffixes = self.layers[index], self._suffixes[index]
+        return part
+
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(self.layers)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.layers))})"
+
+
+class Sequential(_Series):
+    """Each layer in turn."""
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
+class Branches(_Series):
+    """Every layer on the same input, with their outputs joined along the channels."""
+
+    def forward(self, x: Node) -> Node:
+        return concatenate([layer(x) for layer in self.layers], axis=-1)
+
+
+class Residual(Layer):
+    """body(x) + shortcut(x). With no shortcut, body(x) + x."""
+
+    def __init__(self, body: Part, shortcut: Part | None = None) -> None:
+        self.body = as_layer(body)
+        self.shortcut = None if shortcut is None else as_layer(shortcut)
+
+    def forward(self, x: Node) -> Node:
+        change, kept = self.body(x), x if self.shortcut is None else self.shortcut(x)
+        if change.shape != kept.shape:
+            raise ShapeError(
+                f"the body gives {describe(change.shape)} and the shortcut {describe(kept.shape)}; "
+                "pad the body, or give a shortcut that matches, such as nn.Conv(filters, 1, stride=...)"
+            )
+        return change + kept
+
+    def __repr__(self) -> str:
+        return f"Residual({self.body!r}, shortcut={self.shortcut!r})"

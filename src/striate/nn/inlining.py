@@ -1,0 +1,99 @@
+"""Copies a model's graph into the function being traced. Here batch norm and dropout learn their mode."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from striate.errors import ShapeError
+from striate.graph import (
+    BATCH,
+    Graph,
+    Node,
+    Read,
+    Shape,
+    StopGradient,
+    Value,
+    Variable,
+    bind,
+    cast,
+    describe,
+    rebuild,
+)
+from striate.ops import BatchNorm, Dropout
+
+
+def batch_size(graph: Graph, shapes: Sequence[Shape]) -> int:
+    """The number of samples in inputs of these shapes, which must be what the graph takes."""
+    if len(shapes) != len(graph.inputs):
+        raise ShapeError(f"the model takes {len(graph.inputs)} inputs, not {len(shapes)}")
+    pairs = list(zip((x.shape for x in graph.inputs), shapes, strict=True))
+    batch = next((given[0] for wanted, given in pairs if wanted[:1] == (BATCH,) and given), 1)
+    for wanted, given in pairs:
+        if given != tuple(bind(length, batch) for length in wanted):
+            raise ShapeError(
+                f"the model takes {describe(wanted)}, not {describe(given)}{_hint(wanted, given)}"
+            )
+    return batch
+
+
+def _hint(wanted: Shape, given: Shape) -> str:
+    if given == wanted[1:]:
+        return "; for one sample, pass x[None]"
+    if (*given[1:], 1) == wanted[1:]:
+        return "; for one channel, pass x[..., None]"
+    return "; channels come last" if (*given[2:], *given[1:2]) == wanted[1:] else ""
+
+
+def inline(
+    graph: Graph,
+    inputs: Sequence[Node],
+    training: bool | None,
+    stand_ins: Mapping[Variable, Variable] | None = None,
+    rename: Callable[[str], str] = str,
+) -> dict[Node, Node]:
+    """Each node's copy. With `training=None`, batch norm and dropout stay undecided."""
+    batch = batch_size(graph, [x.shape for x in inputs])
+    given: dict[Node, Node] = {x: cast(y, x.dtype) for x, y in zip(graph.inputs, inputs, strict=True)}
+    stand_ins = stand_ins or {}
+    sources: dict[Node, Variable] = {}
+
+    def rewrite(node: Node) -> Node:
+        if isinstance(node.op, Read):
+            variable = stand_ins.get(node.op.variable, node.op.variable)
+            sources[variable.traced()] = variable
+            return variable.traced()
+        if training is None:
+            return node
+        return _for_training(node, sources) if training else _for_evaluation(node)
+
+    copies = rebuild(graph.roots, given, rewrite, batch, rename)
+    if training:
+        for variable, value in graph.updates.items():
+            stand_ins.get(variable, variable).assign(copies[value])
+    return copies
+
+
+def _for_training(node: Node, sources: Mapping[Node, Variable]) -> Node:
+    if not isinstance(node.op, BatchNorm | Dropout):
+        return node
+    first_of_state = 3 if isinstance(node.op, BatchNorm) else 1
+    operands, held = node.inputs[:first_of_state], node.inputs[first_of_state:]
+    learned = [sources[x] for x in operands[1:] if x in sources]
+    frozen = bool(learned) and not any(variable.trainable for variable in learned)
+    if frozen or any(x not in sources for x in held):
+        return node
+    # A layer used twice must see the state that its first use left.
+    state = [sources[x] for x in held]
+    result, *values = node.op.train(node.op(*operands, *(variable.traced() for variable in state)))
+    for variable, value in zip(state, values, strict=True):
+        variable.assign(value)
+    return result
+
+
+def _for_evaluation(node: Node) -> Node:
+    """Decided for good, even if this model is a layer of another that trains."""
+    if isinstance(node.op, BatchNorm):
+        return node.op(*node.inputs[:3], *map(StopGradient(), node.inputs[3:]))
+    return node.inputs[0] if isinstance(node.op, Dropout) else node
+
+
+def one_or_all(values: Sequence[Value]) -> object:
+    return values[0] if len(values) == 1 else tuple(values)

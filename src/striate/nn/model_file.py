@@ -1,0 +1,75 @@
+"""The model file: a network's graph, layers and variables, with room for its owner's metadata."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from striate.errors import StriateError
+from striate.graph import Array, Variable
+from striate.nn import tensor_file
+from striate.nn.graph_format import Reader, Writer, expect, pick, text
+from striate.nn.network import Network, Tap
+from striate.nn.tensor_file import FilePath
+
+_CONSTANT = "constant/{}"
+
+
+def describe_network(network: Network) -> tuple[dict[str, Any], list[Array]]:
+    """The network's structure as JSON, and the constants that it refers to by number."""
+    writer = Writer(network.variables)
+    graph = writer.graph(network.graph)
+    layers = [
+        {"path": path, "kind": kind, "output": writer.numbers[node]}
+        for path, (kind, node) in network.layers.items()
+    ]
+    return {"graph": graph, "layers": layers}, writer.constants
+
+
+def restore_network(
+    document: Mapping[str, Any], constants: list[Array], variables: Mapping[str, Variable]
+) -> Network:
+    reader = Reader(list(variables.values()), constants)
+    graph = reader.graph(document.get("graph"))
+    if not graph.inputs:
+        raise StriateError("its graph has no input")
+    layers = {
+        text(layer.get("path"), "a layer's path"): Tap(
+            text(layer.get("kind"), "a layer's kind"), pick(reader.nodes, layer.get("output"))
+        )
+        for layer in _records(document, "layers")
+    }
+    return Network.assembled(graph, variables, layers)
+
+
+def _records(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    return [expect(record, dict, f"one of the {key}") for record in expect(document.get(key), list, key)]
+
+
+def save(path: FilePath, network: Network, metadata: Any) -> None:
+    document, constants = describe_network(network)
+    restore_network(document, constants, network.variables)  # never write what could not be read
+    document["variables"] = [
+        {"name": name, "trainable": x.trainable} for name, x in network.variables.items()
+    ]
+    arrays = {name: variable.storage for name, variable in network.variables.items()}
+    arrays |= {_CONSTANT.format(number): array for number, array in enumerate(constants)}
+    tensor_file.write(path, "model", {**document, "metadata": metadata}, arrays)
+
+
+def load(path: FilePath) -> tuple[Network, Any]:
+    document, arrays = tensor_file.read(path, "model")
+    try:
+        variables = {}
+        for record in _records(document, "variables"):
+            name = text(record.get("name"), "a variable's name")
+            if name not in arrays:
+                raise StriateError(f"the tensor {name!r} is missing")
+            trainable = expect(record.get("trainable"), bool, "trainable")
+            variables[name] = Variable(arrays.pop(name), trainable=trainable, name=name)
+        constants = []
+        while (name := _CONSTANT.format(len(constants))) in arrays:
+            constants.append(arrays.pop(name))
+        network = restore_network(document, constants, variables)
+    except StriateError as error:
+        raise StriateError(f"{path} is not a valid model file: {error}") from None
+    network.require_fit()
+    return network, document.get("metadata")

@@ -1,0 +1,104 @@
+"""Layers that change a value's shape and have no variables."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from striate import functional
+from striate.functional.options import Padding, PerAxis, sliding_window, spatial
+from striate.graph import Node
+from striate.nn.layer import Layer
+
+
+@dataclass(frozen=True, eq=False)
+class _Pool(Layer):
+    size: PerAxis
+    _: KW_ONLY
+    stride: PerAxis | None = None
+    padding: Padding = 0
+    ceil_mode: bool = False
+    dilation: PerAxis = 1
+
+
+class MaxPool(_Pool):
+    """The largest value in each window. The stride is the size unless given."""
+
+    def forward(self, x: Node) -> Node:
+        return functional.max_pool(x, **vars(self))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AvgPool(_Pool):
+    """The mean of each window. The stride is the size unless given."""
+
+    count_include_pad: bool = True
+
+    def forward(self, x: Node) -> Node:
+        return functional.avg_pool(x, **vars(self))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GlobalAvgPool(Layer):
+    """(batch, *space, channels) -> (batch, channels)."""
+
+    keepdims: bool = False
+
+    def forward(self, x: Node) -> Node:
+        return functional.global_avg_pool(x, keepdims=self.keepdims)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GlobalMaxPool(Layer):
+    """(batch, *space, channels) -> (batch, channels)."""
+
+    keepdims: bool = False
+
+    def forward(self, x: Node) -> Node:
+        return functional.global_max_pool(x, keepdims=self.keepdims)
+
+
+@dataclass(frozen=True, eq=False)
+class Upsample(Layer):
+    """Stretches each axis of space by a whole factor. `mode` is "nearest" or "linear"."""
+
+    scale: PerAxis = 2
+    _: KW_ONLY
+    mode: str = "nearest"
+
+    def forward(self, x: Node) -> Node:
+        return functional.upsample(x, self.scale, mode=self.mode)
+
+
+@dataclass(frozen=True, eq=False)
+class Pad(Layer):
+    """Pads the axes of space by a number, or by one entry an axis: a number or a (before, after) pair."""
+
+    padding: int | Sequence[int | Sequence[int]]
+    _: KW_ONLY
+    mode: str = "zeros"
+
+    def forward(self, x: Node) -> Node:
+        widths = sliding_window(spatial(x).shape[1:-1], 1, 1, 1, self.padding).padding
+        return functional.pad(x, ((0, 0), *widths, (0, 0)), self.mode)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Flatten(Layer):
+    """One vector a sample, in the order (*space, channels). `channels_first` gives PyTorch's order."""
+
+    channels_first: bool = False
+
+    def forward(self, x: Node) -> Node:
+        if self.channels_first and x.ndim > 2:
+            x = x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+        return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Layer):
+    """Gives each sample this shape, in which one length may be -1."""
+
+    shape: Sequence[int]
+
+    def forward(self, x: Node) -> Node:
+        return x.reshape(x.shape[0], *self.shape)

@@ -1,0 +1,60 @@
+"""Checkpoints: the variables of models and optimisers, saved and restored to the bit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from striate.errors import StriateError
+from striate.graph import Trace, Variable, describe
+from striate.nn import tensor_file
+from striate.nn.tensor_file import FilePath
+
+
+def _variables(holders: Mapping[str, Any]) -> dict[str, Variable]:
+    found = {}
+    for owner, holder in holders.items():
+        if isinstance(holder, Variable):
+            found[owner] = holder
+        elif isinstance(holder, list | tuple):
+            found |= _variables({f"{owner}/{position}": item for position, item in enumerate(holder)})
+        elif isinstance(getattr(holder, "variables", None), Mapping):
+            found |= {f"{owner}/{name}": variable for name, variable in holder.variables.items()}
+        else:
+            raise StriateError(
+                f"{owner} must be a model, an optimiser, a variable or a list of them, not {holder!r}"
+            )
+    return found
+
+
+def save_state(path: FilePath, /, *, metadata: Any = None, **holders: Any) -> None:
+    """Write the variables of each named model, optimiser or variable, with any JSON `metadata`."""
+    variables = _variables(holders)
+    document = {"metadata": metadata, "frozen": [name for name, x in variables.items() if not x.trainable]}
+    tensor_file.write(path, "state", document, {name: x.storage for name, x in variables.items()})
+
+
+def load_state(path: FilePath, /, **holders: Any) -> Any:
+    """Restore the named holders in place, and return the metadata. On any mismatch, nothing changes.
+
+    What the file holds under other names is ignored, so `load_state(path)` only reads the metadata.
+    """
+    variables = _variables(holders)
+    document, arrays = tensor_file.read(path, "state")
+    saved = {name: array for name, array in arrays.items() if name.partition("/")[0] in holders}
+    for name in [*variables, *saved]:
+        there, here = _described(saved.get(name)), _described(variables.get(name))
+        if there != here:
+            raise StriateError(f"{path} does not match: {name!r} is {there} in the file, and {here} here")
+    frozen = document.get("frozen")
+    if not isinstance(frozen, list):
+        raise StriateError(f"{path} is damaged: it does not say which variables are frozen")
+    frozen = set(map(str, frozen))
+    for name, variable in variables.items():
+        variable.assign(saved[name])
+        variable.trainable = name not in frozen
+    if variables:
+        Trace.invalidate_all()  # an optimiser's trace depends on how long each parameter has been frozen
+    return document.get("metadata")
+
+
+def _described(value: Any) -> str:
+    return "missing" if value is None else f"{value.dtype} {describe(value.shape)}"

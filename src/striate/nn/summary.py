@@ -1,0 +1,219 @@
+"""What each layer of a model holds, costs and sees, read from its graph."""
+
+import html
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from striate.graph import BATCH, Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
+from striate.graph.field import EVERYTHING, Field, Reach
+from striate.nn.network import Network
+from striate.ops import BatchNorm, Conv, ConvInputGradient
+from striate.ops.window import by
+
+
+@dataclass(frozen=True)
+class Row:
+    """One layer, for one sample. Weights that are shared count where they are first used."""
+
+    name: str
+    kind: str
+    shape: Shape
+    activations: int
+    weights: int
+    biases: int
+    multiply_adds: int
+    receptive_field: Shape  # the whole input where the layer sees all of it
+    stride: tuple[float, ...] | None  # input cells between neighbouring outputs; None if space is gone
+    start: tuple[float, ...] | None  # the first input cell in the first output's field; None if unbounded
+    dense_weights: int | None  # those that a dense layer would need in this convolution's place
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Print it, show it in a notebook, or take `to_dict` for JSON."""
+
+    input_shape: Shape
+    parameters: int
+    trainable: int
+    multiply_adds: int
+    shares: dict[str, dict[str, float]]  # "convolutional" and "dense" -> "parameters" and "multiply_adds"
+    layers: list[Row]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self, dict_factory=lambda items: {key: _listed(value) for key, value in items})
+
+    def _table(self) -> list[list[str]]:
+        header = [
+            "Layer",
+            "Kind",
+            "Output",
+            "Values",
+            "Weights",
+            "Biases",
+            "Mult-adds",
+            "Field",
+            "Stride",
+            "As dense",
+        ]
+        return [header, *map(_cells, self.layers)]
+
+    def _totals(self) -> list[str]:
+        frozen = self.parameters - self.trainable
+        return [
+            f"{self.parameters:,} parameters{f' ({frozen:,} frozen)' * bool(frozen)}; "
+            f"{self.multiply_adds:,} multiply-adds for one {by(self.input_shape)} sample",
+            *(
+                f"{family.capitalize()} layers: {share['parameters']:.1%} of the parameters, "
+                f"{share['multiply_adds']:.1%} of the multiply-adds"
+                for family, share in self.shares.items()
+            ),
+        ]
+
+    def __repr__(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        table.insert(1, ["-" * width for width in widths])
+        lines = [
+            "  ".join(f"{cell:{_side(n)}{widths[n]}}" for n, cell in enumerate(row)).rstrip() for row in table
+        ]
+        return "\n".join([*lines, "", *self._totals()])
+
+    def _repr_html_(self) -> str:
+        def markup(row: list[str], tag: str) -> str:
+            sides = ["left" if _side(n) == "<" else "right" for n in range(len(row))]
+            cells = zip(sides, map(html.escape, row), strict=True)
+            return "".join(f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in cells)
+
+        header, *rows = self._table()
+        body = "".join(f"<tr>{markup(row, 'td')}</tr>" for row in rows)
+        head = f"<thead><tr>{markup(header, 'th')}</tr></thead>"
+        return f"<table>{head}<tbody>{body}</tbody></table><p>{'<br>'.join(self._totals())}</p>"
+
+
+def _listed(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _side(column: int) -> str:
+    return "<" if column < 2 else ">"
+
+
+def _cells(row: Row) -> list[str]:
+    def axes(numbers: tuple[float, ...] | None) -> str:
+        return "x".join(f"{number:g}" for number in numbers or ())
+
+    def count(number: int | None) -> str:
+        return f"{number:,}" if number else ""
+
+    counts = map(count, (row.activations, row.weights, row.biases, row.multiply_adds))
+    sight = by(row.receptive_field), axes(row.stride)
+    return [row.name, row.kind, by(row.shape), *counts, *sight, count(row.dense_weights)]
+
+
+def of_one_sample(node: Node) -> Shape:
+    return tuple(bind(length, 1) for length in node.shape[node.shape[:1] == (BATCH,) :])
+
+
+def _origin(graph: Graph) -> Node:
+    """The first input, or its channels-last form in a network that takes channels first."""
+    x = graph.inputs[0]
+    users = [node for node in graph.nodes if x in node.inputs]
+    to_channels_last = Transpose((0, *range(2, x.ndim), 1))
+    return users[0] if len(users) == 1 and users[0].op == to_channels_last else x
+
+
+def receptive_fields(graph: Graph) -> dict[Node, Field]:
+    """The field of each node that depends on the first input."""
+    origin = _origin(graph)
+    fields = {origin: Field(origin.shape[1:-1], (Reach(),) * (origin.ndim - 2))}
+    for node in graph.nodes:
+        if any(x in fields for x in node.inputs):
+            fields[node] = node.op.field(node, [fields.get(x) for x in node.inputs])
+    return fields
+
+
+def _family(node: Node) -> str | None:
+    if isinstance(node.op, Conv | ConvInputGradient):
+        return "convolutional"
+    return "dense" if isinstance(node.op, MatMul) else None
+
+
+def _multiply_adds(node: Node) -> int:
+    if _family(node) is None:
+        return 0
+    x, w = node.inputs
+    if isinstance(node.op, MatMul):
+        return bind(node.size * x.shape[node.op.transposed != "left"], 1)
+    return bind((node if isinstance(node.op, Conv) else x).size, 1) * math.prod(w.shape[:-1])
+
+
+def _is_bias(user: Node, position: int) -> bool:
+    return user.op == Elementwise("add") or (isinstance(user.op, BatchNorm) and position == 2)
+
+
+def _tallies(network: Network) -> Mapping[str, Counter[str]]:
+    """The counts for each path that has nodes of its own."""
+    tallies: dict[str, Counter[str]] = defaultdict(Counter)
+    uncounted: set[Variable] = set(network.weights)
+    for node in network.graph.nodes:
+        if not node.inputs:
+            continue
+        tally = tallies[node.path]
+        tally["multiply_adds"] += _multiply_adds(node)
+        if family := _family(node):
+            tally[family] += 1
+        if family == "convolutional":
+            tally["dense_weights"] += bind(node.inputs[0].size * node.size, 1)
+        for position, x in enumerate(node.inputs):
+            if isinstance(x.op, Read) and x.op.variable in uncounted:
+                uncounted.remove(x.op.variable)
+                tally["biases" if _is_bias(node, position) else "weights"] += x.size
+    return tallies
+
+
+def _row(path: str, kind: str, output: Node, tally: Counter[str], field: Field, whole: Shape) -> Row:
+    def tidy(numbers: list[float]) -> tuple[float, ...] | None:
+        known = numbers and all(map(math.isfinite, numbers))
+        return tuple(int(n) if n == int(n) else n for n in numbers) if known else None
+
+    sizes = [reach.size for reach in field.reaches] or [math.inf] * len(whole)
+    return Row(
+        name=path,
+        kind=kind,
+        shape=of_one_sample(output),
+        activations=bind(output.size, 1),
+        weights=tally["weights"],
+        biases=tally["biases"],
+        multiply_adds=tally["multiply_adds"],
+        receptive_field=tuple(
+            n if size == math.inf else int(size) for size, n in zip(sizes, whole, strict=True)
+        ),
+        stride=tidy([reach.stride for reach in field.reaches]),
+        start=tidy([reach.at(0)[0] for reach in field.reaches]),
+        dense_weights=tally["dense_weights"] or None,
+    )
+
+
+def summarize(network: Network) -> Summary:
+    graph, tallies = network.graph, _tallies(network)
+    fields, whole = receptive_fields(graph), _origin(graph).shape[1:-1]
+    containers = {path for path, tap in network.layers.items() if tap.output.path != path} - tallies.keys()
+    rows = [
+        _row(path, kind, output, tallies.get(path, Counter()), fields.get(output, EVERYTHING), whole)
+        for path, (kind, output) in network.layers.items()
+        if path not in containers
+    ]
+    parameters = sum(variable.size for variable in network.weights)
+    work = sum(tally["multiply_adds"] for tally in tallies.values())
+    shares = {}
+    for family in "convolutional", "dense":
+        members = [tally for tally in tallies.values() if tally[family]]
+        shares[family] = {
+            "parameters": sum(tally["weights"] + tally["biases"] for tally in members) / max(parameters, 1),
+            "multiply_adds": sum(tally["multiply_adds"] for tally in members) / max(work, 1),
+        }
+    trainable = sum(variable.size for variable in network.weights if variable.trainable)
+    return Summary(of_one_sample(graph.inputs[0]), parameters, trainable, work, shares, rows)

@@ -1,0 +1,7 @@
+"""Optimisers and rate schedules. Updates are ordinary ops, so they compile into the step that makes them."""
+
+from striate.optim.optimizer import Optimizer, Rate
+from striate.optim.rules import SGD, Adam, AdamW
+from striate.optim.schedules import one_cycle
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "Rate", "one_cycle"]

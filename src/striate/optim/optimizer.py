@@ -1,0 +1,183 @@
+"""What all optimisers share: the rate, the update count, clipping and frozen parameters."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from striate.errors import ShapeError, StriateError, TraceError
+from striate.functional import clip, minimum, sqrt
+from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad
+from striate.graph.memory import require_memory
+from striate.program import compile
+
+Rate: TypeAlias = float | Callable[[Any], Any]
+Rule: TypeAlias = Callable[[Variable, Node], None]  # updates one parameter, given its gradient
+
+
+def require_range(name: str, value: Any, below: float = math.inf) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
+        limit = f" and below {below}" if below < math.inf else ""
+        raise StriateError(f"{name} must be a number of at least 0{limit}, not {value!r}")
+    return float(value)
+
+
+class Optimizer(ABC):
+    """`rate` is a number, or a function of the update count, which starts at 0.
+
+    `clip_norm` scales the gradients down together until their joint norm is at most that, and `clip_value`
+    limits each element. `multipliers` maps parameters to factors on their rate. Frozen parameters are skipped.
+    """
+
+    def __init__(
+        self,
+        parameters: Iterable[Variable],
+        rate: Rate,
+        *,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        multipliers: Mapping[Variable, float] | None = None,
+    ) -> None:
+        self._traced = False
+        self.parameters = tuple(dict.fromkeys(parameters))
+        if not self.parameters or not all(isinstance(x, Variable) for x in self.parameters):
+            raise StriateError("an optimiser needs a list of one or more variables, such as model.parameters")
+        self.clip_norm = None if clip_norm is None else require_range("clip_norm", clip_norm)
+        self.clip_value = None if clip_value is None else require_range("clip_value", clip_value)
+        self.count = Variable(0, name="count")
+        self._number = Variable(0.0, trainable=False, name="rate")
+        self._missed = Variable(np.zeros(len(self.parameters), INT), name="missed")  # updates, while frozen
+        self._state = [self.count, self._number, self._missed]
+        self._schedule: Callable[[Any], Any] | None = None
+        self._multipliers: dict[Variable, float] = {}
+        self._compiled_update = compile(self.update)
+        self.rate = rate
+        for parameter, factor in (multipliers or {}).items():
+            self.multiply_rate([parameter], factor)
+
+    @abstractmethod
+    def _rule(self, rate: Node, step: Node) -> Rule:
+        """The update at this rate, for parameters that take their `step`-th, counted from 1.
+
+        What depends on these two alone is computed here, once, so that each parameter's update is one kernel.
+        """
+
+    def _moments(self, name: str) -> dict[Variable, Variable]:
+        """A new variable of zeros for each parameter."""
+        held = sum(x.nbytes for x in (*self._state, *self.parameters))
+        require_memory(held + 2 * sum(x.nbytes for x in self.parameters), "training these parameters")
+        moments = {
+            x: Variable(np.zeros(x.shape, FLOAT), trainable=False, name=f"{name}[{position}]")
+            for position, x in enumerate(self.parameters)
+        }
+        self._state += moments.values()
+        return moments
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """The optimiser's own state, by name."""
+        return {variable.name: variable for variable in self._state}
+
+    @property
+    def rate(self) -> Rate:
+        """Can be assigned at any time. Changing one number for another compiles nothing."""
+        return self._schedule or float(str(self._number.storage))  # the shortest decimal, as it was typed
+
+    @rate.setter
+    def rate(self, rate: Rate) -> None:
+        if not callable(rate):
+            self._number.assign(require_range("the rate", rate))
+        self._schedule = rate if callable(rate) else None
+
+    def multiply_rate(self, parameters: Iterable[Variable], factor: float) -> None:
+        """From now on, update these parameters at `factor` times the rate."""
+        factors = dict.fromkeys(parameters, require_range("a rate's multiplier", factor))
+        if strangers := factors.keys() - set(self.parameters):
+            raise StriateError(f"{strangers.pop()!r} is not one of the optimiser's parameters")
+        self._multipliers = self._multipliers | factors
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Settings are compiled into programs, so a new one traces them again."""
+        if vars(self).get("_traced") and vars(self).get(name, value) is not value:
+            Trace.invalidate_all()
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled_update"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _compiled_update=compile(self.update))
+
+    def minimize(self, loss: Node) -> None:
+        """Take one step down the gradient of a traced scalar."""
+        self.update(grad(loss, [x for x in self.parameters if x.trainable]))
+
+    def update(self, gradients: Sequence[Value]) -> None:
+        """Take one step, given a gradient for each parameter, or for each one that is not frozen."""
+        if (trace := current_trace()) is None:
+            self._compiled_update([np.asarray(gradient) for gradient in gradients])
+            return
+        self._traced = True
+        paired = self._clipped(self._paired(list(gradients)))
+        if not trace.modeless.isdisjoint(paired):
+            raise TraceError(
+                "a model with batch norm or dropout is being updated, so say which mode it runs in: "
+                "model(x, training=True), or training=False"
+            )
+        rate, count = self._current_rate(trace), self.count.traced()
+
+        # Only a frozen parameter misses updates, and thawing it traces again, so these numbers hold.
+        missed = dict(zip(self.parameters, self._missed.storage.tolist(), strict=True))
+        groups = {x: (self._multipliers.get(x, 1.0), missed[x]) for x in paired}
+        rules = {
+            (factor, lag): self._rule(rate if factor == 1 else rate * factor, count + (1 - lag))
+            for factor, lag in dict.fromkeys(groups.values())
+        }
+        for parameter, gradient in paired.items():
+            rules[groups[parameter]](parameter, gradient)
+        self.count.assign(count + 1)
+        if len(paired) < len(self.parameters):
+            self._missed.assign(self._missed + np.array([x not in paired for x in self.parameters], INT))
+
+    def _current_rate(self, trace: Trace) -> Node:
+        if self._schedule is None:
+            return self._number.traced()
+        trace.consulted.append(self._schedule)
+        try:
+            rate = cast(self._schedule(self.count.traced()), FLOAT)
+        except TraceError as error:
+            raise TraceError(
+                f"a rate's function is traced: {error}. Or assign optimizer.rate a number before each step"
+            ) from error
+        if rate.shape != ():
+            raise ShapeError(f"a rate's function must give one number, not shape {describe(rate.shape)}")
+        return rate
+
+    def _paired(self, gradients: list[Value]) -> dict[Variable, Node]:
+        trainable = [x for x in self.parameters if x.trainable]
+        owners = self.parameters if len(gradients) == len(self.parameters) else trainable
+        if len(gradients) != len(owners):
+            raise ShapeError(
+                f"the optimiser has {len(trainable)} parameters, but got {len(gradients)} gradients"
+            )
+        paired = {
+            x: cast(gradient, FLOAT) for x, gradient in zip(owners, gradients, strict=True) if x.trainable
+        }
+        for x, gradient in paired.items():
+            if gradient.shape != x.shape:
+                raise ShapeError(
+                    f"{x.name} is {describe(x.shape)}, but its gradient {describe(gradient.shape)}"
+                )
+        return paired
+
+    def _clipped(self, gradients: dict[Variable, Node]) -> dict[Variable, Node]:
+        if self.clip_value is not None:
+            gradients = {x: clip(g, -self.clip_value, self.clip_value) for x, g in gradients.items()}
+        if self.clip_norm is not None:
+            norm = sqrt(sum((g * g).sum() for g in gradients.values()))
+            shrink = minimum(self.clip_norm / (norm + 1e-6), 1.0)
+            gradients = {x: g * shrink for x, g in gradients.items()}
+        return gradients
