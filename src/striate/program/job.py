@@ -77,8 +77,8 @@ class Job:
             self._agree(purpose)
         if self._ended_by is not None:
             raise StriateError(
-                f"rank {self.rank} was about to {purpose}, but another rank has stopped or is doing something "
-                "else; every rank must make the same steps in the same order"
+                f"rank {self.rank} was about to {purpose}, but another rank has stopped or is doing "
+                "something else; every rank must make the same steps in the same order"
             )
         yield
         self._midway = False

@@ -64,7 +64,7 @@ def split(graph: Graph) -> list[Segment]:
 
 
 def _vary_randomness(graph: Graph, rank: int) -> Graph:
-    """Give each rank its own random numbers. The counters stay equal, so any rank's state resumes them all."""
+    """Give each rank its own random numbers. Counters stay equal, so one rank's state resumes them all."""
 
     def rekey(node: Node) -> Node:
         if node.op != Elementwise("uniform"):

@@ -1,0 +1,103 @@
+"""Time networks that nobody tuned: training beside PyTorch, and model(x) beside ONNX Runtime.
+
+Every draw is reported. One that fails or disagrees with its peer is named, and the exit status is 1.
+"""
+
+import argparse
+import json
+import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+import striate as st
+from benchmarks import networks, report
+from benchmarks.draws import draw
+from benchmarks.networks import Workload
+from benchmarks.report import Row
+from benchmarks.timing import ALLOCATOR, restart_with
+
+
+def measure(workload: Workload, options: argparse.Namespace) -> Row:
+    from benchmarks import compare
+
+    compare.use_threads(options.threads)
+    row: Row = {"network": workload.name.ljust(28), "batch": workload.batch}
+    if options.part != "inference":
+        step = compare.training(workload, options.seconds)
+        row |= {"step ms": step["Striate ms"], "step speed-up": step["speed-up"]}
+    if options.part != "training":
+        by_batch = {
+            batch: compare.inference(workload, batch, options.seconds / 2, options.threads, ["ONNX Runtime"])
+            for batch in {1, workload.batch}
+        }
+        for name, batch in ("sample", 1), ("batch", workload.batch):
+            row |= {
+                f"{name} ms": by_batch[batch]["Striate ms"],
+                f"{name} speed-up": by_batch[batch]["speed-up"],
+            }
+    return row
+
+
+def profile(workload: Workload, part: str | None) -> None:
+    model = networks.model(workload)
+    step, x, labels = networks.training_step(workload, model)
+    print(f"\n{workload.name}, batch {workload.batch}\n{model.summary()}")
+    if part != "inference":
+        print(f"A training step\n{st.profile(step, x, labels)}")
+    for batch in sorted({1, workload.batch}) if part != "training" else []:
+        print(f"Predicting {batch}\n{st.profile(st.compile(lambda x: model(x)), x[:batch])}")
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.untuned", description=__doc__)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--draws", type=int, default=40)
+    parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="just these draws")
+    for part in "training", "inference":
+        parser.add_argument(f"--{part}", dest="part", action="store_const", const=part, help=f"{part} alone")
+    parser.add_argument("--profile", action="store_true", help="print layers and kernels, and time no peer")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=0.4, help="the time that each side trains for")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write FILE.json and FILE.md")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse()
+    restart_with(ALLOCATOR)
+    workloads = (draw(options.seed, number) for number in options.only or range(options.draws))
+    if options.profile:
+        st.set_threads(options.threads)
+        for workload in workloads:
+            profile(workload, options.part)
+        return
+    failed: list[str] = []
+
+    def measured() -> Iterator[Row]:
+        for workload in workloads:
+            try:
+                yield measure(workload, options)
+            except Exception:
+                failed.append(workload.name)
+                print(f"{workload.name} failed: {traceback.format_exc()}", file=sys.stderr)
+
+    title = f"Untuned networks, seed {options.seed}, {options.threads} threads"
+    rows = report.show(title, measured())
+    least = (
+        {name: min(float(row[name]) for row in rows) for name in report.geometric_means(rows)} if rows else {}
+    )
+    notes = [f"Least {name}: {value:.2f}." for name, value in least.items()]
+    notes += [f"Failed: {name}." for name in failed]
+    print("", *notes, sep="\n")
+    if options.save:
+        results = {"seed": options.seed, "machine": report.machine(), "draws": rows, "failed": failed}
+        options.save.parent.mkdir(parents=True, exist_ok=True)
+        options.save.with_suffix(".json").write_text(json.dumps(results, indent=1) + "\n")
+        lines = [f"# {title}", "", *report.markdown(rows), "", *notes]
+        options.save.with_suffix(".md").write_text("\n".join(lines) + "\n")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Real mpiexec jobs on this machine, with a user's own loop."""
+
+import sys
+
+import loky
+import numpy as np
+import pytest
+from cluster import scenarios
+from cluster.launching import needs_mpi, run
+
+import striate as st
+
+pytestmark = needs_mpi
+JOIN = "import striate as st; print(st.cluster.size())"
+
+
+def play(ranks, scenario, folder):
+    return run(ranks, sys.executable, scenarios.__file__, scenario, folder)
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return scenarios.observe()
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def ranks(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("job")
+    result = play(request.param, "save_observations", folder)
+    assert result.returncode == 0, result.stderr
+    return [dict(np.load(folder / f"{rank}.npz")) for rank in range(request.param)]
+
+
+def test_ranks_follow_the_single_process(ranks, alone):
+    for name in "losses", "weights":
+        np.testing.assert_allclose(ranks[0][name], alone[name], rtol=1e-5, atol=1e-6)
+
+
+def test_all_ranks_keep_the_same_bits(ranks):
+    for name in "losses", "weights", "state":
+        assert len({rank[name].tobytes() for rank in ranks}) == 1
+
+
+def test_running_means_are_those_of_the_whole_batch(ranks, alone):
+    np.testing.assert_allclose(ranks[0]["mean"], alone["mean"], atol=1e-6)
+
+
+def test_dropout_differs_by_rank(ranks):
+    assert 0.35 < (ranks[0]["mask"] == ranks[-1]["mask"]).mean() < 0.65
+
+
+def test_ranks_with_no_weight_count_equally(ranks):
+    np.testing.assert_allclose(ranks[0]["mean mask"], np.mean([rank["mask"] for rank in ranks], 0), rtol=1e-6)
+
+
+def test_broadcast_and_gather(ranks):
+    assert all(rank["broadcast"] == 7 and list(rank["gather"]) == list(range(len(ranks))) for rank in ranks)
+
+
+def test_different_data_and_different_seeds_are_refused_on_every_rank(tmp_path):
+    output = play(2, "differ", tmp_path).stdout
+    assert output.count("ranks 0 and 1 do not have the same data") == 2
+    assert output.count("do not have the same starting weights") == 2
+
+
+@pytest.mark.parametrize(
+    ("scenario", "message"),
+    [("one_raises", "the disk is full"), ("one_stops_early", "another rank has stopped")],
+)
+def test_a_rank_that_leaves_ends_the_job(scenario, message, tmp_path):
+    result = play(2, scenario, tmp_path)
+    assert result.returncode != 0 and message in result.stderr
+
+
+def test_ranks_on_one_host_share_its_cores(tmp_path):
+    assert play(2, "report_threads", tmp_path).returncode == 0
+    assert [int(file.read_text()) for file in tmp_path.iterdir()] == [max(1, loky.cpu_count() // 2)] * 2
+
+
+def test_a_launch_without_the_extra_names_it():
+    result = run(2, sys.executable, "-c", f"import sys; sys.modules['mpi4py'] = None; {JOIN}")
+    assert result.returncode != 0 and 'pip install ".[mpi]"' in result.stderr
+
+
+def test_a_launcher_that_mpi_does_not_know_is_refused():
+    result = run(1, sys.executable, "-c", JOIN, SLURM_STEP_NUM_TASKS="4")
+    assert result.returncode != 0 and "started 4 processes, but MPI sees 1" in result.stderr
+
+
+def test_launched_processes_can_work_alone():
+    assert run(2, sys.executable, "-c", JOIN, STRIATE_MPI="off").stdout.count("1") == 2
+
+
+def test_one_process_never_loads_mpi(alone):
+    assert "mpi4py" not in sys.modules and (st.cluster.rank(), st.cluster.size()) == (0, 1)
