@@ -40,7 +40,7 @@ def network(name: str, input_shape: Sequence[int], classes: int) -> nn.Layer:
     design, shape = _design(name), tuple(input_shape)
     if not 2 <= len(shape) <= 4 or min(shape) < 1:
         raise ShapeError(
-            f"{name} takes samples of shape (*space, channels) with 1 to 3 axes of space, not {describe(shape)}"
+            f"{name} takes samples of (*space, channels) with 1 to 3 axes of space, not {describe(shape)}"
         )
     if classes < 1:
         raise StriateError(f"{name} needs at least one class, not {classes}")

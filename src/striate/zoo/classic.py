@@ -48,10 +48,11 @@ def neocognitron(input_shape: Shape, classes: int) -> nn.Sequential:
     require_rank("neocognitron", input_shape, "height", "width")
     strokes = _both_signs(gabor(5, orientations=4))
     ends = _both_signs(gabor(3, orientations=2, phases=[math.pi / 2]))
-    last_pool = tuple(math.ceil(length / 16) for length in input_shape[:-1])  # leaves at most 8x8 cells
+    steps = tuple(math.ceil(length / 16) for length in input_shape[:-1])  # leave at most 8x8 cells
+    overlapping = nn.AvgPool([2 * n - 1 for n in steps], stride=steps, padding=[n - 1 for n in steps])
     return nn.Sequential(
         FixedConv(strokes, padding="same"), nn.ReLU(), nn.AvgPool(2, ceil_mode=True),
-        FixedConv(ends, padding="same"), nn.ReLU(), nn.AvgPool(last_pool, ceil_mode=True),
+        FixedConv(ends, padding="same"), nn.ReLU(), overlapping,
         nn.Flatten(), nn.Dense(classes),
     )  # fmt: skip
 

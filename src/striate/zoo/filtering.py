@@ -37,12 +37,19 @@ class FixedConv(nn.Layer):
     ) -> None:
         self.filters = kernel(filters) if isinstance(filters, str) else np.array(filters, FLOAT)
         if self.filters.ndim < 3 or self.filters.shape[-2] != 1:
-            raise ShapeError(f"fixed filters must be (*window, 1, filters), not {describe(self.filters.shape)}")
-        self.options = {"stride": stride, "padding": padding, "padding_mode": padding_mode, "dilation": dilation}
+            raise ShapeError(
+                f"fixed filters must be (*window, 1, filters), not {describe(self.filters.shape)}"
+            )
+        self.options = {
+            "stride": stride,
+            "padding": padding,
+            "padding_mode": padding_mode,
+            "dilation": dilation,
+        }
 
     def forward(self, x: Node) -> Node:
         tiled = np.tile(self.filters, x.shape[-1])
-        weight = self.parameter("weight", tiled.shape, init=lambda *_: tiled, trainable=False)
+        weight = self.parameter("weight", tiled.shape, init=tiled, trainable=False)
         return conv(x, weight, groups=x.shape[-1], **self.options)
 
 

@@ -33,8 +33,8 @@ def gabor(
 ) -> Array:
     """Waves under a Gaussian bell, the usual model of V1's simple cells: each orientation in each phase.
 
-    Phase 0 finds lines and phase pi/2 finds edges. The first orientation finds vertical ones. Each filter sums
-    to 0, so that it ignores brightness, and has length 1. By default, about one and a half waves fit the window.
+    Phase 0 finds lines and phase pi/2 finds edges. The first orientation finds vertical ones. Each filter
+    sums to 0, so that it ignores brightness, and has length 1. By default, up to 1.5 waves fit the window.
     """
     wavelength = max(size / 1.5, 4) if wavelength is None else wavelength
     if size < 3 or orientations < 1 or not phases or not wavelength > 2:

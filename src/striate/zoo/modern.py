@@ -16,7 +16,7 @@ def convnet(input_shape: Shape, classes: int) -> nn.Sequential:
 def inception(input_shape: Shape, classes: int) -> nn.Sequential:
     """A small network of GoogLeNet's modules (Szegedy and others, 2014)."""
     layers = unit(32)
-    for width, pool in halvings(input_shape):
+    for width, pool in halvings(input_shape, widest=64):
         layers += [pool, _inception_module(width), _inception_module(width)]
     return nn.Sequential(*layers, *head(classes))
 

@@ -9,7 +9,10 @@ from striate.graph import Shape, describe
 
 def conv_norm(filters: int, size: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Layer]:
     """A padded convolution and batch norm, whose shift takes the place of a bias."""
-    return [nn.Conv(filters, size, stride=stride, padding=size // 2, groups=groups, bias=False), nn.BatchNorm()]
+    return [
+        nn.Conv(filters, size, stride=stride, padding=size // 2, groups=groups, bias=False),
+        nn.BatchNorm(),
+    ]
 
 
 def unit(filters: int, size: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Layer]:
@@ -21,15 +24,15 @@ def head(classes: int) -> list[nn.Layer]:
     return [nn.GlobalAvgPool(), nn.Dense(classes)]
 
 
-def halvings(input_shape: Shape, down_to: int = 8) -> Iterator[tuple[int, nn.Layer]]:
-    """A width and a max pool for each stage of a network: two stages, and more while an axis is too long.
+def halvings(input_shape: Shape, widest: int = 128) -> Iterator[tuple[int, nn.Layer]]:
+    """A width and a max pool for each stage of a network: two stages, and more while an axis passes 8.
 
-    Widths double from 16 to 128. An axis that is already short, such as a clip's time, is left alone.
+    Widths double from 16. An axis that is already short, such as a clip's time, is left alone.
     """
     space, stage = input_shape[:-1], 0
-    while stage < 2 or max(space) > down_to:
+    while stage < 2 or max(space) > 8:
         window = tuple(2 if length >= 4 else 1 for length in space)
-        yield min(16 << stage, 128), nn.MaxPool(window)
+        yield min(16 << stage, widest), nn.MaxPool(window)
         space, stage = tuple(length // size for length, size in zip(space, window, strict=True)), stage + 1
 
 

@@ -1,0 +1,19 @@
+"""What a model learned and why it answered as it did: filters, feature maps, saliency and Grad-CAM."""
+
+from striate.explain.anatomy import filters
+from striate.explain.attribution import grad_cam, saliency
+from striate.explain.canvas import sheet
+from striate.explain.folder import write
+from striate.explain.pictures import draw, draw_filters, draw_heat, draw_maps
+
+__all__ = [
+    "draw",
+    "draw_filters",
+    "draw_heat",
+    "draw_maps",
+    "filters",
+    "grad_cam",
+    "saliency",
+    "sheet",
+    "write",
+]
