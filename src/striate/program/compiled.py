@@ -32,7 +32,7 @@ class Program:
             self.graph = Graph(inputs, tuple(map(as_node, results)), trace.updates)
         if {x for x in self.graph.nodes if isinstance(x.op, Input)} - set(inputs):
             raise TraceError("the function used a traced value that was kept from another trace")
-        self.watch = Watch(owner.function, [*args, *kwargs.values()])
+        self.watch = Watch(owner.function, [*args, *kwargs.values(), *trace.consulted])
         self.checks = label_checks(self.graph) + ([finite_check(self.graph)] if owner.debug else [])
         self.executable = build(self.graph)
 

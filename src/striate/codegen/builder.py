@@ -1,0 +1,124 @@
+"""One function under construction. A Python `for` unrolls; `with k.loop(...)` runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+
+from striate.codegen.target import Target
+from striate.codegen.values import I64, POINTER, TYPES, Index, Pointer, Splat, Value
+
+SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, I64, I64])
+
+
+class Cell:
+    """A variable that loops and branches can change. It ends up in a register."""
+
+    def __init__(self, initial: Value) -> None:
+        self._k, self._dtype, self._type = initial.k, initial.dtype, initial.ref.type
+        self._slot = initial.k.entry.alloca(self._type)
+        self.value = initial
+
+    @property
+    def value(self) -> Value:
+        return Value(self._k, self._k.ir.load(self._slot, typ=self._type), self._dtype)
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        self._k.ir.store(new.ref, self._slot)
+
+
+class Builder:
+    """Builds `void run(pointer *arguments, int64 first, int64 last)`, which every routine is."""
+
+    def __init__(self, target: Target) -> None:
+        self.target, self.lanes = target, target.lanes
+        self.module = ir.Module()
+        self._function = ir.Function(self.module, SIGNATURE, "run")
+        self._function.attributes.add("nounwind")
+        self.entry = ir.IRBuilder(self._function.append_basic_block())
+        self._body = self._function.append_basic_block()
+        self.ir = ir.IRBuilder(self._body)
+        arguments, first, last = self._function.args
+        self.arguments = Pointer(self, arguments, "int64")
+        self.first, self.last = Value(self, first, "int64"), Value(self, last, "int64")
+
+    def finish(self) -> str:
+        self.ir.ret_void()
+        self.entry.branch(self._body)
+        return str(self.module)
+
+    def constant(self, number: float, dtype: str = "float32", *, vector: bool = True) -> Value:
+        scalar = ir.Constant(TYPES[dtype], float(number) if dtype == "float32" else int(number))
+        return Value(self, Splat(scalar, self.lanes) if vector else scalar, dtype)
+
+    def scalar(self, index: Index, dtype: str = "int64") -> Value:
+        return index if isinstance(index, Value) else self.constant(index, dtype, vector=False)
+
+    def first_lanes(self, count: int) -> Value:
+        lanes = [int(lane < count) for lane in range(self.lanes)]
+        return Value(self, ir.Constant(ir.VectorType(TYPES["bool"], self.lanes), lanes), "bool")
+
+    def minimum(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return min(a, b)
+        return (self.scalar(a) < b).select(self.scalar(a), b)
+
+    def across_lanes(self, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        """Combine all lanes, as a tree, into the first."""
+        half = self.lanes // 2
+        while half:
+            vector = combine(vector, vector.shuffle(vector, [lane ^ half for lane in range(self.lanes)]))
+            half //= 2
+        return vector
+
+    def array(self, length: int) -> Pointer:
+        """Room on the stack for some int64 values or pointers."""
+        slot = self.entry.alloca(I64, length)
+        slot.type = POINTER  # llvmlite's allocas are still typed
+        return Pointer(self, slot, "int64")
+
+    def intrinsic(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.ir.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments)
+
+    @contextmanager
+    def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:
+        if isinstance(start, int) and isinstance(stop, int) and start < stop <= start + step:
+            yield start
+            return
+        before, body, after = self.ir.block, *(self._function.append_basic_block() for _ in range(2))
+        self.ir.cbranch((self.scalar(start) < stop).ref, body, after)
+        self.ir.position_at_end(body)
+        index = Value(self, self.ir.phi(I64), "int64")
+        index.ref.add_incoming(self.scalar(start).ref, before)
+        yield index
+        following = index + step
+        index.ref.add_incoming(following.ref, self.ir.block)
+        self.ir.cbranch((following < stop).ref, body, after)
+        self.ir.position_at_end(after)
+
+    @contextmanager
+    def forever(self) -> Iterator[Callable[[Value], None]]:
+        """A loop that yields `leave_if`, its only way out."""
+        body, after = self._function.append_basic_block(), self._function.append_basic_block()
+
+        def leave_if(condition: Value) -> None:
+            rest = self._function.append_basic_block()
+            self.ir.cbranch(condition.ref, after, rest)
+            self.ir.position_at_end(rest)
+
+        self.ir.branch(body)
+        self.ir.position_at_end(body)
+        yield leave_if
+        self.ir.branch(body)
+        self.ir.position_at_end(after)
+
+    @contextmanager
+    def when(self, condition: Value | bool) -> Iterator[None]:
+        if condition is True:
+            yield
+        else:
+            with self.ir.if_then(self.scalar(condition, "bool").ref):
+                yield

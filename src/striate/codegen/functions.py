@@ -1,0 +1,83 @@
+"""exp, log and their kin on float32 vectors, as polynomials: generated code links to no library."""
+
+import math
+from collections.abc import Sequence
+
+from striate.codegen.values import Value
+
+_LN2_HIGH = 0.693359375  # so few bits that its product with any exponent is exact
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_PI_HIGH = 3.140625
+_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Coefficients run from the constant term up."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.times_plus(x, coefficient)
+    return total
+
+
+def exp(x: Value) -> Value:
+    """2**n * e**r with |r| <= ln(2) / 2. The power comes in two halves, so it can overflow to infinity."""
+    x = (x < -104).select(-104, (x > 89).select(89, x))
+    rounded = x.times_plus(1 / math.log(2), _ROUNDER)
+    n = rounded - _ROUNDER
+    r = n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x))
+    biased = rounded.bits_as("int32") - (0x4B400000 - 2 * 127)  # n plus both halves' exponent bias
+    half = biased >> 1
+    series = polynomial(r, [1 / math.factorial(power) for power in range(8)])
+    return series * (half << 23).bits_as("float32") * (biased - half << 23).bits_as("float32")
+
+
+def log(x: Value) -> Value:
+    """n ln(2) + 2 atanh((m - 1) / (m + 1)), for x = 2**n * m with m within a factor sqrt(2) of one."""
+    bits = x.bits_as("int32") + (0x3F800000 - 0x3F3504F3)
+    n = ((bits >> 23) - 127).astype("float32")
+    m = ((bits & 0x7FFFFF) + 0x3F3504F3).bits_as("float32")
+    s = (m - 1) / (m + 1)
+    series = s * polynomial(s * s, [2 / odd for odd in (1, 3, 5, 7, 9)])
+    finite = n.times_plus(_LN2_HIGH, n.times_plus(_LN2_LOW, series))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(finite, special)
+
+
+def log1p(x: Value) -> Value:
+    """The ratio x / (u - 1) undoes the rounding of u = 1 + x."""
+    u = 1 + x
+    return (u.equals(1) | u.equals(math.inf)).select(x, log(u) * (x / (u - 1)))
+
+
+def sigmoid(x: Value) -> Value:
+    return 1 / (1 + exp(-x))
+
+
+def tanh(x: Value) -> Value:
+    near_zero = x * polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
+    return (abs(x) < 0.25).select(near_zero, 1 - 2 / (exp(x + x) + 1))
+
+
+def erf(x: Value) -> Value:
+    """Taylor's series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun."""
+    terms = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)]
+    t = 1 / abs(x).times_plus(0.3275911, 1)
+    tail = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
+    return (abs(x) < 0.5).select(x * polynomial(x * x, terms), (1 - tail * exp(-x * x)).intrinsic("copysign", x))
+
+
+def cos(x: Value) -> Value:
+    """(-1)**n * cos(r), for x = n pi + r."""
+    rounded = x.times_plus(1 / math.pi, _ROUNDER)
+    n = rounded - _ROUNDER
+    r = n.times_plus(_PI_HIGH - math.pi, n.times_plus(-_PI_HIGH, x))
+    series = polynomial(r * r, [(-1) ** half / math.factorial(2 * half) for half in range(7)])
+    return (series.bits_as("int32") ^ rounded.bits_as("int32") << 31).bits_as("float32")
+
+
+def power(base: Value, exponent: Value) -> Value:
+    """A negative base needs a whole exponent, whose parity gives the sign."""
+    size = exp(exponent * log(abs(base)))
+    whole, even = (y.intrinsic("floor").equals(y) for y in (exponent, exponent * 0.5))
+    signed = (base < 0).select(even.select(size, whole.select(-size, math.nan)), size)
+    return (exponent.equals(0) | base.equals(1)).select(1, signed)

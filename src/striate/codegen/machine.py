@@ -1,0 +1,70 @@
+"""From a routine's description to LLVM's IR, to assembly, to an object, to a function in memory."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Protocol
+
+import llvmlite.binding as llvm
+
+from striate.codegen.builder import Builder
+from striate.codegen.target import Target
+
+
+class Source(Protocol):
+    """A frozen record that can write itself as code. Its repr says all that the code depends on."""
+
+    def emit(self, k: Builder) -> None: ...
+
+
+def intermediate(source: Source, target: Target) -> str:
+    k = Builder(target)
+    source.emit(k)
+    return k.finish()
+
+
+def assembly(source: Source, target: Target) -> str:
+    return _generate(source, target, _shared_machine(target).emit_assembly)
+
+
+def compile_object(source: Source, target: Target) -> bytes:
+    return _generate(source, target, _shared_machine(target).emit_object)
+
+
+def _generate(source: Source, target: Target, output: Callable[[Any], Any]) -> Any:
+    # A context of its own lets LLVM free the module's constants and types afterwards.
+    with llvm.create_context() as context:
+        with llvm.parse_assembly(intermediate(source, target), context) as module:
+            machine = _shared_machine(target)
+            module.triple, module.data_layout = target.triple, str(machine.target_data)
+            # Emitters write the loops and vectors that they want, so cells only need to become registers.
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+            return output(module)
+
+
+def link(code: bytes, target: Target) -> tuple[int, object]:
+    """The address of an object's routine, and an owner that keeps it in memory."""
+    module = llvm.parse_assembly("")
+    module.triple = target.triple
+    engine = llvm.create_mcjit_compiler(module, _new_machine(target))  # the engine takes the machine over
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine.get_function_address("run"), engine
+
+
+@cache
+def _initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+
+
+def _new_machine(target: Target) -> Any:
+    _initialize()
+    # Without the feature, LLVM leaves AArch64's atomics to a library that is not linked.
+    features = "-outline-atomics" if target.architecture == "aarch64" else ""
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=2, jit=True)
+
+
+_shared_machine = cache(_new_machine)

@@ -1,0 +1,58 @@
+"""The processors that code is generated for."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from striate.errors import StriateError
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that schedules know of a processor. Cache sizes are its family's, so that results repeat."""
+
+    name: str
+    architecture: str
+    cpu: str
+    needs: str  # features that the host must report
+    lanes: int  # float32 values in a vector
+    registers: int
+    l1: int
+    l2: int
+
+    @property
+    def triple(self) -> str:
+        system = llvm.get_process_triple().partition("-")[2]
+        return f"{self.architecture}-{system}{'-elf' * ('windows' in system)}"  # MCJIT loads no COFF
+
+
+_AVX2 = "avx avx2 bmi bmi2 f16c fma lzcnt movbe"
+_AVX512 = f"{_AVX2} avx512f avx512bw avx512cd avx512dq avx512vl"
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", "x86_64", "x86-64-v4", _AVX512, lanes=16, registers=32, l1=32 << 10, l2=1 << 20),
+        Target("avx2", "x86_64", "x86-64-v3", _AVX2, lanes=8, registers=16, l1=32 << 10, l2=512 << 10),
+        Target("sse", "x86_64", "x86-64-v2", "", lanes=4, registers=16, l1=32 << 10, l2=256 << 10),
+        Target("neon", "aarch64", "generic", "", lanes=4, registers=32, l1=64 << 10, l2=1 << 20),
+    )
+}
+
+
+@cache
+def runnable_targets() -> tuple[str, ...]:
+    """The names of the targets that this machine can run, widest first."""
+    architecture = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    try:
+        features = llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot read them on every system
+        features = {}
+    names = tuple(
+        name
+        for name, target in TARGETS.items()
+        if target.architecture == architecture and all(map(features.get, target.needs.split()))
+    )
+    if not names:
+        raise StriateError(f"Striate generates code for x86-64 and AArch64, but this machine is {architecture}")
+    return names

@@ -1,0 +1,108 @@
+"""Element-wise arithmetic on vectors, for any kernel to run between its loads and its stores."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from striate.codegen import Builder, Value, functions
+from striate.cpu.kernels.nest import Axis, Pointers, Spot
+from striate.ops.modes import GOLDEN, MIXING
+
+
+class Instruction(NamedTuple):
+    """An operation on the results of earlier instructions, or a "load" of an operand, or a "literal"."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    dtype: str
+
+
+Code = tuple[Instruction, ...]
+
+
+def maximum(a: Value, b: Value) -> Value:
+    return (a.equals(a) & ~(b <= a)).select(b, a)  # keeps a NaN from either side
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    if a.dtype == "float32":
+        return (a / b).intrinsic("floor")
+    safe = (b.equals(0) | b.equals(-1)).select(1, b)  # the processor traps on 1 / 0, and on -2**63 / -1
+    quotient = a / safe
+    quotient -= (~(quotient * safe).equals(a) & (a ^ b < 0)).astype("int64")
+    return b.equals(0).select(0, b.equals(-1).select(-a, quotient))
+
+
+def _uniform(key: Value, index: Value) -> Value:
+    word = index.astype("int32") * GOLDEN + key.astype("int32")
+    for turn, (shift, factor) in enumerate(MIXING):
+        word = (word ^ word >> shift) * factor
+        if turn == 0:
+            word ^= (key >> 32).astype("int32")
+    return (word >> 8).astype("float32") * 2**-24
+
+
+OPERATIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "multiply_add": Value.times_plus,
+    "divide": operator.truediv,
+    "floor_divide": _floor_divide,
+    "power": functions.power,
+    "maximum": maximum,
+    "minimum": lambda a, b: (a.equals(a) & ~(b >= a)).select(b, a),
+    "negative": operator.neg,
+    "abs": abs,
+    "floor": lambda x: x.intrinsic("floor"),
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "exp": functions.exp,
+    "log": functions.log,
+    "log1p": functions.log1p,
+    "cos": functions.cos,
+    "tanh": functions.tanh,
+    "sigmoid": functions.sigmoid,
+    "erf": functions.erf,
+    "relu": lambda x: (x < 0).select(0, x),
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": Value.equals,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.invert,
+    "where": Value.select,
+    "uniform": _uniform,
+}
+COSTLY = {"floor_divide", "power", "exp", "log", "log1p", "cos", "tanh", "sigmoid", "erf"}
+
+
+def cost(code: Code) -> int:
+    """Roughly the machine instructions for one vector."""
+    return sum(20 if instruction.name in COSTLY else 1 for instruction in code)
+
+
+def evaluate(k: Builder, code: Code, load: Callable[[int], Value], given: Value | None = None) -> Sequence[Value]:
+    """Every instruction's result. `given` is what the kernel itself has just computed."""
+    results: list[Value] = []
+    for name, arguments, dtype in code:
+        if name == "given":
+            assert given is not None
+            results.append(given)
+        elif name == "load":
+            results.append(load(*arguments))
+        elif name == "literal":
+            results.append(k.constant(float.fromhex(*arguments) if dtype == "float32" else arguments[0], dtype))
+        elif name == "cast":
+            results.append(results[arguments[0]].astype(dtype))
+        else:
+            results.append(OPERATIONS[name](*(results[number] for number in arguments)))
+    return results
+
+
+def finish(k: Builder, epilogue: Code, given: Value, operands: Pointers, spot: Spot, lane: Axis) -> Value:
+    """Apply an epilogue to the vector that is about to be stored at `spot`, whose lanes run along `lane`."""
+
+    def load(operand: int) -> Value:
+        return (operands[operand] + spot.offsets[operand]).load(spot.count, lane.strides[operand])
+
+    return evaluate(k, epilogue, load, given)[-1] if epilogue else given

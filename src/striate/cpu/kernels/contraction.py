@@ -1,0 +1,118 @@
+"""The one multiply-add kernel. Dense layers, convolution, both gradients and Winograd's products are all
+
+    out[outer] = epilogue(sum over inner of left[outer, inner] * right[outer, inner])
+
+and differ only in their strides. The loops, outermost first:
+
+    chunks (blocks of the outer axes) > blocks of the inner axes > tiles of the outer axes > the inner axes
+
+A tile of sums stays in registers throughout the innermost loops.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from striate.codegen import Builder, Cell, Value
+from striate.cpu.kernels.arithmetic import Code, finish
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume
+
+OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
+
+
+@dataclass(frozen=True)
+class Contraction(Kernel):
+    inner: tuple[Axis, ...]
+    # The outer axis that lies in the lanes. With None, the last inner axis does, and lanes are summed at the end.
+    lane_axis: int | None
+    accumulate: bool  # add to what `out` holds
+    epilogue: Code
+    lanes: int
+
+    @property
+    def flops(self) -> int:
+        return 2 * volume(self.outer) * volume(self.inner)
+
+    @property
+    def cycles(self) -> float:
+        return (self.flops / 4 + 2 * volume(self.outer)) / min(self.lanes, self.lane.extent)
+
+    @property
+    def lane(self) -> Axis:
+        return self.inner[-1] if self.lane_axis is None else self.outer[self.lane_axis]
+
+    def describe(self) -> str:
+        return f"{'dot' if self.lane_axis is None else 'product'} {outline(self.outer)} over {outline(self.inner)}"
+
+    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+        for inner in _blocks(k, self.inner):
+            split = [span for span in inner if span.axis.blocks > 1]
+            resumed = self.accumulate or _any([k.scalar(span.start) > 0 for span in split])
+            unfinished = _any([k.scalar(span.stop) < span.axis.extent for span in split])
+            for corner, lengths in tiles(k, operands, spans):
+                tile = spots(self.outer, lengths, self.lane_axis, k.lanes)
+                sums = [Cell(k.constant(0)) for _ in tile]
+                if resumed is not False:
+                    with k.when(resumed):
+                        for spot, total in zip(tile, sums, strict=True):
+                            total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.count, self._out_stride)
+                for at, steps in tiles(k, corner, inner):
+                    for step in spots(self.inner, steps, self._summed_lane_axis, k.lanes):
+                        self._multiply_add(at, step, tile, sums)
+                self._store(k, corner, tile, sums, unfinished)
+
+    @property
+    def _summed_lane_axis(self) -> int | None:
+        return len(self.inner) - 1 if self.lane_axis is None else None
+
+    @property
+    def _out_stride(self) -> int:
+        return 1 if self.lane_axis is None else self.lane.strides[OUT]
+
+    def _multiply_add(self, at: Pointers, step: Spot, tile: list[Spot], sums: list[Cell]) -> None:
+        """One step of every sum. The operand with fewer values is held, and the other streams past it."""
+        loaded: dict[tuple[int, int, int], Value] = {}
+
+        def load(operand: int, spot: Spot) -> Value:
+            offset, stride = step.offsets[operand] + spot.offsets[operand], self.lane.strides[operand]
+            key = operand, offset, spot.count * step.count if stride else 1
+            if key not in loaded:
+                loaded[key] = (at[operand] + offset).load(key[-1], stride)
+            return loaded[key]
+
+        held, streamed = sorted((RIGHT, LEFT), key=lambda operand: len({s.offsets[operand] for s in tile}))
+        for spot in tile:
+            load(held, spot)
+        for spot, total in sorted(zip(tile, sums, strict=True), key=lambda pair: pair[0].offsets[streamed]):
+            total.value = load(streamed, spot).times_plus(load(held, spot), total.value)
+
+    def _store(
+        self, k: Builder, corner: Pointers, tile: list[Spot], sums: list[Cell], unfinished: Value | bool
+    ) -> None:
+        def write(epilogue: Code) -> None:
+            for spot, total in zip(tile, sums, strict=True):
+                value = total.value if self.lane_axis is not None else k.across_lanes(total.value, operator.add)
+                value = finish(k, epilogue, value, corner, spot, self.lane)
+                (corner[OUT] + spot.offsets[OUT]).store(value, spot.count, self._out_stride)
+
+        if isinstance(unfinished, bool) or not self.epilogue:
+            write(self.epilogue)
+        else:
+            with k.when(unfinished):
+                write(())
+            with k.when(~unfinished):
+                write(self.epilogue)
+
+
+def _blocks(k: Builder, axes: Sequence[Axis]) -> Iterator[list[Span]]:
+    if not axes:
+        yield []
+        return
+    with k.loop(0, axes[0].extent, axes[0].block or axes[0].extent) as start:
+        span = Span.of_block(k, axes[0], start)
+        for others in _blocks(k, axes[1:]):
+            yield [span, *others]
+
+
+def _any(conditions: list[Value]) -> Value | bool:
+    return conditions[0] | _any(conditions[1:]) if conditions else False

@@ -1,0 +1,135 @@
+"""The generated code that runs a plan, so that a whole program is one native call.
+
+A plan is four tables of int64. Its stages run in order. A stage's tasks may run in any order, on any thread.
+A task is a run of calls for one slice of the batch, and a call is a kernel with its operands.
+
+For each stage the leader deals the tasks out, a range to each thread. A thread that has finished its range
+takes from the others, so the leader waits for tasks to finish, and never for a thread to arrive.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+
+from striate.codegen import Builder, Cell, Index, Pointer, Value, system
+
+MAX_OPERANDS = 64
+LINE = 16  # words between counters that different threads write: two cache lines
+_DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
+_SPINS = 2_000  # about 50 microseconds of spinning, after which a waiting thread offers its core to others
+_LINGER = 2 * _SPINS  # an idle worker goes back to Python, to sleep, after about a millisecond
+
+# A call's frame is the address of the plan's header, the team's, and those of the NumPy arrays in use.
+PLAN, TEAM, ARRAYS = 0, 1, 2
+Header = IntEnum("Header", "STAGES STAGE_COUNT TASKS CALLS OPERANDS TICKS CALL_COUNT", start=0)
+Task = IntEnum("Task", "FIRST_CALL LAST_CALL SLICE PART PARTS", start=0)  # runs a part of each call's chunks
+Call = IntEnum("Call", "ROUTINE FIRST_OPERAND LAST_OPERAND CHUNKS", start=0)
+Operand = IntEnum("Operand", "ARRAY OFFSET PER_SLICE PER_THREAD", start=0)  # in bytes, from an array's data
+
+
+class Team(IntEnum):
+    """The words that a team of threads shares."""
+
+    THREADS = 0
+    YIELD = 1  # the address of the system's sched_yield
+    FRAME = 2
+    RUNNING = LINE
+    DONE = 2 * LINE
+    RANGES = 3 * LINE  # for each thread, a line apart: its next task, plus 2**32 times the end of its range
+
+
+@dataclass(frozen=True)
+class Leader:
+    """run(frame, threads, _): the calling thread's part."""
+
+    def emit(self, k: Builder) -> None:
+        frame, threads = k.arguments, k.first
+        plan, team = frame.follow(PLAN), frame.follow(TEAM)
+        with k.when(threads > 1):
+            (team + Team.FRAME).point_to(frame)
+            system.release(team + Team.RUNNING, 1)
+        whole_call = _timed(k, plan, plan[Header.CALL_COUNT] - 1)  # the leader's row has a last, spare column
+        with whole_call, system.denormals_flushed(k), k.loop(0, plan[Header.STAGE_COUNT]) as stage:
+            first, last = plan.follow(Header.STAGES)[stage], plan.follow(Header.STAGES)[stage + 1]
+            count = last - first
+            shared = (threads > 1) & (count > 1)
+            with k.when(~shared), k.loop(first, last) as task:
+                _run_task(k, frame, task, 0)
+            with k.when(shared):
+                system.release(team + Team.DONE, 0)
+                with k.loop(0, threads) as turn:
+                    thread = threads - 1 - turn  # the leader's own range comes last, so none is taken early
+                    start, end = (first + (count * t + threads - 1) // threads for t in (thread, thread + 1))
+                    system.release(team + Team.RANGES + thread * LINE, start | end << 32)
+                _take_tasks(k, team, 0)
+                waited = Cell(k.scalar(0))
+                with k.forever() as leave_if:
+                    leave_if(system.acquire(team + Team.DONE).equals(count))
+                    _wait(k, team, waited)
+        with k.when(threads > 1):
+            system.release(team + Team.RUNNING, 0)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """run(team, thread, _): help with whatever runs, and return once nothing has for a while."""
+
+    def emit(self, k: Builder) -> None:
+        team, waited = k.arguments, Cell(k.scalar(0))
+        with system.denormals_flushed(k), k.forever() as leave_if:
+            with k.when(_take_tasks(k, team, k.first) > 0):
+                waited.value = k.scalar(0)
+            with k.when(waited.value > _LINGER):
+                leave_if(system.acquire(team + Team.RUNNING).equals(0))
+            _wait(k, team, waited)
+
+
+def _wait(k: Builder, team: Pointer, waited: Cell) -> None:
+    waited.value += 1
+    system.pause(k)
+    with k.when(waited.value > _SPINS):
+        system.call(k, team + Team.YIELD, team, 0, 0)
+
+
+def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
+    """Run tasks until none is left to claim, and return how many this thread ran."""
+    finished, threads = Cell(k.scalar(0)), team[Team.THREADS]
+    with k.loop(0, threads) as turn, k.forever() as leave_if:
+        cursor = team + Team.RANGES + (k.scalar(turn) + thread) % threads * LINE
+        word = system.acquire(cursor)
+        task = word & 0xFFFFFFFF
+        leave_if(task >= word >> 32)
+        # The frame is read only after a claim, because the call cannot end while a claimed task is unfinished.
+        with k.when(system.replace_atomically(cursor, word, word + 1)):
+            _run_task(k, team.follow(Team.FRAME), task, thread)
+            system.add_atomically(team + Team.DONE, 1)
+            finished.value += 1
+    return finished.value
+
+
+def _run_task(k: Builder, frame: Pointer, number: Index, thread: Index) -> None:
+    plan, addresses = frame.follow(PLAN), k.array(MAX_OPERANDS)
+    task = plan.follow(Header.TASKS) + number * len(Task)
+    with k.loop(task[Task.FIRST_CALL], task[Task.LAST_CALL]) as position:
+        call = plan.follow(Header.CALLS) + position * len(Call)
+        first = call[Call.FIRST_OPERAND]
+        with k.loop(first, call[Call.LAST_OPERAND]) as row:
+            operand = plan.follow(Header.OPERANDS) + row * len(Operand)
+            data = frame.follow(operand[Operand.ARRAY] + ARRAYS).follow(_DATA, "uint8")
+            moved = operand[Operand.PER_SLICE] * task[Task.SLICE] + operand[Operand.PER_THREAD] * thread
+            (addresses + (row - first)).point_to(data + (operand[Operand.OFFSET] + moved))
+        start, stop = (call[Call.CHUNKS] * (task[Task.PART] + end) // task[Task.PARTS] for end in (0, 1))
+        with _timed(k, plan, plan[Header.CALL_COUNT] * thread + position):
+            system.call(k, call + Call.ROUTINE, addresses, start, stop)
+
+
+@contextmanager
+def _timed(k: Builder, plan: Pointer, counter: Value) -> Iterator[None]:
+    """While a profile is being taken, add the block's ticks to a counter."""
+    profiling, started = plan[Header.TICKS] > 0, Cell(k.scalar(0))
+    with k.when(profiling):
+        started.value = system.ticks(k)
+    yield
+    with k.when(profiling):
+        plan.follow(Header.TICKS)[counter] += system.ticks(k) - started.value

@@ -1,0 +1,138 @@
+"""The loop nest that every kernel runs over, and the loops that walk one."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from striate.codegen import Builder, Index, Pointer
+
+
+class Axis(NamedTuple):
+    extent: int
+    strides: tuple[int, ...]  # how far each operand moves, in elements, for one step along the axis
+    block: int = 0  # the steps that are taken together, for a cache or as a chunk; 0 is all of them
+    tile: int = 1  # the steps that are held in registers at once
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.extent // self.block) if self.block else 1
+
+
+class Span(NamedTuple):
+    """The part of an axis that a block covers."""
+
+    axis: Axis
+    start: Index
+    stop: Index
+
+    @staticmethod
+    def of_block(k: Builder, axis: Axis, start: Index) -> "Span":
+        if axis.blocks == 1:
+            return Span(axis, 0, axis.extent)
+        return Span(axis, start, k.minimum(start + axis.block, axis.extent))
+
+
+Pointers = Sequence[Pointer]
+
+
+@dataclass(frozen=True)
+class Kernel(ABC):
+    """A nest over strided operands. Each block of its `outer` axes is a chunk, which any thread may run."""
+
+    dtypes: tuple[str, ...]
+    outer: tuple[Axis, ...]
+
+    @property
+    def chunks(self) -> int:
+        return math.prod(axis.blocks for axis in self.outer)
+
+    @property
+    def flops(self) -> int:
+        """The floating-point operations of sums of products. Other arithmetic is not counted."""
+        return 0
+
+    @property
+    @abstractmethod
+    def cycles(self) -> float:
+        """A rough cost, which decides what is worth sharing among threads."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The schedule, for a profile."""
+
+    @abstractmethod
+    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None: ...
+
+    def emit(self, k: Builder) -> None:
+        operands = [k.arguments.follow(position, dtype) for position, dtype in enumerate(self.dtypes)]
+        with k.loop(*((k.first, k.last) if self.chunks > 1 else (0, 1))) as chunk:
+            spans = []
+            for axis in reversed(self.outer):
+                spans.append(Span.of_block(k, axis, chunk % axis.blocks * axis.block if axis.blocks > 1 else 0))
+                chunk = chunk // axis.blocks if axis.blocks > 1 else chunk
+            self.emit_chunk(k, operands, spans[::-1])
+
+
+def advance(operands: Pointers, axis: Axis, steps: Index) -> list[Pointer]:
+    return [at + steps * stride if stride else at for at, stride in zip(operands, axis.strides, strict=True)]
+
+
+def tiles(k: Builder, operands: Pointers, spans: Sequence[Span]) -> Iterator[tuple[Pointers, tuple[int, ...]]]:
+    """Loop over the tiles of a block, the first axis outermost. Yields the operands and each axis's length.
+
+    The caller's body is emitted once for whole tiles, and once more for each kind of smaller tile at an edge.
+    """
+    if not spans:
+        yield operands, ()
+        return
+    (axis, start, stop), *others = spans
+    edge = axis.extent % axis.tile
+    if axis.extent >= axis.tile:
+        with k.loop(start, k.minimum(stop, axis.extent - edge) if edge else stop, axis.tile) as position:
+            for inside, lengths in tiles(k, advance(operands, axis, position), others):
+                yield inside, (axis.tile, *lengths)
+    if edge:
+        with k.when(stop >= axis.extent):
+            for inside, lengths in tiles(k, advance(operands, axis, axis.extent - edge), others):
+                yield inside, (edge, *lengths)
+
+
+class Spot(NamedTuple):
+    """One vector of a tile: where it lies in each operand, and how many of its lanes are in use."""
+
+    offsets: tuple[int, ...]
+    count: int
+
+
+def spots(axes: Sequence[Axis], lengths: Sequence[int], lane_axis: int | None, lanes: int) -> list[Spot]:
+    """The vectors of a tile, the last axis fastest. With no lane axis, each holds a single element."""
+    found = [Spot((0,) * len(axes[0].strides), 1)]
+    for number, (axis, length) in enumerate(zip(axes, lengths, strict=True)):
+        width = lanes if number == lane_axis else 1
+        found = [
+            Spot(
+                tuple(offset + step * stride for offset, stride in zip(offsets, axis.strides, strict=True)),
+                count * min(width, length - step),
+            )
+            for offsets, count in found
+            for step in range(0, length, width)
+        ]
+    return found
+
+
+def whole(axes: Sequence[Axis]) -> list[Span]:
+    return [Span(axis, 0, axis.extent) for axis in axes]
+
+
+def volume(axes: Sequence[Axis]) -> int:
+    return math.prod(axis.extent for axis in axes)
+
+
+def outline(axes: Sequence[Axis]) -> str:
+    """Each axis as extent/block:tile, leaving out what is trivial."""
+    return " ".join(
+        f"{axis.extent}{f'/{axis.block}' * (axis.blocks > 1)}{f':{axis.tile}' * (axis.tile > 1)}"
+        for axis in axes
+    )

@@ -1,0 +1,135 @@
+"""Fused element-wise arithmetic, with any number of results, each of them stored or reduced:
+
+    out[outer] = f(operands[outer])        or        out[outer] = sum over inner of f(operands[outer, inner])
+
+Pooling, padding and copying are this kernel too, on suitable strides.
+"""
+
+import math
+import operator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from striate.codegen import Builder, Cell, Value
+from striate.cpu.kernels.arithmetic import Code, cost, evaluate, maximum
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume, whole
+
+# "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
+Effect = Literal["store", "add", "sum", "max", "winner"]
+REDUCTIONS = ("sum", "max", "winner")
+Held = dict[tuple[int, int, int], Value]  # vectors already in registers, by operand, offset and lanes in use
+
+
+class Result(NamedTuple):
+    effect: Effect
+    operand: int
+    instruction: int
+
+
+@dataclass(frozen=True)
+class Pointwise(Kernel):
+    inner: tuple[Axis, ...]
+    reduces_lanes: bool  # the lanes lie along the last inner axis, and not along the last outer one
+    code: Code
+    results: tuple[Result, ...]
+    lanes: int
+
+    @property
+    def lane(self) -> Axis:
+        return self.inner[-1] if self.reduces_lanes else self.outer[-1]
+
+    @property
+    def cycles(self) -> float:
+        vectors = volume(self.outer) * volume(self.inner) / min(self.lanes, self.lane.extent)
+        return vectors * (2 + cost(self.code) / 2)
+
+    def describe(self) -> str:
+        effects = "+".join(result.effect for result in self.results)
+        return f"{effects} {outline(self.outer)}{f' over {outline(self.inner)}' * (volume(self.inner) > 1)}"
+
+    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+        outer_lane = None if self.reduces_lanes else len(self.outer) - 1
+        inner_lane = len(self.inner) - 1 if self.reduces_lanes else None
+        looped = [axis for axis in self.outer if axis.extent > axis.tile]
+        fixed: Held = {}
+        if all(axis.extent <= axis.tile or axis is not self.lane for axis in self.outer):
+            first = spots(self.outer, [min(axis.tile, axis.extent) for axis in self.outer], outer_lane, k.lanes)
+            fixed = self._load_invariant(operands, first, looped, {})
+        for corner, lengths in tiles(k, operands, spans):
+            tile = spots(self.outer, lengths, outer_lane, k.lanes)
+            held = self._load_invariant(corner, tile, [], fixed)
+            reducers = [{result: _Reducer(k, result, self.dtypes) for result in self._reductions} for _ in tile]
+            for at, steps in tiles(k, corner, whole(self.inner)):
+                for step in spots(self.inner, steps, inner_lane, k.lanes):
+                    for spot, reducer in zip(tile, reducers, strict=True):
+                        offsets = tuple(map(operator.add, spot.offsets, step.offsets))
+                        self._compute(k, at, Spot(offsets, spot.count * step.count), held, reducer)
+            for spot, reducer in zip(tile, reducers, strict=True):
+                for result, running in reducer.items():
+                    value = running.total(self.reduces_lanes)
+                    out = corner[result.operand] + spot.offsets[result.operand]
+                    out.store(value, spot.count, self.lane.strides[result.operand])
+
+    @property
+    def _reductions(self) -> list[Result]:
+        return [result for result in self.results if result.effect in REDUCTIONS]
+
+    def _load_invariant(self, at: Pointers, tile: list[Spot], looped: list[Axis], held: Held) -> Held:
+        """Load, ahead of some loops, the operands that move along neither them nor the inner axes."""
+        held = dict(held)
+        for operand in (arguments[0] for name, arguments, _ in self.code if name == "load"):
+            if not any(axis.strides[operand] for axis in (*looped, *self.inner)):
+                for spot in tile:
+                    held[self._key(operand, spot)] = self._load(at, operand, spot, held)
+        return held
+
+    def _key(self, operand: int, spot: Spot) -> tuple[int, int, int]:
+        return operand, spot.offsets[operand], spot.count if self.lane.strides[operand] else 1
+
+    def _load(self, at: Pointers, operand: int, spot: Spot, held: Held) -> Value:
+        address = at[operand] + spot.offsets[operand]
+        return held.get(self._key(operand, spot)) or address.load(spot.count, self.lane.strides[operand])
+
+    def _compute(self, k: Builder, at: Pointers, spot: Spot, held: Held, reducers: "Reducers") -> None:
+        def load(operand: int) -> Value:
+            return self._load(at, operand, spot, held)
+
+        values = evaluate(k, self.code, load)
+        for result in self.results:
+            effect, operand, instruction = result
+            if effect in REDUCTIONS:
+                reducers[result].include(values[instruction], spot.count if self.reduces_lanes else k.lanes)
+            else:
+                value = values[instruction] + load(operand) if effect == "add" else values[instruction]
+                (at[operand] + spot.offsets[operand]).store(value, spot.count, self.lane.strides[operand])
+
+
+class _Reducer:
+    """One vector's running sum, maximum or winner."""
+
+    def __init__(self, k: Builder, result: Result, dtypes: tuple[str, ...]) -> None:
+        dtype = dtypes[result.operand]
+        lowest = -math.inf if dtype == "float32" else -(2**63)
+        self.k, self.effect = k, result.effect
+        self.neutral = k.constant(0 if self.effect == "sum" else lowest, dtype)
+        self.combine = operator.add if self.effect == "sum" else maximum
+        self.running = Cell(self.neutral)
+        if self.effect == "winner":
+            self.winner, self.position = Cell(k.constant(0)), Cell(k.constant(0))
+
+    def include(self, value: Value, count: int) -> None:
+        if count < self.k.lanes:
+            value = self.k.first_lanes(count).select(value, self.neutral)
+        best = self.running.value
+        if self.effect == "winner":
+            self.winner.value = (best.equals(best) & ~(value <= best)).select(self.position.value, self.winner.value)
+            self.position.value += 1
+        self.running.value = self.combine(best, value)
+
+    def total(self, across_lanes: bool) -> Value:
+        if self.effect == "winner":
+            return self.winner.value
+        return self.k.across_lanes(self.running.value, self.combine) if across_lanes else self.running.value
+
+
+Reducers = dict[Result, _Reducer]

@@ -1,0 +1,99 @@
+"""Winograd's transforms: a small fixed matrix applied along each axis of a patch.
+
+    out[outer, i, j] = epilogue(sum over a, b of first[i, a] * second[j, b] * source[outer, a, b])
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from striate.codegen import Builder, Value
+from striate.cpu.kernels.arithmetic import Code, finish
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, tiles, volume
+
+Matrix = tuple[tuple[float, ...], ...]
+OUT, SOURCE = 0, 1  # the epilogue's operands follow
+
+
+@dataclass(frozen=True)
+class Transform(Kernel):
+    """The last outer axis lies in the lanes."""
+
+    matrices: tuple[Matrix, ...]
+    patch: tuple[tuple[int, ...], ...]  # for each matrix, every operand's stride along its axis
+    epilogue: Code
+
+    @property
+    def cycles(self) -> float:
+        cells = math.prod(max(len(matrix), len(matrix[0])) for matrix in self.matrices)
+        return 3 * cells * volume(self.outer) / min(self.outer[-1].tile, self.outer[-1].extent)
+
+    def describe(self) -> str:
+        shapes = (f"{len(matrix[0])}>{len(matrix)}" for matrix in self.matrices)
+        return f"transform {' '.join(shapes)} on {outline(self.outer)}"
+
+    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+        lane = self.outer[-1]
+        for at, (*_, count) in tiles(k, operands, spans):
+            for cell, value in self._transformed(at, lane, count, 0, 0):
+                offsets = tuple(
+                    sum(index * strides[operand] for index, strides in zip(cell, self.patch, strict=True))
+                    for operand in range(len(at))
+                )
+                value = finish(k, self.epilogue, value, at, Spot(offsets, count), lane)
+                (at[OUT] + offsets[OUT]).store(value, count, lane.strides[OUT])
+
+    def _transformed(
+        self, at: Pointers, lane: Axis, count: int, axis: int, offset: int
+    ) -> Iterator[tuple[tuple[int, ...], Value]]:
+        """The cells of a patch, transformed along this axis and all after it, as each becomes ready."""
+        if axis == len(self.matrices):
+            yield (), (at[SOURCE] + offset).load(count, lane.strides[SOURCE])
+            return
+        matrix, stride = self.matrices[axis], self.patch[axis][SOURCE]
+        layers = [
+            dict(self._transformed(at, lane, count, axis + 1, offset + index * stride))
+            for index in range(len(matrix[0]))
+        ]
+        for cell in layers[0]:
+            for index, value in enumerate(_multiply(matrix, [layer[cell] for layer in layers])):
+                yield (index, *cell), value
+
+
+def _multiply(matrix: Matrix, vector: Sequence[Value]) -> list[Value]:
+    """matrix @ vector. Winograd's points come in pairs +p, -p, whose rows or columns can share half their work."""
+    rows, values = [list(row) for row in matrix], list(vector)
+    for a, b in _twins(list(zip(*matrix, strict=True))):
+        values[a], values[b] = values[a] + values[b], values[a] - values[b]
+        for row in rows:
+            row[a], row[b] = (row[a] + row[b]) / 2, (row[a] - row[b]) / 2
+    results = {}
+    for a, b in _twins(rows):
+        _, even = _dot([(x + y) / 2 for x, y in zip(rows[a], rows[b], strict=True)], values, exact=True)
+        scale, odd = _dot([(x - y) / 2 for x, y in zip(rows[a], rows[b], strict=True)], values, exact=False)
+        results[a], results[b] = _add_scaled(even, scale, odd), _add_scaled(even, -scale, odd)
+    return [results.get(number) or _dot(row, values, exact=True)[1] for number, row in enumerate(rows)]
+
+
+def _twins(lines: Sequence[Sequence[float]]) -> Iterator[tuple[int, int]]:
+    """Neighbouring lines that differ in some signs and in nothing else."""
+    for a in range(len(lines) - 1):
+        first, second = lines[a], lines[a + 1]
+        same = [x == y for x, y in zip(first, second, strict=True) if x]
+        if list(map(abs, first)) == list(map(abs, second)) and any(same) and not all(same):
+            yield a, a + 1
+
+
+def _dot(row: Sequence[float], values: Sequence[Value], *, exact: bool) -> tuple[float, Value]:
+    """The product as (scale, value). Unless it must be exact, one factor is left for the caller to fuse."""
+    terms = [(factor, value) for factor, value in zip(row, values, strict=True) if factor]
+    (scale, total), *others = sorted(terms, key=lambda term: term[0] != 1)
+    if exact and scale != 1:
+        scale, total = 1, total * scale
+    for factor, value in others:
+        total = _add_scaled(total, factor / scale, value)
+    return scale, total
+
+
+def _add_scaled(total: Value, factor: float, value: Value) -> Value:
+    return total + value if factor == 1 else total - value if factor == -1 else value.times_plus(factor, total)

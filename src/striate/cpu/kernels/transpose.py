@@ -1,0 +1,27 @@
+"""A copy between layouts: out is contiguous along the last axis, and the source along the one before it."""
+
+from dataclasses import dataclass
+
+from striate.codegen import Builder
+from striate.cpu.kernels.nest import Kernel, Pointers, Span, outline, tiles, volume
+
+
+@dataclass(frozen=True)
+class Transposition(Kernel):
+    @property
+    def cycles(self) -> float:
+        return 5 * volume(self.outer) / self.outer[-1].tile
+
+    def describe(self) -> str:
+        return f"transpose {outline(self.outer)}"
+
+    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+        half = k.lanes // 2
+        weaves = [[start + lane // 2 + lane % 2 * k.lanes for lane in range(k.lanes)] for start in (0, half)]
+        for (out, source), (*_, width, height) in tiles(k, operands, spans):
+            rows = [(source + row * self.outer[-1].strides[1]).load(width) for row in range(height)]
+            rows += [k.constant(0, source.dtype)] * (k.lanes - height)
+            for _turn in range(half.bit_length()):  # log2(lanes) perfect shuffles transpose a square
+                rows = [a.shuffle(b, weave) for a, b in zip(rows, rows[half:], strict=False) for weave in weaves]
+            for column in range(width):
+                (out + column * self.outer[-2].strides[0]).store(rows[column], height)

@@ -1,0 +1,126 @@
+"""Sums of products over views: how a convolution becomes one, and when its right operand is packed first."""
+
+from dataclasses import dataclass
+
+from striate.codegen import Target
+from striate.cpu import steps
+from striate.cpu.formulas import GIVEN, Formula, moved, views
+from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
+from striate.cpu.kernels.nest import Axis, volume
+from striate.cpu.schedules import ceil_div, in_memory_order, merged
+from striate.cpu.steps import Step
+from striate.cpu.tiling import lane_cost
+from striate.cpu.views import View, per_slice
+from striate.graph import Shape
+
+
+@dataclass(frozen=True)
+class Sliding:
+    """Views x, w and y of a convolution on one nest: (sample, output, tap, ..., group, channel, filter).
+
+    Any further axes in front of the three views pass through.
+    """
+
+    leading: Shape  # ends with the samples
+    space: Shape
+    size: Shape
+    stride: Shape
+    dilation: Shape
+    groups: int
+    channels: int
+    filters: int
+
+    @property
+    def shape(self) -> Shape:
+        pairs = [length for pair in zip(self.space, self.size, strict=True) for length in pair]
+        return *self.leading, *pairs, self.groups, self.channels // self.groups, self.filters // self.groups
+
+    def inputs(self, x: View) -> View:
+        """`x` begins at the first tap of the first window."""
+        for axis, geometry in enumerate(zip(self.space, self.stride, self.size, self.dilation, strict=True)):
+            x = x.windows(axis - len(self.space) - 1, *geometry)
+        return x.split(-1, self.groups).unsqueeze(-1).broadcast(self.shape)
+
+    def weights(self, w: View) -> View:
+        w = w.unsqueeze(-len(self.space) - 3)
+        for axis in range(len(self.space)):
+            w = w.unsqueeze(axis - len(self.space) - 3)
+        return w.split(-1, self.groups).swap(-3, -2).broadcast(self.shape)
+
+    def outputs(self, y: View) -> View:
+        for axis in range(len(self.space)):
+            y = y.unsqueeze(axis - len(self.space) - 1)
+        return y.split(-1, self.groups).unsqueeze(-2).broadcast(self.shape)
+
+
+def multiply(
+    out: View, left: View, right: View, target: Target, epilogue: Formula = GIVEN, *, accumulate: bool = False
+) -> list[Step]:
+    """out = epilogue(sum of left * right, over the axes along which out is broadcast)."""
+    operands = [out, left, right, *views(epilogue)]
+    axes = in_memory_order(merged(steps.nest_of(operands)), LEFT)
+    lane = _lane_to_pack(axes, right, out.slices, target)
+    if lane is None:
+        return [Step.of(steps.contraction(out, left, right, target, epilogue, accumulate=accumulate))]
+
+    # Packed, the right operand is read in one run: outer axes, then a panel, the inner axes, and the lanes.
+    others = [axis for axis in axes if axis is not lane]
+    kept = [axis for axis in others if axis.strides[OUT]]
+    axes = [*kept, lane, *(axis for axis in others if not axis.strides[OUT])]
+    shape = tuple(axis.extent for axis in axes)
+    width = panel_width(lane.extent, target) if lane.strides[OUT] else lane.extent
+    whole, edge = divmod(lane.extent, width)
+    packs, products = [], []
+    for start, panels, columns in [(0, whole, width)] + [(whole * width, 1, edge)] * (edge > 0):
+        order = [*range(len(kept) + 1), *range(len(kept) + 2, len(axes) + 1), len(kept) + 1]
+        parts = [
+            view._replace(shape=shape, strides=tuple(axis.strides[operand] for axis in axes))
+            .take(len(kept), start, panels * columns)
+            .split(len(kept), panels)
+            .permute(order)
+            for operand, view in enumerate(operands)
+        ]
+        source = parts[RIGHT]
+        lengths = tuple(n if stride else 1 for n, stride in zip(source.shape, source.strides, strict=True))
+        room = (*lengths[:-1], ceil_div(lengths[-1], target.lanes) * target.lanes)  # so that rows stay aligned
+        packed = per_slice(room, right.slices).take(-1, 0, lengths[-1])
+        packs.append(steps.assignment(packed, source._replace(shape=lengths), target))
+        finish = moved(epilogue, dict(zip(operands[3:], parts[3:], strict=True)).__getitem__)
+        products.append(
+            steps.contraction(
+                parts[OUT], parts[LEFT], packed.broadcast(source.shape), target, finish, accumulate=accumulate
+            )
+        )
+    return [Step.of(*packs), Step.of(*products)]
+
+
+def panel_width(columns: int, target: Target) -> int:
+    """The columns of the right operand that one register tile covers."""
+    vectors = ceil_div(columns, target.lanes)
+    most = 4 if target.registers >= 32 else 2
+    if vectors <= most + 1:
+        return columns
+    return target.lanes * next((n for n in (most, 3) if vectors % n == 0), ceil_div(vectors, ceil_div(vectors, most)))
+
+
+def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) -> Axis | None:
+    """The axis to make contiguous in a copy of the right operand, if a copy pays."""
+    if not axes:
+        return None
+    copying = 0 if right.buffer.steady else 0.25 * right.distinct * right.slices / slices
+
+    def cost_if_packed(axis: Axis) -> float:
+        contiguous = axis._replace(strides=(*axis.strides[:RIGHT], 1))
+        return lane_cost(axes, contiguous, target.lanes) + copying
+
+    def cost_as_it_is(axis: Axis) -> float:
+        # Panels of a wide matrix crowd into a few sets of the cache, and defeat its prefetching.
+        pitch = min((abs(other.strides[RIGHT]) for other in axes if other.strides[RIGHT] and other is not axis), default=0)
+        crowded = axis.strides[:3] == (1, 0, 1) and pitch >= 2 * panel_width(axis.extent, target)
+        unaligned = axis.strides[RIGHT] == 1 and pitch % target.lanes > 0
+        penalty = 0.3 * min(pitch, 512) / 512 * crowded + 0.02 * unaligned
+        return lane_cost(axes, axis, target.lanes) * (1 + penalty)
+
+    candidates = [axis for axis in axes if axis.strides[RIGHT] and volume(axes) > target.lanes]
+    best = min(candidates, key=cost_if_packed, default=None)
+    return best if best and cost_if_packed(best) < min(map(cost_as_it_is, axes)) else None

@@ -1,0 +1,96 @@
+"""Collects a program's steps in order, and fuses neighbouring element-wise ones that share their loads."""
+
+from dataclasses import dataclass, field
+
+from striate.codegen import Target
+from striate.cpu import steps
+from striate.cpu.formulas import Formula, linearize, moved, views
+from striate.cpu.kernels.dispatch import MAX_OPERANDS
+from striate.cpu.kernels.pointwise import REDUCTIONS
+from striate.cpu.steps import Call, Statement, Step
+from striate.cpu.views import Buffer, View
+
+LOOK_BACK = 6  # steps; fusing with an older one would keep its results alive for longer
+LONGEST_CODE = 120
+SMALL = 4096  # elements; steps this small fuse even if they share nothing, to save a kernel
+
+
+@dataclass(eq=False)
+class Entry:
+    """A step that is still open: it can gain statements, and strands that run beside them."""
+
+    label: str
+    written: set[Buffer]
+    touched: set[Buffer]
+    strands: list[list[Call]] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
+
+
+class Recorder:
+    def __init__(self, target: Target) -> None:
+        self.target, self.label = target, ""
+        self._entries: list[Entry] = []
+
+    def add(self, *new: Step) -> None:
+        for step in new:
+            self._append(Entry(self.label, step.written, step.touched, step.strands))
+
+    def add_beside_writer(self, buffer: Buffer, calls: list[Call]) -> None:
+        """Add calls that touch nothing else to the last step that wrote this buffer, if it is sliced as they are."""
+        entry = next(entry for entry in reversed(self._entries) if buffer in entry.written)
+        slices = entry.statements[0].out.slices if entry.statements else Step(entry.strands).slices
+        if slices == calls[0].operands[0].slices:
+            entry.strands += [[call] for call in calls]
+        else:
+            self.add(Step.of(*calls))
+
+    def fuse(self, statement: Statement) -> None:
+        """Add the one statement that writes a new buffer."""
+        out, reads = statement.out.buffer, {view.buffer for view in views(statement.formula)}
+        out.steady &= all(buffer.steady for buffer in reads)
+        for entry in self._entries[: -LOOK_BACK - 1 : -1]:
+            if entry.statements and (joined := _joined(entry, statement)):
+                entry.statements.append(joined)
+                entry.written.add(out)
+                entry.touched |= {out, *reads}
+                return
+            if entry.written & reads:
+                break
+        self._append(Entry(self.label, {out}, {out, *reads}, statements=[statement]))
+
+    def _append(self, entry: Entry) -> None:
+        steady = all(buffer.steady for buffer in entry.touched)
+        for buffer in entry.written:
+            buffer.steady = steady
+        self._entries.append(entry)
+
+    def finish(self) -> list[Step]:
+        return [
+            Step([[steps.pointwise(e.statements, self.target)], *e.strands] if e.statements else e.strands, e.label)
+            for e in self._entries
+        ]
+
+
+def _reduced_axes(statement: Statement) -> tuple[bool, ...] | None:
+    return tuple(stride == 0 for stride in statement.out.strides) if statement.effect in REDUCTIONS else None
+
+
+def _joined(entry: Entry, new: Statement) -> Statement | None:
+    """The statement as it would read inside the entry, or None if it cannot or should not go there."""
+    first = entry.statements[0].out
+    if (first.shape, first.slices, first.buffer.steady) != (new.out.shape, new.out.slices, new.out.buffer.steady):
+        return None
+    if len({_reduced_axes(statement) for statement in (*entry.statements, new)} - {None}) > 1:
+        return None
+    stored: dict[View, Formula] = {out: formula for effect, out, formula in entry.statements if effect == "store"}
+    if any(view.buffer in entry.written and view not in stored for view in views(new.formula)):
+        return None
+    known = {*stored, *(view for statement in entry.statements for view in views(statement.formula))}
+    shares = any(view in known and view.distinct == view.size for view in views(new.formula))
+    if not shares and first.size * first.slices > SMALL:
+        return None
+    joined = new._replace(formula=moved(new.formula, lambda view: stored.get(view, view)))
+    operands = [statement.out for statement in (*entry.statements, joined)]
+    code, _ = linearize([statement.formula for statement in (*entry.statements, joined)], operands)
+    fits = len(code) <= LONGEST_CODE and len(operands) <= MAX_OPERANDS // 2 and len(entry.statements) < 8
+    return joined if fits else None

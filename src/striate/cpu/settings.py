@@ -1,0 +1,59 @@
+"""What programs are compiled for. Changing a setting makes every compiled function compile again."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Literal
+
+from striate.codegen import TARGETS, Target, runnable_targets
+from striate.errors import StriateError
+from striate.graph import Trace
+
+__all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count"]
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None = None  # None is every usable core
+    target: str | None = None  # None is $STRIATE_TARGET, or else the widest that this machine runs
+    winograd: Literal["auto", "always", "never"] = "auto"
+    guard: bool = False  # for tests: surround every buffer with canaries, and check them after each call
+
+    @property
+    def machine(self) -> Target:
+        name = self.target or os.environ.get("STRIATE_TARGET") or runnable_targets()[0]
+        if name not in runnable_targets():
+            raise StriateError(f"this machine runs the targets {', '.join(runnable_targets())}, not {name!r}")
+        return TARGETS[name]
+
+
+_settings = Settings()
+
+
+def current() -> Settings:
+    return _settings
+
+
+def configure(**changes: Any) -> None:
+    """Change some fields of Settings."""
+    global _settings
+    changed = replace(_settings, **changes)
+    if changed.threads is not None and changed.threads not in range(1, MAX_THREADS + 1):
+        raise StriateError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {changed.threads!r}")
+    if changed != _settings:
+        _settings = changed
+        Trace.invalidate_all()
+
+
+def thread_count() -> int:
+    return int(_settings.threads or _usable_cores())
+
+
+@cache
+def _usable_cores() -> int:
+    """Honours affinity and container quotas, as os.cpu_count does not."""
+    import loky
+
+    return loky.cpu_count()

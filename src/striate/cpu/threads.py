@@ -1,0 +1,83 @@
+"""The team of threads. Workers are Python threads that spend their time in generated code, and sleep in Python."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from striate.codegen import TARGETS, load, runnable_targets
+from striate.cpu.kernels import dispatch
+from striate.graph.shapes import aligned_empty
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+
+
+def _immortal(value: Any) -> Any:
+    """A worker may still be spinning in native code while the interpreter frees everything at exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+@cache
+def native(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int], None]:
+    return _SIGNATURE(_immortal(load(role, TARGETS[runnable_targets()[0]])).address)
+
+
+class Team:
+    def __init__(self, threads: int) -> None:
+        self.threads, self.disbanded = threads, False
+        self.busy = threading.Lock()  # held by the thread that leads a call
+        self._sleepers: list[threading.Lock] = []
+        words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.LINE,), "int64"))
+        words[:] = 0
+        offer_core = ctypes.windll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield  # type: ignore[attr-defined]
+        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, ctypes.cast(offer_core, ctypes.c_void_p).value
+        self.address = words.ctypes.data
+        work = native(dispatch.Worker())
+        for thread in range(1, threads):
+            threading.Thread(target=self._serve, args=(work, thread), name="striate", daemon=True).start()
+
+    def _serve(self, work: Callable[[Any, int, int], None], thread: int) -> None:
+        gate = threading.Lock()
+        gate.acquire()
+        while True:
+            self._sleepers.append(gate)
+            if self.disbanded or self.busy.locked():  # the call to wake up may have come just too early
+                self.wake()
+            gate.acquire()
+            if self.disbanded:
+                return
+            work(self.address, thread, 0)
+
+    def wake(self) -> None:
+        try:
+            while self._sleepers:
+                self._sleepers.pop().release()
+        except IndexError:  # another thread woke the last one
+            pass
+
+
+_team: Team | None = None
+
+
+def team_of(threads: int) -> Team:
+    global _team
+    team = _team
+    if team is None or team.threads != threads:
+        if team is not None:
+            team.disbanded = True
+            team.wake()
+        team = _team = Team(threads)
+    return team
+
+
+def _forget_team() -> None:
+    """A forked child has none of its parent's threads."""
+    global _team
+    _team = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_team)

@@ -1,0 +1,136 @@
+"""The cost model of the contraction: what lies in the lanes, the register tile, and the cache blocks.
+
+Costs are cycles of a core that starts two multiply-adds and two loads each cycle.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from striate.codegen import Target
+from striate.cpu.kernels.arithmetic import Code
+from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT, Contraction
+from striate.cpu.kernels.nest import Axis, volume
+from striate.cpu.schedules import (
+    CHUNKS,
+    GRAIN,
+    Nest,
+    ceil_div,
+    collisions,
+    halved,
+    idle_axis,
+    in_memory_order,
+    merged,
+)
+
+LATENCY = 4  # cycles before a sum can take its next product
+LINE = 16  # floats in a cache line
+
+
+def lane_cost(axes: Sequence[Axis], lane: Axis, lanes: int) -> float:
+    """The cycles that a contraction takes with this axis in the lanes."""
+    products = volume(axes) / lane.extent * ceil_div(lane.extent, lanes)
+    outputs = volume([axis for axis in axes if axis.strides[OUT]])
+    gathers = sum(lane.strides[operand] not in (0, 1) for operand in (LEFT, RIGHT))
+    stores = {0: 7 * outputs, 1: 0}.get(lane.strides[OUT], outputs)
+    return products * (0.5 + gathers * min(lanes, lane.extent) / 4) + stores
+
+
+@lru_cache(maxsize=4096)
+def contraction(nest: Nest, dtypes: tuple[str, ...], accumulate: bool, epilogue: Code, target: Target) -> Contraction:
+    axes, idle = merged(nest), idle_axis(len(dtypes))
+    lane = min(axes or [idle], key=lambda axis: lane_cost(axes, axis, target.lanes))
+    outer = in_memory_order([axis for axis in axes if axis.strides[OUT]], OUT) or [idle]
+    inner = in_memory_order([axis for axis in axes if not axis.strides[OUT]], LEFT) or [idle]
+    if lane in outer:
+        outer = _panels_first(outer, lane)
+        lane_axis = outer.index(lane)
+    else:
+        inner.remove(lane)
+        inner.append(lane._replace(tile=target.lanes))
+        lane_axis = None
+
+    outer = _register_tile(outer, lane, lane_axis, target)
+    outer, inner = _cache_blocks(outer, inner, lane, target)
+    return Contraction(dtypes, tuple(outer), tuple(inner), lane_axis, accumulate, epilogue, target.lanes)
+
+
+def _panels_first(outer: list[Axis], lane: Axis) -> list[Axis]:
+    """Finish with one panel of the right operand, while it is in the cache, before starting on the next."""
+    if lane.strides[LEFT]:
+        return outer
+    return sorted(outer, key=lambda axis: (-abs(axis.strides[RIGHT])))
+
+
+def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target) -> list[Axis]:
+    units = [target.lanes if number == lane_axis else 1 for number in range(len(outer))]
+    extents = [ceil_div(axis.extent, unit) for axis, unit in zip(outer, units, strict=True)]
+    moves = [[bool(axis.strides[operand]) for axis in outer] for operand in (LEFT, RIGHT)]
+    clashes = collisions(outer)
+    spare = 2 if target.name == "sse" else 1  # for the streamed value, and without FMA for its product
+    total = math.prod(extents)
+
+    def cycles(tile: tuple[int, ...]) -> float:
+        held = min(math.prod(size for size, moving in zip(tile, row, strict=True) if moving) for row in moves)
+        if math.prod(tile) + held + spare > target.registers or any(min(tile[a], tile[b]) > 1 for a, b in clashes):
+            return math.inf
+        counts = list(map(ceil_div, extents, tile))
+        loads = sum(
+            math.prod(n if moving else count for n, count, moving in zip(extents, counts, row, strict=True))
+            for row in moves
+        )
+        steps, edges = math.prod(counts), sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
+        scattered = sum(math.log2(abs(axis.strides[OUT])) for axis, size in zip(outer, tile, strict=True) if size > 1)
+        busy = max(total / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
+        return busy * (1 + 0.015 * edges + 0.001 * scattered)
+
+    best = min(_tiles(extents, target.registers - 2, 3), key=cycles)
+    return [axis._replace(tile=size * unit) for axis, size, unit in zip(outer, best, units, strict=True)]
+
+
+def _tiles(extents: Sequence[int], room: int, axes: int) -> Iterator[tuple[int, ...]]:
+    """Tiles of up to `room` sums, along a few axes, that cut each axis about evenly."""
+    if not extents or room == 1 or axes == 0:
+        yield (1,) * len(extents)
+        return
+    for size in range(1, min(room, extents[0]) + 1):
+        if size == ceil_div(extents[0], ceil_div(extents[0], size)):
+            for others in _tiles(extents[1:], room // size, axes - (size > 1)):
+                yield size, *others
+
+
+def _footprint(axes: Sequence[Axis], operand: int) -> float:
+    """The floats that one block touches, in whole cache lines, counting overlaps once."""
+    touched = span = float(LINE)
+    for stride, length in sorted((abs(axis.strides[operand]), axis.block or axis.extent) for axis in axes):
+        wider = span + stride * (length - 1)
+        touched, span = touched * min(length, wider / span), wider
+    return touched
+
+
+def _cache_blocks(outer: list[Axis], inner: list[Axis], lane: Axis, target: Target) -> tuple[list[Axis], list[Axis]]:
+    """Halve whichever axis adds the least traffic, until a block fits the cache and there are enough chunks."""
+    axes = [*outer, *inner]
+    serial = {axis for pair in collisions(outer) for axis in pair}
+    chunks = min(CHUNKS, volume(axes) / min(target.lanes, lane.extent) / 2 / GRAIN)
+
+    def halve(numbers: Sequence[int]) -> bool:
+        options = [
+            [*axes[:n], halved(axes[n]), *axes[n + 1 :]]
+            for n in numbers
+            if n not in serial and (axes[n].block or axes[n].extent) > max(axes[n].tile, 1 if n < len(outer) else 16)
+        ]
+        axes[:] = min(options, key=traffic, default=axes)
+        return bool(options)
+
+    def footprint(option: list[Axis]) -> float:
+        return sum(_footprint(option, operand) for operand in (OUT, LEFT, RIGHT))
+
+    def traffic(option: list[Axis]) -> float:
+        return footprint(option) * math.prod(axis.extent / (axis.block or axis.extent) for axis in option)
+
+    while 4 * footprint(axes) > target.l2 / 2 and halve(range(len(axes))):
+        pass
+    while 2 * math.prod(axis.blocks for axis in axes[: len(outer)]) <= chunks and halve(range(len(outer))):
+        pass
+    return axes[: len(outer)], axes[len(outer) :]
