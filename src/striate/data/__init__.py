@@ -1,0 +1,39 @@
+"""Files to arrays.
+
+`read` finds samples and labels, `survey` says what they are like, and `load` decodes them as a
+`Preprocessing` prescribes. `split` and `batches` then feed a training loop.
+"""
+
+from striate.data.augmentation import Augmentation
+from striate.data.batching import batches
+from striate.data.labels import encode
+from striate.data.loading import Loaded, Skipped, load
+from striate.data.named import SAMPLE_FOLDER
+from striate.data.preprocessing import Preprocessing
+from striate.data.samples import Dataset, Hints, Layout, Samples
+from striate.data.sources import read, read_inputs
+from striate.data.splitting import Duplicate, duplicates, shared_groups, split
+from striate.data.surveying import Survey, survey
+
+__all__ = [
+    "SAMPLE_FOLDER",
+    "Augmentation",
+    "Dataset",
+    "Duplicate",
+    "Hints",
+    "Layout",
+    "Loaded",
+    "Preprocessing",
+    "Samples",
+    "Skipped",
+    "Survey",
+    "batches",
+    "duplicates",
+    "encode",
+    "load",
+    "read",
+    "read_inputs",
+    "shared_groups",
+    "split",
+    "survey",
+]

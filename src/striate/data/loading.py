@@ -1,0 +1,155 @@
+"""Decode samples once, into one array, and keep account of those that could not be read."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from striate import __version__
+from striate.data import storage
+from striate.data.decoding import array_blocks, is_ready, item_blocks
+from striate.data.preprocessing import Preprocessing
+from striate.data.samples import Array, Samples, some
+from striate.errors import StriateError
+
+
+class Skipped(NamedTuple):
+    row: int
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """Samples at the network's size, not yet scaled. `array` may be the caller's own, or memory-mapped."""
+
+    array: Array
+    labels: Array | None
+    groups: Array | None
+    kept: Array  # the row that each sample had before any were skipped
+    skipped: list[Skipped]
+    names: list[str] | None = None  # by those earlier rows
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def name(self, row: int) -> str:
+        return str(self.kept[row] + 1) if self.names is None else self.names[self.kept[row]]
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        """A 64-bit hash of each sample's values."""
+        return np.frombuffer(b"".join(hashlib.sha256(row.data).digest()[:8] for row in self.array), "<u8")
+
+    def digest(self) -> str:
+        """A hash that changes when any sample, label or group does, or their order."""
+        digest = hashlib.sha256(self.fingerprints.data)
+        for column in (self.labels, self.groups):
+            digest.update(repr(None if column is None else column.tolist()).encode())
+        return digest.hexdigest()
+
+
+def load(
+    samples: Samples,
+    preprocessing: Preprocessing,
+    *,
+    skip: bool = False,
+    cache: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+) -> Loaded:
+    """Decode and resize the samples. Unreadable ones are an error, or with `skip` are left out and listed.
+
+    With `cache`, decoded files are kept for the next run. `progress` is told how many are done, of how many.
+    """
+    items = samples.items
+    problems: dict[int, str] = {}
+    if not isinstance(items, list) and is_ready(items, preprocessing):
+        array = items
+    else:
+        key = _key(items, preprocessing) if cache and isinstance(items, list) else None
+        stored = _recall(key, items, preprocessing, problems) if key and isinstance(items, list) else None
+        if stored is None:
+            chunks = _chunks(items, preprocessing, problems, progress)
+            most = len(items) * (_sample_bytes(preprocessing) + 1)
+            stored = storage.remember(key, chunks, most) if key else storage.collect(chunks)
+        array = stored[: -len(items)].view(preprocessing.dtype).reshape(-1, *preprocessing.shape)
+
+    skipped = [Skipped(row, samples.name(row), reason) for row, reason in sorted(problems.items())]
+    if skipped and not skip:
+        prefix = "sample " if samples.names is None else ""
+        raise StriateError(
+            "cannot read " + some([f"{prefix}{name} ({reason})" for _, name, reason in skipped])
+        )
+    kept = np.delete(np.arange(len(items)), list(problems))
+    labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
+    return Loaded(
+        array, labels, groups, kept, skipped, None if samples.names is None else list(samples.names)
+    )
+
+
+def _chunks(
+    items: Array | list[Any],
+    preprocessing: Preprocessing,
+    problems: dict[int, str],
+    progress: Callable[[int, int], object] | None,
+) -> Iterator[Array]:
+    """The stored form: the samples that could be read, and then a byte for each row, 1 if it could not."""
+    done = 0
+    blocks = (
+        item_blocks(items, preprocessing) if isinstance(items, list) else array_blocks(items, preprocessing)
+    )
+    for block, failures in blocks:
+        problems.update(failures)
+        yield block
+        done += len(block) + len(failures)
+        if progress:
+            progress(done, len(items))
+    yield np.isin(np.arange(len(items)), list(problems))
+
+
+def _recall(
+    key: str, items: list[Any], preprocessing: Preprocessing, problems: dict[int, str]
+) -> Array | None:
+    """The stored form from the cache, if it is whole and the files that failed then still fail."""
+    stored = storage.recall(key)
+    if stored is None:
+        return None
+    failed = np.flatnonzero(stored[-len(items) :]).tolist()
+    if len(stored) != (len(items) - len(failed)) * _sample_bytes(preprocessing) + len(items):
+        return None
+    blocks = item_blocks([items[row] for row in failed], preprocessing)
+    reasons = {failed[place]: reason for _, failures in blocks for place, reason in failures.items()}
+    if len(reasons) < len(failed):
+        return None
+    problems.update(reasons)
+    return stored
+
+
+def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
+    """Only files are cached. A replaced one has a new change time, even if its other times were preserved."""
+    import PIL
+
+    unscaled = replace(preprocessing, mean=(0.0,), std=(1.0,))
+    digest = hashlib.sha256(repr((__version__, PIL.__version__, unscaled)).encode())
+    for item in items:
+        if not isinstance(item, Path | StriateError):
+            return None
+        digest.update(repr((str(item), _identity(item))).encode())
+    return digest.hexdigest()
+
+
+def _identity(item: Path | StriateError) -> tuple[int, ...] | None:
+    try:
+        status = item.stat() if isinstance(item, Path) else None
+    except (OSError, ValueError):
+        return None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _sample_bytes(preprocessing: Preprocessing) -> int:
+    return math.prod(preprocessing.shape) * preprocessing.dtype.itemsize

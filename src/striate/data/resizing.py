@@ -1,0 +1,114 @@
+"""Bringing a sample of any rank to a network's size and channels. Pillow does all the resampling."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from striate.data.pictures import flattened
+from striate.data.preprocessing import Preprocessing
+from striate.data.samples import Array, Shape
+from striate.data.units import convert
+from striate.errors import ShapeError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class Span(NamedTuple):
+    """Along one axis, the source from `start` to `stop` becomes `length` cells, placed at `offset`."""
+
+    start: float
+    stop: float
+    length: int
+    offset: int
+
+
+def _spans(source: Shape, preprocessing: Preprocessing) -> list[Span]:
+    """Where each axis of space comes from and goes. Cropping rounds as timm does."""
+    pairs = list(zip(source, preprocessing.content_shape[:-1], strict=True))
+    margin = preprocessing.margin
+    if preprocessing.resize == "stretch":
+        return [Span(0, old, new, margin) for old, new in pairs]
+    result = []
+    if preprocessing.resize == "pad":
+        scale = min(new / old for old, new in pairs)
+        for old, new in pairs:
+            length = max(1, round(old * scale))
+            result.append(Span(0, old, length, margin + (new - length) // 2))
+        return result
+    covers = [(math.floor(new / preprocessing.crop_fraction), old) for old, new in pairs]
+    cover, side = max(covers, key=lambda pair: pair[0] / pair[1])
+    for old, new in pairs:
+        resized = max(new, cover * old // side)
+        first = round((resized - new) / 2)
+        result.append(Span(first * old / resized, (first + new) * old / resized, new, margin))
+    return result
+
+
+def _resample_picture(picture: "Image", rows: Span, columns: Span, filter: str) -> Array:
+    from PIL import Image
+
+    box = (columns.start, rows.start, columns.stop, rows.stop)
+    resized = picture.resize((columns.length, rows.length), Image.Resampling[filter.upper()], box)
+    return np.asarray(resized).reshape(rows.length, columns.length, -1)
+
+
+def _placed(block: Array, where: list[Span], shape: Shape) -> Array:
+    """A block of resized samples, set into zeros of the network's shape."""
+    if block.shape[1:] == shape:
+        return block
+    canvas = np.zeros((len(block), *shape), block.dtype)
+    canvas[:, *(slice(span.offset, span.offset + span.length) for span in where)] = block
+    return canvas
+
+
+def fit_picture(picture: "Image", preprocessing: Preprocessing) -> Array:
+    """A grey or RGB picture as `(1, *preprocessing.shape)`."""
+    rows, columns = _spans(picture.size[::-1], preprocessing)
+    pixels = _resample_picture(picture, rows, columns, preprocessing.filter)
+    return _placed(pixels[None], [rows, columns], preprocessing.shape)
+
+
+def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
+    """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
+    block = _with_channels(block, preprocessing)
+    where = _spans(block.shape[1:-1], preprocessing)
+    changing = [axis for axis, span in enumerate(where, 1) if span[:3] != (0, *[block.shape[axis]] * 2)]
+    if changing and block.dtype == np.uint8 and block.ndim == 4 and block.shape[-1] in (1, 3):
+        # The very arithmetic that a picture file gets.
+        return np.concatenate([fit_picture(_picture(pixels), preprocessing) for pixels in block])
+    if changing:
+        for axis in changing:
+            block = _resample_axis(block, axis, where[axis - 1], preprocessing.filter)
+        block = convert(block, 1, preprocessing.units)
+    return _placed(block, where, preprocessing.shape)
+
+
+def _picture(pixels: Array) -> "Image":
+    from PIL import Image
+
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def _resample_axis(block: Array, axis: int, span: Span, filter: str) -> Array:
+    """Every line along the axis becomes one row of a float picture, whose width alone changes."""
+    lines = np.moveaxis(block, axis, -1)
+    table = np.ascontiguousarray(lines, np.float32).reshape(-1, lines.shape[-1], 1)
+    resized = _resample_picture(_picture(table), Span(0, len(table), len(table), 0), span, filter)
+    return np.moveaxis(resized.reshape(*lines.shape[:-1], span.length), -1, axis)
+
+
+def _with_channels(block: Array, preprocessing: Preprocessing) -> Array:
+    """Pixels convert between grey and colour, and lose their alpha, as picture files do."""
+    given, wanted = block.shape[-1], preprocessing.shape[-1]
+    if given == wanted:
+        return block
+    if preprocessing.units == "raw" or given not in (1, 3, 4) or wanted not in (1, 3):
+        raise ShapeError(f"the model takes {wanted} channels, but got {given}")
+    if given == 1:
+        return block.repeat(wanted, -1)
+    factor = 1 if preprocessing.units == "bytes" else 255
+    strip = _picture(convert(block, factor, "bytes").reshape(-1, *block.shape[-2:]))
+    pixels = np.asarray(flattened(strip, wanted)).reshape(*block.shape[:-1], wanted)
+    return convert(pixels, 1 / factor, preprocessing.units)

@@ -1,0 +1,135 @@
+"""The records that readers produce: samples with their labels, and the splits that a user made."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from striate.data.names import is_video
+from striate.errors import StriateError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Layout = Literal["channels-last", "channels-first", "no-channels"]
+
+KINDS = {1: "signal", 2: "image", 3: "volume"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """What a reader cannot tell from the data alone."""
+
+    label: str | None = None  # a table's label column: its name, or its number from 1
+    group: str | None = None  # a table's column, or an .npz key, whose equal values stay in one split
+    layout: Layout | None = None  # where an array's channels are
+    shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array
+    expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
+    predicting: bool = False  # labels are not needed, and a bad row is one unreadable sample, not a bad file
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Raw samples, not yet decoded or resized.
+
+    `items` is one array `(n, *space, channels)`, or a list of paths, PIL images and `(*space, channels)` arrays.
+    In a list, a `StriateError` stands for a sample that is already known to be unreadable.
+    """
+
+    items: Array | list[Any]
+    labels: Array | None = None
+    names: Sequence[str] | None = None
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def name(self, row: int) -> str:
+        """What the user calls this sample: a file's name, a row's id, or else its number from 1."""
+        return str(row + 1) if self.names is None else self.names[row]
+
+    def take(self, rows: Array) -> "Samples":
+        return replace(
+            self,
+            items=[self.items[row] for row in rows] if isinstance(self.items, list) else self.items[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            names=[self.name(row) for row in rows],
+            groups=None if self.groups is None else self.groups[rows],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What a source holds. `splits` has some of "train", "validation" and "test"; undivided data is "train"."""
+
+    splits: dict[str, Samples]
+    notes: list[str] = field(default_factory=list)
+
+    def for_evaluation(self) -> tuple[str, Samples]:
+        """The name and samples of the split that is held out furthest, among those with labels."""
+        present = [name for name in ("test", "validation", "train") if name in self.splits]
+        name = next((name for name in present if self.splits[name].labels is not None), present[0])
+        return name, self.splits[name]
+
+    def describe(self) -> list[str]:
+        """What was understood, a line at a time. Class and file names in it are the user's own text."""
+        lines = [f"{name}: {describe_samples(samples)}" for name, samples in self.splits.items()]
+        labels = next(iter(self.splits.values())).labels
+        if labels is not None:
+            counts = sorted(Counter(labels.tolist()).items())
+            lines.append(f"{len(counts):,} classes: " + some([f"{name} ({n:,})" for name, n in counts], 12))
+            spellings = Counter(str(name).casefold() for name, _ in counts)
+            if alike := [str(name) for name, _ in counts if spellings[str(name).casefold()] > 1]:
+                lines.append(f"these classes differ only in letter case: {some(alike)}")
+        return lines + self.notes
+
+
+def describe_samples(samples: Samples) -> str:
+    if isinstance(samples.items, list):
+        first = samples.items[0]
+        kind = (
+            KINDS[first.ndim - 1]
+            if isinstance(first, np.ndarray)
+            else "clip"
+            if is_video(first)
+            else "picture"
+        )
+        text = f"{len(samples):,} {kind}s"
+    else:
+        count, *space, channels = samples.items.shape
+        text = (
+            f"{count:,} {KINDS[len(space)]}s of {spell(space)} with {channels} channel{'s' * (channels > 1)}"
+        )
+        text += f" ({samples.items.dtype.name})"
+    return text + (", unlabelled" if samples.labels is None else "")
+
+
+def spell(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def row_blocks(array: Array, count: int | None = None, *, block_bytes: int = 4 << 20) -> Iterator[slice]:
+    """Slices that cover `count` rows like the array's, or all of its own, in blocks of bounded size."""
+    step = max(1, block_bytes // max(1, array[:1].nbytes))
+    return (slice(start, start + step) for start in range(0, len(array) if count is None else count, step))
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Put a file's name before the message of whatever goes wrong in reading it."""
+    try:
+        yield
+    except StriateError as error:
+        raise type(error)(f"{name}: {error}") from None
+    except UnicodeDecodeError:
+        raise StriateError(f"{name}: the text is not UTF-8; save it with that encoding") from None
+    except OSError as error:
+        raise StriateError(f"{name}: {error.strerror or error}") from None

@@ -1,0 +1,123 @@
+"""Where decoded data lives: in memory while it is small, else in memory-mapped files private to the user."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from striate.data.samples import Array
+from striate.errors import StriateError
+from striate.files import cache_folder, replacing
+
+MEMORY_BYTES = 128 << 20
+MOST_BYTES = 64 << 30
+_DEFAULT_CAP_GB = 10
+_ABANDONED_SECONDS = 3600
+
+Chunk = bytes | Array
+
+
+def collect(chunks: Iterable[Chunk]) -> Array:
+    """The chunks joined, as uint8. Past `MEMORY_BYTES` they go to a file that vanishes with the array."""
+    chunks = iter(chunks)
+    held = bytearray()
+    for chunk in chunks:
+        held += _raw(chunk)
+        if len(held) > MEMORY_BYTES:
+            break
+    else:
+        return np.frombuffer(held, np.uint8)
+    # The system's temporary folder comes second, as it is often held in memory.
+    with tempfile.TemporaryFile(dir=_folder()) as file:
+        _write(file, chain([np.frombuffer(held, np.uint8)], chunks))
+        return np.asarray(np.memmap(file, np.uint8, "r"))
+
+
+def read_exactly(file: BufferedIOBase | IO[bytes], size: int) -> Iterator[bytes]:
+    """In pieces, so that a header's claim alone allocates nothing."""
+    if size > MOST_BYTES:
+        raise StriateError(f"an array of {size:,} bytes is past the limit of {MOST_BYTES >> 30} GiB")
+    while size:
+        piece = file.read(min(size, 1 << 20))
+        if not piece:
+            raise StriateError(f"the file is cut off: {size:,} more bytes were expected")
+        size -= len(piece)
+        yield piece
+
+
+def recall(key: str) -> Array | None:
+    """The bytes that `remember` kept under this key, if they are still there."""
+    if (folder := _folder()) is None:
+        return None
+    try:
+        os.utime(folder / key)  # marks it as recently used
+        return np.asarray(np.memmap(folder / key, np.uint8, "r"))
+    except (OSError, ValueError):
+        return None
+
+
+def remember(key: str, chunks: Iterable[Chunk], size: int) -> Array:
+    """Like `collect`, but kept for later runs if the cache can take `size` bytes."""
+    folder, cap = _folder(), _cap()
+    if folder is None or size > cap:
+        return collect(chunks)
+    _evict(folder, cap - size)
+    with replacing(folder / key) as temporary, temporary.open("wb") as file:
+        _write(file, chunks)
+    return np.asarray(np.memmap(folder / key, np.uint8, "r"))
+
+
+def _raw(chunk: Chunk) -> memoryview:
+    return memoryview(chunk) if isinstance(chunk, bytes) else np.ravel(chunk).view(np.uint8).data
+
+
+def _write(file: IO[bytes], chunks: Iterable[Chunk]) -> None:
+    # Plain writes report a full disk, where a store through a memory map would kill the process.
+    for chunk in chunks:
+        try:
+            file.write(_raw(chunk))
+            file.flush()
+        except OSError as error:
+            with suppress(OSError):
+                file.close()  # or the caller's close would fail on the same bytes, and hide this message
+            raise StriateError(
+                f"cannot write the decoded data: {error.strerror}; set STRIATE_CACHE to a folder with more room"
+            ) from None
+
+
+def _folder() -> Path | None:
+    try:
+        folder = cache_folder("decoded")
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def _cap() -> float:
+    setting = os.environ.get("STRIATE_DATA_CACHE_GB") or _DEFAULT_CAP_GB
+    try:
+        return float(setting) * 1e9
+    except ValueError:
+        raise StriateError(f"STRIATE_DATA_CACHE_GB must be a number, but is {setting!r}") from None
+
+
+def _evict(folder: Path, room: float) -> None:
+    """Keep the most recently used files that fit in `room` bytes, and those still being written."""
+    entries = []
+    for path in folder.iterdir():
+        with suppress(OSError):  # another process may be evicting too
+            entries.append((path.stat(), path))
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        abandoned = time.time() - status.st_mtime > _ABANDONED_SECONDS
+        if abandoned if path.suffix == ".partial" else status.st_size > room:
+            with suppress(OSError):
+                path.unlink()
+        else:
+            room -= status.st_size

@@ -1,0 +1,45 @@
+"""What the readers of text files share: lines of bounded length, and numbers."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from striate.data.samples import Array
+from striate.errors import StriateError
+
+LONGEST_LINE = 1 << 25
+_MISSING = {"", "?", "na", "n/a", "#n/a", "null", "none"}
+
+
+def lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        while line := file.readline(LONGEST_LINE + 1):
+            if len(line) > LONGEST_LINE:
+                raise StriateError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
+            yield line
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number, perhaps with a decimal comma, or marks a missing one."""
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return cell.strip().lower() in _MISSING
+    return True
+
+
+def numbers(cells: Sequence[str], line: int) -> Array:
+    """Float32, with NaN for what is missing."""
+    with np.errstate(over="ignore"):
+        try:
+            return np.array(cells, np.float32)
+        except ValueError:
+            return np.array([_number(cell, line) for cell in cells], np.float32)
+
+
+def _number(cell: str, line: int) -> float:
+    try:
+        return np.nan if cell.strip().lower() in _MISSING else float(cell)
+    except ValueError:
+        raise StriateError(f"line {line}: {cell[:40]!r} is not a plain number such as -1234.5") from None
