@@ -1,0 +1,82 @@
+"""Cancels the transposes between channels last, as Striate has it, and channels first, as ONNX does.
+
+A translation in either direction wraps each convolution, pool and batch norm in two transposes. Moving the
+one that follows a layer down through whatever ignores layout brings it to the one before the next layer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from striate.graph import Cast, Elementwise, Graph, Node, Op, Reduce, Reshape, Slice, Transpose
+from striate.ops import Concatenate, Dropout, Pad
+
+Item = TypeVar("Item")
+
+
+def channels_last(x: Node) -> Node:
+    return x.transpose(0, *range(2, x.ndim), 1)
+
+
+def channels_first(x: Node) -> Node:
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def cancel_transposes(graph: Graph) -> Graph:
+    return graph.rewritten(_sink).rewritten(_simplify)
+
+
+def _sink(node: Node) -> Node:
+    """op(transpose(x)) becomes transpose(op(x))."""
+    orders = [x.op.axes for x in node.inputs if isinstance(x.op, Transpose) and x.ndim == node.ndim]
+    if not orders:
+        return node
+    axes = orders[0]
+    if isinstance(node.op, Transpose):
+        return _permute(node.inputs[0], node.op.axes)
+    inverse = [axes.index(axis) for axis in range(node.ndim)]
+    if (op := _before(node.op, axes, inverse)) is None:
+        return node
+    return op(*(_permute(x, inverse) for x in node.inputs)).transpose(axes)
+
+
+def _before(op: Op, axes: Sequence[int], inverse: Sequence[int]) -> Op | None:
+    """The primitive that does before a transpose what `op` does after it."""
+    match op:
+        case Elementwise() | Cast() | Dropout():
+            return op
+        case Reduce():
+            return replace(op, axes=tuple(sorted(_pick(axes, op.axes))))
+        case Concatenate():
+            return Concatenate(axes[op.axis])
+        case Pad():
+            return replace(op, widths=_pick(op.widths, inverse))
+        case Slice():
+            return Slice(_pick(op.shape, inverse), _pick(op.starts, inverse), _pick(op.steps, inverse))
+    return None
+
+
+def _permute(x: Node, axes: Sequence[int]) -> Node:
+    """Transpose an operand, which may have fewer axes than those that it broadcasts against."""
+    if x.ndim == 0:
+        return x
+    x = x.reshape((1,) * (len(axes) - x.ndim) + x.shape)
+    if isinstance(x.op, Transpose):
+        return x.inputs[0].transpose(_pick(x.op.axes, axes))
+    return x.transpose(axes)
+
+
+def _simplify(node: Node) -> Node:
+    """A transpose that moves only axes of length one is a reshape, and two reshapes are one."""
+    if isinstance(node.op, Transpose):
+        moved = [axis for axis, length in zip(node.op.axes, node.shape, strict=True) if length != 1]
+        if moved != sorted(moved):
+            return node
+    elif not isinstance(node.op, Reshape):
+        return node
+    (x,) = node.inputs
+    return (x.inputs[0] if isinstance(x.op, Reshape) else x).reshape(node.shape)
+
+
+def _pick(items: Sequence[Item], positions: Sequence[int]) -> tuple[Item, ...]:
+    return tuple(items[position] for position in positions)

@@ -1,0 +1,80 @@
+"""Runs an export in ONNX Runtime, beside the model that it came from."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnxruntime
+
+from striate import functional
+from striate.data import Preprocessing
+from striate.data.resizing import fit_block
+from striate.data.units import convert
+from striate.errors import StriateError
+from striate.graph import Array, bind
+from striate.interop.onnx_export.preprocessing import covered_space
+from striate.nn import Model
+
+_TOLERANCE = 1e-3
+_RESIZED_TOLERANCE = 0.02  # a resampled pixel may round the other way
+
+
+class _Trial(NamedTuple):
+    raw: list[Array]  # for the file
+    prepared: list[Array]  # for the model
+    tolerance: float = _TOLERANCE
+
+
+def require_agreement(
+    content: bytes, model: Model, preprocessing: Preprocessing | None, *, probabilities: bool
+) -> float:
+    """The largest difference on samples that need no resampling. It is relative for outputs above 1."""
+    trials = list(_trials(model, preprocessing))
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # a failure is raised, and need not be printed as well
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        names = [declared.name for declared in session.get_inputs()]
+        answers = [session.run(None, dict(zip(names, trial.raw, strict=True))) for trial in trials]
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
+    differences = []
+    for trial, theirs in zip(trials, answers, strict=True):
+        ours = model(*trial.prepared)
+        outputs = [functional.softmax(ours)] if probabilities else ours if isinstance(ours, tuple) else [ours]
+        differences.append(max(map(_difference, outputs, theirs)))
+        if not differences[-1] <= trial.tolerance:
+            raise StriateError(
+                f"the export differs from the model by {differences[-1]:.2g} in ONNX Runtime, "
+                "so nothing was written"
+            )
+    return max(gap for gap, trial in zip(differences, trials, strict=True) if trial.tolerance == _TOLERANCE)
+
+
+def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Trial]:
+    """Four samples and then one, so that a batch axis that is stuck shows."""
+    random = np.random.default_rng(0)
+    if preprocessing is None:
+        for count in 4, 1:
+            shapes = [(tuple(bind(n, count) for n in x.shape), x.dtype) for x in model.graph.inputs]
+            arrays = [random.random(shape).astype(dtype) for shape, dtype in shapes]
+            yield _Trial(arrays, arrays)
+        return
+    exact = covered_space(preprocessing)
+    oblong = [length + 2 * (length // (axis + 4)) + 1 for axis, length in enumerate(exact)]
+    for count, space, tolerance in (4, exact, _TOLERANCE), (1, oblong, _RESIZED_TOLERANCE):
+        noise = random.standard_normal((count, *space, preprocessing.shape[-1]), np.float32)
+        raw = convert(
+            noise * np.array(preprocessing.std, np.float32) + preprocessing.offset, 1, preprocessing.units
+        )
+        yield _Trial([raw], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
+
+
+def _difference(ours: Any, theirs: Array) -> float:
+    finite = np.isfinite(ours)
+    if ours.size and not finite.any():
+        raise StriateError("the model gives no finite output, so its export cannot be checked")
+    if ours.shape != theirs.shape or not np.array_equal(finite, np.isfinite(theirs)):
+        return np.inf
+    ours, theirs = ours[finite].astype(float), theirs[finite].astype(float)
+    return float(abs(ours - theirs).max(initial=0) / abs(ours).max(initial=1))

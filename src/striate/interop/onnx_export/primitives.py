@@ -1,0 +1,118 @@
+"""Writes each primitive of a graph as ONNX operators."""
+
+import numpy as np
+
+from striate.errors import StriateError
+from striate.graph import (
+    BATCH, FLOAT, INT, Broadcast, Cast, Constant, Elementwise, Graph, MatMul, Node, Op, Read, Reduce, Reshape,
+    Shape, Size, Slice, Transpose, is_open,
+)  # fmt: skip
+from striate.interop.onnx_export.layers import OnnxOperator, in_onnx_layout
+from striate.interop.onnx_export.writer import Operand, Writer
+from striate.ops import BatchNorm, Concatenate, Pad
+
+_ELEMENTWISE = {
+    "abs": "Abs", "add": "Add", "cos": "Cos", "divide": "Div", "equal": "Equal", "erf": "Erf", "exp": "Exp",
+    "floor": "Floor", "less": "Less", "less_equal": "LessOrEqual", "log": "Log", "logical_and": "And",
+    "logical_not": "Not", "logical_or": "Or", "maximum": "Max", "minimum": "Min", "multiply": "Mul",
+    "negative": "Neg", "power": "Pow", "relu": "Relu", "sigmoid": "Sigmoid", "sqrt": "Sqrt", "subtract": "Sub",
+    "tanh": "Tanh", "where": "Where",
+}  # fmt: skip
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+
+
+def write_graph(emit: Writer, graph: Graph, inputs: list[str]) -> list[Operand]:
+    """Write the graph in evaluation mode on these inputs, and return its outputs."""
+    graph = in_onnx_layout(Graph(graph.inputs, graph.outputs).rewritten(_for_evaluation))
+    rules = _Rules(emit, inputs[0])
+    values: dict[Node, Operand] = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        if node not in values:
+            values[node] = rules.write(node, *(values[x] for x in node.inputs))
+    return [values[y] for y in graph.outputs]
+
+
+def _for_evaluation(node: Node) -> Node:
+    """Batch norm stays whole for runtimes to fold, and a count of samples stays open."""
+    return node if isinstance(node.op, BatchNorm | Size) else node.op.expand(node)
+
+
+class _Rules:
+    def __init__(self, emit: Writer, samples: str) -> None:
+        self.emit, self.samples = emit, samples
+
+    def write(self, node: Node, *operands: Operand) -> Operand:
+        emit = self.emit
+        match node.op, operands:
+            case Read(variable), _:
+                return variable.storage
+            case Constant(array), _:
+                return array
+            case Transpose(axes), (np.ndarray() as weights,):
+                return weights.transpose(axes)
+            case Reshape(shape), (np.ndarray() as weights,):
+                return weights.reshape(shape)
+            case OnnxOperator(kind, attributes), _:
+                return emit(kind, *operands, **attributes)
+            case Elementwise(name), _ if name in _ELEMENTWISE:
+                return emit(_ELEMENTWISE[name], *operands)
+            case Elementwise("log1p"), (x,):
+                return emit("Log", emit("Add", x, np.ones((), FLOAT)))
+            case Elementwise("floor_divide"), (a, b):
+                if node.dtype == FLOAT:
+                    return emit("Floor", emit("Div", a, b))
+                return emit("Div", emit("Sub", a, emit("Mod", a, b)), b)  # Div alone rounds towards zero
+            case Cast(dtype), (x,):
+                return emit.cast(x, dtype)
+            case Size(shape), _:
+                return emit("Squeeze", self._lengths(shape))
+            case Transpose(axes), (x,):
+                return emit("Transpose", x, perm=axes)
+            case Reshape(shape), (x,):
+                if sum(map(is_open, shape)) == 1:
+                    return emit("Reshape", x, [-1 if is_open(length) else length for length in shape])
+                return emit("Reshape", x, self._lengths(shape), allowzero=1)
+            case Broadcast(shape), (x,):
+                return emit("Expand", x, self._lengths(shape))
+            case Slice() as piece, (x,):
+                return emit("Slice", x, *_bounds(piece, node.inputs[0].shape))
+            case Reduce(kind, axes), (x,):
+                return emit(f"Reduce{kind.title()}", x, list(axes), noop_with_empty_axes=1)
+            case MatMul(transposed), _:
+                return emit(
+                    "Gemm", *operands, transA=int(transposed == "left"), transB=int(transposed == "right")
+                )
+            case Concatenate(axis), _:
+                return emit("Concat", *operands, axis=axis)
+            case Pad(widths, mode, value), (x,):
+                pads = [pair[side] for side in (0, 1) for pair in widths]
+                return emit("Pad", x, pads, np.array(value, node.dtype), mode=_PAD_MODES[mode])
+        raise StriateError(f"{node.path or 'the model'} uses {_name(node.op)}, which has no form in ONNX")
+
+    def _lengths(self, shape: Shape) -> Operand:
+        if not any(map(is_open, shape)):
+            return list(shape)
+        return self.emit("Concat", *map(self._length, shape), axis=0)
+
+    def _length(self, length: int) -> Operand:
+        if not is_open(length):
+            return [length]
+        return self.emit("Mul", self.emit("Shape", self.samples, end=1), self._length(length // BATCH))
+
+
+def _bounds(piece: Slice, whole: Shape) -> list[Operand]:
+    """Starts, ends, axes and steps. An end before the first cell must be far below it, since -1 is the last."""
+    stops = [
+        start + count * step
+        for start, count, step in zip(piece.starts, piece.shape, piece.steps, strict=True)
+    ]
+    limits = np.iinfo(INT)
+    ends = [
+        limits.max if is_open(n) else limits.min if stop < 0 else stop
+        for stop, n in zip(stops, whole, strict=True)
+    ]
+    return [list(piece.starts), ends, list(range(len(whole))), list(piece.steps)]
+
+
+def _name(op: Op) -> str:
+    return getattr(op, "name", type(op).__name__)

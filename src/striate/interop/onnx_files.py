@@ -1,0 +1,51 @@
+"""Reading and writing ONNX. Its libraries are an extra, and load only when one of these is called."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from striate.data import Preprocessing
+from striate.errors import StriateError
+from striate.nn import Model
+from striate.nn.tensor_file import FilePath
+
+
+def from_onnx(path: FilePath, *, input_shape: Sequence[int] | None = None) -> Model:
+    """The network in an ONNX file, as a Model that takes and returns arrays as the file declares.
+
+    `input_shape` is the shape of one sample, in the file's layout, for a file that leaves it open.
+    """
+    _require("onnx")
+    from striate.interop.onnx_import import read
+
+    try:
+        return read(Path(path), input_shape)
+    except StriateError as error:
+        raise StriateError(f"cannot load {path}: {error}") from error
+
+
+def to_onnx(
+    model: Model,
+    path: FilePath,
+    *,
+    preprocessing: Preprocessing | None = None,
+    classes: Sequence[Any] | None = None,
+) -> float:
+    """Write the model in evaluation mode, with an open batch axis, as one ONNX file.
+
+    With `preprocessing`, the file takes raw samples of any size. With `classes`, it returns probabilities and
+    carries the names. Nothing is written unless ONNX Runtime agrees with the model; the largest difference
+    between the two is returned.
+    """
+    _require("onnx", "onnxruntime")
+    from striate.interop.onnx_export import write
+
+    return write(model, Path(path), preprocessing, classes)
+
+
+def _require(*packages: str) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise StriateError(
+            f'this needs {" and ".join(missing)}; in Striate\'s source folder, run pip install ".[onnx]"'
+        )

@@ -1,0 +1,106 @@
+"""What a rule works with: one operator's options, and the store that turns its weights into variables.
+
+A tensor is a node, or else an array that is known when the file is read. Arithmetic on shapes and weights
+stays in arrays, so that a later operator can take the result as an option or as a weight.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from operator import index
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from striate.errors import StriateError
+from striate.graph import FLOAT, Array, Node, Variable, as_node, cast
+from striate.interop.onnx_import import limits
+from striate.interop.onnx_import.file import Operator
+
+Tensor: TypeAlias = Node | Array
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+RULES: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {}  # (call, *inputs) -> outputs
+_REQUIRED: Any = object()
+
+
+def rule(*kinds: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+class Store:
+    """The variables made so far, and the count of all numbers computed or copied while reading."""
+
+    def __init__(self, stored_numbers: int) -> None:
+        self.variables: dict[Hashable, Variable] = {}
+        self._spent, self._allowance = 0, limits.TENSOR_NUMBERS + 4 * stored_numbers
+
+    def spend(self, count: int) -> None:
+        self._spent += count
+        limits.check_count(self._spent, self._allowance, "computed constants")
+
+
+@dataclass(frozen=True)
+class Call:
+    operator: Operator
+    opset: int
+    store: Store
+    fixed_batch: int | None  # the batch size that the file fixes, when this translation opens it
+
+    def option(self, name: str, default: Any = _REQUIRED, given: Tensor | None = None) -> Any:
+        """An attribute, or the input that took its place in a later opset, as Python numbers."""
+        if isinstance(given, Node):
+            raise StriateError(f"{name} must be a constant, but is computed from the input")
+        if given is not None:
+            limits.check_count(given.size, limits.WINDOW, f"values of {name}")
+            return given.tolist()
+        if default is _REQUIRED and name not in self.operator.attributes:
+            raise StriateError(f"{name} is missing")
+        return self.operator.attributes.get(name, default)
+
+    def count(self, name: str, default: int = _REQUIRED) -> int:
+        return index(self.option(name, default))
+
+    def number(self, name: str, default: float) -> float:
+        return float(self.option(name, default))
+
+    def choice(self, name: str, *choices: str) -> str:
+        """An attribute that takes one of a few words, of which the first is its default."""
+        if (word := self.option(name, choices[0])) not in choices:
+            raise StriateError(f"{name}={word!r} is not supported, only {', '.join(choices)}")
+        return word
+
+    def weight(
+        self,
+        role: str,
+        tensor: Tensor,
+        arrange: Callable[[Any], Any] = lambda tensor: tensor,
+        *,
+        owner: Hashable = None,
+        trainable: bool = True,
+    ) -> Node:
+        """A tensor in Striate's layout: a variable, unless it is computed from the input.
+
+        Exporters also merge tensors that merely happen to be equal, such as biases of zero. So operators
+        share a variable only if they name the same `owner`.
+        """
+        if isinstance(tensor, Node):
+            return arrange(floats(tensor))
+        key = role, id(tensor), owner or self.operator.name
+        if key not in self.store.variables:
+            self.store.spend(tensor.size)
+            name = f"{self.operator.name}.{role}"
+            values = arrange(tensor.astype(FLOAT, copy=False))
+            self.store.variables[key] = Variable(values, trainable=trainable, name=name)
+        return self.store.variables[key].traced()
+
+
+def floats(tensor: Tensor) -> Node:
+    return cast(as_node(tensor), FLOAT)
+
+
+def are_known(*tensors: Tensor) -> bool:
+    return all(isinstance(tensor, np.ndarray) for tensor in tensors)

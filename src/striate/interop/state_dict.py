@@ -1,0 +1,195 @@
+"""A PyTorch state dict, saved as safetensors, into a Model of the same network."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from striate.errors import StriateError
+from striate.graph import FLOAT, Array, Elementwise, MatMul, Node, Read, Reshape, Shape, Transpose, Variable
+from striate.nn import Model
+from striate.nn.tensor_file import FilePath
+from striate.ops import BatchNorm, Concatenate, Conv, ConvInputGradient, Dropout
+
+_BATCH_NORM = ("weight", "bias", "running_mean", "running_var")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A variable, and how PyTorch lays out its value."""
+
+    variable: Variable
+    axes: tuple[int, ...]  # PyTorch's axis for each of the variable's
+    rows: Array | None = None  # PyTorch's position for each row, behind a flatten in another order
+
+    @property
+    def shape(self) -> Shape:
+        """PyTorch's."""
+        return tuple(self.variable.shape[self.axes.index(axis)] for axis in range(len(self.axes)))
+
+    def fill(self, tensor: Array) -> None:
+        arranged = tensor.transpose(self.axes)
+        self.variable.assign(arranged if self.rows is None else arranged[self.rows])
+
+
+def load_torch_weights(model: Model, path: FilePath, *, order: Iterable[str] | None = None) -> None:
+    """Set every variable of `model` from the file, or refuse and change none.
+
+    Each layer takes the module of its own name, else the one whose tensors have its shapes. A safetensors
+    file forgets the order of its tensors, so modules of equal shapes must be numbered alike (conv1, conv2),
+    or else `order` must list all the modules, or their tensors' keys, in the order that the model uses them.
+    """
+    modules = _read_modules(Path(path))
+    layers = _layers(model)
+    try:
+        names = _match(layers, modules) if order is None else _in_order(layers, modules, order)
+        for layer, name in names.items():
+            _require_same(layer, layers[layer], name, modules[name])
+        if spare := [name for name in modules if name not in names.values()]:
+            raise StriateError(f"the model has no layer for {_listed(spare)}")
+    except StriateError as error:
+        raise StriateError(f"{path} does not match the model: {error}") from None
+    for layer, name in names.items():
+        for role, slot in layers[layer].items():
+            slot.fill(modules[name][role])
+
+
+def _read_modules(path: Path) -> dict[str, dict[str, Array]]:
+    if not path.is_file():
+        raise StriateError(f"No such file: {path}")
+    modules: dict[str, dict[str, Array]] = defaultdict(dict)
+    try:
+        with safe_open(path, "numpy") as file:
+            for key in file.offset_keys():
+                module, _, role = key.rpartition(".")
+                if role == "num_batches_tracked":
+                    continue
+                if (dtype := file.get_slice(key).get_dtype()) not in ("F16", "F32", "F64"):
+                    raise StriateError(
+                        f"{key!r} in {path} is {dtype}; call .float() on the network, and save again"
+                    )
+                modules[module][role] = file.get_tensor(key)
+    except SafetensorError as error:
+        raise StriateError(
+            f"{path} is not a safetensors file, or is cut off ({error}); "
+            "write one with safetensors.torch.save_file(net.state_dict(), path)"
+        ) from None
+    return dict(modules)
+
+
+def _layers(model: Model) -> dict[str, dict[str, Slot]]:
+    """Each layer's slots by PyTorch's name for them. How the graph uses a variable tells its layout."""
+    orders = _feature_orders(model.graph.nodes)
+    found: dict[Variable, tuple[str | None, Slot]] = {}
+    for node in model.graph.nodes:
+        for position, x in enumerate(node.inputs):
+            if isinstance(x.op, Read) and x.dtype == FLOAT:
+                role, axes, rows = None, tuple(range(x.ndim)), orders.get(node)
+                if isinstance(node.op, Conv | ConvInputGradient) and position == 1:
+                    role, axes = "weight", (*range(2, x.ndim), 1, 0)
+                elif isinstance(node.op, MatMul) and position == 1:
+                    role, axes, rows = "weight", (1, 0), orders.get(node.inputs[0])
+                elif isinstance(node.op, BatchNorm) and position:
+                    role = _BATCH_NORM[position - 1]
+                rows = rows if rows is not None and x.shape[:1] == rows.shape else None
+                found.setdefault(x.op.variable, (role, Slot(x.op.variable, axes, rows)))
+
+    layers: dict[str, dict[str, Slot]] = defaultdict(dict)
+    for path, variable in model.variables.items():
+        if variable.dtype == FLOAT:
+            layer, _, own_name = path.rpartition(".")
+            role, slot = found.get(variable, (None, Slot(variable, tuple(range(variable.ndim)))))
+            layers[layer][own_name if role is None or role in layers[layer] else role] = slot
+    return dict(layers)
+
+
+def _feature_orders(nodes: Iterable[Node]) -> dict[Node, Array]:
+    """For each vector flattened channels last, where PyTorch's flatten puts each of its features."""
+    orders: dict[Node, Array] = {}
+    for node in nodes:
+        if isinstance(node.op, Reshape):
+            (x,) = node.inputs
+            if (
+                node.ndim == 2
+                and _is_map(x)
+                and node.shape[0] == x.shape[0]
+                and not isinstance(x.op, Transpose)
+            ):
+                orders[node] = np.arange(node.shape[1]).reshape(x.shape[-1], -1).T.ravel()
+        elif isinstance(node.op, Concatenate) and node.ndim == 2:
+            parts = zip(node.inputs, node.op.starts(node), strict=True)
+            orders[node] = np.concatenate([orders.get(x, np.arange(x.shape[1])) + at for x, (_, at) in parts])
+        elif isinstance(node.op, Elementwise | Dropout | BatchNorm):
+            orders.update({node: orders[x] for x in node.inputs if x in orders})
+        if not isinstance(node.op, Transpose | Reshape) and any(map(_is_unflattened, node.inputs)):
+            raise StriateError(
+                f"the input of {node.path} is a vector reshaped to (*space, channels), where PyTorch's would be "
+                "(channels, *space); reshape it as PyTorch does, and then transpose it"
+            )
+    return orders
+
+
+def _is_map(x: Node) -> bool:
+    return x.ndim > 2 and x.shape[-1] > 1 and math.prod(x.shape[1:-1]) > 1
+
+
+def _is_unflattened(x: Node) -> bool:
+    return (
+        isinstance(x.op, Reshape) and _is_map(x) and x.inputs[0].shape == (x.shape[0], x.size // x.shape[0])
+    )
+
+
+def _in_order(
+    layers: dict[str, dict[str, Slot]], modules: dict[str, dict[str, Array]], order: Iterable[str]
+) -> dict[str, str]:
+    def module_of(entry: str) -> str:
+        module, _, role = entry.rpartition(".")
+        return module if role in (*modules.get(module, ()), "num_batches_tracked") else entry
+
+    names = list(dict.fromkeys(map(module_of, order)))
+    if missing := [name for name in names if name not in modules]:
+        raise StriateError(f"it has no tensors for {_listed(missing)}")
+    if len(names) != len(layers):
+        raise StriateError(f"the order names {len(names)} modules, but {len(layers)} layers have weights")
+    return dict(zip(layers, names, strict=True))
+
+
+def _match(layers: dict[str, dict[str, Slot]], modules: dict[str, dict[str, Array]]) -> dict[str, str]:
+    namesakes = {layer: re.sub(r"\[(\w+)\]", r".\1", layer).partition(".")[2] for layer in layers}
+    if set(namesakes.values()) == modules.keys():
+        return namesakes
+
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(modules, key=lambda name: [int(number) for number in re.findall(r"\d+", name)]):
+        alike[_shapes(modules[name])].append(name)
+    names = {}
+    for layer, slots in layers.items():
+        if not (candidates := alike[_shapes(slots)]):
+            raise StriateError(f"no module is left for {layer}, which needs {_shapes(slots)}")
+        if len({re.sub(r"\d+", "0", name) for name in candidates}) > 1:
+            raise StriateError(
+                f"{layer} could take any of {_listed(candidates)}; pass order=, a list of the modules in the "
+                "order that the model uses them"
+            )
+        names[layer] = candidates.pop(0)
+    return names
+
+
+def _require_same(layer: str, slots: dict[str, Slot], name: str, tensors: dict[str, Array]) -> None:
+    if missing := [f"{name}.{role}" for role in slots if role not in tensors]:
+        raise StriateError(f"it has no tensor {_listed(missing)}, which {layer} needs")
+    if _shapes(slots) != _shapes(tensors):
+        raise StriateError(f"{layer} needs {_shapes(slots)}, but {name!r} has {_shapes(tensors)}")
+
+
+def _shapes(module: dict[str, Slot] | dict[str, Array]) -> str:
+    return ", ".join(f"{role!r} {module[role].shape}" for role in sorted(module))
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

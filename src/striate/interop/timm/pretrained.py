@@ -1,0 +1,123 @@
+"""A timm model's configuration and weights, as a Model with its preprocessing and class names."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from striate import nn
+from striate.data import Preprocessing
+from striate.errors import StriateError
+from striate.graph import Shape
+from striate.interop.state_dict import load_torch_weights
+from striate.interop.timm import hub
+from striate.interop.timm.architectures import ARCHITECTURES
+from striate.nn.tensor_file import FilePath
+
+# These leave the network as it is in evaluation, or show in the shapes of its tensors.
+_HARMLESS_ARGUMENTS = {"num_classes", "in_chans", "drop_rate", "drop_path_rate"}
+_MOST_CLASSES = 10**6
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """`model` is the layer net.backbone, which ends in one vector an image, and the dense layer net.head."""
+
+    model: nn.Model
+    preprocessing: Preprocessing
+    classes: list[str]  # in the order of the logits
+    _backbone: nn.Layer
+
+    def backbone(self, input_shape: Shape | None = None) -> nn.Model:
+        """A copy of the model without its head, for images of any one size."""
+        return self._copy(nn.Sequential(backbone=self._backbone), input_shape, seed=0)
+
+    def with_new_head(self, classes: int, input_shape: Shape | None = None, seed: int = 0) -> nn.Model:
+        """A copy of the backbone, with an untrained head."""
+        return self._copy(nn.Sequential(backbone=self._backbone, head=nn.Dense(classes)), input_shape, seed)
+
+    def _copy(self, net: nn.Layer, input_shape: Shape | None, seed: int) -> nn.Model:
+        values = {
+            path: x.storage for path, x in self.model.variables.items() if not path.startswith("net.head")
+        }
+        return nn.Model(net, input_shape or self.model.input_shape, seed=seed, values=values)
+
+
+class _Zeros(Mapping[str, float]):
+    """Zero for every variable, which saves drawing weights that are about to be replaced."""
+
+    def __getitem__(self, path: str) -> float:
+        return 0.0
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+def load_pretrained(source: FilePath) -> Pretrained:
+    """Load a hub name, such as timm/resnet18.a1_in1k, or a folder with config.json and model.safetensors."""
+    path = hub.find(source, hub.CONFIG)
+    try:
+        config = json.loads(path.read_bytes())
+        architecture, preprocessing, classes = _architecture(config), _preprocessing(config), _classes(config)
+    except StriateError as error:
+        raise StriateError(f"cannot load {source}: {error}") from None
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise StriateError(f"the {hub.CONFIG} of {source} is not one that timm wrote ({error!r})") from None
+    backbone, modules = ARCHITECTURES[architecture]()
+    net = nn.Sequential(backbone=backbone, head=nn.Dense(len(classes)))
+    model = nn.Model(net, preprocessing.shape, values=_Zeros())
+    load_torch_weights(model, hub.find(source, hub.WEIGHTS), order=modules)
+    return Pretrained(model, preprocessing, classes, backbone)
+
+
+def _architecture(config: dict[str, Any]) -> str:
+    if (name := config["architecture"]) not in ARCHITECTURES:
+        raise StriateError(f"its architecture is {name!r}, and Striate has only {', '.join(ARCHITECTURES)}")
+    changes = {
+        key: value for key, value in config.get("model_args", {}).items() if key not in _HARMLESS_ARGUMENTS
+    }
+    if changes := changes | (
+        {"global_pool": pool} if (pool := config.get("global_pool", "avg")) != "avg" else {}
+    ):
+        raise StriateError(f"it changes {name} in ways that Striate does not follow: {changes}")
+    return name
+
+
+def _preprocessing(config: dict[str, Any]) -> Preprocessing:
+    given = config["pretrained_cfg"]
+    channels, height, width = given["input_size"]
+    mode, fraction = given.get("crop_mode", "center"), given.get("crop_pct", 0.875)
+    if mode != "center" and (mode, fraction) != ("squash", 1):
+        raise StriateError(f"its crop_mode is {mode!r}, and Striate has only 'center'")
+    return Preprocessing(
+        shape=(height, width, channels),
+        resize="crop" if mode == "center" else "stretch",
+        filter=given["interpolation"],
+        crop_fraction=fraction,
+        units="bytes",
+        mean=tuple(255 * value for value in given["mean"]),
+        std=tuple(255 * value for value in given["std"]),
+    )
+
+
+def _classes(config: dict[str, Any]) -> list[str]:
+    count = config["num_classes"]
+    if not 1 <= count <= _MOST_CLASSES:
+        raise StriateError(f"it must have from 1 to {_MOST_CLASSES:,} classes, not {count}")
+    names = config.get("label_names") or config.get("labels")
+    if names is None:
+        return imagenet_classes() if count == 1000 else list(map(str, range(count)))
+    if isinstance(names, dict):
+        names = [names.get(str(number), number) for number in range(count)]
+    if len(set(map(str, names))) != count or len(names) != count:
+        raise StriateError(f"its label_names must be {count} different names")
+    return list(map(str, names))
+
+
+def imagenet_classes() -> list[str]:
+    lines = (files("striate.interop.timm") / "imagenet_classes.txt").read_text("utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
