@@ -53,8 +53,8 @@ def cross_entropy(
     logits = cast(logits, FLOAT)
     if logits.ndim == 0 or logits.shape[-1] < 2:
         raise ShapeError(
-            f"cross_entropy needs logits (..., classes) of two classes or more, not {describe(logits.shape)}; "
-            "for one logit, use binary_cross_entropy"
+            f"cross_entropy needs logits (..., classes) of two classes or more, "
+            f"not {describe(logits.shape)}; for one logit, use binary_cross_entropy"
         )
     if not 0 <= label_smoothing <= 1:
         raise StriateError(f"label_smoothing must lie between 0 and 1, not {label_smoothing}")

@@ -17,7 +17,7 @@ def spatial(value: Value) -> Node:
     x = cast(value, FLOAT)
     if not 3 <= x.ndim <= 5:
         raise ShapeError(
-            f"expected (batch, *space, channels) with one, two or three axes of space, not {describe(x.shape)}"
+            f"expected (batch, *space, channels) with 1, 2 or 3 axes of space, not {describe(x.shape)}"
         )
     return x
 

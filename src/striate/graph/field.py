@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from striate.graph.shapes import Shape
 
 Span = tuple[float, float]  # the first and the last input cell
-_LONGEST_PATTERN = 4096  # only an absurd enlargement passes this, and is then said to see everything
+# Only an absurd enlargement or reduction passes these, and is then said to see everything.
+_LONGEST_PATTERN = 4096
+_LONGEST_STEP = 2**53
 
 
 def _hull(spans: Iterable[Span]) -> Span:
@@ -48,7 +50,7 @@ class Reach:
         period = len(self.spans)
         cells = period // math.gcd(period, stride)
         taps = {*range(size)[:period], *range(size)[-period:]}  # those between reach no further
-        if cells * len(taps) > _LONGEST_PATTERN:
+        if cells * len(taps) > _LONGEST_PATTERN or abs(self.step) > _LONGEST_STEP:
             return self.unbounded()
         spans = (_hull(self.at(p * stride + tap * dilation - before) for tap in taps) for p in range(cells))
         return Reach(tuple(spans), self.step * stride * cells // period)

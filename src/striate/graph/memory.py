@@ -26,5 +26,6 @@ def memory_limit() -> float:
 def require_memory(size: int, subject: str) -> None:
     if size > memory_limit():
         raise StriateError(
-            f"{subject} needs {size / 1e9:,.1f} GB of memory, and this machine has {memory_limit() / 1e9:,.1f} GB"
+            f"{subject} needs {size / 1e9:,.1f} GB of memory, "
+            f"and this machine has {memory_limit() / 1e9:,.1f} GB"
         )

@@ -123,6 +123,8 @@ class Operand(ABC):
     def __ne__(self, other: Any) -> Any: return ~(self == other)
     def __and__(self, other: Value) -> Node: return elementwise.apply("logical_and", self, other)
     def __or__(self, other: Value) -> Node: return elementwise.apply("logical_or", self, other)
+    def __rand__(self, other: Value) -> Node: return elementwise.apply("logical_and", other, self)
+    def __ror__(self, other: Value) -> Node: return elementwise.apply("logical_or", other, self)
     def __invert__(self) -> Node: return elementwise.apply("logical_not", self)
     def __getitem__(self, index: Any) -> Node: return movement.subscript(self.traced(), index)
     # fmt: on
@@ -172,6 +174,11 @@ class Node(Operand):
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} {describe(self.shape)} from {type(self.op).__name__}>"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a traced scalar has no length")
+        return self.shape[0]
 
     def _has_no_value(self, *_: Any, **__: Any) -> NoReturn:
         raise TraceError(

@@ -99,6 +99,15 @@ class Variable(Operand):
             raise TraceError(f"outside a compiled function, compute with {self.name}.numpy()")
         return trace.read(self)
 
+    def __eq__(self, other: Any) -> Any:
+        """Outside a trace a variable equals only itself, so that lists of variables can be searched."""
+        return self is other if current_trace() is None else super().__eq__(other)
+
+    def __ne__(self, other: Any) -> Any:
+        return self is not other if current_trace() is None else super().__ne__(other)
+
+    __hash__ = object.__hash__
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self.numpy().astype(dtype or self.dtype, copy=False)
 

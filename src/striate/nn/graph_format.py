@@ -19,6 +19,7 @@ from striate.graph import BATCH, Array, Graph, Input, Node, Op, Read, Variable, 
 MAX_NODES = 200_000
 MAX_AXES = 12
 MAX_NUMBER = 2**40  # bounds each whole-number option, and the elements of a value for one sample
+MAX_PADDING = 2**16  # on each side of a window's input, which bounds the window too
 MAX_RULE_DEPTH = 8  # of gradient rules within gradient rules
 
 # The names of these classes and of their fields are the file format. Left out are the primitives that only
@@ -115,7 +116,8 @@ class Reader:
         for entry in entries:
             nodes.append(self._node(expect(entry, dict, "a node"), nodes))
         inputs, outputs = (_picked(nodes, document.get(key), key) for key in ("inputs", "outputs"))
-        if not outputs or inputs != tuple(node for node in nodes if isinstance(node.op, Input)):
+        declared = {node for node in nodes if isinstance(node.op, Input)}
+        if not outputs or set(inputs) != declared or len(inputs) != len(declared):
             raise StriateError("a graph must have an output, and list each of its inputs once")
         updates = dict(self._update(pair, nodes) for pair in expect(document.get("updates"), list, "updates"))
         self.nodes = nodes
@@ -135,6 +137,8 @@ class Reader:
             raise StriateError(f"it uses the unknown primitive {name!r}")
         op = self._record(_PRIMITIVES[name], entry.get("options"))
         inputs = _picked(earlier, entry.get("inputs"), "a node's inputs")
+        if hasattr(op, "window") and max(map(max, op.window.padding)) > MAX_PADDING:
+            raise StriateError(f"node {len(earlier)} ({name}) has padding of over {MAX_PADDING:,}")
         is_leaf = isinstance(op, Input | Read | core.Constant | core.Size)
         if is_leaf == bool(inputs) or (isinstance(op, Read) and self._depth):
             raise StriateError(f"node {len(earlier)} ({name}) cannot stand where it does")

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from striate.errors import StriateError
+from striate.errors import ShapeError, StriateError
 from striate.functional.options import whole_number
-from striate.graph import FLOAT, Variable
+from striate.graph import FLOAT, Variable, describe, is_open
 from striate.nn.building import current_builder
 from striate.nn.initializers import Initializer, he_uniform
 
@@ -29,7 +29,7 @@ class Layer(ABC):
     def parameter(
         self,
         name: str,
-        shape: Iterable[int],
+        shape: int | Iterable[int],
         *,
         init: Initializer = he_uniform,
         trainable: bool = True,
@@ -43,7 +43,10 @@ class Layer(ABC):
             raise StriateError(
                 f"{type(self).__name__} holds no weights of its own; call st.Model(layer, input_shape=...)"
             )
-        lengths = tuple(whole_number(f"each length of {name}", length) for length in shape)
+        given = shape if isinstance(shape, Iterable) else [shape]
+        lengths = tuple(whole_number(f"each length of {name}", length) for length in given)
+        if any(map(is_open, lengths)):
+            raise ShapeError(f"{name} cannot have the shape {describe(lengths)}: leave out the batch axis")
         return builder.variable(self, name, lengths, dtype, init, trainable)
 
     def members(self) -> Iterator[tuple[str, object]]:

@@ -54,9 +54,17 @@ class Model(Layer):
         return model
 
     @classmethod
-    def from_graph(cls, graph: Graph, variables: Mapping[str, Variable] | None = None) -> Self:
-        """A model of a graph that was traced by hand. The nodes that share a path make one layer."""
-        network = Network.assembled(graph, variables or {}, layers_by_path(graph.nodes))
+    def from_graph(
+        cls,
+        graph: Graph,
+        variables: Mapping[str, Variable] | None = None,
+        kinds: Mapping[str, str] | None = None,
+    ) -> Self:
+        """A model of a graph that was traced by hand.
+
+        The nodes that share a path make one layer. `kinds` gives the summary's name for it, by that path.
+        """
+        network = Network.assembled(graph, variables or {}, layers_by_path(graph.nodes, kinds or {}))
         network.require_fit()
         return cls._of(network)
 
@@ -95,12 +103,12 @@ class Model(Layer):
         return [variable for variable in self._network.weights if variable.trainable]
 
     def freeze(self, frozen: bool = True) -> Self:
-        """Stop the training of all the weights, or with False resume it. Frozen batch norm stops measuring."""
+        """Stop the training of all the weights, or with False resume it."""
         for variable in self._network.weights:
             variable.trainable = not frozen
         return self
 
-    def __call__(self, *inputs: Any, training: bool | None = None) -> Any:  # type: ignore[override]
+    def __call__(self, *inputs: Any, training: bool | None = None) -> Any:
         """The output for a batch: an array for arrays, and a traced value in a compiled function."""
         if not training and current_trace() is None:
             outputs = self._evaluate(inputs)

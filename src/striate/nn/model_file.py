@@ -65,7 +65,7 @@ def load(path: FilePath) -> tuple[Network, Any]:
                 raise StriateError(f"the tensor {name!r} is missing")
             trainable = expect(record.get("trainable"), bool, "trainable")
             variables[name] = Variable(arrays.pop(name), trainable=trainable, name=name)
-        constants = []
+        constants: list[Array] = []
         while (name := _CONSTANT.format(len(constants))) in arrays:
             constants.append(arrays.pop(name))
         network = restore_network(document, constants, variables)

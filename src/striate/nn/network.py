@@ -92,11 +92,11 @@ class Network:
         return Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
 
 
-def layers_by_path(nodes: Iterable[Node]) -> dict[str, Tap]:
+def layers_by_path(nodes: Iterable[Node], kinds: Mapping[str, str]) -> dict[str, Tap]:
     """Layers for a graph that no layer objects made: each path's last node, named after its first."""
     layers: dict[str, Tap] = {}
     for node in nodes:
         if node.path and node.inputs:
-            kind = getattr(node.op, "name", type(node.op).__name__)
+            kind = kinds.get(node.path) or str(getattr(node.op, "name", type(node.op).__name__))
             layers[node.path] = Tap(layers.pop(node.path, Tap(kind, node)).kind, node)
     return layers

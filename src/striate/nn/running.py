@@ -1,6 +1,7 @@
 """Evaluates a graph on any number of samples, with programs for only a few batch sizes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,10 @@ LARGEST_VALUE_BYTES = 2**28  # a batch is cut into pieces before any one value i
 class Runner:
     def __init__(self, graph: Graph, largest_value: int) -> None:
         self._graph = graph
-        self._compiled = compile(self._traced)
-        self._separable = _keeps_samples_apart(graph)
+        self._compiled = compile(partial(_evaluated, graph))
+        self._separable = keeps_samples_apart(graph)
         self._sizes = [n for n in BATCH_SIZES if n == 1 or n * largest_value <= LARGEST_VALUE_BYTES]
         self._ready: dict[Any, tuple[int, Callable[[Sequence[Array]], Any]]] = {}
-
-    def _traced(self, *inputs: Any) -> list[Node]:
-        copies = inline(self._graph, [as_node(x) for x in inputs], training=False)
-        return [copies[output] for output in self._graph.outputs]
 
     def __call__(self, inputs: Sequence[Any]) -> list[Array]:
         x = inputs[0] if len(inputs) == 1 else None
@@ -57,6 +54,11 @@ class Runner:
         return results
 
 
+def _evaluated(graph: Graph, *inputs: Any) -> list[Node]:
+    copies = inline(graph, [as_node(x) for x in inputs], training=False)
+    return [copies[output] for output in graph.outputs]
+
+
 def _filled(samples: Array, size: int) -> Array:
     if len(samples) == size:
         return samples
@@ -65,7 +67,7 @@ def _filled(samples: Array, size: int) -> Array:
     return filled
 
 
-def _keeps_samples_apart(graph: Graph) -> bool:
+def keeps_samples_apart(graph: Graph) -> bool:
     """Whether each sample's rows depend on that sample alone, so that a batch can be padded or cut."""
 
     def by_sample(node: Node) -> bool:

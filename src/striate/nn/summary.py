@@ -120,7 +120,7 @@ def of_one_sample(node: Node) -> Shape:
 def _origin(graph: Graph) -> Node:
     """The first input, or its channels-last form in a network that takes channels first."""
     x = graph.inputs[0]
-    users = [node for node in graph.nodes if x in node.inputs]
+    users = [node for node in graph.nodes if x in set(node.inputs)]
     to_channels_last = Transpose((0, *range(2, x.ndim), 1))
     return users[0] if len(users) == 1 and users[0].op == to_channels_last else x
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from striate.errors import ShapeError
-from striate.graph import FLOAT, INT, Node, Shape, StopGradient, apply, describe, where
+from striate.graph import FLOAT, INT, Node, Shape, apply, describe, where
 from striate.graph.node import Cellwise, Gradients
 from striate.ops.window import require_floats, require_shape
 
@@ -39,7 +39,7 @@ class Normalize(Cellwise):
         return _per_channel(inputs)
 
     def gradient(self, node: Node, upstream: Node) -> Gradients:
-        # Two sums over the batch carry all that the statistics add to the gradient.
+        # Two sums over the batch carry all that the statistics add, so the statistics get no gradient.
         x, scale, _, mean, inverse = node.inputs
         axes, count = range(x.ndim - 1), math.prod(x.shape[:-1])
         centred = x - mean
@@ -78,7 +78,7 @@ class BatchNorm(Cellwise):
         count = math.prod(x.shape[:-1])
         if count < 2:  # no spread to measure, so the running statistics serve and stay as they are
             return node, running_mean, running_variance
-        mean, variance = _moments(StopGradient()(x))
+        mean, variance = _moments(x)
         y = Normalize()(x, scale, shift, mean, 1 / apply("sqrt", variance + self.eps))
         return (
             y,

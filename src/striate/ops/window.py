@@ -48,7 +48,8 @@ class Window:
         room = [n + sum(pair) - span for n, pair, span in zip(space, self.padding, self.span, strict=True)]
         if any(spare < 0 for spare in room) or 0 in space:
             raise ShapeError(
-                f'a {by(self.span)} window does not fit the {by(space)} input; use padding="same" or pool less'
+                f"a {by(self.span)} window does not fit the {by(space)} input; "
+                'use padding="same" or pool less'
             )
         return tuple(spare // stride + 1 for spare, stride in zip(room, self.stride, strict=True))
 

@@ -4,6 +4,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,13 +13,14 @@ from striate.errors import ShapeError, StriateError, TraceError
 from striate.functional import clip, minimum, sqrt
 from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad
 from striate.graph.memory import require_memory
-from striate.program import compile
+from striate.program import Compiled, compile
 
 Rate: TypeAlias = float | Callable[[Any], Any]
 Rule: TypeAlias = Callable[[Variable, Node], None]  # updates one parameter, given its gradient
 
 
 def require_range(name: str, value: Any, below: float = math.inf) -> float:
+    value = value[()] if isinstance(value, np.ndarray) else value  # as a compiled function returns a number
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
         limit = f" and below {below}" if below < math.inf else ""
         raise StriateError(f"{name} must be a number of at least 0{limit}, not {value!r}")
@@ -28,8 +30,9 @@ def require_range(name: str, value: Any, below: float = math.inf) -> float:
 class Optimizer(ABC):
     """`rate` is a number, or a function of the update count, which starts at 0.
 
+    `weight_decay` adds that multiple of each parameter but the `undecayed` to its gradient.
     `clip_norm` scales the gradients down together until their joint norm is at most that, and `clip_value`
-    limits each element. `multipliers` maps parameters to factors on their rate. Frozen parameters are skipped.
+    limits each element. `multipliers` maps parameters to factors on their rate. Frozen ones are skipped.
     """
 
     def __init__(
@@ -37,14 +40,19 @@ class Optimizer(ABC):
         parameters: Iterable[Variable],
         rate: Rate,
         *,
+        weight_decay: float = 0.0,
+        undecayed: Iterable[Variable] = (),
         clip_norm: float | None = None,
         clip_value: float | None = None,
         multipliers: Mapping[Variable, float] | None = None,
     ) -> None:
+        if current_trace() is not None:
+            raise TraceError("make the optimiser outside the compiled function, so that its state lasts")
         self._traced = False
         self.parameters = tuple(dict.fromkeys(parameters))
         if not self.parameters or not all(isinstance(x, Variable) for x in self.parameters):
             raise StriateError("an optimiser needs a list of one or more variables, such as model.parameters")
+        self.weight_decay, self.undecayed = require_range("weight_decay", weight_decay), frozenset(undecayed)
         self.clip_norm = None if clip_norm is None else require_range("clip_norm", clip_norm)
         self.clip_value = None if clip_value is None else require_range("clip_value", clip_value)
         self.count = Variable(0, name="count")
@@ -53,7 +61,6 @@ class Optimizer(ABC):
         self._state = [self.count, self._number, self._missed]
         self._schedule: Callable[[Any], Any] | None = None
         self._multipliers: dict[Variable, float] = {}
-        self._compiled_update = compile(self.update)
         self.rate = rate
         for parameter, factor in (multipliers or {}).items():
             self.multiply_rate([parameter], factor)
@@ -64,6 +71,18 @@ class Optimizer(ABC):
 
         What depends on these two alone is computed here, once, so that each parameter's update is one kernel.
         """
+
+    def _decay(self, rate: Node) -> Callable[[Variable, Node], Node]:
+        """What weight decay does before the rule runs. It returns the gradient for the rule."""
+        return lambda w, gradient: gradient + w * self.weight_decay
+
+    def _update_at(self, rate: Node, step: Node) -> Rule:
+        rule, decay = self._rule(rate, step), self._decay(rate)
+
+        def update(w: Variable, gradient: Node) -> None:
+            rule(w, decay(w, gradient) if self.weight_decay and w not in self.undecayed else gradient)
+
+        return update
 
     def _moments(self, name: str) -> dict[Variable, Variable]:
         """A new variable of zeros for each parameter."""
@@ -82,14 +101,18 @@ class Optimizer(ABC):
         return {variable.name: variable for variable in self._state}
 
     @property
-    def rate(self) -> Rate:
+    def rate(self) -> Any:
         """Can be assigned at any time. Changing one number for another compiles nothing."""
-        return self._schedule or float(str(self._number.storage))  # the shortest decimal, as it was typed
+        tracing = current_trace() is not None
+        self._traced |= tracing
+        if self._schedule is not None or tracing:
+            return self._schedule or self._number.traced()
+        return float(str(self._number.storage))  # the shortest decimal, as it was typed
 
     @rate.setter
-    def rate(self, rate: Rate) -> None:
+    def rate(self, rate: Rate | Node) -> None:
         if not callable(rate):
-            self._number.assign(require_range("the rate", rate))
+            self._number.assign(rate if isinstance(rate, Node) else require_range("the rate", rate))
         self._schedule = rate if callable(rate) else None
 
     def multiply_rate(self, parameters: Iterable[Variable], factor: float) -> None:
@@ -108,8 +131,9 @@ class Optimizer(ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled_update"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _compiled_update=compile(self.update))
+    @cached_property
+    def _compiled_update(self) -> Compiled:
+        return compile(self.update)
 
     def minimize(self, loss: Node) -> None:
         """Take one step down the gradient of a traced scalar."""
@@ -133,7 +157,7 @@ class Optimizer(ABC):
         missed = dict(zip(self.parameters, self._missed.storage.tolist(), strict=True))
         groups = {x: (self._multipliers.get(x, 1.0), missed[x]) for x in paired}
         rules = {
-            (factor, lag): self._rule(rate if factor == 1 else rate * factor, count + (1 - lag))
+            (factor, lag): self._update_at(rate if factor == 1 else rate * factor, count + (1 - lag))
             for factor, lag in dict.fromkeys(groups.values())
         }
         for parameter, gradient in paired.items():

@@ -1,7 +1,7 @@
 """The update rules. They follow PyTorch's definitions, and take `Optimizer`'s options as well."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from striate.errors import StriateError
@@ -11,7 +11,7 @@ from striate.optim.optimizer import Optimizer, Rate, Rule, require_range
 
 
 class SGD(Optimizer):
-    """w -= rate * gradient. `weight_decay` adds that multiple of w to the gradient, except for `undecayed`."""
+    """w -= rate * gradient. With momentum, the gradient first joins a velocity that keeps that share."""
 
     def __init__(
         self,
@@ -20,15 +20,12 @@ class SGD(Optimizer):
         *,
         momentum: float = 0.0,
         nesterov: bool = False,
-        weight_decay: float = 0.0,
-        undecayed: Iterable[Variable] = (),
         **options: Any,
     ) -> None:
         super().__init__(parameters, rate, **options)
         if nesterov and not momentum:
             raise StriateError("nesterov=True needs a momentum")
         self.momentum, self.nesterov = require_range("momentum", momentum, below=1), nesterov
-        self.weight_decay, self.undecayed = require_range("weight_decay", weight_decay), frozenset(undecayed)
         self._velocities = self._moments("velocity") if momentum else {}
 
     def _rule(self, rate: Node, step: Node) -> Rule:
@@ -36,8 +33,6 @@ class SGD(Optimizer):
             raise StriateError("an SGD that was made without momentum cannot be given one; make another")
 
         def update(w: Variable, gradient: Node) -> None:
-            if self.weight_decay and w not in self.undecayed:
-                gradient = gradient + w * self.weight_decay
             if self._velocities:
                 velocity = self._velocities[w]
                 velocity.assign(velocity * self.momentum + gradient)
@@ -80,7 +75,7 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, with each parameter but the `undecayed` first shrunk by rate * weight_decay of itself."""
+    """Adam, whose weight decay leaves the gradient alone and shrinks w by rate * weight_decay of itself."""
 
     def __init__(
         self,
@@ -88,21 +83,18 @@ class AdamW(Adam):
         rate: Rate = 1e-3,
         *,
         weight_decay: float = 0.01,
-        undecayed: Iterable[Variable] = (),
         **options: Any,
     ) -> None:
-        super().__init__(parameters, rate, **options)
-        self.weight_decay, self.undecayed = require_range("weight_decay", weight_decay), frozenset(undecayed)
+        super().__init__(parameters, rate, weight_decay=weight_decay, **options)
 
-    def _rule(self, rate: Node, step: Node) -> Rule:
-        adam, kept = super()._rule(rate, step), 1 - rate * self.weight_decay
+    def _decay(self, rate: Node) -> Callable[[Variable, Node], Node]:
+        kept = 1 - rate * self.weight_decay
 
-        def update(w: Variable, gradient: Node) -> None:
-            if w not in self.undecayed:
-                w.assign(w * kept)
-            adam(w, gradient)
+        def shrink(w: Variable, gradient: Node) -> Node:
+            w.assign(w * kept)
+            return gradient
 
-        return update
+        return shrink
 
 
 def _filled_share(beta: float, step: Node) -> Node:

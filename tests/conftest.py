@@ -1,0 +1,24 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from back_ends import TARGETS, on_cpu
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """One cache for the whole run, its workers and its child processes, away from the user's own."""
+    if "STRIATE_CACHE" not in os.environ:
+        os.environ["STRIATE_CACHE"] = folder = tempfile.mkdtemp(prefix="striate-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture(params=TARGETS)
+def lanes(request):
+    """Runs the test at 16, 8 and 4 lanes, with canaries around the buffers."""
+    with on_cpu(request.param):
+        yield request.param
