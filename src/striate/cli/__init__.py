@@ -1,0 +1,24 @@
+"""The `striate` command: parsing and printing.
+
+Each command imports what it needs when it runs, so that `--help` waits for neither NumPy nor LLVM.
+"""
+
+import sys
+
+INTERRUPTED = 130  # the shell's status for Ctrl-C
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        from striate.cli.app import app
+
+        app(arguments, prog_name="striate")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except (OSError, MemoryError, ValueError) as error:
+        from striate.cli.printing import is_mistake, report_mistake
+
+        if not is_mistake(error):
+            raise
+        report_mistake(error)
+        sys.exit(1)

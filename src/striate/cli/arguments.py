@@ -1,0 +1,54 @@
+"""The arguments and options that several commands share."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from striate.errors import StriateError
+
+ModelFile = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A model file, a run folder, or pretrained weights such as timm/NAME."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use; by default, one a core.")]
+Device = Annotated[Literal["cpu", "gpu"] | None, Option(help="Where to compute; by default, the CPU.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="A table's label column, by name or number.")]
+Layout = Annotated[
+    Literal["channels-last", "channels-first", "no-channels"] | None,
+    Option(metavar="LAYOUT", help="For an ambiguous array: channels-last, channels-first or no-channels."),
+]
+RowShape = Annotated[str | None, Option(metavar="28x28x1", help="The shape of the sample in one flat row.")]
+
+
+def lengths(text: str | None, option: str) -> Any:
+    """`32x32x1` as a tuple."""
+    if text is None:
+        return None
+    parts = text.lower().replace(",", "x").split("x")
+    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
+        raise StriateError(f"{option} takes positive lengths joined by x, such as 32x32, not {text!r}")
+    return tuple(map(int, parts))
+
+
+def use_hardware(threads: int | None, device: str | None = None) -> None:
+    from striate import program
+
+    if device is not None:
+        program.set_device(device)
+    if threads is not None:
+        program.set_threads(threads)
+
+
+def prepare_output(out: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Make the file's folder, unless the file is one of the inputs or among a model folder's files."""
+    if out.is_dir():
+        raise StriateError(f"--out needs a file's name, and {out} is a folder")
+    for given in map(Path, inputs):
+        read = [*given.glob("*.safetensors"), *given.glob("*.json")] if given.is_dir() else [given]
+        if out.exists() and any(path.exists() and out.samefile(path) for path in read):
+            raise StriateError(f"--out would replace the input {out}; choose another name")
+    out.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,220 @@
+"""The course of a run: its stages, the refit, early stopping, and a checkpoint after every epoch."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from striate import data, nn
+from striate.graph import Array, Variable
+from striate.program import cluster
+from striate.training.corpus import Corpus, Part
+from striate.training.metrics import percent
+from striate.training.monitor import Advance, Monitor, duration
+from striate.training.options import Options, Record
+from striate.training.predictor import shared_outputs
+from striate.training.recipes import Recipe
+from striate.training.runs import Run
+from striate.training.trainer import NonFiniteLoss, Tick, Trainer, snapshot
+from striate.training.transfer import Probe, backbone
+
+_EARLY_STEPS, _SHORT_RUN_STEPS = (
+    60,
+    1000,
+)  # until then, and after no more than these, batch norm's averages lag
+_EPOCH_LINES = 25
+_TICK_SECONDS, _ESTIMATE_AFTER = 0.1, 0.3
+
+
+@dataclass
+class Position:
+    """All that a checkpoint holds beside the variables."""
+
+    history: list[Record] = field(default_factory=list)
+    earned: list[int] = field(default_factory=list)  # the epochs that each finished stage proved worth
+    held_out: list[list[float]] = field(default_factory=list)  # validation log-probabilities, before a refit
+    # The rest is of the stage in progress.
+    epoch: int = 0
+    seconds: float = 0.0
+    best_epoch: int = 0
+    best_loss: float | None = None
+    stopped: bool = False
+
+
+@dataclass(eq=False)
+class Course:
+    corpus: Corpus
+    preprocessing: data.Preprocessing
+    recipes: list[Recipe]
+    build: Callable[[], nn.Model]
+    model: nn.Model  # after a NonFiniteLoss, it is as the last good epoch left it
+    options: Options
+    seed: int
+    run: Run
+    monitor: Monitor
+    position: Position = field(default_factory=Position)
+
+    def complete(self) -> None:
+        """Train from the start, or from the run's checkpoint."""
+        saved = cluster.broadcast(self.run.position())
+        if saved is not None:
+            self.position = Position(**saved)
+            self.monitor.note(f"resuming after {len(self.position.history)} finished epochs")
+        stages = [(recipe, False) for recipe in self.recipes]
+        stages += [(recipe, True) for recipe in self.recipes if self.corpus.everything]
+        resumed = len(self.position.earned)
+        for number, (recipe, is_refit) in list(enumerate(stages))[resumed:]:
+            if number == len(self.recipes) and number > resumed:
+                self.model = self.build()
+            if is_refit:
+                recipe = replace(recipe, epochs=self.position.earned[number - len(self.recipes)])
+            earned = self._stage(recipe, is_refit, restore=saved is not None and number == resumed)
+            self.position = Position(
+                self.position.history, [*self.position.earned, earned], self.position.held_out
+            )
+
+    def _stage(self, recipe: Recipe, is_refit: bool, *, restore: bool) -> int:
+        part = self.corpus.everything if is_refit and self.corpus.everything else self.corpus.parts["train"]
+        validation = None if is_refit else self.corpus.parts.get("validation")
+        model, probe = self.model, None
+        if recipe.stage == "head":
+            features = self._features
+            probe = Probe.of(model, features[part.loaded][part.rows])
+            model, part = probe.head, replace(part, samples=probe.standardised(features[part.loaded]))
+            if validation:
+                validation = replace(validation, samples=probe.standardised(features[validation.loaded]))
+        # The last recipe is the costly one. It runs twice if there is a refit.
+        budget = self.options.time_budget if recipe.stage == self.recipes[-1].stage else None
+        budget = budget and budget / (2 if self.corpus.everything else 1)
+        scaling = None if probe else self.preprocessing
+        trainer = Trainer(model, scaling, part, recipe, seed=self.seed, time_budget=budget)
+        try:
+            return self._epochs(trainer, validation, recipe.stage + " refit" * is_refit, restore)
+        finally:
+            if probe:
+                probe.write_into(self.model)
+
+    @cached_property
+    def _features(self) -> dict[data.Loaded, Array]:
+        body, features = backbone(self.model), {}
+        for name, part in self.corpus.parts.items():
+            if name != "test" and part.loaded not in features:
+                with self.monitor.bar("computing features") as advance:
+                    rows = np.arange(len(part.samples))
+                    features[part.loaded] = shared_outputs(
+                        body, self.preprocessing, part.samples, rows, advance
+                    )
+        return features
+
+    def _epochs(self, trainer: Trainer, validation: Part | None, title: str, restore: bool) -> int:
+        """Run what is left of a stage, and return the number of epochs whose work is kept."""
+        position, recipe = self.position, trainer.recipe
+        variables = list(trainer.model.variables.values())
+        keeps_best = bool(validation and (self.options.patience or recipe.stage == "unfreeze"))
+        best = [Variable(x.numpy()) for x in variables if keeps_best]
+        state = {"model": variables, "optimizer": list(trainer.optimizer.variables.values()), "best": best}
+        if restore:
+            self.run.restore(state)
+            trainer.seconds = position.seconds
+        elif validation and recipe.stage == "unfreeze":  # to be kept, unfreezing must beat the head alone
+            position.best_loss = trainer.validate(validation)[0]
+
+        with self.monitor.bar(title) as advance:
+            tick = self._ticker(trainer, advance)
+            while position.epoch < recipe.epochs and not position.stopped:
+                record = {"stage": title, "epoch": position.epoch + 1} | self._epoch(
+                    trainer, validation, tick
+                )
+                position.history.append(record)
+                position.epoch, position.seconds = position.epoch + 1, trainer.seconds
+                loss = record.get("validation_loss")
+                if keeps_best and (position.best_loss is None or loss < position.best_loss):  # type: ignore[operator]
+                    position.best_loss, position.best_epoch = loss, position.epoch
+                    _copy(variables, best)
+                waited = position.epoch - position.best_epoch if keeps_best else 0
+                position.stopped = trainer.is_out_of_time or waited >= (self.options.patience or math.inf)
+                self._finish_epoch(record, recipe, state)
+
+        if keeps_best:
+            _copy(best, variables)
+            self.monitor.note(f"keeping epoch {position.best_epoch}, which had the lowest validation loss")
+        if validation and self.corpus.everything:
+            position.held_out = trainer.validate(validation)[2].tolist()
+        return position.best_epoch if keeps_best else position.epoch
+
+    def _epoch(self, trainer: Trainer, validation: Part | None, tick: Tick) -> Record:
+        """One epoch. If it diverges, the variables go back to what they were."""
+        epoch, before = self.position.epoch, snapshot(trainer.model)
+        if trainer.seconds == self.position.seconds:
+            trainer.compile()
+        started, record = time.monotonic(), {}
+        try:
+            record["loss"], record["accuracy"] = trainer.train_epoch(epoch, tick)
+            steps = trainer.optimizer.count.numpy()
+            is_last = epoch + 1 == trainer.recipe.epochs or trainer.is_out_of_time
+            if steps < (_SHORT_RUN_STEPS if is_last else _EARLY_STEPS):
+                trainer.settle_statistics(epoch)
+            if not all(np.isfinite(variable.storage).all() for variable in before):
+                raise NonFiniteLoss(f"the weights were no longer finite after epoch {epoch + 1}")
+            if validation:
+                record["validation_loss"], record["validation_accuracy"], _ = trainer.validate(validation)
+        except NonFiniteLoss:
+            for variable, value in before.items():
+                variable.assign(value)
+            raise
+        return record | {"seconds": round(time.monotonic() - started, 4)}
+
+    def _finish_epoch(self, record: Record, recipe: Recipe, state: dict[str, Any]) -> None:
+        """An epoch is announced only once it is safe on disk."""
+        self.run.checkpoint(state, vars(self.position))
+        epoch = record["epoch"]
+        if (
+            epoch % math.ceil(recipe.epochs / _EPOCH_LINES) == 0
+            or epoch == recipe.epochs
+            or self.position.stopped
+        ):
+            self.monitor.note(_epoch_line(record, recipe.epochs))
+        if self.options.callback:
+            wants_stop = cluster.rank() == 0 and bool(self.options.callback(dict(record)))
+            if cluster.broadcast(wants_stop):
+                self.position.stopped = True
+                self.run.checkpoint(state, vars(self.position))
+
+    def _ticker(self, trainer: Trainer, advance: Advance) -> Tick:
+        """Moves the bar, and gives the run's time estimate as soon as there are steps to judge by."""
+        recipe, first, heard, steps = trainer.recipe, None, 0.0, 0
+        is_costly = recipe.stage != "head" and len(self.position.earned) < len(self.recipes)
+        refit = len(self.corpus.everything.rows) / len(trainer.part.rows) if self.corpus.everything else 0
+
+        def tick(progress: float, loss: float) -> None:
+            nonlocal first, heard, steps, is_costly
+            now, steps = time.monotonic(), steps + 1
+            if now - heard < _TICK_SECONDS:
+                return
+            heard, first = now, first or (now, progress, steps)
+            if seconds := now - first[0]:
+                speed = (steps - first[2]) * recipe.batch_size / seconds
+                advance(progress, 1, f"loss {loss:.3f}  {speed:,.0f} samples/s")
+            if is_costly and seconds > _ESTIMATE_AFTER and progress > first[1]:
+                is_costly, pace = False, seconds / (progress - first[1])
+                self.monitor.note(f"this will take about {duration(pace * max(0, 1 - progress + refit))}")
+
+        return tick
+
+
+def _copy(sources: Iterable[Variable], targets: Iterable[Variable]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.assign(source.storage)
+
+
+def _epoch_line(record: Record, epochs: int) -> str:
+    stage = record["stage"].removeprefix("train").strip() or "epoch"
+    line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
+    line += f"  loss {record['loss']:.3f}  accuracy {percent(record['accuracy']):>6}"
+    if "validation_loss" in record:
+        line += f"  validation {record['validation_loss']:.3f}, {percent(record['validation_accuracy'])}"
+    return f"{line}  {duration(record['seconds'])}"

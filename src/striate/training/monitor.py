@@ -1,0 +1,81 @@
+"""Notes and progress bars, on standard error."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+_REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
+
+
+class Advance(Protocol):
+    def __call__(self, done: float, total: float, detail: str = "", /) -> None: ...
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelled out, so that a file's name cannot command a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.{int(seconds < 10)}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+class Monitor:
+    """Says nothing at all, as suits every MPI rank but the first."""
+
+    def note(self, text: str) -> None:
+        pass
+
+    def caution(self, text: str) -> None:
+        """Something that makes the result less than it seems."""
+
+    @contextmanager
+    def bar(self, title: str) -> Iterator[Advance]:
+        yield lambda *_: None
+
+
+class Quiet(Monitor):
+    def caution(self, text: str) -> None:
+        warnings.warn(printable(text), stacklevel=2)
+
+
+class Terminal(Monitor):
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+    def note(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)
+
+    def caution(self, text: str) -> None:
+        self._console.print(f"warning: {printable(text)}", style="yellow", soft_wrap=True)
+
+    @contextmanager
+    def bar(self, title: str) -> Iterator[Advance]:
+        from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+        columns: Any = "{task.description}", BarColumn(24), "{task.fields[detail]}", TimeRemainingColumn(True)
+        hidden = not self._console.is_terminal
+        progress = Progress(
+            *columns,
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            disable=hidden,
+        )
+        task, drawn = progress.add_task(title, total=None, detail="starting"), time.monotonic()
+
+        def advance(done: float, total: float, detail: str = "", /) -> None:
+            nonlocal drawn
+            if time.monotonic() - drawn > _REFRESH_SECONDS:
+                progress.update(task, completed=done, total=total, detail=detail, refresh=True)
+                drawn = time.monotonic()
+
+        with progress:
+            yield advance

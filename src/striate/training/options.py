@@ -1,0 +1,85 @@
+"""What a user can ask of a training run."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from striate import data, nn
+from striate.errors import StriateError
+from striate.graph import Shape
+
+Record = dict[str, Any]  # one epoch of history
+
+_LEAST_COUNTS = {"epochs": 1, "batch_size": 1, "seed": 0, "unfreeze": 0, "patience": 1}
+_LIMITS = {
+    "lr": math.inf,
+    "weight_decay": math.inf,
+    "time_budget": math.inf,
+    "label_smoothing": 1,
+    "shift": 1,
+    "validation": 1,
+}
+
+
+@dataclass(eq=False, repr=False)
+class Options:
+    """An option left at None is chosen to suit the network and the data."""
+
+    model: str | Path | nn.Layer | None = (
+        None  # a network's name, a hub name, a model file, a layer or a Model
+    )
+    _: KW_ONLY
+    epochs: int | None = None
+    batch_size: int | None = None
+    lr: float | None = None  # the peak of the one-cycle schedule
+    seed: int | None = 0
+    weight_decay: float | None = None
+    label_smoothing: float | None = None
+    class_weight: str | Mapping[Any, float] | None = (
+        "auto"  # or "balanced", "none", or a weight for each class
+    )
+    shift: float | None = None  # the largest random shift, as a share of each side
+    flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these axes of space
+    size: int | Shape | None = None  # the lengths that samples are brought to
+    resize: str | None = None  # "stretch", "crop" or "pad"
+    unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
+    validation: float | None = None  # the share of the training samples to hold out
+    patience: int | None = None  # stop after this many epochs without a lower validation loss
+    time_budget: float | None = None  # seconds; the schedule is squeezed to end within them
+    callback: Callable[[Record], bool | None] | None = None  # sees each epoch's record; True stops
+    label: str | None = None  # this and the next three are those of `data.Hints`
+    group: str | None = None
+    layout: data.Layout | None = None
+    shape: Shape | None = None
+    out: str | Path | None = None  # a run folder, for the model, the checkpoint and the report
+    resume: bool = False
+    verbose: bool = False
+
+    def hints(self, expected: Shape | None) -> data.Hints:
+        return data.Hints(
+            label=self.label, group=self.group, layout=self.layout, shape=self.shape, expected=expected
+        )
+
+    def check(self) -> None:
+        """scikit-learn wants a constructor that only stores, so `fit` calls this."""
+        for name, least in _LEAST_COUNTS.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):
+                raise StriateError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        for name, limit in _LIMITS.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < limit):
+                below = f" and below {limit}" if limit < math.inf else ""
+                raise StriateError(f"{name} must be a number of at least 0{below}, not {value!r}")
+        if self.resize not in (None, "stretch", "crop", "pad"):
+            raise StriateError(f"resize must be stretch, crop or pad, not {self.resize!r}")
+        weight = self.class_weight
+        if not isinstance(weight, Mapping) and weight not in ("auto", "balanced", "none", None):
+            raise StriateError(f"class_weight must be auto, balanced, none or a dict, not {weight!r}")
+        if self.time_budget == 0:
+            raise StriateError("a time_budget of 0 leaves no time to train")
+        if self.resume and self.out is None:
+            raise StriateError("resume needs the run's folder as `out`")

@@ -1,0 +1,124 @@
+"""The run folder. Every file in it is replaced in one step, so a kill or a full disk leaves none half written."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from striate import nn
+from striate.errors import StriateError
+from striate.files import replacing
+from striate.graph import Variable
+from striate.program import cluster
+
+MODEL, CHECKPOINT, REPORT = "model.safetensors", "checkpoint.safetensors", "report.html"
+SETTINGS, HISTORY, SCORES = "settings.json", "history.csv", "scores.json"
+FILES = (MODEL, CHECKPOINT, REPORT, SETTINGS, HISTORY, SCORES)
+VERSION = 1
+_COLUMNS = ("stage", "epoch", "loss", "accuracy", "validation_loss", "validation_accuracy", "seconds")
+_DIGESTS = ("data", "sample weights", "starting weights", "scaling")  # their values would tell a user nothing
+
+State = Mapping[str, Sequence[Variable]]
+
+
+class Run:
+    """With no folder it keeps nothing, as on every MPI rank but the first."""
+
+    def __init__(self, folder: str | Path | None, *, resume: bool) -> None:
+        self.folder = None if folder is None or cluster.rank() else Path(folder)
+        self._resume = resume
+        self._require_ours()
+
+    def _require_ours(self) -> None:
+        if self.folder is None or (self._resume and (self.folder / SETTINGS).exists()):
+            return
+        if self.folder.is_file():
+            raise StriateError(f"{self.folder} is a file, and a run needs a folder")
+        if taken := [name for name in FILES if (self.folder / name).exists()]:
+            remedy = ", or resume that run" if SETTINGS in taken else ""
+            raise StriateError(f"{self.folder} already holds a {taken[0]}; choose another folder{remedy}")
+
+    @contextmanager
+    def opened(self, settings: Mapping[str, Any], options: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder. `settings` are all that decide the result; `options` are what the user asked for."""
+        if self.folder is None:
+            yield
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise StriateError(f"another process is training in {self.folder}") from None
+        with lock:
+            self._require_ours()
+            for name in FILES:
+                for leftover in self.folder.glob(f".{name}.*.partial"):
+                    leftover.unlink()
+            if (self.folder / SETTINGS).exists():
+                _require_same(saved_settings(self.folder)["settings"], json.loads(json.dumps(settings)))
+            else:
+                document = {"version": VERSION, "options": options, "settings": settings}
+                self.write(SETTINGS, json.dumps(document, indent=1))
+            yield
+
+    def write(self, name: str, text: str, *, durable: bool = True) -> None:
+        if self.folder is not None:
+            with replacing(self.folder / name, durable=durable) as temporary:
+                temporary.write_text(text, "utf-8", "replace")
+
+    def position(self) -> Any:
+        """How far the checkpoint had come, if there is one."""
+        if self.folder is None or not (self.folder / CHECKPOINT).exists():
+            return None
+        position = nn.load_state(self.folder / CHECKPOINT)
+        self._write_history(position)
+        return position
+
+    def restore(self, state: State) -> None:
+        """Every rank calls this, though only the first need see the folder."""
+        if self.folder is not None:
+            nn.load_state(self.folder / CHECKPOINT, **state)
+        for variables in state.values() if cluster.size() > 1 else ():
+            for variable, value in zip(
+                variables, cluster.broadcast([x.storage for x in variables]), strict=True
+            ):
+                variable.assign(value)
+
+    def checkpoint(self, state: State, position: Mapping[str, Any]) -> None:
+        if self.folder is not None:
+            nn.save_state(self.folder / CHECKPOINT, metadata=position, **state)
+            self._write_history(position)
+
+    def _write_history(self, position: Mapping[str, Any]) -> None:
+        writer = csv.DictWriter(table := io.StringIO(), _COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(position["history"])
+        self.write(HISTORY, table.getvalue(), durable=False)  # the checkpoint holds it too
+
+
+def saved_settings(folder: Path) -> dict[str, Any]:
+    path = folder / SETTINGS
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] > VERSION:
+            raise ValueError("a later release wrote it; upgrade Striate")
+        return {"options": dict(document["options"]), "settings": dict(document["settings"])}
+    except (KeyError, TypeError, ValueError) as error:
+        raise StriateError(f"cannot read the run's settings in {path}: {error}") from None
+
+
+def _require_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+    changes = [
+        f"the {name} changed"
+        if name in _DIGESTS
+        else f"{name} was {saved.get(name)} and is now {current.get(name)}"
+        for name in {**saved, **current}
+        if saved.get(name) != current.get(name)
+    ]
+    if changes:
+        raise StriateError(f"cannot resume, because {'; '.join(changes)}")

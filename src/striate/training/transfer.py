@@ -1,0 +1,69 @@
+"""Putting a trained network to new classes: a new head, trained on features that are computed once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from striate import data, nn
+from striate.errors import StriateError
+from striate.graph import Array
+from striate.training.predictor import Predictor
+
+
+def backbone(model: nn.Model) -> nn.Model:
+    """All of the model before its last dense layer. It shares the model's variables."""
+    previous = None
+    for path, (kind, output) in model.layers.items():
+        if kind == "Dense" and output is model.graph.outputs[0] and previous is not None:
+            body = model.until(previous)
+            if [x.shape for x in model.after(previous).weights][:1] == [
+                body.output_shape + model.output_shape
+            ]:
+                return body
+        previous = path
+    raise StriateError("the network does not end in a dense layer, so it cannot be given a new head")
+
+
+def with_classes(trained: Predictor, classes: Array) -> nn.Model:
+    """A copy with one logit for each of `classes`. If it knows them all, its head keeps what it has learned."""
+    known = data.encode(classes, trained.classes, unknown=-1)
+    if np.array_equal(known, np.arange(len(trained.classes))):
+        return trained.model.copy()
+    body = backbone(trained.model)
+    model = nn.Model(nn.Sequential(backbone=body, head=nn.Dense(len(classes))), body.input_shape)
+    old = [x.numpy() for x in trained.model.weights if x not in set(body.weights)]
+    for position, variable in enumerate(model.weights[-2:]):
+        is_kept = known.min() >= 0 and position < len(old)
+        variable.assign(old[position][..., known] if is_kept else np.zeros(variable.shape))
+    return model
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A model's last dense layer on its own, taking standardised features.
+
+    Backbones' features differ in scale by orders of magnitude; standardised, one rate suits them all.
+    """
+
+    head: nn.Model
+    mean: Array
+    deviation: Array
+
+    @classmethod
+    def of(cls, model: nn.Model, features: Array) -> "Probe":
+        mean, deviation = features.mean(0), features.std(0)
+        deviation += 0.1 * deviation.mean() or 1  # a feature that is nearly constant must not become loud
+        head = nn.Model(nn.Dense(model.output_shape[0]), mean.shape)
+        weight, bias = (x.numpy() for x in model.weights[-2:])
+        head.weights[0].assign(weight * deviation[:, None])
+        head.weights[1].assign(bias + (mean[:, None] * weight).sum(0))
+        return cls(head, mean, deviation)
+
+    def standardised(self, features: Array) -> Array:
+        return (features - self.mean) / self.deviation
+
+    def write_into(self, model: nn.Model) -> None:
+        """Fold the standardisation into the head's weights, and give those to the model."""
+        weight = self.head.weights[0].numpy() / self.deviation[:, None]
+        model.weights[-2].assign(weight)
+        model.weights[-1].assign(self.head.weights[1].numpy() - (self.mean[:, None] * weight).sum(0))
