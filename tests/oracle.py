@@ -56,7 +56,7 @@ def check(ours, theirs, *arrays, winograd="auto"):
     floats = [position for position, array in enumerate(arrays) if array.dtype == np.float32]
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         wide = [array.astype(np.float64) if array.dtype == np.float32 else array for array in arrays]
-        upstream = normal(*jax.eval_shape(theirs, *wide).shape)
+        upstream = Draw(2**32).normal(*jax.eval_shape(theirs, *wide).shape)
         gradient = jax.grad(lambda *xs: (theirs(*xs) * upstream).sum(), floats)
         expected = list(map(np.asarray, jax.jit(lambda *xs: [theirs(*xs), *gradient(*xs)])(*wide)))
 

@@ -91,7 +91,9 @@ def test_large_samples_go_in_small_pieces(dense, monkeypatch):
     assert_allclose(dense(x), by_hand(dense, x), atol=1e-5)
 
 
-@pytest.mark.parametrize("mix", [lambda x: x - x.mean(0), lambda x: x / x.shape[0], lambda x: x @ x.T])
+@pytest.mark.parametrize(
+    "mix", [lambda x: x - x.mean(0), lambda x: x / x.shape[0] + 1e-20, lambda x: x @ x.T]
+)
 def test_a_network_that_mixes_samples_is_never_padded(mix):
     x = normal(3, 2)
     assert_allclose(st.Model(mix, (2,))(x), mix(x), atol=1e-6)
@@ -263,6 +265,8 @@ MISTAKES = {
     "filters must be a whole number": lambda: st.Model(nn.Conv(0, 3), (6, 1)),
     "must return a traced value": lambda: st.Model(lambda x: None, (2,)),
     "cannot index the batch axis": lambda: st.Model(lambda x: x[0], (2,)),
+    "computes with the batch size": lambda: st.Model(lambda x: x * (1 / x.size), (2,)),
+    "net computes with the batch": lambda: st.Model(lambda x: x / (x.shape[0] - 1), (2,)),
     "no variable 'net.wait'": lambda: st.Model(SHARED, (2,), values={"net.wait": 0}),
     r"pass x\[None\]": lambda: st.Model(SHARED, (4, 2))(np.ones((4, 2))),
     "channels come last": lambda: st.Model(SHARED, (4, 4, 2))(np.ones((1, 2, 4, 4))),

@@ -1,5 +1,6 @@
 """Traces layers into a network: gives each use of a layer its path, and each layer its variables."""
 
+import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -9,7 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from striate.errors import ShapeError, StriateError
-from striate.graph import BATCH, Graph, Input, Node, Operand, Shape, Variable, describe, scope, tracing
+from striate.graph import (
+    BATCH,
+    Constant,
+    Graph,
+    Input,
+    Node,
+    Operand,
+    Shape,
+    Variable,
+    describe,
+    scope,
+    tracing,
+)
 from striate.nn.initializers import Initializer
 from striate.nn.network import ROOT, Network, Tap
 
@@ -90,6 +103,18 @@ _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 current_builder = _current.get
 
 
+def _refuse_leaked_batch(graph: Graph) -> None:
+    """Python arithmetic on the open length, as in 1 / x.shape[0], leaves a telltale constant."""
+    for node in graph.nodes:
+        if isinstance(node.op, Constant) and node.ndim == 0 and (value := abs(node.op.array.item())):
+            near_batch = BATCH / 4 < max(value, 1 / value) < BATCH * 2**30
+            if near_batch and not math.isclose(value, float(f"{value:.1e}"), rel_tol=1e-6):
+                raise StriateError(
+                    f"{node.path} computes with the batch size in Python, where it is not known yet; "
+                    "use a mean, or divide a traced value by x.shape[0]"
+                )
+
+
 def build(
     net: Callable[[Node], Any], input_shape: Shape, seed: int | None, values: Mapping[str, ArrayLike]
 ) -> Network:
@@ -107,6 +132,7 @@ def build(
     finally:
         _current.reset(token)
 
+    _refuse_leaked_batch(graph)
     network = Network.assembled(graph, builder.variables, builder.layers)
     network.require_fit()
     if strangers := [path for path in values if path not in builder.variables]:
