@@ -15,7 +15,7 @@ from benchmarks import compare, report
 from benchmarks.networks import WORKLOADS
 from benchmarks.speed import ROOT
 
-TESTS = ["tests/xla"]
+TESTS = ["tests/functional", "tests/xla"]
 
 
 def main() -> None:

@@ -46,7 +46,7 @@ def shared_step(model: Any) -> Callable[..., Any]:
 
 
 def exchange_seconds(size: int, ranks: int, bandwidth: float, latency: float) -> float:
-    """A reduce-scatter and an all-gather move the buffer twice; with the check before them, in 3 log2 hops."""
+    """A reduce-scatter and an all-gather each move the buffer. They and the check take log2 hops each."""
     return 2 * size * (ranks - 1) / ranks / bandwidth + 3 * math.log2(ranks) * latency
 
 

@@ -7,6 +7,7 @@ rows in FOLDER/speed.json, and FOLDER/speed.md and the chart are drawn again fro
 import argparse
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +45,19 @@ def measure(section: str, workload: Workload, options: argparse.Namespace) -> It
         yield precision.worst_errors(workload)
 
 
-def with_share_of_limit(row: Row, threads: int) -> Row:
-    """Winograd multiplies less than the textbook count, so a share can pass 100%."""
+@cache
+def multiply_add_limit(threads: int) -> float:
+    """In GFLOP/s. Noise can only lower it, so the best of several tries is the truest."""
     from striate.cpu import peak_gflops
 
+    return max(peak_gflops(threads) for _ in range(5))
+
+
+def with_share_of_limit(row: Row, threads: int) -> Row:
+    """Winograd multiplies less than the textbook count, so a share can pass 100%."""
     if "GFLOP/s" not in row:
         return row
-    return row | {"% of limit": round(100 * float(row["GFLOP/s"]) / peak_gflops(threads))}
+    return row | {"% of limit": round(100 * float(row["GFLOP/s"]) / multiply_add_limit(threads))}
 
 
 def save(folder: Path, chart: Path, fresh: dict[str, list[Row]], threads: int) -> None:

@@ -121,7 +121,7 @@ def huge_tensor() -> str:
 
 def too_large() -> str:
     start = time.perf_counter()
-    wide = Workload("wide", lambda nn: [*networks.unit(nn, 2**18), *networks.head(nn)], (1024, 1024, 1), 8)
+    wide = Workload("wide", lambda nn: [*networks.unit(nn, 4096), *networks.head(nn)], (256, 256, 1), 512)
     attempts = {
         "activations": lambda: partial(*networks.training_step(wide))(),
         "weights": lambda: st.Model(nn.Sequential(nn.Flatten(), nn.Dense(10**7)), input_shape=(512, 512, 3)),
@@ -156,9 +156,9 @@ def many_shapes(count: int = 1000) -> str:
     for length in range(20_000, 20_000 + count):
         assert blur(np.ones((1, length, 1), np.float32))[0, -1, -1] == 3
         memory.append(memory_mb("VmRSS"))
-    growth = memory[-1] - memory[count // 2]
-    assert growth < 20, f"memory grew from {memory[count // 2]:.0f} to {memory[-1]:.0f} MB in the second half"
-    return f"{count:,} shapes; {memory[0]:.0f} MB at first, {memory[count // 2]:.0f} midway, {memory[-1]:.0f} last"
+    first, midway, last = memory[0], memory[count // 2], memory[-1]
+    assert last - midway < 20, f"memory grew from {midway:.0f} to {last:.0f} MB in the second half"
+    return f"{count:,} shapes; {first:.0f} MB after the first, {midway:.0f} midway and {last:.0f} at the end"
 
 
 TRIALS = {

@@ -28,7 +28,7 @@ def interleave(
     seconds: float,
     before: Callable[[str], None] = lambda name: None,
 ) -> dict[str, float]:
-    """Each run's median time in ms. They take turns, for about `seconds` each, so that noise hits all alike."""
+    """Each run's median time in ms. They take turns, about `seconds` each in all, so noise hits all alike."""
     rounds = max(LEAST_ROUNDS, round(seconds / 0.2))
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):

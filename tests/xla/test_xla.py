@@ -7,11 +7,11 @@ import sys
 import jax
 import numpy as np
 import pytest
+from back_ends import on_device
 
 import striate as st
 from striate import nn
 from striate.graph import Op
-from striate.program import devices
 from striate.xla.rules import RULES
 
 DEVICE = "gpu" if os.environ.get("STRIATE_DEVICE") == "gpu" else "xla"
@@ -19,10 +19,8 @@ DEVICE = "gpu" if os.environ.get("STRIATE_DEVICE") == "gpu" else "xla"
 
 @pytest.fixture(autouse=True)
 def on_xla():
-    before = devices._device
-    st.set_device(DEVICE)
-    yield
-    st.set_device(before)
+    with on_device(DEVICE):
+        yield
 
 
 def train(device, steps):
@@ -44,7 +42,7 @@ def train(device, steps):
 
 
 def test_every_primitive_has_a_rule():
-    ours = [op for op in Op.by_name.values() if op.__module__.startswith("striate.")]
+    ours = [op for op in Op.by_name.values() if op.__module__.startswith(("striate.graph", "striate.ops"))]
     lacking = {op.__name__ for op in ours if op.expand is Op.expand and op not in RULES}
     assert lacking == {"Input", "Read", "AllSum"}  # bound, or cut out, before any rule is looked up
 

@@ -37,9 +37,16 @@ def _uniform(key: Any, index: Any) -> Any:
     return (h >> 8).astype(np.float32) / 2**24
 
 
+NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "sigmoid": lax.logistic,
+    "erf": lax.erf,
+    "relu": lambda x: jnp.maximum(x, 0),
+    "uniform": _uniform,
+}
+
+
 def _elementwise(op: graph.Elementwise, node: Node, *values: Any) -> Any:
-    own = {"sigmoid": lax.logistic, "erf": lax.erf, "relu": partial(jnp.maximum, 0), "uniform": _uniform}
-    return (own if op.name in own else vars(jnp))[op.name](*values)
+    return (NOT_IN_NUMPY.get(op.name) or getattr(jnp, op.name))(*values)
 
 
 def _slice(op: graph.Slice | graph.Embed, counts: graph.Shape, x: Any) -> Any:
