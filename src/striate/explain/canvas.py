@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from striate.graph import Array
 
@@ -73,7 +73,7 @@ def sheet(pictures: Mapping[str, Image.Image], *, columns: int | None = None) ->
     for caption, picture in pictures.items():
         label = Image.new("RGB", (math.ceil(font.getlength(caption)) + 1, 18), _PAPER)
         ImageDraw.Draw(label).text((0, 0), caption, _INK, font)
-        panels.append(grid([label, picture], columns=1, gap=2))
+        panels.append(grid([label, ImageOps.expand(picture, 1, _RULE)], columns=1, gap=2))
     body = grid(panels, columns or len(panels), gap=16)
     page = Image.new("RGB", (body.width + 16, body.height + 16), _PAPER)
     page.paste(body, (8, 8))
