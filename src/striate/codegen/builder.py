@@ -37,6 +37,7 @@ class Builder:
         self.module = ir.Module()
         self._function = ir.Function(self.module, SIGNATURE, "run")
         self._function.attributes.add("nounwind")
+        self._function.attributes.alignstack = 64  # or each spilled vector straddles two cache lines
         self.entry = ir.IRBuilder(self._function.append_basic_block())
         self._body = self._function.append_basic_block()
         self.ir = ir.IRBuilder(self._body)

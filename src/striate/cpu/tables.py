@@ -9,6 +9,7 @@ from striate.codegen import Routine, load
 from striate.cpu import memory
 from striate.cpu.kernels import dispatch
 from striate.cpu.kernels.nest import Kernel
+from striate.cpu.prefetching import with_prefetches
 from striate.cpu.schedules import GRAIN, ceil_div
 from striate.cpu.settings import Settings
 from striate.cpu.stages import Stage, make_stages
@@ -53,8 +54,12 @@ class Tables:
         small = sum(step.cycles for step in stage.steps) < GRAIN and all(step.slices == 1 for step in stage.steps)
         if stage.depth_first or small:
             first = len(self.calls)
-            for step in stage.steps:
-                self._add_calls(step, list(step.calls))
+            owners = [step for step in stage.steps for _ in step.calls]
+            calls = [call for step in stage.steps for call in step.calls]
+            if stage.depth_first and not __import__("os").environ.get("NP"):
+                calls = with_prefetches(calls, set(self.layout.scratch.offsets), self._target)
+            for step, call in zip(owners, calls, strict=True):
+                self._add_calls(step, [call])
             self._tasks += [(first, len(self.calls), index, 0, 1) for index in range(stage.steps[0].slices)]
             return
         tasks = []

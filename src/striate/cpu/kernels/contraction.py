@@ -9,8 +9,9 @@ and differ only in their strides. The loops, outermost first:
 A tile of sums stays in registers throughout the innermost loops.
 """
 
+import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from striate.codegen import Builder, Cell, Value
@@ -28,6 +29,12 @@ class Contraction(Kernel):
     accumulate: bool  # add to what `out` holds
     epilogue: Code
     lanes: int
+    # Further arguments that are only prefetched, by this many bytes for each step of a tile.
+    prefetches: tuple[int, ...] = ()
+
+    @property
+    def steps(self) -> int:
+        return math.prod(-(-axis.extent // axis.tile) for axis in (*self.outer, *self.inner))
 
     @property
     def flops(self) -> int:
@@ -44,7 +51,19 @@ class Contraction(Kernel):
     def describe(self) -> str:
         return f"{'dot' if self.lane_axis is None else 'product'} {outline(self.outer)} over {outline(self.inner)}"
 
-    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+    def emit(self, k: Builder) -> None:
+        operands, taken = self.operands(k), Cell(k.scalar(0))
+        ahead = [k.arguments.follow(len(operands) + n, "uint8") for n in range(len(self.prefetches))]
+
+        def prefetch() -> None:
+            for start, pace in zip(ahead, self.prefetches, strict=True):
+                (start + taken.value * pace).prefetch()
+            taken.value += 1
+
+        for spans in self.chunk_spans(k):
+            self._emit_chunk(k, operands, spans, prefetch)
+
+    def _emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span], prefetch: Callable[[], None]) -> None:
         for inner in _blocks(k, self.inner):
             split = [span for span in inner if span.axis.blocks > 1]
             resumed = self.accumulate or _any([k.scalar(span.start) > 0 for span in split])
@@ -57,6 +76,7 @@ class Contraction(Kernel):
                         for spot, total in zip(tile, sums, strict=True):
                             total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.count, self._out_stride)
                 for at, steps in tiles(k, corner, inner):
+                    prefetch()
                     for step in spots(self.inner, steps, self._summed_lane_axis, k.lanes):
                         self._multiply_add(at, step, tile, sums)
                 self._store(k, corner, tile, sums, unfinished)

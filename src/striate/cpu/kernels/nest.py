@@ -63,16 +63,23 @@ class Kernel(ABC):
         """The schedule, for a profile."""
 
     @abstractmethod
-    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None: ...
+    def emit(self, k: Builder) -> None: ...
 
-    def emit(self, k: Builder) -> None:
-        operands = [k.arguments.follow(position, dtype) for position, dtype in enumerate(self.dtypes)]
+    def operands(self, k: Builder) -> Pointers:
+        return [k.arguments.follow(position, dtype) for position, dtype in enumerate(self.dtypes)]
+
+    def chunk_spans(self, k: Builder) -> Iterator[list[Span]]:
+        """Loop over the chunks that this call was asked for."""
         with k.loop(*((k.first, k.last) if self.chunks > 1 else (0, 1))) as chunk:
             spans = []
             for axis in reversed(self.outer):
-                spans.append(Span.of_block(k, axis, chunk % axis.blocks * axis.block if axis.blocks > 1 else 0))
-                chunk = chunk // axis.blocks if axis.blocks > 1 else chunk
-            self.emit_chunk(k, operands, spans[::-1])
+                spans.append(Span.of_block(k, axis, chunk % axis.blocks * axis.block))
+                chunk = chunk // axis.blocks
+            yield spans[::-1]
+
+    def outer_tiles(self, k: Builder, operands: Pointers) -> Iterator[tuple[Pointers, tuple[int, ...]]]:
+        for spans in self.chunk_spans(k):
+            yield from tiles(k, operands, spans)
 
 
 def advance(operands: Pointers, axis: Axis, steps: Index) -> list[Pointer]:

@@ -47,7 +47,8 @@ class Pointwise(Kernel):
         effects = "+".join(result.effect for result in self.results)
         return f"{effects} {outline(self.outer)}{f' over {outline(self.inner)}' * (volume(self.inner) > 1)}"
 
-    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+    def emit(self, k: Builder) -> None:
+        operands = self.operands(k)
         outer_lane = None if self.reduces_lanes else len(self.outer) - 1
         inner_lane = len(self.inner) - 1 if self.reduces_lanes else None
         looped = [axis for axis in self.outer if axis.extent > axis.tile]
@@ -55,7 +56,7 @@ class Pointwise(Kernel):
         if all(axis.extent <= axis.tile or axis is not self.lane for axis in self.outer):
             first = spots(self.outer, [min(axis.tile, axis.extent) for axis in self.outer], outer_lane, k.lanes)
             fixed = self._load_invariant(operands, first, looped, {})
-        for corner, lengths in tiles(k, operands, spans):
+        for corner, lengths in self.outer_tiles(k, operands):
             tile = spots(self.outer, lengths, outer_lane, k.lanes)
             held = self._load_invariant(corner, tile, [], fixed)
             reducers = [{result: _Reducer(k, result, self.dtypes) for result in self._reductions} for _ in tile]

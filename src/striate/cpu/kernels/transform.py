@@ -32,9 +32,9 @@ class Transform(Kernel):
         shapes = (f"{len(matrix[0])}>{len(matrix)}" for matrix in self.matrices)
         return f"transform {' '.join(shapes)} on {outline(self.outer)}"
 
-    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+    def emit(self, k: Builder) -> None:
         lane = self.outer[-1]
-        for at, (*_, count) in tiles(k, operands, spans):
+        for at, (*_, count) in self.outer_tiles(k, self.operands(k)):
             for cell, value in self._transformed(at, lane, count, 0, 0):
                 offsets = tuple(
                     sum(index * strides[operand] for index, strides in zip(cell, self.patch, strict=True))

@@ -15,10 +15,10 @@ class Transposition(Kernel):
     def describe(self) -> str:
         return f"transpose {outline(self.outer)}"
 
-    def emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span]) -> None:
+    def emit(self, k: Builder) -> None:
         half = k.lanes // 2
         weaves = [[start + lane // 2 + lane % 2 * k.lanes for lane in range(k.lanes)] for start in (0, half)]
-        for (out, source), (*_, width, height) in tiles(k, operands, spans):
+        for (out, source), (*_, width, height) in self.outer_tiles(k, self.operands(k)):
             rows = [(source + row * self.outer[-1].strides[1]).load(width) for row in range(height)]
             rows += [k.constant(0, source.dtype)] * (k.lanes - height)
             for _turn in range(half.bit_length()):  # log2(lanes) perfect shuffles transpose a square
