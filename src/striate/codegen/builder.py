@@ -74,6 +74,14 @@ class Builder:
             half //= 2
         return vector
 
+    def totals(self, vectors: list[Value]) -> Value:
+        """A vector whose lane i is the sum of all the lanes of vectors[i]."""
+        evens, odds = range(0, 2 * self.lanes, 2), range(1, 2 * self.lanes, 2)
+        for _ in range(self.lanes.bit_length() - 1):
+            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+            vectors = [a.shuffle(b, evens) + a.shuffle(b, odds) for a, b in pairs]
+        return vectors[0]
+
     def array(self, length: int) -> Pointer:
         """Room on the stack for some int64 values or pointers."""
         slot = self.entry.alloca(I64, length)

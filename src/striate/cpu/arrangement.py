@@ -90,14 +90,9 @@ def unpool(tensors: Tensors, node: Node) -> View:
         if calls := [tensors.call("store", side, literal(0)) for side in borders(covered, rest)]:
             tensors.recorder.add_beside_writer(out.buffer, calls)
     else:
-        tensors.write(_grown(out, _padding(window)), literal(0))
+        tensors.write(out.grown(_padding(window)), literal(0))
         tensors.write(cells, share, "add")
     return tensors.seal(node, out, overshot=padded)
-
-
-def _grown(view: View, margins: Margins) -> View:
-    lengths = [length + sum(pair) for length, pair in zip(view.shape, margins, strict=True)]
-    return view.box([-before for before, _ in margins], lengths)
 
 
 def _mirror_images(view: View, axis: int, widths: tuple[int, int], mode: str) -> list[tuple[View, View]]:
@@ -160,8 +155,7 @@ def embed(tensors: Tensors, node: Node) -> View:
 
 def concatenate(tensors: Tensors, node: Node) -> View:
     assert isinstance(node.op, Concatenate)
-    pieces: list[Formula] = [tensors.values[x] for x in node.inputs]
-    out = tensors.new(node, any(map(is_blocked, pieces)))
-    boxes = [out.box(starts, x.shape) for x, starts in zip(node.inputs, node.op.starts(node), strict=True)]
-    tensors.recorder.add(Step.of(*(tensors.call("store", box, piece) for box, piece in zip(boxes, pieces, strict=True))))
+    out = tensors.new(node, any(is_blocked(tensors.values[x]) for x in node.inputs))
+    for x, starts in zip(node.inputs, node.op.starts(node), strict=True):
+        tensors.write(out.box(starts, x.shape), tensors.values[x])
     return tensors.seal(node, out)

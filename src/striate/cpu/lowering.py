@@ -10,7 +10,7 @@ from collections import defaultdict
 from striate.codegen import Target
 from striate.cpu import arrangement, convolution
 from striate.cpu.formulas import GIVEN, Formula, Operation, combine, effort, literal, moved, parts, views
-from striate.cpu.plans import make_plans
+from striate.cpu.planner import make_plans
 from striate.cpu.slicing import Slicing, keeps_samples_apart, sums_over_samples
 from striate.cpu.steps import Step
 from striate.cpu.tensors import Tensors, is_blocked, widest

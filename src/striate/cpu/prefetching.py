@@ -18,7 +18,7 @@ def with_prefetches(calls: list[Call], in_scratch: set[Buffer], target: Target) 
     first_uses: dict[Buffer, tuple[int, View]] = {}
     for position, call in enumerate(calls):
         for view in call.operands:
-            if view.buffer not in in_scratch and view.dtype == FLOAT and 16 * LINE <= view.step <= target.l2 // 16:
+            if view.buffer not in in_scratch and view.dtype == FLOAT and 16 * LINE <= view.step <= target.l2 // 8:
                 first_uses.setdefault(view.buffer, (position, view))
 
     ranges: list[list[tuple[View, int]]] = [[] for _ in calls]

@@ -16,41 +16,44 @@ from striate.graph import Shape
 
 @dataclass(frozen=True)
 class Sliding:
-    """Views x, w and y of a convolution on one nest: (sample, output, tap, ..., group, channel, filter).
+    """Puts a convolution's views on one nest: (*leading, output, tap, ..., group, channel, filter).
 
-    Any further axes in front of the three views pass through.
+    Activations come as (*leading, *space, groups, channels), and weights as (*taps, groups, channels, filters).
     """
 
-    leading: Shape  # ends with the samples
-    space: Shape
+    leading: Shape  # the samples, and any other axes that only repeat the convolution
+    space: Shape  # of the output
     size: Shape
     stride: Shape
     dilation: Shape
     groups: int
-    channels: int
+    channels: int  # in each group
     filters: int
 
     @property
     def shape(self) -> Shape:
         pairs = [length for pair in zip(self.space, self.size, strict=True) for length in pair]
-        return *self.leading, *pairs, self.groups, self.channels // self.groups, self.filters // self.groups
+        return *self.leading, *pairs, self.groups, self.channels, self.filters
+
+    def grouped_weights(self, w: View) -> View:
+        return w.split(-1, self.groups).swap(-3, -2)
 
     def inputs(self, x: View) -> View:
         """`x` begins at the first tap of the first window."""
         for axis, geometry in enumerate(zip(self.space, self.stride, self.size, self.dilation, strict=True)):
-            x = x.windows(axis - len(self.space) - 1, *geometry)
-        return x.split(-1, self.groups).unsqueeze(-1).broadcast(self.shape)
+            x = x.windows(axis - len(self.space) - 2, *geometry)
+        return x.unsqueeze(-1).broadcast(self.shape)
 
     def weights(self, w: View) -> View:
-        w = w.unsqueeze(-len(self.space) - 3)
+        w = w.unsqueeze(-len(self.space) - 4)
         for axis in range(len(self.space)):
-            w = w.unsqueeze(axis - len(self.space) - 3)
-        return w.split(-1, self.groups).swap(-3, -2).broadcast(self.shape)
+            w = w.unsqueeze(axis - len(self.space) - 4)
+        return w.broadcast(self.shape)
 
     def outputs(self, y: View) -> View:
         for axis in range(len(self.space)):
-            y = y.unsqueeze(axis - len(self.space) - 1)
-        return y.split(-1, self.groups).unsqueeze(-2).broadcast(self.shape)
+            y = y.unsqueeze(axis - len(self.space) - 2)
+        return y.unsqueeze(-2).broadcast(self.shape)
 
 
 def multiply(

@@ -56,7 +56,7 @@ class Tables:
             first = len(self.calls)
             owners = [step for step in stage.steps for _ in step.calls]
             calls = [call for step in stage.steps for call in step.calls]
-            if stage.depth_first and not __import__("os").environ.get("NP"):
+            if stage.depth_first:
                 calls = with_prefetches(calls, set(self.layout.scratch.offsets), self._target)
             for step, call in zip(owners, calls, strict=True):
                 self._add_calls(step, [call])

@@ -32,7 +32,7 @@ def lane_cost(axes: Sequence[Axis], lane: Axis, lanes: int) -> float:
     products = volume(axes) / lane.extent * ceil_div(lane.extent, lanes)
     outputs = volume([axis for axis in axes if axis.strides[OUT]])
     gathers = sum(lane.strides[operand] not in (0, 1) for operand in (LEFT, RIGHT))
-    stores = {0: 7 * outputs, 1: 0}.get(lane.strides[OUT], outputs)
+    stores = {0: 3 * outputs, 1: 0}.get(lane.strides[OUT], outputs)
     return products * (0.5 + gathers * min(lanes, lane.extent) / 4) + stores
 
 
@@ -43,7 +43,7 @@ def contraction(nest: Nest, dtypes: tuple[str, ...], accumulate: bool, epilogue:
     outer = in_memory_order([axis for axis in axes if axis.strides[OUT]], OUT) or [idle]
     inner = in_memory_order([axis for axis in axes if not axis.strides[OUT]], LEFT) or [idle]
     if lane in outer:
-        outer = _panels_first(outer, lane)
+        outer = outer if lane.strides[LEFT] else _loop_order(outer, inner, target)
         lane_axis = outer.index(lane)
     else:
         inner.remove(lane)
@@ -55,11 +55,12 @@ def contraction(nest: Nest, dtypes: tuple[str, ...], accumulate: bool, epilogue:
     return Contraction(dtypes, tuple(outer), tuple(inner), lane_axis, accumulate, epilogue, target.lanes)
 
 
-def _panels_first(outer: list[Axis], lane: Axis) -> list[Axis]:
-    """Finish with one panel of the right operand, while it is in the cache, before starting on the next."""
-    if lane.strides[LEFT]:
-        return outer
-    return sorted(outer, key=lambda axis: (-abs(axis.strides[RIGHT])))
+def _loop_order(outer: list[Axis], inner: list[Axis], target: Target) -> list[Axis]:
+    """Axes that move both operands come first. Then the larger operand passes once, past all of the smaller,
+    which also gives each thread its own part of it."""
+    left, right = (_footprint([*outer, *inner], operand) for operand in (LEFT, RIGHT))
+    larger = LEFT if right < left and 4 * right < target.l2 / 4 else RIGHT
+    return sorted(outer, key=lambda axis: (not axis.strides[larger], -abs(axis.strides[larger]) * (larger == RIGHT)))
 
 
 def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target) -> list[Axis]:
@@ -82,7 +83,9 @@ def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target:
         steps, edges = math.prod(counts), sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
         scattered = sum(math.log2(abs(axis.strides[OUT])) for axis, size in zip(outer, tile, strict=True) if size > 1)
         busy = max(total / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
-        return busy * (1 + 0.015 * edges + 0.001 * scattered)
+        # Where nothing is reused across channels, as in a depthwise layer, long runs of memory matter most.
+        runs = 1 / tile[lane_axis] if lane_axis is not None and lane.strides[LEFT] and lane.strides[RIGHT] else 0
+        return busy * (1 + runs + 0.015 * edges + 0.001 * scattered)
 
     best = min(_tiles(extents, target.registers - 2, 3), key=cycles)
     return [axis._replace(tile=size * unit) for axis, size, unit in zip(outer, best, units, strict=True)]
@@ -112,7 +115,8 @@ def _cache_blocks(outer: list[Axis], inner: list[Axis], lane: Axis, target: Targ
     """Halve whichever axis adds the least traffic, until a block fits the cache and there are enough chunks."""
     axes = [*outer, *inner]
     serial = {axis for pair in collisions(outer) for axis in pair}
-    chunks = min(CHUNKS, volume(axes) / min(target.lanes, lane.extent) / 2 / GRAIN)
+    cycles = volume(axes) / min(target.lanes, lane.extent) / 2
+    chunks = min(CHUNKS, cycles / GRAIN)
 
     def halve(numbers: Sequence[int]) -> bool:
         options = [
@@ -131,6 +135,9 @@ def _cache_blocks(outer: list[Axis], inner: list[Axis], lane: Axis, target: Targ
 
     while 4 * footprint(axes) > target.l2 / 2 and halve(range(len(axes))):
         pass
-    while 2 * math.prod(axis.blocks for axis in axes[: len(outer)]) <= chunks and halve(range(len(outer))):
-        pass
+    streams = any(axis.blocks > 1 for axis in axes[len(outer) :])  # so no chunk finds another's data cached
+    while 2 * (count := math.prod(axis.blocks for axis in axes[: len(outer)])) <= chunks:
+        starved = streams and count >= 4 and traffic(axes) / LINE * 12 > cycles / 2
+        if starved or not halve(range(len(outer))):
+            break
     return axes[: len(outer)], axes[len(outer) :]

@@ -69,6 +69,10 @@ class View(NamedTuple):
         step = (self.block or samples * self.strides[0]) if slices > 1 else 0
         return View(self.buffer, (samples, *self.shape[1:]), self.strides, self.offset, 0, slices, step)
 
+    def with_block_axis(self, lanes: int) -> View:
+        """A whole blocked view, as (vectors of samples, lanes, ...)."""
+        return self._with(0, (self.shape[0] // lanes, lanes), (self.block, 1))._replace(block=0)
+
     def _with(self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0, drop: int = 1) -> View:
         """Put these axes in the place of one."""
         buffer, shape, old, offset, *rest = self
@@ -85,6 +89,10 @@ class View(NamedTuple):
         for axis, (start, count) in enumerate(zip(starts, counts, strict=True), first_axis):
             self = self.take(axis, start, count)
         return self
+
+    def grown(self, margins: Margins) -> View:
+        lengths = [length + sum(pair) for length, pair in zip(self.shape, margins, strict=True)]
+        return self.box([-before for before, _ in margins], lengths)
 
     def lattice(self, starts: Shape, counts: Shape, steps: Shape, first_axis: int = 0) -> View:
         for axis, along in enumerate(zip(starts, counts, steps, strict=True), first_axis):

@@ -10,9 +10,9 @@ A tile of sums stays in registers throughout the innermost loops.
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from striate.codegen import Builder, Cell, Value
 from striate.cpu.kernels.arithmetic import Code, finish
@@ -79,7 +79,7 @@ class Contraction(Kernel):
                     prefetch()
                     for step in spots(self.inner, steps, self._summed_lane_axis, k.lanes):
                         self._multiply_add(at, step, tile, sums)
-                self._store(k, corner, tile, sums, unfinished)
+                self._store(k, corner, lengths, sums, unfinished)
 
     @property
     def _summed_lane_axis(self) -> int | None:
@@ -107,13 +107,19 @@ class Contraction(Kernel):
             total.value = load(streamed, spot).times_plus(load(held, spot), total.value)
 
     def _store(
-        self, k: Builder, corner: Pointers, tile: list[Spot], sums: list[Cell], unfinished: Value | bool
+        self, k: Builder, corner: Pointers, lengths: tuple[int, ...], sums: list[Cell], unfinished: Value | bool
     ) -> None:
+        along, values = self.lane_axis, [total.value for total in sums]
+        if along is None:  # each sum still lies across lanes, so a row of the tile folds into one vector
+            along = max((number for number, length in enumerate(lengths) if length > 1), default=0)
+            rest = iter(values)
+            values = [k.totals(list(islice(rest, n))) for _, n in spots(self.outer, lengths, along, k.lanes)]
+        axis = self.outer[along]
+
         def write(epilogue: Code) -> None:
-            for spot, total in zip(tile, sums, strict=True):
-                value = total.value if self.lane_axis is not None else k.across_lanes(total.value, operator.add)
-                value = finish(k, epilogue, value, corner, spot, self.lane)
-                (corner[OUT] + spot.offsets[OUT]).store(value, spot.count, self._out_stride)
+            for spot, value in zip(spots(self.outer, lengths, along, k.lanes), values, strict=True):
+                finished = finish(k, epilogue, value, corner, spot, axis)
+                (corner[OUT] + spot.offsets[OUT]).store(finished, spot.count, axis.strides[OUT])
 
         if isinstance(unfinished, bool) or not self.epilogue:
             write(self.epilogue)
