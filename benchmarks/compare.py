@@ -51,7 +51,13 @@ def check_training(workload: Workload) -> None:
 
 
 def training(
-    workload: Workload, seconds: float, *, check: bool = True, bfloat16: bool = False, device: str = "cpu"
+    workload: Workload,
+    seconds: float,
+    *,
+    check: bool = True,
+    channels_last: bool = True,
+    bfloat16: bool = False,
+    device: str = "cpu",
 ) -> Row:
     if check:
         check_training(workload)
@@ -62,6 +68,7 @@ def training(
         )
         for low in {False, bfloat16}
         for name, layout in pytorch.layouts(workload).items()
+        if channels_last or name == "default"
     }
     step, x, labels = networks.training_step(workload, model)
     runs["Striate"] = partial(step, x, labels)

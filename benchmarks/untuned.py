@@ -1,13 +1,17 @@
 """Time networks that nobody tuned: training beside PyTorch, and model(x) beside ONNX Runtime.
 
 Every draw is reported. One that fails or disagrees with its peer is named, and the exit status is 1.
+PyTorch's channels-last kernels crash on a few shapes, so each draw has a process of its own. If that dies,
+the draw runs again with PyTorch's default layout only, and is marked.
 """
 
 import argparse
 import json
+import multiprocessing
 import sys
 import traceback
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
 import striate as st
@@ -17,14 +21,19 @@ from benchmarks.networks import Workload
 from benchmarks.report import Row
 from benchmarks.timing import ALLOCATOR, restart_with
 
+MARK = "*"
 
-def measure(workload: Workload, options: argparse.Namespace) -> Row:
+
+def measure(workload: Workload, options: argparse.Namespace, channels_last: bool) -> Row:
     from benchmarks import compare
 
     compare.use_threads(options.threads)
-    row: Row = {"network": workload.name.ljust(28), "batch": workload.batch}
+    row: Row = {
+        "network": (workload.name + ("" if channels_last else MARK)).ljust(28),
+        "batch": workload.batch,
+    }
     if options.part != "inference":
-        step = compare.training(workload, options.seconds)
+        step = compare.training(workload, options.seconds, channels_last=channels_last)
         row |= {"step ms": step["Striate ms"], "step speed-up": step["speed-up"]}
     if options.part != "training":
         by_batch = {
@@ -37,6 +46,18 @@ def measure(workload: Workload, options: argparse.Namespace) -> Row:
                 f"{name} speed-up": by_batch[batch]["speed-up"],
             }
     return row
+
+
+def measure_apart(workload: Workload, options: argparse.Namespace, channels_last: bool = True) -> Row:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.compare"])  # imports PyTorch once for all the draws
+    try:
+        with ProcessPoolExecutor(1, context) as process:
+            return process.submit(measure, workload, options, channels_last).result()
+    except BrokenProcessPool:
+        if not channels_last:
+            raise
+        return measure_apart(workload, options, channels_last=False)
 
 
 def profile(workload: Workload, part: str | None) -> None:
@@ -77,7 +98,7 @@ def main() -> None:
     def measured() -> Iterator[Row]:
         for workload in workloads:
             try:
-                yield measure(workload, options)
+                yield measure_apart(workload, options)
             except Exception:
                 failed.append(workload.name)
                 print(f"{workload.name} failed: {traceback.format_exc()}", file=sys.stderr)
@@ -88,6 +109,8 @@ def main() -> None:
         {name: min(float(row[name]) for row in rows) for name in report.geometric_means(rows)} if rows else {}
     )
     notes = [f"Least {name}: {value:.2f}." for name, value in least.items()]
+    if any(MARK in str(row["network"]) for row in rows):
+        notes.append(f"({MARK}) The first try crashed, so PyTorch ran in its default layout only.")
     notes += [f"Failed: {name}." for name in failed]
     print("", *notes, sep="\n")
     if options.save:

@@ -7,7 +7,6 @@ import pytest
 
 SEARCH_PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 MPIEXEC = shutil.which("mpiexec", path=SEARCH_PATH)
-STRIATE = shutil.which("striate", path=SEARCH_PATH)
 
 needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
 
