@@ -90,7 +90,9 @@ class Builder:
 
     def intrinsic(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.ir.call(self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments)
+        return self.ir.call(
+            self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments
+        )
 
     @contextmanager
     def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:

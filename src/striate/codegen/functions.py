@@ -63,7 +63,9 @@ def erf(x: Value) -> Value:
     terms = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)]
     t = 1 / abs(x).times_plus(0.3275911, 1)
     tail = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    return (abs(x) < 0.5).select(x * polynomial(x * x, terms), (1 - tail * exp(-x * x)).intrinsic("copysign", x))
+    return (abs(x) < 0.5).select(
+        x * polynomial(x * x, terms), (1 - tail * exp(-x * x)).intrinsic("copysign", x)
+    )
 
 
 def cos(x: Value) -> Value:

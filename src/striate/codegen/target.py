@@ -54,5 +54,7 @@ def runnable_targets() -> tuple[str, ...]:
         if target.architecture == architecture and all(map(features.get, target.needs.split()))
     )
     if not names:
-        raise StriateError(f"Striate generates code for x86-64 and AArch64, but this machine is {architecture}")
+        raise StriateError(
+            f"Striate generates code for x86-64 and AArch64, but this machine is {architecture}"
+        )
     return names

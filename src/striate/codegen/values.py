@@ -175,7 +175,9 @@ class Pointer:
             ref = k.ir.load(self.address(), typ=whole, align=size)
         elif k.lanes >= 8:  # AVX has masked loads
             mask = k.first_lanes(count).ref
-            ref = k.intrinsic(f"llvm.masked.load.{self._suffix}", whole, self.address(), I32(size), mask, zeros)
+            ref = k.intrinsic(
+                f"llvm.masked.load.{self._suffix}", whole, self.address(), I32(size), mask, zeros
+            )
         else:
             part = k.ir.load(self.address(), typ=ir.VectorType(element, count), align=size)
             ref = shuffle(k, part, ir.Constant(part.type, None), [min(i, count) for i in range(k.lanes)])
@@ -191,7 +193,9 @@ class Pointer:
             k.ir.store(ref, self.address(), align=size)
         elif k.lanes >= 16:  # masked stores are slow before AVX-512
             mask = k.first_lanes(count).ref
-            k.intrinsic(f"llvm.masked.store.{self._suffix}", ir.VoidType(), ref, self.address(), I32(size), mask)
+            k.intrinsic(
+                f"llvm.masked.store.{self._suffix}", ir.VoidType(), ref, self.address(), I32(size), mask
+            )
         else:
             k.ir.store(shuffle(k, ref, ref, range(count)), self.address(), align=size)
 

@@ -37,7 +37,10 @@ def convolve(tensors: Tensors, node: Node, plan: Plan, end: Node, epilogue: Form
     result = end if fuses or epilogue == GIVEN else node
     ((source_node, halo),) = halos(node, plan)
     w = nest.grouped_weights(tensors.keep(node.inputs[1]))
-    whole_source, whole = tensors.in_memory(source_node, plan.blocked, halo), tensors.new(result, plan.blocked, beyond)
+    whole_source, whole = (
+        tensors.in_memory(source_node, plan.blocked, halo),
+        tensors.new(result, plan.blocked, beyond),
+    )
 
     def grouped(view: View) -> View:
         return view.cut(plan.samples).split(-1, layer.groups)
@@ -69,10 +72,14 @@ def _given(formula: Formula, value: Formula) -> Formula:
 
 
 def _from_first_tap(x: View, layer: Layer) -> View:
-    return x.box([-before for before, _ in layer.window.padding], layer.x[1:-1], first_axis=-layer.window.rank - 2)
+    return x.box(
+        [-before for before, _ in layer.window.padding], layer.x[1:-1], first_axis=-layer.window.rank - 2
+    )
 
 
-def _correlate(nest: Sliding, plan: Plan, y: View, x: View, w: View, epilogue: Formula, target: Target) -> list[Step]:
+def _correlate(
+    nest: Sliding, plan: Plan, y: View, x: View, w: View, epilogue: Formula, target: Target
+) -> list[Step]:
     if plan.winograd:
         return winograd.forward(winograd.Tiles(nest, plan.tile, plan.blocked, target), y, x, w, epilogue)
     return multiply(nest.outputs(y), nest.inputs(x), nest.weights(w), target, moved(epilogue, nest.outputs))
@@ -91,13 +98,17 @@ def _gather_by_phase(
     window = layer.window
     each: list[list[Step]] = []
     for phase in product(*(phases(layer, axis) for axis in range(window.rank))):
-        starts, counts, taps, last_taps, tap_steps, offsets, gaps = zip(*phase, strict=True) if phase else [()] * 7
+        starts, counts, taps, last_taps, tap_steps, offsets, gaps = (
+            zip(*phase, strict=True) if phase else [()] * 7
+        )
         lattice = partial(View.lattice, starts=starts, counts=counts, steps=window.stride, first_axis=1)
         out, finish = lattice(dx), moved(epilogue, lattice)
         if all(taps):
             flipped = w.lattice(last_taps, taps, tuple(-step for step in tap_steps)).swap(-1, -2)
             nest = Sliding(dx.shape[:1], counts, taps, (1,) * window.rank, gaps, *flipped.shape[-3:])
-            each.append(_correlate(nest, plan, out, dy.box(offsets, counts, first_axis=1), flipped, finish, target))
+            each.append(
+                _correlate(nest, plan, out, dy.box(offsets, counts, first_axis=1), flipped, finish, target)
+            )
         else:
             each.append([Step.of(steps.assignment(out, _given(finish, literal(0)), target))])
     # The phases are independent, so their packing makes one step, and their products another.
@@ -125,11 +136,17 @@ def weight_gradient(tensors: Tensors, node: Node, plan: Plan) -> Formula:
 def _sum_in_parts(nest: Sliding, x: View, dy: View, shape: Shape, target: Target) -> tuple[list[Step], View]:
     """Small weights make few chunks, so threads each take a part of one of the axes that are summed."""
     size, positions = math.prod(shape), math.prod(nest.leading + nest.space)
-    traffic = positions * nest.groups * (nest.channels + nest.filters) / (4 * size)  # parts that add little to it
+    traffic = (
+        positions * nest.groups * (nest.channels + nest.filters) / (4 * size)
+    )  # parts that add little to it
     wanted = min(CHUNKS / 2 / x.slices / math.ceil(size / 2**15), traffic, x.size / target.lanes / GRAIN / 32)
     summed = [*range(len(nest.leading)), *range(len(nest.leading), len(x.shape) - 3, 2)]
     axis = max(summed, key=lambda axis: largest_divisor(x.shape[axis], wanted) * (x.strides[axis] != 1))
     parts = largest_divisor(x.shape[axis], wanted)
     sums = per_slice((parts, *shape), x.slices)
-    x, dy, dw = (view.split(axis, parts) for view in (x, dy, nest.weights(nest.grouped_weights(sums.squeeze(0)))))
-    return multiply(dw._replace(strides=(*dw.strides[:axis], size, *dw.strides[axis + 1 :])), x, dy, target), sums
+    x, dy, dw = (
+        view.split(axis, parts) for view in (x, dy, nest.weights(nest.grouped_weights(sums.squeeze(0))))
+    )
+    return multiply(
+        dw._replace(strides=(*dw.strides[:axis], size, *dw.strides[axis + 1 :])), x, dy, target
+    ), sums

@@ -7,12 +7,12 @@ import numpy as np
 
 from striate.cpu import settings
 from striate.cpu.lowering import Lowering
-from striate.graph.memory import require_memory
 from striate.cpu.passes import simplify
 from striate.cpu.profile import Profile, measure
 from striate.cpu.stages import write_in_place
 from striate.cpu.tables import Tables
 from striate.graph import Array, Graph, Variable
+from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
 
 
@@ -36,7 +36,9 @@ class Executable:
         prepared = {buffer for step in steady for buffer in step.written}
         for buffer in prepared & {buffer for step in every_call for buffer in step.touched}:
             buffer.home = None if buffer.private else aligned_empty((buffer.size,), buffer.dtype)
-        self.preparation = Tables([step for step in steps if step in steady], 0, chosen, threads) if steady else None
+        self.preparation = (
+            Tables([step for step in steps if step in steady], 0, chosen, threads) if steady else None
+        )
         self.tables = Tables(every_call, len(graph.inputs) + len(graph.outputs), chosen, threads)
 
         self._written = list(graph.updates)

@@ -57,7 +57,9 @@ def moved(formula: Formula, change: Callable[[View], Formula]) -> Formula:
         return change(formula)
     if not formula.operands:
         return formula
-    return Operation(formula.name, tuple(moved(operand, change) for operand in formula.operands), formula.dtype)
+    return Operation(
+        formula.name, tuple(moved(operand, change) for operand in formula.operands), formula.dtype
+    )
 
 
 def linearize(formulas: Sequence[Formula], operands: list[View]) -> tuple[Code, list[int]]:
@@ -72,7 +74,9 @@ def linearize(formulas: Sequence[Formula], operands: list[View]) -> tuple[Code, 
                 operands.append(formula)
             instruction = Instruction("load", (positions[formula],), formula.dtype)
         else:
-            arguments = (formula.literal,) if formula.name == "literal" else tuple(map(visit, formula.operands))
+            arguments = (
+                (formula.literal,) if formula.name == "literal" else tuple(map(visit, formula.operands))
+            )
             instruction = Instruction(formula.name, arguments, formula.dtype)
         return numbers.setdefault(instruction, len(numbers))
 

@@ -59,7 +59,9 @@ class Lowering:
         for node in graph.nodes:
             for x in dict.fromkeys(node.inputs):
                 self.readers[x].append(node)
-            changes = isinstance(node.op, Input) or (isinstance(node.op, Read) and node.op.variable in graph.updates)
+            changes = isinstance(node.op, Input) or (
+                isinstance(node.op, Read) and node.op.variable in graph.updates
+            )
             if not changes and steady.issuperset(node.inputs):
                 steady.add(node)
 
@@ -74,7 +76,9 @@ class Lowering:
                 self.heads[chain[-1]] = node
                 self.in_epilogue.update(chain)
         self.variables = {
-            variable: dense(variable.shape, Buffer(variable.size, variable.dtype, variable, variable not in graph.updates))
+            variable: dense(
+                variable.shape, Buffer(variable.size, variable.dtype, variable, variable not in graph.updates)
+            )
             for variable in (*graph.variables, *graph.updates)
         }
         for position, x in enumerate(graph.inputs):
@@ -88,7 +92,11 @@ class Lowering:
                 heapq.heappush(queue, (reader.serial, reader))
                 queued.add(reader)
             node = heapq.heappop(queue)[1]
-            if not isinstance(node.op, Elementwise | Cast) or node.shape != head.shape or node in self.in_epilogue:
+            if (
+                not isinstance(node.op, Elementwise | Cast)
+                or node.shape != head.shape
+                or node in self.in_epilogue
+            ):
                 break
             chain.append(node)
             if not queue and node.dtype == head.dtype:
@@ -106,7 +114,9 @@ class Lowering:
             if node in self.heads:
                 head = self.heads[node]
                 self._focus(head)
-                self.values[node] = convolution.convolve(tensors, head, self.plans[head], node, self.values[node])
+                self.values[node] = convolution.convolve(
+                    tensors, head, self.plans[head], node, self.values[node]
+                )
             elif node not in self.in_epilogue and node.size and self._worth_keeping(node):
                 tensors.keep(node)
 
@@ -118,7 +128,9 @@ class Lowering:
         homes = [*outputs, *(self.variables[variable] for variable in self.graph.updates)]
         results = [(home, self._result(x)) for home, x in zip(homes, self.graph.roots, strict=True) if x.size]
         tensors.samples = None
-        return tensors.recorder.finish(), [Step.of(tensors.call("store", home, view)) for home, view in results]
+        return tensors.recorder.finish(), [
+            Step.of(tensors.call("store", home, view)) for home, view in results
+        ]
 
     def _result(self, node: Node) -> View:
         """The node's value in a plain buffer that no update can overwrite."""
@@ -137,7 +149,9 @@ class Lowering:
     def _unblock_inputs(self, node: Node) -> None:
         """A node that mixes samples cannot take them in the lanes."""
         for position, x in enumerate(node.inputs):
-            if not (keeps_samples_apart(node, position) or sums_over_samples(node)) and is_blocked(self.values[x]):
+            if not (keeps_samples_apart(node, position) or sums_over_samples(node)) and is_blocked(
+                self.values[x]
+            ):
                 self.values[x] = self.tensors.in_memory(x, blocked=False)
 
     def _worth_keeping(self, node: Node) -> bool:
@@ -155,7 +169,9 @@ class Lowering:
             case Read():
                 return self.variables[op.variable]
             case Constant():
-                return literal(op.array.item(), node.dtype) if node.size == 1 else arrangement.constant(op.array)
+                return (
+                    literal(op.array.item(), node.dtype) if node.size == 1 else arrangement.constant(op.array)
+                )
             case Elementwise() | Cast():
                 operands = [self._stretched(x, node) for x in node.inputs]
                 return combine(getattr(op, "name", "cast"), operands, node.dtype)
@@ -166,17 +182,25 @@ class Lowering:
             case Transpose():
                 return moved(self.values[node.inputs[0]], lambda view: view.permute(op.axes))
             case Slice():
-                return moved(self.values[node.inputs[0]], lambda view: view.lattice(op.starts, op.shape, op.steps))
+                return moved(
+                    self.values[node.inputs[0]], lambda view: view.lattice(op.starts, op.shape, op.steps)
+                )
             case Reduce():
                 (x,) = node.inputs
-                return self.values[x] if x.shape == node.shape else tensors.reduce(op.kind, node, self.values[x], x.shape)
+                return (
+                    self.values[x]
+                    if x.shape == node.shape
+                    else tensors.reduce(op.kind, node, self.values[x], x.shape)
+                )
             case Conv() | ConvInputGradient():
                 return GIVEN
             case ConvWeightGradient():
                 return convolution.weight_gradient(tensors, node, self.plans[node])
             case MaxPool() | Winners() | SumPool():
                 twins = MaxPool(op.window), Winners(op.window)
-                together = [x for x in self.readers[node.inputs[0]] if x.op in twins] if op in twins else [node]
+                together = (
+                    [x for x in self.readers[node.inputs[0]] if x.op in twins] if op in twins else [node]
+                )
                 arrangement.pool(tensors, together)
                 return self.values[node]
             case MaxPoolGradient() | SumPoolGradient():
@@ -196,6 +220,8 @@ class Lowering:
         if x.size < node.size and isinstance(value, Operation) and value.operands:
             samples, self.tensors.samples = self.tensors.samples, self.slicing.samples_for(x)
             value, self.tensors.samples = self.tensors.keep(x), samples  # once, and not once for every repeat
+        elif node in self.in_epilogue and x not in self.in_epilogue and len(views(value)) > 4:
+            value = self.tensors.keep(x)  # a kernel takes only so many operands
         return value if x.shape == node.shape else moved(value, lambda view: view.broadcast(node.shape))
 
     def _reshaped(self, x: Node, node: Node) -> Formula:

@@ -5,7 +5,19 @@ from collections.abc import Hashable
 import numpy as np
 
 from striate.cpu.formulas import literal
-from striate.graph import Broadcast, Constant, Elementwise, Graph, MatMul, Node, Op, Read, Reduce, Reshape, apply
+from striate.graph import (
+    Broadcast,
+    Constant,
+    Elementwise,
+    Graph,
+    MatMul,
+    Node,
+    Op,
+    Read,
+    Reduce,
+    Reshape,
+    apply,
+)
 from striate.ops import (
     Concatenate,
     Conv,
@@ -86,7 +98,11 @@ def _mask_before_unpooling(node: Node) -> Node:
 
 def _sum_before_unpooling(node: Node) -> Node:
     """Unpooling only moves values within a channel, so a bias's gradient can be summed before it."""
-    if isinstance(node.op, Reduce) and node.op.kind == "sum" and isinstance(node.inputs[0].op, MaxPoolGradient):
+    if (
+        isinstance(node.op, Reduce)
+        and node.op.kind == "sum"
+        and isinstance(node.inputs[0].op, MaxPoolGradient)
+    ):
         if set(node.op.axes) >= set(range(1, node.ndim - 1)):
             return node.op(node.inputs[0].inputs[0])
     return node

@@ -46,20 +46,28 @@ class Pass:
                 yield Plan(blocked, layer.x[0], tile, scatter=True)
 
     def _patch(self, tile: Shape) -> list[int]:
-        return [outputs + size - 1 for outputs, size in zip(tile, self.layer.window.size, strict=True) if outputs > 1]
+        return [
+            outputs + size - 1
+            for outputs, size in zip(tile, self.layer.window.size, strict=True)
+            if outputs > 1
+        ]
 
     def cycles(self, plan: Plan) -> float:
         layer, window, lanes = self.layer, self.layer.window, self.target.lanes
         channels, filters = layer.x[-1] // layer.groups, layer.y[-1] // layer.groups
         gathers = self.kind is ConvInputGradient and not plan.scatter
         space = (layer.x if gathers else layer.y)[1:-1]
-        positions = layer.x[0] * math.prod(n + extra for n, extra in zip(space, plan.spare(space, window), strict=True))
+        positions = layer.x[0] * math.prod(
+            n + extra for n, extra in zip(space, plan.spare(space, window), strict=True)
+        )
         cells = math.prod(self._patch(plan.tile))
         taps = math.prod(size for outputs, size in zip(plan.tile, window.size, strict=True) if outputs == 1)
         weights = cells * taps * layer.groups * channels * filters
         products = positions / math.prod(plan.tile) * weights
         if gathers and not plan.winograd:
-            along = (sum(phase.count * phase.taps for phase in phases(layer, axis)) for axis in range(window.rank))
+            along = (
+                sum(phase.count * phase.taps for phase in phases(layer, axis)) for axis in range(window.rank)
+            )
             products = math.prod(along) * layer.x[0] * weights / taps
 
         def vectors(width: int) -> float:
@@ -71,16 +79,27 @@ class Pass:
         width, depth = (channels, filters) if self.kind is ConvInputGradient else (filters, channels)
         depth *= 1 if plan.scatter else taps
         arithmetic = products / width * vectors(width) * PRODUCT * (1 + (3 if plan.scatter else 1) / depth)
-        moved = sum(math.prod(shape[:-1]) * layer.groups * vectors(shape[-1] // layer.groups) for shape in (layer.x, layer.y))
+        moved = sum(
+            math.prod(shape[:-1]) * layer.groups * vectors(shape[-1] // layer.groups)
+            for shape in (layer.x, layer.y)
+        )
         if plan.winograd:
-            transformed = positions / math.prod(plan.tile) * cells * layer.groups * (vectors(channels) + vectors(filters))
+            transformed = (
+                positions
+                / math.prod(plan.tile)
+                * cells
+                * layer.groups
+                * (vectors(channels) + vectors(filters))
+            )
             arithmetic += transformed * (1.5 + len(self._patch(plan.tile))) * (1 + 0.3 * plan.scatter) + 2_000
         if plan.scatter:
             arithmetic += 3 * math.prod(layer.x[:-1]) * layer.groups * vectors(channels)
 
         if plan.blocked:  # every slice reads the weights one by one, or sums across its lanes for them
             spills = 4 * lanes * (math.prod(layer.x[1:]) + math.prod(layer.y[1:])) > self.target.l2
-            each = 1.0 if self.kind is ConvWeightGradient else 0.05 if 4 * weights < self.target.l2 / 2 else 0.4
+            each = (
+                1.0 if self.kind is ConvWeightGradient else 0.05 if 4 * weights < self.target.l2 / 2 else 0.4
+            )
             return arithmetic + moved * STREAM * (0.5 + spills / 2) + each * weights * layer.x[0] / lanes
         stream = weights / 16 * (2 if 4 * weights < self.target.l2 else STREAM)
         if self.steady:  # the weights stream in while the arithmetic goes on
@@ -95,12 +114,16 @@ def _best(problem: Pass, blocked: bool) -> tuple[float, Plan]:
     return min(((problem.cycles(plan), plan) for plan in forced or plans), key=itemgetter(0))
 
 
-def make_plans(nodes: list[Node], slicing: Slicing, steady: set[Node], target: Target, winograd: str) -> dict[Node, Plan]:
+def make_plans(
+    nodes: list[Node], slicing: Slicing, steady: set[Node], target: Target, winograd: str
+) -> dict[Node, Plan]:
     passes: dict[Layer, dict[Node, Pass]] = defaultdict(dict)
     for node in nodes:
         if isinstance(node.op, CONVOLUTIONS):
             layer, w = Layer.of(node), node.inputs[1]
-            narrow = layer.x[-1] * layer.y[-1] < FEWEST_PAIRS * layer.groups**2 or layer.x[-1] < 4 * layer.groups
+            narrow = (
+                layer.x[-1] * layer.y[-1] < FEWEST_PAIRS * layer.groups**2 or layer.x[-1] < 4 * layer.groups
+            )
             allowed = "never" if winograd == "auto" and (narrow or isinstance(w.op, Constant)) else winograd
             is_steady = w in steady and not isinstance(node.op, ConvWeightGradient)
             passes[layer][node] = Pass(type(node.op), layer, is_steady, allowed, target)
@@ -108,8 +131,12 @@ def make_plans(nodes: list[Node], slicing: Slicing, steady: set[Node], target: T
     blocked = _choose_layouts(passes, slicing, target)
     for layer in blocked:
         slicing.samples.update({slicing.level[node]: target.lanes for node in passes[layer]})
-    plans = {node: _best(each, layer in blocked)[1] for layer, own in passes.items() for node, each in own.items()}
-    return {node: replace(plan, samples=_samples(node, plan, slicing, target)) for node, plan in plans.items()}
+    plans = {
+        node: _best(each, layer in blocked)[1] for layer, own in passes.items() for node, each in own.items()
+    }
+    return {
+        node: replace(plan, samples=_samples(node, plan, slicing, target)) for node, plan in plans.items()
+    }
 
 
 def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, target: Target) -> list[Layer]:
@@ -120,8 +147,13 @@ def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, tar
         possible = layer.x[0] == slicing.batch and slicing.batch % target.lanes == 0
         following = {}
         for blocked in (False, True) if possible else (False,):
-            cost, chosen = min(((c + change * (was != blocked), way) for was, (c, way) in best.items()), key=itemgetter(0))
-            following[blocked] = cost + sum(_best(each, blocked)[0] for each in own.values()), chosen + [layer] * blocked
+            cost, chosen = min(
+                ((c + change * (was != blocked), way) for was, (c, way) in best.items()), key=itemgetter(0)
+            )
+            following[blocked] = (
+                cost + sum(_best(each, blocked)[0] for each in own.values()),
+                chosen + [layer] * blocked,
+            )
         best = following
     return min(best.values(), key=itemgetter(0))[1]
 
@@ -131,7 +163,9 @@ def _samples(node: Node, plan: Plan, slicing: Slicing, target: Target) -> int:
     layer = Layer.of(node)
     samples = target.lanes if plan.blocked else slicing.samples_for(node) or layer.x[0]
     activations = samples * (math.prod(layer.x[1:]) + math.prod(layer.y[1:]))
-    weights = layer.weights * math.prod((m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True))
+    weights = layer.weights * math.prod(
+        (m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True)
+    )
     if isinstance(node.op, Conv | ConvInputGradient):
         cached = 4 * weights < target.l2 / 4 and samples * math.prod(layer.y[1:-1]) >= 6
         pays = plan.blocked or cached or weights <= 4 * activations

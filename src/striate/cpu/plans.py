@@ -26,7 +26,9 @@ class Layer(NamedTuple):
     def of(node: Node) -> "Layer":
         assert isinstance(node.op, CONVOLUTIONS)
         first, second = (x.shape for x in node.inputs)
-        x, y = {Conv: (first, node.shape), ConvInputGradient: (node.shape, first)}.get(type(node.op), (first, second))
+        x, y = {Conv: (first, node.shape), ConvInputGradient: (node.shape, first)}.get(
+            type(node.op), (first, second)
+        )
         return Layer(node.op.window, node.op.groups, x, y)
 
     @property
@@ -39,7 +41,9 @@ class Layer(NamedTuple):
 
     def sliding(self, leading: Shape) -> Sliding:
         window, widths = self.window, (self.x[-1] // self.groups, self.y[-1] // self.groups)
-        return Sliding(leading, self.y[1:-1], window.size, window.stride, window.dilation, self.groups, *widths)
+        return Sliding(
+            leading, self.y[1:-1], window.size, window.stride, window.dilation, self.groups, *widths
+        )
 
 
 class Phase(NamedTuple):
@@ -103,6 +107,11 @@ def margins(node: Node, plan: Plan) -> tuple[Margins, Margins]:
             for row, end, extra, length in zip(live, ends, spare, outputs, strict=True)
         )
     spare = plan.spare(outputs, window)
-    ends = [(n + extra - 1) * s + span for n, extra, s, span in zip(outputs, spare, window.stride, window.span, strict=True)]
-    reach = ((before, end - before - n) for (before, _), end, n in zip(window.padding, ends, inputs, strict=True))
+    ends = [
+        (n + extra - 1) * s + span
+        for n, extra, s, span in zip(outputs, spare, window.stride, window.span, strict=True)
+    ]
+    reach = (
+        (before, end - before - n) for (before, _), end, n in zip(window.padding, ends, inputs, strict=True)
+    )
     return _around(reach), _around((0, extra) for extra in spare)

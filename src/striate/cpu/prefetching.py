@@ -18,7 +18,11 @@ def with_prefetches(calls: list[Call], in_scratch: set[Buffer], target: Target) 
     first_uses: dict[Buffer, tuple[int, View]] = {}
     for position, call in enumerate(calls):
         for view in call.operands:
-            if view.buffer not in in_scratch and view.dtype == FLOAT and 16 * LINE <= view.step <= target.l2 // 8:
+            if (
+                view.buffer not in in_scratch
+                and view.dtype == FLOAT
+                and 16 * LINE <= view.step <= target.l2 // 8
+            ):
                 first_uses.setdefault(view.buffer, (position, view))
 
     ranges: list[list[tuple[View, int]]] = [[] for _ in calls]
@@ -32,7 +36,11 @@ def with_prefetches(calls: list[Call], in_scratch: set[Buffer], target: Target) 
                 start = left + view.step * (position < 0)
                 ranges[position].append((view._replace(offset=start), -(-4 * length // kernel.steps)))
     return [
-        Call(replace(call.kernel, prefetches=tuple(pace for _, pace in own)), (*call.operands, *(v for v, _ in own)), call.writes)  # type: ignore[call-arg]
+        Call(
+            replace(call.kernel, prefetches=tuple(pace for _, pace in own)),
+            (*call.operands, *(v for v, _ in own)),
+            call.writes,
+        )  # type: ignore[call-arg]
         if own
         else call
         for call, own in zip(calls, ranges, strict=True)

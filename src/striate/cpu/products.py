@@ -85,7 +85,10 @@ def multiply(
         ]
         source = parts[RIGHT]
         lengths = tuple(n if stride else 1 for n, stride in zip(source.shape, source.strides, strict=True))
-        room = (*lengths[:-1], ceil_div(lengths[-1], target.lanes) * target.lanes)  # so that rows stay aligned
+        room = (
+            *lengths[:-1],
+            ceil_div(lengths[-1], target.lanes) * target.lanes,
+        )  # so that rows stay aligned
         packed = per_slice(room, right.slices).take(-1, 0, lengths[-1])
         packs.append(steps.assignment(packed, source._replace(shape=lengths), target))
         finish = moved(epilogue, dict(zip(operands[3:], parts[3:], strict=True)).__getitem__)
@@ -103,7 +106,9 @@ def panel_width(columns: int, target: Target) -> int:
     most = 4 if target.registers >= 32 else 2
     if vectors <= most + 1:
         return columns
-    return target.lanes * next((n for n in (most, 3) if vectors % n == 0), ceil_div(vectors, ceil_div(vectors, most)))
+    return target.lanes * next(
+        (n for n in (most, 3) if vectors % n == 0), ceil_div(vectors, ceil_div(vectors, most))
+    )
 
 
 def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) -> Axis | None:
@@ -118,7 +123,10 @@ def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) ->
 
     def cost_as_it_is(axis: Axis) -> float:
         # Panels of a wide matrix crowd into a few sets of the cache, and defeat its prefetching.
-        pitch = min((abs(other.strides[RIGHT]) for other in axes if other.strides[RIGHT] and other is not axis), default=0)
+        pitch = min(
+            (abs(other.strides[RIGHT]) for other in axes if other.strides[RIGHT] and other is not axis),
+            default=0,
+        )
         crowded = axis.strides[:3] == (1, 0, 1) and pitch >= 2 * panel_width(axis.extent, target)
         unaligned = axis.strides[RIGHT] == 1 and pitch % target.lanes > 0
         penalty = 0.3 * min(pitch, 512) / 512 * crowded + 0.02 * unaligned

@@ -58,7 +58,9 @@ class Profile:
             f"{row.label:<{width}} {row.seconds * 1e3:8.3f} {row.gflops:8.0f} {row.bytes / 1e6:8.2f}  {row.schedule}"
             for row in self.rows
         ]
-        return "\n".join([*lines, f"{self.seconds * 1e3:.3f} ms a call, in {self.memory / 1e6:.1f} MB of working memory"])
+        return "\n".join(
+            [*lines, f"{self.seconds * 1e3:.3f} ms a call, in {self.memory / 1e6:.1f} MB of working memory"]
+        )
 
 
 def measure(tables: Tables, run: Callable[[], object]) -> Profile:
@@ -90,7 +92,11 @@ def peak_gflops(threads: int) -> float:
     """The machine's multiply-add limit: a register tile of the contraction kernel, fed from the first cache."""
     target = settings.current().machine
     rows, columns, depth = 6, target.lanes * (4 if target.registers >= 32 else 2), 64
-    outer = Axis(threads, (rows * columns, 0, 0), 1), Axis(rows, (columns, 1, 0), 0, rows), Axis(columns, (1, 0, 1), 0, columns)
+    outer = (
+        Axis(threads, (rows * columns, 0, 0), 1),
+        Axis(rows, (columns, 1, 0), 0, rows),
+        Axis(columns, (1, 0, 1), 0, columns),
+    )
     inner = Axis(20_000, (0, 0, 0)), Axis(depth, (0, rows, columns))
     kernel = Contraction((FLOAT,) * 3, outer, inner, 2, False, (), target.lanes)
     sizes = threads * rows * columns, depth * rows, depth * columns

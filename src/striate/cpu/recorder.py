@@ -66,7 +66,10 @@ class Recorder:
 
     def finish(self) -> list[Step]:
         return [
-            Step([[steps.pointwise(e.statements, self.target)], *e.strands] if e.statements else e.strands, e.label)
+            Step(
+                [[steps.pointwise(e.statements, self.target)], *e.strands] if e.statements else e.strands,
+                e.label,
+            )
             for e in self._entries
         ]
 
@@ -78,11 +81,17 @@ def _reduced_axes(statement: Statement) -> tuple[bool, ...] | None:
 def _joined(entry: Entry, new: Statement) -> Statement | None:
     """The statement as it would read inside the entry, or None if it cannot or should not go there."""
     first = entry.statements[0].out
-    if (first.shape, first.slices, first.buffer.steady) != (new.out.shape, new.out.slices, new.out.buffer.steady):
+    if (first.shape, first.slices, first.buffer.steady) != (
+        new.out.shape,
+        new.out.slices,
+        new.out.buffer.steady,
+    ):
         return None
     if len({_reduced_axes(statement) for statement in (*entry.statements, new)} - {None}) > 1:
         return None
-    stored: dict[View, Formula] = {out: formula for effect, out, formula in entry.statements if effect == "store"}
+    stored: dict[View, Formula] = {
+        out: formula for effect, out, formula in entry.statements if effect == "store"
+    }
     if any(view.buffer in entry.written and view not in stored for view in views(new.formula)):
         return None
     known = {*stored, *(view for statement in entry.statements for view in views(statement.formula))}

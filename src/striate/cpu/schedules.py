@@ -66,17 +66,23 @@ def _chunked(kernel: K, serial: Collection[int] = ()) -> K:
     wanted, outer = min(CHUNKS, int(kernel.cycles / GRAIN)), list(kernel.outer)
     for number, axis in enumerate(outer):
         if wanted > 1 and number not in serial:
-            outer[number] = axis._replace(block=ceil_div(ceil_div(axis.extent, axis.tile), wanted) * axis.tile)
+            outer[number] = axis._replace(
+                block=ceil_div(ceil_div(axis.extent, axis.tile), wanted) * axis.tile
+            )
             wanted //= outer[number].blocks
     return replace(kernel, outer=tuple(outer))
 
 
 @lru_cache(maxsize=4096)
-def pointwise(nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Result, ...], target: Target) -> Kernel:
+def pointwise(
+    nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Result, ...], target: Target
+) -> Kernel:
     lanes, idle = target.lanes, idle_axis(len(dtypes))
     reductions = [result for result in results if result.effect in REDUCTIONS]
     ordered = any(result.effect == "winner" for result in results)
-    inner = [axis for axis in nest if reductions and not axis.strides[reductions[0].operand] and axis.extent > 1]
+    inner = [
+        axis for axis in nest if reductions and not axis.strides[reductions[0].operand] and axis.extent > 1
+    ]
     largest = max(range(len(dtypes)), key=lambda operand: volume([a for a in nest if a.strides[operand]]))
     outer = in_memory_order(merged([axis for axis in nest if axis not in inner]), largest)
     inner = inner if ordered else in_memory_order(merged(inner), largest)
@@ -91,7 +97,11 @@ def pointwise(nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Re
     if lane in home:
         home.remove(lane)
     if reductions and not reduces_lanes:  # several sums at once hide the latency of adding
-        live = len(reductions) + 2 * ordered + sum(not any(a.strides[i] for a in inner) for i in range(len(dtypes)))
+        live = (
+            len(reductions)
+            + 2 * ordered
+            + sum(not any(a.strides[i] for a in inner) for i in range(len(dtypes)))
+        )
         vectors = max(1, min(4, (target.registers - 4) // live, 100 // cost(code)))
     else:
         vectors = 2 if lane.extent <= 2 * lanes and not reduces_lanes else 1
@@ -100,11 +110,29 @@ def pointwise(nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Re
     budget = 160 // (cost(code) * min(vectors, ceil_div(lane.extent, lanes)))  # loops this short are unrolled
     short = inner if reductions else outer
     for number in reversed(range(len(short))):
-        if short[number].tile == 1 and short[number].extent <= min(3, budget) and lane.extent <= vectors * lanes:
+        if (
+            short[number].tile == 1
+            and short[number].extent <= min(3, budget)
+            and lane.extent <= vectors * lanes
+        ):
             short[number] = short[number]._replace(tile=short[number].extent)
             budget //= short[number].extent
-    kernel = Pointwise(dtypes, tuple(outer or [idle]), tuple(inner or [idle]), reduces_lanes, code, results, lanes)
+    inner = inner if ordered else _in_runs(inner)
+    kernel = Pointwise(
+        dtypes, tuple(outer or [idle]), tuple(inner or [idle]), reduces_lanes, code, results, lanes
+    )
     return _chunked(kernel, {axis for pair in collisions(kernel.outer) for axis in pair})
+
+
+def _in_runs(axes: list[Axis]) -> list[Axis]:
+    """Cut a sum of n terms into about sqrt(n) runs, which bounds its rounding error by the same."""
+    room = max(1024, math.isqrt(math.prod(ceil_div(axis.extent, axis.tile) for axis in axes)))
+    blocked = []
+    for axis in reversed(axes):
+        steps = ceil_div(axis.extent, axis.tile)
+        blocked.insert(0, axis._replace(block=max(room, 1) * axis.tile) if steps > room else axis)
+        room //= steps
+    return blocked
 
 
 def transposition(nest: Nest, dtype: str, target: Target) -> Kernel | None:

@@ -9,7 +9,7 @@ from striate.codegen import TARGETS, Target, runnable_targets
 from striate.errors import StriateError
 from striate.graph import Trace
 
-__all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count"]
+__all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count", "usable_cores"]
 
 MAX_THREADS = 1024
 
@@ -48,11 +48,11 @@ def configure(**changes: Any) -> None:
 
 
 def thread_count() -> int:
-    return int(_settings.threads or _usable_cores())
+    return int(_settings.threads or usable_cores())
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores() -> int:
     """Honours affinity and container quotas, as os.cpu_count does not."""
     import loky
 

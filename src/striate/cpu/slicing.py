@@ -50,7 +50,10 @@ class Slicing:
     def _slice_size(self, sample_bytes: int, target: Target) -> int:
         """About eight values are in use at once, and sixteen slices keep threads evenly busy."""
         budget = max(target.l1, min(target.l2 // 8, self.batch * sample_bytes // 16))
-        return largest_divisor(self.batch, budget / max(sample_bytes, 1))
+        samples = largest_divisor(self.batch, budget / max(sample_bytes, 1))
+        return (
+            samples if 16 * samples * sample_bytes >= budget else self.batch
+        )  # a prime batch of tiny samples
 
     def samples_for(self, node: Node) -> int | None:
         """The slice size for this node's work, or None if it is not about samples."""

@@ -12,7 +12,9 @@ from striate.cpu.views import Buffer, dense
 def write_in_place(steps: list[Step], copies: list[Step]) -> list[Step]:
     """Drop the final copy of each result that can be computed straight into its output array or variable."""
     last_use = {buffer: number for number, step in enumerate(steps) for buffer in step.touched}
-    first_write = {buffer: number for number, step in reversed(list(enumerate(steps))) for buffer in step.written}
+    first_write = {
+        buffer: number for number, step in reversed(list(enumerate(steps))) for buffer in step.written
+    }
     needed = []
     for copy in copies:
         home, result = next(copy.calls).operands
@@ -20,7 +22,9 @@ def write_in_place(steps: list[Step], copies: list[Step]) -> list[Step]:
         whole = buffer.size == home.size and result.reshape((home.size,)) == dense((home.size,), buffer)
         if buffer.home is None and not buffer.steady and (whole or buffer.size == home.size == 1):
             writer, reader = first_write[buffer], last_use.get(home.buffer, -1)
-            if reader < writer or (reader == writer and _reads_as_it_writes(steps[writer], home.buffer, buffer)):
+            if reader < writer or (
+                reader == writer and _reads_as_it_writes(steps[writer], home.buffer, buffer)
+            ):
                 buffer.home = home.buffer.home
                 continue
         needed.append(copy)
@@ -49,7 +53,9 @@ class Uses:
         for call in step.calls if step else ():
             for position, view in enumerate(call.operands):
                 low, high = view.reach
-                if low < 0 or high + (view.slices - 1) * view.step >= view.buffer.size * (1 + (view.step < 0)):
+                if low < 0 or high + (view.slices - 1) * view.step >= view.buffer.size * (
+                    1 + (view.step < 0)
+                ):
                     raise AssertionError(f"{step and step.label}: a kernel would reach outside its buffer")
                 if not view.buffer.private:
                     self._note(_identity(view.buffer), view.step if high < view.step else 0)
@@ -105,7 +111,9 @@ def _runs(steps: Iterable[Step], threads: int) -> Iterator[Stage | tuple[Step, U
     run, deferred, waiting = Stage(True), list[tuple[Step, Uses]](), Uses()
     for step in steps:
         uses, slices = Uses(step), step.slices
-        if slices == 1 or ceil_div(slices, threads) * threads > 1.2 * slices:  # too few slices to share evenly
+        if (
+            slices == 1 or ceil_div(slices, threads) * threads > 1.2 * slices
+        ):  # too few slices to share evenly
             if run.uses.conflicts(uses) or waiting.conflicts(uses):
                 deferred.append((step, uses))
                 waiting.include(uses)

@@ -91,7 +91,9 @@ def contraction(
 ) -> Call:
     operands = [out, left, right]
     code = _epilogue(epilogue, operands)
-    return Call(tiling.contraction(nest_of(operands), _dtypes(operands), accumulate, code, target), tuple(operands))
+    return Call(
+        tiling.contraction(nest_of(operands), _dtypes(operands), accumulate, code, target), tuple(operands)
+    )
 
 
 def transform(
@@ -100,4 +102,6 @@ def transform(
     """The first axes of both views are those of the patch."""
     operands = [out, source]
     code = _epilogue(epilogue, operands)
-    return Call(schedules.transform(nest_of(operands), _dtypes(operands), matrices, code, target), tuple(operands))
+    return Call(
+        schedules.transform(nest_of(operands), _dtypes(operands), matrices, code, target), tuple(operands)
+    )

@@ -19,7 +19,11 @@ from striate.cpu.views import View
 from striate.graph import Array, Variable
 from striate.graph.memory import require_memory
 
-ANCHOR, ARENA, ARGUMENTS = 0, 1, 2  # a call's arrays; fixed addresses count from the anchor, which is the header
+ANCHOR, ARENA, ARGUMENTS = (
+    0,
+    1,
+    2,
+)  # a call's arrays; fixed addresses count from the anchor, which is the header
 SOLO = 20 * GRAIN  # cycles; a shorter program is done before a second thread could be of use
 TASKS_PER_THREAD = 8
 
@@ -43,7 +47,9 @@ class Tables:
         for stage in stages:
             self._add_stage(stage)
             starts.append(len(self._tasks))
-        self._tables = [np.array(rows, np.int64) for rows in (starts, self._tasks, self._call_rows, self._operands)]
+        self._tables = [
+            np.array(rows, np.int64) for rows in (starts, self._tasks, self._call_rows, self._operands)
+        ]
         self._tasks, self._call_rows, self._operands = [], [], []
         stage_table, *others = (table.ctypes.data for table in self._tables)
         self.header[:] = stage_table, len(stages), *others, 0, len(self.calls)
@@ -51,7 +57,9 @@ class Tables:
         self._lead = native(dispatch.Leader())
 
     def _add_stage(self, stage: Stage) -> None:
-        small = sum(step.cycles for step in stage.steps) < GRAIN and all(step.slices == 1 for step in stage.steps)
+        small = sum(step.cycles for step in stage.steps) < GRAIN and all(
+            step.slices == 1 for step in stage.steps
+        )
         if stage.depth_first or small:
             first = len(self.calls)
             owners = [step for step in stage.steps for _ in step.calls]

@@ -166,5 +166,9 @@ def borders(view: View, margins: Margins) -> Iterator[View]:
         if before == after > 0 and axis > 0:
             yield view.take(axis, -before, before).windows(axis, 2, before + length, before)
         else:
-            yield from (view.take(axis, start, count) for start, count in ((-before, before), (length, after)) if count)
+            yield from (
+                view.take(axis, start, count)
+                for start, count in ((-before, before), (length, after))
+                if count
+            )
         view = view.take(axis, -before, before + length + after)

@@ -9,6 +9,7 @@ from typing import Any
 
 from striate.codegen import TARGETS, load, runnable_targets
 from striate.cpu.kernels import dispatch
+from striate.cpu.settings import usable_cores
 from striate.graph.shapes import aligned_empty
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -32,8 +33,15 @@ class Team:
         self._sleepers: list[threading.Lock] = []
         words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.LINE,), "int64"))
         words[:] = 0
-        offer_core = ctypes.windll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield  # type: ignore[attr-defined]
-        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, ctypes.cast(offer_core, ctypes.c_void_p).value
+        offer_core = (
+            ctypes.windll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
+        )  # type: ignore[attr-defined]
+        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = (
+            threads,
+            ctypes.cast(offer_core, ctypes.c_void_p).value,
+        )
+        # About 30 microseconds, unless the thread that is waited for may need this very core.
+        words[dispatch.Team.SPINS] = 1_500 if threads <= usable_cores() else 0
         self.address = words.ctypes.data
         work = native(dispatch.Worker())
         for thread in range(1, threads):

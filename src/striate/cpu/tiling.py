@@ -37,7 +37,9 @@ def lane_cost(axes: Sequence[Axis], lane: Axis, lanes: int) -> float:
 
 
 @lru_cache(maxsize=4096)
-def contraction(nest: Nest, dtypes: tuple[str, ...], accumulate: bool, epilogue: Code, target: Target) -> Contraction:
+def contraction(
+    nest: Nest, dtypes: tuple[str, ...], accumulate: bool, epilogue: Code, target: Target
+) -> Contraction:
     axes, idle = merged(nest), idle_axis(len(dtypes))
     lane = min(axes or [idle], key=lambda axis: lane_cost(axes, axis, target.lanes))
     outer = in_memory_order([axis for axis in axes if axis.strides[OUT]], OUT) or [idle]
@@ -60,7 +62,9 @@ def _loop_order(outer: list[Axis], inner: list[Axis], target: Target) -> list[Ax
     which also gives each thread its own part of it."""
     left, right = (_footprint([*outer, *inner], operand) for operand in (LEFT, RIGHT))
     larger = LEFT if right < left and 4 * right < target.l2 / 4 else RIGHT
-    return sorted(outer, key=lambda axis: (not axis.strides[larger], -abs(axis.strides[larger]) * (larger == RIGHT)))
+    return sorted(
+        outer, key=lambda axis: (not axis.strides[larger], -abs(axis.strides[larger]) * (larger == RIGHT))
+    )
 
 
 def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target) -> list[Axis]:
@@ -73,7 +77,9 @@ def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target:
 
     def cycles(tile: tuple[int, ...]) -> float:
         held = min(math.prod(size for size, moving in zip(tile, row, strict=True) if moving) for row in moves)
-        if math.prod(tile) + held + spare > target.registers or any(min(tile[a], tile[b]) > 1 for a, b in clashes):
+        if math.prod(tile) + held + spare > target.registers or any(
+            min(tile[a], tile[b]) > 1 for a, b in clashes
+        ):
             return math.inf
         counts = list(map(ceil_div, extents, tile))
         loads = sum(
@@ -81,10 +87,14 @@ def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target:
             for row in moves
         )
         steps, edges = math.prod(counts), sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
-        scattered = sum(math.log2(abs(axis.strides[OUT])) for axis, size in zip(outer, tile, strict=True) if size > 1)
+        scattered = sum(
+            math.log2(abs(axis.strides[OUT])) for axis, size in zip(outer, tile, strict=True) if size > 1
+        )
         busy = max(total / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
         # Where nothing is reused across channels, as in a depthwise layer, long runs of memory matter most.
-        runs = 1 / tile[lane_axis] if lane_axis is not None and lane.strides[LEFT] and lane.strides[RIGHT] else 0
+        runs = (
+            1 / tile[lane_axis] if lane_axis is not None and lane.strides[LEFT] and lane.strides[RIGHT] else 0
+        )
         return busy * (1 + runs + 0.015 * edges + 0.001 * scattered)
 
     best = min(_tiles(extents, target.registers - 2, 3), key=cycles)
@@ -111,7 +121,9 @@ def _footprint(axes: Sequence[Axis], operand: int) -> float:
     return touched
 
 
-def _cache_blocks(outer: list[Axis], inner: list[Axis], lane: Axis, target: Target) -> tuple[list[Axis], list[Axis]]:
+def _cache_blocks(
+    outer: list[Axis], inner: list[Axis], lane: Axis, target: Target
+) -> tuple[list[Axis], list[Axis]]:
     """Halve whichever axis adds the least traffic, until a block fits the cache and there are enough chunks."""
     axes = [*outer, *inner]
     serial = {axis for pair in collisions(outer) for axis in pair}
@@ -122,7 +134,8 @@ def _cache_blocks(outer: list[Axis], inner: list[Axis], lane: Axis, target: Targ
         options = [
             [*axes[:n], halved(axes[n]), *axes[n + 1 :]]
             for n in numbers
-            if n not in serial and (axes[n].block or axes[n].extent) > max(axes[n].tile, 1 if n < len(outer) else 16)
+            if n not in serial
+            and (axes[n].block or axes[n].extent) > max(axes[n].tile, 1 if n < len(outer) else 16)
         ]
         axes[:] = min(options, key=traffic, default=axes)
         return bool(options)

@@ -73,7 +73,9 @@ class View(NamedTuple):
         """A whole blocked view, as (vectors of samples, lanes, ...)."""
         return self._with(0, (self.shape[0] // lanes, lanes), (self.block, 1))._replace(block=0)
 
-    def _with(self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0, drop: int = 1) -> View:
+    def _with(
+        self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0, drop: int = 1
+    ) -> View:
         """Put these axes in the place of one."""
         buffer, shape, old, offset, *rest = self
         axis += len(shape) + 1 - drop if axis < 0 else 0

@@ -32,7 +32,9 @@ def _label_check(graph: Graph, labels: Node, classes: int) -> Check:
         unsigned = values.view(np.uint64) if values.itemsize == 8 else values  # makes negative labels huge
         if unsigned.item(unsigned.argmax()) >= classes:
             bad = values.item(unsigned.argmax())
-            raise StriateError(f"label {bad} is out of range: {classes} classes take labels 0 to {classes - 1}")
+            raise StriateError(
+                f"label {bad} is out of range: {classes} classes take labels 0 to {classes - 1}"
+            )
 
     return check
 

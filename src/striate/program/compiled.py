@@ -8,8 +8,21 @@ from typing import Any, overload
 import numpy as np
 
 from striate.errors import TraceError
-from striate.graph import INT, UINT8, Array, Graph, Input, Node, Trace, Variable, as_array, as_node, cast
-from striate.graph import current_trace, tracing
+from striate.graph import (
+    INT,
+    UINT8,
+    Array,
+    Graph,
+    Input,
+    Node,
+    Trace,
+    Variable,
+    as_array,
+    as_node,
+    cast,
+    current_trace,
+    tracing,
+)
 from striate.program.checks import finite_check, label_checks
 from striate.program.devices import build
 from striate.program.trees import LEAF, Structure, flatten, unflatten

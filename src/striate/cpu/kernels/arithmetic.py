@@ -81,7 +81,9 @@ def cost(code: Code) -> int:
     return sum(20 if instruction.name in COSTLY else 1 for instruction in code)
 
 
-def evaluate(k: Builder, code: Code, load: Callable[[int], Value], given: Value | None = None) -> Sequence[Value]:
+def evaluate(
+    k: Builder, code: Code, load: Callable[[int], Value], given: Value | None = None
+) -> Sequence[Value]:
     """Every instruction's result. `given` is what the kernel itself has just computed."""
     results: list[Value] = []
     for name, arguments, dtype in code:
@@ -91,7 +93,9 @@ def evaluate(k: Builder, code: Code, load: Callable[[int], Value], given: Value 
         elif name == "load":
             results.append(load(*arguments))
         elif name == "literal":
-            results.append(k.constant(float.fromhex(*arguments) if dtype == "float32" else arguments[0], dtype))
+            results.append(
+                k.constant(float.fromhex(*arguments) if dtype == "float32" else arguments[0], dtype)
+            )
         elif name == "cast":
             results.append(results[arguments[0]].astype(dtype))
         else:

@@ -10,13 +10,13 @@ A tile of sums stays in registers throughout the innermost loops.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 
 from striate.codegen import Builder, Cell, Value
 from striate.cpu.kernels.arithmetic import Code, finish
-from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, blocks, outline, spots, tiles, volume
 
 OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
 
@@ -63,8 +63,10 @@ class Contraction(Kernel):
         for spans in self.chunk_spans(k):
             self._emit_chunk(k, operands, spans, prefetch)
 
-    def _emit_chunk(self, k: Builder, operands: Pointers, spans: list[Span], prefetch: Callable[[], None]) -> None:
-        for inner in _blocks(k, self.inner):
+    def _emit_chunk(
+        self, k: Builder, operands: Pointers, spans: list[Span], prefetch: Callable[[], None]
+    ) -> None:
+        for inner in blocks(k, self.inner):
             split = [span for span in inner if span.axis.blocks > 1]
             resumed = self.accumulate or _any([k.scalar(span.start) > 0 for span in split])
             unfinished = _any([k.scalar(span.stop) < span.axis.extent for span in split])
@@ -107,7 +109,12 @@ class Contraction(Kernel):
             total.value = load(streamed, spot).times_plus(load(held, spot), total.value)
 
     def _store(
-        self, k: Builder, corner: Pointers, lengths: tuple[int, ...], sums: list[Cell], unfinished: Value | bool
+        self,
+        k: Builder,
+        corner: Pointers,
+        lengths: tuple[int, ...],
+        sums: list[Cell],
+        unfinished: Value | bool,
     ) -> None:
         along, values = self.lane_axis, [total.value for total in sums]
         if along is None:  # each sum still lies across lanes, so a row of the tile folds into one vector
@@ -128,16 +135,6 @@ class Contraction(Kernel):
                 write(())
             with k.when(~unfinished):
                 write(self.epilogue)
-
-
-def _blocks(k: Builder, axes: Sequence[Axis]) -> Iterator[list[Span]]:
-    if not axes:
-        yield []
-        return
-    with k.loop(0, axes[0].extent, axes[0].block or axes[0].extent) as start:
-        span = Span.of_block(k, axes[0], start)
-        for others in _blocks(k, axes[1:]):
-            yield [span, *others]
 
 
 def _any(conditions: list[Value]) -> Value | bool:

@@ -17,8 +17,7 @@ from striate.codegen import Builder, Cell, Index, Pointer, Value, system
 MAX_OPERANDS = 64
 LINE = 16  # words between counters that different threads write: two cache lines
 _DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
-_SPINS = 2_000  # about 50 microseconds of spinning, after which a waiting thread offers its core to others
-_LINGER = 2 * _SPINS  # an idle worker goes back to Python, to sleep, after about a millisecond
+_LINGER = 4_000  # an idle worker goes back to Python, to sleep, after about a millisecond
 
 # A call's frame is the address of the plan's header, the team's, and those of the NumPy arrays in use.
 PLAN, TEAM, ARRAYS = 0, 1, 2
@@ -33,7 +32,8 @@ class Team(IntEnum):
 
     THREADS = 0
     YIELD = 1  # the address of the system's sched_yield
-    FRAME = 2
+    SPINS = 2  # after this many, a waiting thread offers its core to others
+    FRAME = 3
     RUNNING = LINE
     DONE = 2 * LINE
     RANGES = 3 * LINE  # for each thread, a line apart: its next task, plus 2**32 times the end of its range
@@ -88,7 +88,7 @@ class Worker:
 def _wait(k: Builder, team: Pointer, waited: Cell) -> None:
     waited.value += 1
     system.pause(k)
-    with k.when(waited.value > _SPINS):
+    with k.when(waited.value > team[Team.SPINS]):
         system.call(k, team + Team.YIELD, team, 0, 0)
 
 

@@ -86,7 +86,20 @@ def advance(operands: Pointers, axis: Axis, steps: Index) -> list[Pointer]:
     return [at + steps * stride if stride else at for at, stride in zip(operands, axis.strides, strict=True)]
 
 
-def tiles(k: Builder, operands: Pointers, spans: Sequence[Span]) -> Iterator[tuple[Pointers, tuple[int, ...]]]:
+def blocks(k: Builder, axes: Sequence[Axis]) -> Iterator[list[Span]]:
+    """Loop over the blocks of some axes."""
+    if not axes:
+        yield []
+        return
+    with k.loop(0, axes[0].extent, axes[0].block or axes[0].extent) as start:
+        span = Span.of_block(k, axes[0], start)
+        for others in blocks(k, axes[1:]):
+            yield [span, *others]
+
+
+def tiles(
+    k: Builder, operands: Pointers, spans: Sequence[Span]
+) -> Iterator[tuple[Pointers, tuple[int, ...]]]:
     """Loop over the tiles of a block, the first axis outermost. Yields the operands and each axis's length.
 
     The caller's body is emitted once for whole tiles, and once more for each kind of smaller tile at an edge.
@@ -127,10 +140,6 @@ def spots(axes: Sequence[Axis], lengths: Sequence[int], lane_axis: int | None, l
             for step in range(0, length, width)
         ]
     return found
-
-
-def whole(axes: Sequence[Axis]) -> list[Span]:
-    return [Span(axis, 0, axis.extent) for axis in axes]
 
 
 def volume(axes: Sequence[Axis]) -> int:

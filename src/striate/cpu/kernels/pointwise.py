@@ -8,11 +8,12 @@ Pooling, padding and copying are this kernel too, on suitable strides.
 import math
 import operator
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 from striate.codegen import Builder, Cell, Value
 from striate.cpu.kernels.arithmetic import Code, cost, evaluate, maximum
-from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume, whole
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, blocks, outline, spots, tiles, volume
 
 # "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
 Effect = Literal["store", "add", "sum", "max", "winner"]
@@ -54,17 +55,25 @@ class Pointwise(Kernel):
         looped = [axis for axis in self.outer if axis.extent > axis.tile]
         fixed: Held = {}
         if all(axis.extent <= axis.tile or axis is not self.lane for axis in self.outer):
-            first = spots(self.outer, [min(axis.tile, axis.extent) for axis in self.outer], outer_lane, k.lanes)
+            first = spots(
+                self.outer, [min(axis.tile, axis.extent) for axis in self.outer], outer_lane, k.lanes
+            )
             fixed = self._load_invariant(operands, first, looped, {})
         for corner, lengths in self.outer_tiles(k, operands):
             tile = spots(self.outer, lengths, outer_lane, k.lanes)
             held = self._load_invariant(corner, tile, [], fixed)
-            reducers = [{result: _Reducer(k, result, self.dtypes) for result in self._reductions} for _ in tile]
-            for at, steps in tiles(k, corner, whole(self.inner)):
-                for step in spots(self.inner, steps, inner_lane, k.lanes):
-                    for spot, reducer in zip(tile, reducers, strict=True):
+            reducers = [
+                {result: _Reducer(k, result, self.dtypes) for result in self._reductions} for _ in tile
+            ]
+            for inner in blocks(k, self.inner):
+                for at, steps in tiles(k, corner, inner):
+                    for step, (spot, own) in product(
+                        spots(self.inner, steps, inner_lane, k.lanes), zip(tile, reducers, strict=True)
+                    ):
                         offsets = tuple(map(operator.add, spot.offsets, step.offsets))
-                        self._compute(k, at, Spot(offsets, spot.count * step.count), held, reducer)
+                        self._compute(k, at, Spot(offsets, spot.count * step.count), held, own)
+                for reducer in (reducer for own in reducers for reducer in own.values()):
+                    reducer.end_block()
             for spot, reducer in zip(tile, reducers, strict=True):
                 for result, running in reducer.items():
                     value = running.total(self.reduces_lanes)
@@ -114,7 +123,7 @@ class _Reducer:
         self.k, self.effect = k, result.effect
         self.neutral = k.constant(0 if self.effect == "sum" else lowest, dtype)
         self.combine = operator.add if self.effect == "sum" else maximum
-        self.running = Cell(self.neutral)
+        self.running, self.earlier = Cell(self.neutral), Cell(self.neutral)
         if self.effect == "winner":
             self.winner, self.position = Cell(k.constant(0)), Cell(k.constant(0))
 
@@ -123,14 +132,22 @@ class _Reducer:
             value = self.k.first_lanes(count).select(value, self.neutral)
         best = self.running.value
         if self.effect == "winner":
-            self.winner.value = (best.equals(best) & ~(value <= best)).select(self.position.value, self.winner.value)
+            self.winner.value = (best.equals(best) & ~(value <= best)).select(
+                self.position.value, self.winner.value
+            )
             self.position.value += 1
         self.running.value = self.combine(best, value)
+
+    def end_block(self) -> None:
+        """A long sum restarts with each block, so that small terms are not lost beside a large total."""
+        if self.effect == "sum":
+            self.earlier.value, self.running.value = self.earlier.value + self.running.value, self.neutral
 
     def total(self, across_lanes: bool) -> Value:
         if self.effect == "winner":
             return self.winner.value
-        return self.k.across_lanes(self.running.value, self.combine) if across_lanes else self.running.value
+        value = (self.earlier if self.effect == "sum" else self.running).value
+        return self.k.across_lanes(value, self.combine) if across_lanes else value
 
 
 Reducers = dict[Result, _Reducer]

@@ -1,6 +1,6 @@
 """Winograd's transforms: a small fixed matrix applied along each axis of a patch.
 
-    out[outer, i, j] = epilogue(sum over a, b of first[i, a] * second[j, b] * source[outer, a, b])
+out[outer, i, j] = epilogue(sum over a, b of first[i, a] * second[j, b] * source[outer, a, b])
 """
 
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from striate.codegen import Builder, Value
 from striate.cpu.kernels.arithmetic import Code, finish
-from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, tiles, volume
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, outline, volume
 
 Matrix = tuple[tuple[float, ...], ...]
 OUT, SOURCE = 0, 1  # the epilogue's operands follow
@@ -96,4 +96,6 @@ def _dot(row: Sequence[float], values: Sequence[Value], *, exact: bool) -> tuple
 
 
 def _add_scaled(total: Value, factor: float, value: Value) -> Value:
-    return total + value if factor == 1 else total - value if factor == -1 else value.times_plus(factor, total)
+    return (
+        total + value if factor == 1 else total - value if factor == -1 else value.times_plus(factor, total)
+    )

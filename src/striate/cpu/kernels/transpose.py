@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from striate.codegen import Builder
-from striate.cpu.kernels.nest import Kernel, Pointers, Span, outline, tiles, volume
+from striate.cpu.kernels.nest import Kernel, outline, volume
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Transposition(Kernel):
             rows = [(source + row * self.outer[-1].strides[1]).load(width) for row in range(height)]
             rows += [k.constant(0, source.dtype)] * (k.lanes - height)
             for _turn in range(half.bit_length()):  # log2(lanes) perfect shuffles transpose a square
-                rows = [a.shuffle(b, weave) for a, b in zip(rows, rows[half:], strict=False) for weave in weaves]
+                rows = [
+                    a.shuffle(b, weave) for a, b in zip(rows, rows[half:], strict=False) for weave in weaves
+                ]
             for column in range(width):
                 (out + column * self.outer[-2].strides[0]).store(rows[column], height)

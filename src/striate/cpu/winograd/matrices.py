@@ -36,6 +36,8 @@ def matrices(outputs: int, taps: int) -> Matrices:
         return tuple(tuple(map(float, row)) for row in rows)
 
     others = [[q for q in points if q != p] for p in points]
-    scales = [math.prod((p - q for q in rest), start=Fraction(1)) for p, rest in zip(points, others, strict=True)]
+    scales = [
+        math.prod((p - q for q in rest), start=Fraction(1)) for p, rest in zip(points, others, strict=True)
+    ]
     interpolation = as_floats([*map(with_roots, others), with_roots(points)])
     return Matrices(interpolation, evaluation(taps, scales), evaluation(outputs, [Fraction(1)] * len(points)))

@@ -27,7 +27,11 @@ class _Inputs:
 
     def of(self, band: Band) -> View:
         reach = self.tiles.reach(band)
-        return self.cells.box(*reach, first_axis=1) if self.shared else _corner(self.cells, reach, self.x.shape[-1])
+        return (
+            self.cells.box(*reach, first_axis=1)
+            if self.shared
+            else _corner(self.cells, reach, self.x.shape[-1])
+        )
 
     def spread(self, band: Band) -> Call:
         return self.tiles.spread("inputs", self.of(band), self.x, band)
@@ -46,7 +50,9 @@ def forward(tiles: Tiles, y: View, x: View, w: View, epilogue: Formula) -> list[
     sums = tiles.activation_cells(bands[0], width)
     just_in_time = by_panel and not w.buffer.steady  # all panels' cells at once would not fit in any cache
     reused = tiles.weight_cells(x.shape[-1], width, private=True)
-    weights = {p: reused.take(-1, 0, p[1]) if just_in_time else tiles.weight_cells(x.shape[-1], p[1]) for p in panels}
+    weights = {
+        p: reused.take(-1, 0, p[1]) if just_in_time else tiles.weight_cells(x.shape[-1], p[1]) for p in panels
+    }
     prepare = {panel: _spread_weights(tiles, weights[panel], w.take(-1, *panel)) for panel in panels}
 
     def finish(band: Band, panel: tuple[int, int]) -> list[Call]:
@@ -59,7 +65,9 @@ def forward(tiles: Tiles, y: View, x: View, w: View, epilogue: Formula) -> list[
     if by_panel:
         strands = [[call for band in bands for call in finish(band, panel)] for panel in panels]
     else:
-        strands = [[inputs.spread(band), *(call for p in panels for call in finish(band, p))] for band in bands]
+        strands = [
+            [inputs.spread(band), *(call for p in panels for call in finish(band, p))] for band in bands
+        ]
     if just_in_time:
         return [*inputs.steps, Step([prepare[p] + strand for p, strand in zip(panels, strands, strict=True)])]
     return [Step(list(prepare.values())), *inputs.steps, Step(strands)]
@@ -83,7 +91,9 @@ def input_gradient(tiles: Tiles, dx: View, dy: View, w: View) -> list[Step]:
         ]
 
     # Neighbouring patches overlap, so one thread takes all the bands of a sample.
-    strands = [[c for band in own for c in calls(band)] for _, own in groupby(bands, lambda band: band.starts[0])]
+    strands = [
+        [c for band in own for c in calls(band)] for _, own in groupby(bands, lambda band: band.starts[0])
+    ]
     return [Step([_spread_weights(tiles, weights, w.swap(-1, -2))]), Step(strands)]
 
 
@@ -91,17 +101,24 @@ def weight_gradient(tiles: Tiles, x: View, dy: View) -> tuple[list[Step], View]:
     """Also returns the partial sums, (parts, *taps, channels, filters) for each slice."""
     bands, panels, by_panel = division = tiles.divide(x.slices)
     inputs, width, conv = _Inputs(tiles, x, division), panels[0][1], tiles.conv
-    parts = 1 if by_panel or x.slices > 1 else min(len(bands), 16, max(2, math.prod(tiles.grid.counts) // 192))
+    parts = (
+        1 if by_panel or x.slices > 1 else min(len(bands), 16, max(2, math.prod(tiles.grid.counts) // 192))
+    )
     partial = per_slice((parts, *conv.size, conv.channels, conv.groups * conv.filters), x.slices)
     gradients = tiles.activation_cells(bands[0], width)
     reused = tiles.weight_cells(conv.channels, width, private=True)
-    sums = {p: reused.take(-1, 0, p[1]) if by_panel else tiles.weight_cells(conv.channels, p[1], private=True) for p in panels}
+    sums = {
+        p: reused.take(-1, 0, p[1]) if by_panel else tiles.weight_cells(conv.channels, p[1], private=True)
+        for p in panels
+    }
 
     def include(band: Band, panel: tuple[int, int], first: Band) -> list[Call]:
         cells = _corner(gradients, band, panel[1])
         return [
             tiles.spread("outputs", cells, dy.take(-1, *panel), band),
-            tiles.multiply("weights", band, inputs.of(band), sums[panel], cells, accumulate=band is not first),
+            tiles.multiply(
+                "weights", band, inputs.of(band), sums[panel], cells, accumulate=band is not first
+            ),
         ]
 
     def finish(part: int, panel: tuple[int, int]) -> Call:
@@ -115,6 +132,9 @@ def weight_gradient(tiles: Tiles, x: View, dy: View) -> tuple[list[Step], View]:
     for part, strand in enumerate(strands):
         run = bands[len(bands) * part // parts : len(bands) * (part + 1) // parts]
         for band in run:
-            strand += [inputs.spread(band), *(call for panel in panels for call in include(band, panel, run[0]))]
+            strand += [
+                inputs.spread(band),
+                *(call for panel in panels for call in include(band, panel, run[0])),
+            ]
         strand += [finish(part, panel) for panel in panels]
     return [Step(strands)], partial

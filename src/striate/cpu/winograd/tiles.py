@@ -66,8 +66,13 @@ class Tiles:
         return replace(
             conv,
             leading=(*conv.leading, *(gaps[axis] for axis in self.axes)),
-            space=tuple(ceil_div(n, outputs * gap) for n, outputs, gap in zip(conv.space, self.tile, gaps, strict=True)),
-            size=tuple(1 if outputs > 1 else size for outputs, size in zip(self.tile, conv.size, strict=True)),
+            space=tuple(
+                ceil_div(n, outputs * gap)
+                for n, outputs, gap in zip(conv.space, self.tile, gaps, strict=True)
+            ),
+            size=tuple(
+                1 if outputs > 1 else size for outputs, size in zip(self.tile, conv.size, strict=True)
+            ),
         )
 
     @cached_property
@@ -80,7 +85,9 @@ class Tiles:
         lanes = conv.leading[0] if self.blocked else 1
         tiles = math.prod(self.grid.counts) // lanes
         weight_bytes = 4 * cells * math.prod(conv.size) * conv.groups * conv.channels * conv.filters
-        by_panel = slices == lanes == 1 and conv.filters >= 2 * PANEL and (weight_bytes > 4 * l2 or tiles < 128)
+        by_panel = (
+            slices == lanes == 1 and conv.filters >= 2 * PANEL and (weight_bytes > 4 * l2 or tiles < 128)
+        )
         width = PANEL // 2 if by_panel and conv.filters < 4 * PANEL else PANEL
         width = conv.filters if conv.filters <= width + self.target.lanes else width
         panels = [(start, min(width, conv.filters - start)) for start in range(0, conv.filters, width)]
@@ -101,12 +108,16 @@ class Tiles:
         if self.blocked:
             counts[0] = grid[0]
         for starts in product(*map(range, self.grid.starts, grid, counts)):
-            yield Band(starts, tuple(min(n, end - at) for at, n, end in zip(starts, counts, grid, strict=True)))
+            yield Band(
+                starts, tuple(min(n, end - at) for at, n, end in zip(starts, counts, grid, strict=True))
+            )
 
     def reach(self, band: Band) -> Band:
         """The transformed inputs that a band's windows cover."""
         conv, ones = self.inner, (1,) * len(self.inner.leading)
-        along = list(zip(band.counts, ones + conv.stride, ones + conv.size, ones + conv.dilation, strict=True))
+        along = list(
+            zip(band.counts, ones + conv.stride, ones + conv.size, ones + conv.dilation, strict=True)
+        )
         return Band(
             tuple(start * stride for start, (_, stride, _, _) in zip(band.starts, along, strict=True)),
             tuple((count - 1) * stride + (taps - 1) * gap + 1 for count, stride, taps, gap in along),
@@ -143,12 +154,16 @@ class Tiles:
         forth = tuple(getattr(matrices(self.tile[axis], self.conv.size[axis]), side) for axis in self.axes)
         return steps.transform(self._patches(cells), self._place(side, source, band), forth, self.target)
 
-    def gather(self, side: Side, out: View, cells: View, band: Band | None = None, epilogue: Formula = GIVEN) -> Call:
+    def gather(
+        self, side: Side, out: View, cells: View, band: Band | None = None, epilogue: Formula = GIVEN
+    ) -> Call:
         """The transpose of `spread`."""
         forth = (getattr(matrices(self.tile[axis], self.conv.size[axis]), side) for axis in self.axes)
         back = tuple(tuple(zip(*matrix, strict=True)) for matrix in forth)
         epilogue = moved(epilogue, lambda view: self._place(side, view, band))
-        return steps.transform(self._place(side, out, band), self._patches(cells), back, self.target, epilogue)
+        return steps.transform(
+            self._place(side, out, band), self._patches(cells), back, self.target, epilogue
+        )
 
     def _patches(self, cells: View) -> View:
         for axis, length in enumerate(self.patch[:-1]):
@@ -158,8 +173,12 @@ class Tiles:
     def _place(self, side: Side, view: View, band: Band | None) -> View:
         """An untransformed view with the axes of a patch in front, followed by those that cells have."""
         if band is None:
-            lengths, strides = (tuple(values[axis] for axis in self.axes) for values in (view.shape, view.strides))
-            return view._replace(shape=(*lengths, *self.inner.size, *view.shape[-3:]), strides=strides + view.strides)
+            lengths, strides = (
+                tuple(values[axis] for axis in self.axes) for values in (view.shape, view.strides)
+            )
+            return view._replace(
+                shape=(*lengths, *self.inner.size, *view.shape[-3:]), strides=strides + view.strides
+            )
         samples, *space, group, channel = view.strides
         phases = [space[axis] for axis in self.axes]
         within = [space[axis] * self.conv.dilation[axis] for axis in self.axes]
