@@ -31,17 +31,16 @@ def compile_object(source: Source, target: Target) -> bytes:
 
 
 def _generate(source: Source, target: Target, output: Callable[[Any], Any]) -> Any:
+    machine, text = _shared_machine(target), intermediate(source, target)
     # A context of its own lets LLVM free the module's constants and types afterwards.
-    with llvm.create_context() as context:
-        with llvm.parse_assembly(intermediate(source, target), context) as module:
-            machine = _shared_machine(target)
-            module.triple, module.data_layout = target.triple, str(machine.target_data)
-            # Emitters write the loops and vectors that they want, so cells only need to become registers.
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-            return output(module)
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        # Emitters write the loops and vectors that they want, so cells only need to become registers.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return output(module)
 
 
 def link(code: bytes, target: Target) -> tuple[int, object]:

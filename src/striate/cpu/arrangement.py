@@ -1,4 +1,4 @@
-"""The steps of pooling, padding and joining. Each is the element-wise kernel on windows or boxes of a view."""
+"""The steps of pooling, padding and joining. Each is the element-wise kernel on parts of a view."""
 
 import math
 
@@ -120,7 +120,7 @@ def unpool(tensors: Tensors, node: Node) -> View:
 
 def _mirror_images(view: View, axis: int, widths: tuple[int, int], mode: str) -> list[tuple[View, View]]:
     """Each margin along an axis, with the cells of the view that it repeats."""
-    (before, after), length = widths, view.shape[axis]
+    before, length = widths[0], view.shape[axis]
     sources = {
         "reflect": ((before, -1), (length - 2, -1)),
         "replicate": ((0, 0), (length - 1, 0)),

@@ -55,7 +55,7 @@ class Lowering:
         self.tensors = Tensors(self.slicing, target)
         self.values = self.tensors.values
         self.readers: dict[Node, list[Node]] = defaultdict(list)
-        self.roots, steady = set(graph.roots), set()
+        self.roots, steady = set(graph.roots), set[Node]()
         for node in graph.nodes:
             for x in dict.fromkeys(node.inputs):
                 self.readers[x].append(node)
@@ -85,7 +85,7 @@ class Lowering:
             self.values[x] = dense(x.shape, Buffer(x.size, x.dtype, position, steady=False))
 
     def _epilogue(self, head: Node) -> list[Node]:
-        """The longest run of element-wise nodes from a convolution on, of which only the last is needed elsewhere."""
+        """The longest run of element-wise nodes after a convolution, of which others read only the last."""
         chain, length, queue, queued = [head], 1, list[tuple[int, Node]](), set[Node]()
         while chain[-1] not in self.roots and len(chain) < LONGEST_EPILOGUE:
             for reader in set(self.readers[chain[-1]]) - queued:

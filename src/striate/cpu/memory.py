@@ -2,9 +2,9 @@
 
 import bisect
 import mmap
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -50,7 +50,7 @@ class Region:
 class Layout:
     """An arena holds the shared buffers, and after them one region of scratch for each thread.
 
-    Scratch holds the buffers that live and die within one slice, so a thread keeps reusing the same warm memory.
+    Scratch holds the buffers that live and die within one slice, so a thread reuses the same warm memory.
     """
 
     def __init__(self, stages: list[Stage], threads: int, reuse: bool) -> None:
@@ -84,12 +84,11 @@ def _arena_buffers(steps: Iterable[Step]) -> list[Buffer]:
 
 def new_arena(size: int) -> Array:
     """Bytes on huge pages where the system has them: kernels stride through far more than a TLB's worth."""
-    private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
     try:
-        memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, **private)  # type: ignore[arg-type]
+        memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)  # so a forked child has its own
     except OSError as error:
         raise StriateError(f"this program needs {size / 1e9:,.1f} GB of memory: {error.strerror}") from None
-    if hasattr(mmap, "MADV_HUGEPAGE") and os.path.exists("/sys/kernel/mm/transparent_hugepage"):  # noqa: PTH110
+    with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(memory, np.uint8)
     return raw[-raw.ctypes.data % HUGE_PAGE :][: size + HUGE_PAGE]

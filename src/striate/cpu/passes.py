@@ -98,14 +98,10 @@ def _mask_before_unpooling(node: Node) -> Node:
 
 def _sum_before_unpooling(node: Node) -> Node:
     """Unpooling only moves values within a channel, so a bias's gradient can be summed before it."""
-    if (
-        isinstance(node.op, Reduce)
-        and node.op.kind == "sum"
-        and isinstance(node.inputs[0].op, MaxPoolGradient)
-    ):
-        if set(node.op.axes) >= set(range(1, node.ndim - 1)):
-            return node.op(node.inputs[0].inputs[0])
-    return node
+    if not isinstance(node.op, Reduce) or not isinstance(node.inputs[0].op, MaxPoolGradient):
+        return node
+    over_space = node.op.kind == "sum" and set(node.op.axes) >= set(range(1, node.ndim - 1))
+    return node.op(node.inputs[0].inputs[0]) if over_space else node
 
 
 def _one_reshape(node: Node) -> Node:

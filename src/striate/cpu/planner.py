@@ -66,7 +66,7 @@ class Pass:
         products = positions / math.prod(plan.tile) * weights
         if gathers and not plan.winograd:
             along = (
-                sum(phase.count * phase.taps for phase in phases(layer, axis)) for axis in range(window.rank)
+                sum(phase.inputs * phase.taps for phase in phases(layer, axis)) for axis in range(window.rank)
             )
             products = math.prod(along) * layer.x[0] * weights / taps
 
@@ -140,7 +140,7 @@ def make_plans(
 
 
 def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, target: Target) -> list[Layer]:
-    """The layers that put samples in the lanes. Viterbi's algorithm, in which a change costs a transposition."""
+    """The layers that put samples in the lanes, by Viterbi's algorithm: a change costs a transposition."""
     best: dict[bool, tuple[float, list[Layer]]] = {False: (0, [])}
     for layer, own in passes.items():
         change = STREAM * len(own) * math.prod(layer.x) / target.lanes
@@ -159,7 +159,7 @@ def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, tar
 
 
 def _samples(node: Node, plan: Plan, slicing: Slicing, target: Target) -> int:
-    """Working slice by slice keeps activations in the cache, but the weights then pass once for each slice."""
+    """Slices keep activations in the cache, but the weights then pass once for each of them."""
     layer = Layer.of(node)
     samples = target.lanes if plan.blocked else slicing.samples_for(node) or layer.x[0]
     activations = samples * (math.prod(layer.x[1:]) + math.prod(layer.y[1:]))

@@ -47,13 +47,14 @@ class Layer(NamedTuple):
 
 
 class Phase(NamedTuple):
-    """Along one axis, the inputs start, start + stride, ... get their gradient from a convolution of stride one.
+    """Along one axis, every stride-th input from `start` gets its gradient by a convolution of stride one.
 
-    Its taps are the weights last_tap, last_tap - tap_step, ..., and they meet the outputs offset, offset + gap, ...
+    Its taps are the weights from `last_tap` backwards, `tap_step` apart. For the first input they meet the
+    outputs from `offset` onwards, `gap` apart.
     """
 
     start: int
-    count: int
+    inputs: int
     taps: int
     last_tap: int
     tap_step: int
@@ -95,13 +96,13 @@ def _around(pairs: Iterator[tuple[int, int]]) -> Margins:
 
 
 def margins(node: Node, plan: Plan) -> tuple[Margins, Margins]:
-    """How far a pass reaches beyond x and beyond y. It reads zeros there, or writes what is then discarded."""
+    """How far a pass reaches beyond x and beyond y. It reads zeros there, or writes what is discarded."""
     layer = Layer.of(node)
     window, inputs, outputs = layer.window, layer.x[1:-1], layer.y[1:-1]
     if isinstance(node.op, ConvInputGradient) and not plan.scatter:
         spare = plan.spare(inputs, window)
         live = [[phase for phase in phases(layer, axis) if phase.taps] for axis in range(window.rank)]
-        ends = [max((p.offset + p.count + (p.taps - 1) * p.gap for p in row), default=0) for row in live]
+        ends = [max((p.offset + p.inputs + (p.taps - 1) * p.gap for p in row), default=0) for row in live]
         return _around((0, extra) for extra in spare), _around(
             (-min((p.offset for p in row), default=0), end + extra - length)
             for row, end, extra, length in zip(live, ends, spare, outputs, strict=True)

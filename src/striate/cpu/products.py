@@ -18,7 +18,7 @@ from striate.graph import Shape
 class Sliding:
     """Puts a convolution's views on one nest: (*leading, output, tap, ..., group, channel, filter).
 
-    Activations come as (*leading, *space, groups, channels), and weights as (*taps, groups, channels, filters).
+    Activations are (*leading, *space, groups, channels), and weights (*taps, groups, channels, filters).
     """
 
     leading: Shape  # the samples, and any other axes that only repeat the convolution

@@ -55,7 +55,8 @@ class Profile:
         width = max((len(row.label) for row in self.rows), default=4)
         lines = [f"{'step':<{width}} {'ms':>8} {'GFLOP/s':>8} {'MB':>8}  schedule"]
         lines += [
-            f"{row.label:<{width}} {row.seconds * 1e3:8.3f} {row.gflops:8.0f} {row.bytes / 1e6:8.2f}  {row.schedule}"
+            f"{row.label:<{width}} {row.seconds * 1e3:8.3f} {row.gflops:8.0f} {row.bytes / 1e6:8.2f}"
+            f"  {row.schedule}"
             for row in self.rows
         ]
         return "\n".join(
@@ -89,7 +90,7 @@ def measure(tables: Tables, run: Callable[[], object]) -> Profile:
 
 
 def peak_gflops(threads: int) -> float:
-    """The machine's multiply-add limit: a register tile of the contraction kernel, fed from the first cache."""
+    """The machine's multiply-add limit: one register tile, fed from the first cache."""
     target = settings.current().machine
     rows, columns, depth = 6, target.lanes * (4 if target.registers >= 32 else 2), 64
     outer = (

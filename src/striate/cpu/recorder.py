@@ -36,7 +36,7 @@ class Recorder:
             self._append(Entry(self.label, step.written, step.touched, step.strands))
 
     def add_beside_writer(self, buffer: Buffer, calls: list[Call]) -> None:
-        """Add calls that touch nothing else to the last step that wrote this buffer, if it is sliced as they are."""
+        """Let calls that fill a buffer's margins run beside the step that last wrote its interior."""
         entry = next(entry for entry in reversed(self._entries) if buffer in entry.written)
         slices = entry.statements[0].out.slices if entry.statements else Step(entry.strands).slices
         if slices == calls[0].operands[0].slices:

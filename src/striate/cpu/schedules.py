@@ -127,7 +127,7 @@ def pointwise(
 def _in_runs(axes: list[Axis]) -> list[Axis]:
     """Cut a sum of n terms into about sqrt(n) runs, which bounds its rounding error by the same."""
     room = max(1024, math.isqrt(math.prod(ceil_div(axis.extent, axis.tile) for axis in axes)))
-    blocked = []
+    blocked: list[Axis] = []
     for axis in reversed(axes):
         steps = ceil_div(axis.extent, axis.tile)
         blocked.insert(0, axis._replace(block=max(room, 1) * axis.tile) if steps > room else axis)

@@ -1,6 +1,6 @@
 """Steps become stages. Threads meet between stages, and nowhere else."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from striate.cpu.kernels.pointwise import Pointwise
@@ -95,34 +95,32 @@ class Stage:
 
 
 def make_stages(steps: Iterable[Step], threads: int) -> list[Stage]:
-    stages: list[Stage] = []
-    for item in _runs(steps, threads):
-        if isinstance(item, Stage):
-            stages.append(item)
-            continue
-        if not stages or stages[-1].depth_first or stages[-1].uses.conflicts(item[1]):
-            stages.append(Stage())
-        stages[-1].append(*item)
-    return stages
-
-
-def _runs(steps: Iterable[Step], threads: int) -> Iterator[Stage | tuple[Step, Uses]]:
     """Keep a depth-first run going for as long as possible, by moving other steps before or after it."""
-    run, deferred, waiting = Stage(True), list[tuple[Step, Uses]](), Uses()
+    stages: list[Stage] = []
+    run, deferred, waiting = Stage(depth_first=True), list[tuple[Step, Uses]](), Uses()
+
+    def add_whole(step: Step, uses: Uses) -> None:
+        if not stages or stages[-1].depth_first or stages[-1].uses.conflicts(uses):
+            stages.append(Stage())
+        stages[-1].append(step, uses)
+
+    def end_run() -> None:
+        stages.extend([run] if run.steps else [])
+        for step, uses in deferred:
+            add_whole(step, uses)
+
     for step in steps:
         uses, slices = Uses(step), step.slices
-        if (
-            slices == 1 or ceil_div(slices, threads) * threads > 1.2 * slices
-        ):  # too few slices to share evenly
-            if run.uses.conflicts(uses) or waiting.conflicts(uses):
-                deferred.append((step, uses))
-                waiting.include(uses)
-            else:
-                yield step, uses
-            continue
-        continues = run.uses.follows_slice_by_slice(uses) and not waiting.conflicts(uses)
-        if run.steps and not (continues and slices == run.steps[0].slices):
-            yield from (run, *deferred)
-            run, deferred, waiting = Stage(True), [], Uses()
-        run.append(step, uses)
-    yield from [run] * bool(run.steps) + deferred  # type: ignore[operator]
+        if slices > 1 and ceil_div(slices, threads) * threads <= 1.2 * slices:  # slices share out evenly
+            continues = run.uses.follows_slice_by_slice(uses) and not waiting.conflicts(uses)
+            if run.steps and not (continues and slices == run.steps[0].slices):
+                end_run()
+                run, deferred, waiting = Stage(depth_first=True), [], Uses()
+            run.append(step, uses)
+        elif run.uses.conflicts(uses) or waiting.conflicts(uses):
+            deferred.append((step, uses))
+            waiting.include(uses)
+        else:
+            add_whole(step, uses)
+    end_run()
+    return stages

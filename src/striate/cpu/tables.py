@@ -65,7 +65,7 @@ class Tables:
             owners = [step for step in stage.steps for _ in step.calls]
             calls = [call for step in stage.steps for call in step.calls]
             if stage.depth_first:
-                calls = with_prefetches(calls, set(self.layout.scratch.offsets), self._target)
+                calls = with_prefetches(calls, self.layout.scratch.offsets, self._target)
             for step, call in zip(owners, calls, strict=True):
                 self._add_calls(step, [call])
             self._tasks += [(first, len(self.calls), index, 0, 1) for index in range(stage.steps[0].slices)]

@@ -1,4 +1,4 @@
-"""What each node's value is while a graph is lowered: a view of memory, or a formula that no step has run yet."""
+"""Each node's value while a graph is lowered: a view of memory, or a formula that no step has run yet."""
 
 import math
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
-"""The team of threads. Workers are Python threads that spend their time in generated code, and sleep in Python."""
+"""The team of threads. Workers are Python threads that work in generated code and sleep in Python."""
 
 import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -26,6 +27,12 @@ def native(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int],
     return _SIGNATURE(_immortal(load(role, TARGETS[runnable_targets()[0]])).address)
 
 
+def _yield_address() -> int | None:
+    if sys.platform == "win32":
+        return ctypes.cast(ctypes.windll.kernel32.SwitchToThread, ctypes.c_void_p).value
+    return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+
+
 class Team:
     def __init__(self, threads: int) -> None:
         self.threads, self.disbanded = threads, False
@@ -33,13 +40,7 @@ class Team:
         self._sleepers: list[threading.Lock] = []
         words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.LINE,), "int64"))
         words[:] = 0
-        offer_core = (
-            ctypes.windll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield
-        )  # type: ignore[attr-defined]
-        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = (
-            threads,
-            ctypes.cast(offer_core, ctypes.c_void_p).value,
-        )
+        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, _yield_address()
         # About 30 microseconds, unless the thread that is waited for may need this very core.
         words[dispatch.Team.SPINS] = 1_500 if threads <= usable_cores() else 0
         self.address = words.ctypes.data

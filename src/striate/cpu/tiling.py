@@ -124,7 +124,7 @@ def _footprint(axes: Sequence[Axis], operand: int) -> float:
 def _cache_blocks(
     outer: list[Axis], inner: list[Axis], lane: Axis, target: Target
 ) -> tuple[list[Axis], list[Axis]]:
-    """Halve whichever axis adds the least traffic, until a block fits the cache and there are enough chunks."""
+    """Halve the axis that adds the least traffic, until a block fits the cache and chunks are enough."""
     axes = [*outer, *inner]
     serial = {axis for pair in collisions(outer) for axis in pair}
     cycles = volume(axes) / min(target.lanes, lane.extent) / 2

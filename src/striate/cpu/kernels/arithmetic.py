@@ -107,6 +107,6 @@ def finish(k: Builder, epilogue: Code, given: Value, operands: Pointers, spot: S
     """Apply an epilogue to the vector that is about to be stored at `spot`, whose lanes run along `lane`."""
 
     def load(operand: int) -> Value:
-        return (operands[operand] + spot.offsets[operand]).load(spot.count, lane.strides[operand])
+        return (operands[operand] + spot.offsets[operand]).load(spot.lanes, lane.strides[operand])
 
     return evaluate(k, epilogue, load, given)[-1] if epilogue else given

@@ -24,7 +24,7 @@ OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
 @dataclass(frozen=True)
 class Contraction(Kernel):
     inner: tuple[Axis, ...]
-    # The outer axis that lies in the lanes. With None, the last inner axis does, and lanes are summed at the end.
+    # The outer axis that lies in the lanes. With None the last inner axis does, as in a dot product.
     lane_axis: int | None
     accumulate: bool  # add to what `out` holds
     epilogue: Code
@@ -49,7 +49,8 @@ class Contraction(Kernel):
         return self.inner[-1] if self.lane_axis is None else self.outer[self.lane_axis]
 
     def describe(self) -> str:
-        return f"{'dot' if self.lane_axis is None else 'product'} {outline(self.outer)} over {outline(self.inner)}"
+        kind = "dot" if self.lane_axis is None else "product"
+        return f"{kind} {outline(self.outer)} over {outline(self.inner)}"
 
     def emit(self, k: Builder) -> None:
         operands, taken = self.operands(k), Cell(k.scalar(0))
@@ -76,7 +77,7 @@ class Contraction(Kernel):
                 if resumed is not False:
                     with k.when(resumed):
                         for spot, total in zip(tile, sums, strict=True):
-                            total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.count, self._out_stride)
+                            total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.lanes, self._out_stride)
                 for at, steps in tiles(k, corner, inner):
                     prefetch()
                     for step in spots(self.inner, steps, self._summed_lane_axis, k.lanes):
@@ -97,7 +98,7 @@ class Contraction(Kernel):
 
         def load(operand: int, spot: Spot) -> Value:
             offset, stride = step.offsets[operand] + spot.offsets[operand], self.lane.strides[operand]
-            key = operand, offset, spot.count * step.count if stride else 1
+            key = operand, offset, spot.lanes * step.lanes if stride else 1
             if key not in loaded:
                 loaded[key] = (at[operand] + offset).load(key[-1], stride)
             return loaded[key]
@@ -126,7 +127,7 @@ class Contraction(Kernel):
         def write(epilogue: Code) -> None:
             for spot, value in zip(spots(self.outer, lengths, along, k.lanes), values, strict=True):
                 finished = finish(k, epilogue, value, corner, spot, axis)
-                (corner[OUT] + spot.offsets[OUT]).store(finished, spot.count, axis.strides[OUT])
+                (corner[OUT] + spot.offsets[OUT]).store(finished, spot.lanes, axis.strides[OUT])
 
         if isinstance(unfinished, bool) or not self.epilogue:
             write(self.epilogue)

@@ -100,7 +100,7 @@ def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
         word = system.acquire(cursor)
         task = word & 0xFFFFFFFF
         leave_if(task >= word >> 32)
-        # The frame is read only after a claim, because the call cannot end while a claimed task is unfinished.
+        # The frame is read only after a claim: the call cannot end while a claimed task is unfinished.
         with k.when(system.replace_atomically(cursor, word, word + 1)):
             _run_task(k, team.follow(Team.FRAME), task, thread)
             system.add_atomically(team + Team.DONE, 1)

@@ -123,7 +123,7 @@ class Spot(NamedTuple):
     """One vector of a tile: where it lies in each operand, and how many of its lanes are in use."""
 
     offsets: tuple[int, ...]
-    count: int
+    lanes: int
 
 
 def spots(axes: Sequence[Axis], lengths: Sequence[int], lane_axis: int | None, lanes: int) -> list[Spot]:

@@ -49,36 +49,34 @@ class Pointwise(Kernel):
         return f"{effects} {outline(self.outer)}{f' over {outline(self.inner)}' * (volume(self.inner) > 1)}"
 
     def emit(self, k: Builder) -> None:
-        operands = self.operands(k)
-        outer_lane = None if self.reduces_lanes else len(self.outer) - 1
-        inner_lane = len(self.inner) - 1 if self.reduces_lanes else None
+        operands, lane_axis = self.operands(k), None if self.reduces_lanes else len(self.outer) - 1
         looped = [axis for axis in self.outer if axis.extent > axis.tile]
         fixed: Held = {}
-        if all(axis.extent <= axis.tile or axis is not self.lane for axis in self.outer):
+        if self.lane not in looped:  # then per-channel operands stay in registers throughout
             first = spots(
-                self.outer, [min(axis.tile, axis.extent) for axis in self.outer], outer_lane, k.lanes
+                self.outer, [min(axis.tile, axis.extent) for axis in self.outer], lane_axis, k.lanes
             )
             fixed = self._load_invariant(operands, first, looped, {})
         for corner, lengths in self.outer_tiles(k, operands):
-            tile = spots(self.outer, lengths, outer_lane, k.lanes)
-            held = self._load_invariant(corner, tile, [], fixed)
-            reducers = [
-                {result: _Reducer(k, result, self.dtypes) for result in self._reductions} for _ in tile
-            ]
-            for inner in blocks(k, self.inner):
-                for at, steps in tiles(k, corner, inner):
-                    for step, (spot, own) in product(
-                        spots(self.inner, steps, inner_lane, k.lanes), zip(tile, reducers, strict=True)
-                    ):
-                        offsets = tuple(map(operator.add, spot.offsets, step.offsets))
-                        self._compute(k, at, Spot(offsets, spot.count * step.count), held, own)
-                for reducer in (reducer for own in reducers for reducer in own.values()):
-                    reducer.end_block()
-            for spot, reducer in zip(tile, reducers, strict=True):
-                for result, running in reducer.items():
-                    value = running.total(self.reduces_lanes)
-                    out = corner[result.operand] + spot.offsets[result.operand]
-                    out.store(value, spot.count, self.lane.strides[result.operand])
+            self._emit_tile(k, corner, spots(self.outer, lengths, lane_axis, k.lanes), fixed)
+
+    def _emit_tile(self, k: Builder, corner: Pointers, tile: list[Spot], fixed: Held) -> None:
+        held, lane_axis = self._load_invariant(corner, tile, [], fixed), len(self.inner) - 1
+        reducers = {
+            (spot, result): _Reducer(k, result, self.dtypes) for spot in tile for result in self._reductions
+        }
+        for inner in blocks(k, self.inner):
+            for at, lengths in tiles(k, corner, inner):
+                steps = spots(self.inner, lengths, lane_axis if self.reduces_lanes else None, k.lanes)
+                for step, spot in product(steps, tile):
+                    here = Spot(tuple(map(operator.add, spot.offsets, step.offsets)), spot.lanes * step.lanes)
+                    for result, value in self._compute(k, at, here, held):
+                        reducers[spot, result].include(value, step.lanes if self.reduces_lanes else k.lanes)
+            for reducer in reducers.values():
+                reducer.end_block()
+        for (spot, (_, operand, _)), reducer in reducers.items():
+            out = corner[operand] + spot.offsets[operand]
+            out.store(reducer.total(self.reduces_lanes), spot.lanes, self.lane.strides[operand])
 
     @property
     def _reductions(self) -> list[Result]:
@@ -94,24 +92,21 @@ class Pointwise(Kernel):
         return held
 
     def _key(self, operand: int, spot: Spot) -> tuple[int, int, int]:
-        return operand, spot.offsets[operand], spot.count if self.lane.strides[operand] else 1
+        return operand, spot.offsets[operand], spot.lanes if self.lane.strides[operand] else 1
 
     def _load(self, at: Pointers, operand: int, spot: Spot, held: Held) -> Value:
         address = at[operand] + spot.offsets[operand]
-        return held.get(self._key(operand, spot)) or address.load(spot.count, self.lane.strides[operand])
+        return held.get(self._key(operand, spot)) or address.load(spot.lanes, self.lane.strides[operand])
 
-    def _compute(self, k: Builder, at: Pointers, spot: Spot, held: Held, reducers: "Reducers") -> None:
-        def load(operand: int) -> Value:
-            return self._load(at, operand, spot, held)
-
-        values = evaluate(k, self.code, load)
-        for result in self.results:
-            effect, operand, instruction = result
-            if effect in REDUCTIONS:
-                reducers[result].include(values[instruction], spot.count if self.reduces_lanes else k.lanes)
-            else:
-                value = values[instruction] + load(operand) if effect == "add" else values[instruction]
-                (at[operand] + spot.offsets[operand]).store(value, spot.count, self.lane.strides[operand])
+    def _compute(self, k: Builder, at: Pointers, spot: Spot, held: Held) -> list[tuple[Result, Value]]:
+        """Write one vector of each result that is stored, and return those that are reduced."""
+        values = evaluate(k, self.code, lambda operand: self._load(at, operand, spot, held))
+        for effect, operand, instruction in self.results:
+            if effect not in REDUCTIONS:
+                value = values[instruction]
+                value = value + self._load(at, operand, spot, {}) if effect == "add" else value
+                (at[operand] + spot.offsets[operand]).store(value, spot.lanes, self.lane.strides[operand])
+        return [(result, values[result.instruction]) for result in self._reductions]
 
 
 class _Reducer:
@@ -148,6 +143,3 @@ class _Reducer:
             return self.winner.value
         value = (self.earlier if self.effect == "sum" else self.running).value
         return self.k.across_lanes(value, self.combine) if across_lanes else value
-
-
-Reducers = dict[Result, _Reducer]

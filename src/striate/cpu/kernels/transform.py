@@ -61,7 +61,7 @@ class Transform(Kernel):
 
 
 def _multiply(matrix: Matrix, vector: Sequence[Value]) -> list[Value]:
-    """matrix @ vector. Winograd's points come in pairs +p, -p, whose rows or columns can share half their work."""
+    """matrix @ vector. The rows or columns of the points +p and -p share half their work."""
     rows, values = [list(row) for row in matrix], list(vector)
     for a, b in _twins(list(zip(*matrix, strict=True))):
         values[a], values[b] = values[a] + values[b], values[a] - values[b]

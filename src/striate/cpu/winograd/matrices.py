@@ -9,6 +9,7 @@ from striate.cpu.kernels.transform import Matrix
 
 # Finite points to interpolate at, by the number of cells. Those near 1 in size and in ratio round least.
 POINTS = {4: "0 1 -1", 5: "0 1 -1 1/2", 6: "0 5/8 -5/8 3/2 -3/2", 8: "0 1 -1 2 -2 1/2 -1/2"}
+ZERO = Fraction(0)
 
 
 class Matrices(NamedTuple):
@@ -25,8 +26,10 @@ def matrices(outputs: int, taps: int) -> Matrices:
     def with_roots(roots: list[Fraction]) -> list[Fraction]:
         coefficients = [Fraction(1)]
         for root in roots:
-            coefficients = [a - root * b for a, b in zip([0, *coefficients], [*coefficients, 0], strict=True)]
-        return coefficients + [Fraction(0)] * (len(points) - len(roots))
+            coefficients = [
+                a - root * b for a, b in zip([ZERO, *coefficients], [*coefficients, ZERO], strict=True)
+            ]
+        return coefficients + [ZERO] * (len(points) - len(roots))
 
     def evaluation(terms: int, scales: list[Fraction]) -> Matrix:
         rows = [[p**power / scale for power in range(terms)] for p, scale in zip(points, scales, strict=True)]

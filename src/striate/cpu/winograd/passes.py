@@ -1,4 +1,4 @@
-"""The steps of the three passes. `x` begins at its first tap, and both it and `y` have room for whole tiles."""
+"""The steps of the three passes. `x` begins at its first tap, and it and `y` have room for whole tiles."""
 
 import math
 from itertools import groupby

@@ -101,7 +101,7 @@ class Tiles:
         return Division(list(self._bands(size)), panels, False)
 
     def _bands(self, size: int) -> Iterator[Band]:
-        grid, counts = self.grid.counts, []
+        grid, counts = self.grid.counts, list[int]()
         for length in reversed(grid):
             counts.insert(0, ceil_div(length, max(1, round(length / max(size, 1)))))
             size //= length
@@ -124,7 +124,7 @@ class Tiles:
         )
 
     def activation_cells(self, band: Band, channels: int, *, private: bool = True) -> View:
-        samples, *shape = *band.counts, self.conv.groups, channels
+        samples, shape = band.counts[0], (*band.counts[1:], self.conv.groups, channels)
         if self.blocked:
             return self._cells((*shape, samples), private).permute([0, -1, *range(1, len(shape) + 1)])
         return self._cells((samples, *shape), private)
