@@ -3,115 +3,45 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from operator import itemgetter
 
 from striate.codegen import Target
-from striate.cpu.plans import CONVOLUTIONS, Layer, Plan, phases
-from striate.cpu.schedules import ceil_div
+from striate.cpu.costs import STREAM, Estimate, Pass
+from striate.cpu.plans import CONVOLUTIONS, Layer, Plan
 from striate.cpu.slicing import Slicing
 from striate.cpu.winograd import POINTS
-from striate.graph import Constant, Node, Op, Shape
+from striate.graph import Constant, Node
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient
 
 LARGEST_PATCH = 36  # more cells than this spill registers, and round too coarsely
 FEWEST_PAIRS = 64  # of channel and filter, for Winograd; so filters that are designed by hand run direct
-PRODUCT = 0.55  # cycles for a vector multiply-add
-STREAM = 6  # cycles to pass a vector to or from memory
 
 
-@dataclass(frozen=True)
-class Pass:
-    kind: type[Op]
-    layer: Layer
-    steady: bool  # the weights do not change from call to call, so transforming them costs nothing
-    winograd: str
-    target: Target
-
-    def plans(self, blocked: bool) -> Iterator[Plan]:
-        layer, window = self.layer, self.layer.window
-        outputs = [
-            [1, *(cells - size + 1 for cells in POINTS if cells > size > 1 and stride == 1)]
-            for size, stride in zip(window.size, window.stride, strict=True)
-        ]
-        for tile in product(*outputs):
-            patch = self._patch(tile)
-            if len(patch) > 2 or math.prod(patch) > LARGEST_PATCH or (patch and self.winograd == "never"):
-                continue
-            if not (patch and self.kind is ConvInputGradient and max(window.stride) > 1):
-                yield Plan(blocked, layer.x[0], tile)
-            if self.kind is ConvInputGradient and layer.x[0] > 1:  # threads can share out only the samples
-                yield Plan(blocked, layer.x[0], tile, scatter=True)
-
-    def _patch(self, tile: Shape) -> list[int]:
-        return [
-            outputs + size - 1
-            for outputs, size in zip(tile, self.layer.window.size, strict=True)
-            if outputs > 1
-        ]
-
-    def cycles(self, plan: Plan) -> float:
-        layer, window, lanes = self.layer, self.layer.window, self.target.lanes
-        channels, filters = layer.x[-1] // layer.groups, layer.y[-1] // layer.groups
-        gathers = self.kind is ConvInputGradient and not plan.scatter
-        space = (layer.x if gathers else layer.y)[1:-1]
-        positions = layer.x[0] * math.prod(
-            n + extra for n, extra in zip(space, plan.spare(space, window), strict=True)
-        )
-        cells = math.prod(self._patch(plan.tile))
-        taps = math.prod(size for outputs, size in zip(plan.tile, window.size, strict=True) if outputs == 1)
-        weights = cells * taps * layer.groups * channels * filters
-        products = positions / math.prod(plan.tile) * weights
-        if gathers and not plan.winograd:
-            along = (
-                sum(phase.inputs * phase.taps for phase in phases(layer, axis)) for axis in range(window.rank)
-            )
-            products = math.prod(along) * layer.x[0] * weights / taps
-
-        def vectors(width: int) -> float:
-            """The vectors that hold one position of one group."""
-            if plan.blocked:
-                return width / lanes
-            return ceil_div(width, lanes) if width > 1 else ceil_div(layer.groups, lanes) / layer.groups
-
-        width, depth = (channels, filters) if self.kind is ConvInputGradient else (filters, channels)
-        depth *= 1 if plan.scatter else taps
-        arithmetic = products / width * vectors(width) * PRODUCT * (1 + (3 if plan.scatter else 1) / depth)
-        moved = sum(
-            math.prod(shape[:-1]) * layer.groups * vectors(shape[-1] // layer.groups)
-            for shape in (layer.x, layer.y)
-        )
-        if plan.winograd:
-            transformed = (
-                positions
-                / math.prod(plan.tile)
-                * cells
-                * layer.groups
-                * (vectors(channels) + vectors(filters))
-            )
-            arithmetic += transformed * (1.5 + len(self._patch(plan.tile))) * (1 + 0.3 * plan.scatter) + 2_000
-        if plan.scatter:
-            arithmetic += 3 * math.prod(layer.x[:-1]) * layer.groups * vectors(channels)
-
-        if plan.blocked:  # every slice reads the weights one by one, or sums across its lanes for them
-            spills = 4 * lanes * (math.prod(layer.x[1:]) + math.prod(layer.y[1:])) > self.target.l2
-            each = (
-                1.0 if self.kind is ConvWeightGradient else 0.05 if 4 * weights < self.target.l2 / 2 else 0.4
-            )
-            return arithmetic + moved * STREAM * (0.5 + spills / 2) + each * weights * layer.x[0] / lanes
-        stream = weights / 16 * (2 if 4 * weights < self.target.l2 else STREAM)
-        if self.steady:  # the weights stream in while the arithmetic goes on
-            return max(arithmetic, stream) + min(arithmetic, stream) / 3 + moved * STREAM / 2
-        return arithmetic + 1.5 * stream + moved * STREAM / 2
+def _candidates(problem: Pass, blocked: bool) -> Iterator[Plan]:
+    layer, window = problem.layer, problem.layer.window
+    outputs = [
+        [1, *(cells - size + 1 for cells in POINTS if cells > size > 1 and stride == 1)]
+        for size, stride in zip(window.size, window.stride, strict=True)
+    ]
+    for tile in product(*outputs):
+        plan = Plan(blocked, layer.x[0], tile)
+        patch, backward = plan.patch(window), problem.kind is ConvInputGradient
+        if len(patch) > 2 or math.prod(patch) > LARGEST_PATCH or (patch and problem.winograd == "never"):
+            continue
+        if not (patch and backward and max(window.stride) > 1):
+            yield plan
+        if backward and layer.x[0] > 1:  # threads can share out only the samples
+            yield replace(plan, scatter=True)
 
 
 @lru_cache(maxsize=1024)
 def _best(problem: Pass, blocked: bool) -> tuple[float, Plan]:
-    plans = list(problem.plans(blocked))
+    plans = list(_candidates(problem, blocked))
     forced = [plan for plan in plans if plan.winograd and problem.winograd == "always"]
-    return min(((problem.cycles(plan), plan) for plan in forced or plans), key=itemgetter(0))
+    return min(((Estimate(problem, plan).cycles, plan) for plan in forced or plans), key=itemgetter(0))
 
 
 def make_plans(

@@ -85,6 +85,12 @@ class Plan:
     def winograd(self) -> bool:
         return max(self.tile, default=1) > 1
 
+    def patch(self, window: Window) -> list[int]:
+        """The inputs of a tile, along the axes that Winograd takes."""
+        return [
+            outputs + size - 1 for outputs, size in zip(self.tile, window.size, strict=True) if outputs > 1
+        ]
+
     def spare(self, space: Shape, window: Window) -> list[int]:
         """The cells that fill up the last tile along each axis."""
         along = zip(space, self.tile, window.dilation, strict=True)

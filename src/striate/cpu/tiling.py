@@ -6,6 +6,7 @@ Costs are cycles of a core that starts two multiply-adds and two loads each cycl
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 
 from striate.codegen import Target
 from striate.cpu.kernels.arithmetic import Code
@@ -22,6 +23,7 @@ from striate.cpu.schedules import (
     in_memory_order,
     merged,
 )
+from striate.graph import Shape
 
 LATENCY = 4  # cycles before a sum can take its next product
 LINE = 16  # floats in a cache line
@@ -71,34 +73,37 @@ def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target:
     units = [target.lanes if number == lane_axis else 1 for number in range(len(outer))]
     extents = [ceil_div(axis.extent, unit) for axis, unit in zip(outer, units, strict=True)]
     moves = [[bool(axis.strides[operand]) for axis in outer] for operand in (LEFT, RIGHT)]
-    clashes = collisions(outer)
-    spare = 2 if target.name == "sse" else 1  # for the streamed value, and without FMA for its product
-    total = math.prod(extents)
+    distances = [math.log2(abs(axis.strides[OUT]) or 1) for axis in outer]
+    clashes, room = collisions(outer), target.registers - _spare_registers(lane, target)
 
-    def cycles(tile: tuple[int, ...]) -> float:
-        held = min(math.prod(size for size, moving in zip(tile, row, strict=True) if moving) for row in moves)
-        if math.prod(tile) + held + spare > target.registers or any(
-            min(tile[a], tile[b]) > 1 for a, b in clashes
-        ):
-            return math.inf
+    def fits(tile: Shape) -> bool:
+        """The sums and the held operand have registers, and no two sums are for one element."""
+        held = min(math.prod(compress(tile, moving)) for moving in moves)
+        overlaps = any(min(tile[a] * units[a], tile[b] * units[b]) > 1 for a, b in clashes)
+        return math.prod(tile) + held <= room and not overlaps
+
+    def cycles(tile: Shape) -> float:
         counts = list(map(ceil_div, extents, tile))
-        loads = sum(
-            math.prod(n if moving else count for n, count, moving in zip(extents, counts, row, strict=True))
-            for row in moves
-        )
-        steps, edges = math.prod(counts), sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
-        scattered = sum(
-            math.log2(abs(axis.strides[OUT])) for axis, size in zip(outer, tile, strict=True) if size > 1
-        )
-        busy = max(total / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
-        # Where nothing is reused across channels, as in a depthwise layer, long runs of memory matter most.
-        runs = (
-            1 / tile[lane_axis] if lane_axis is not None and lane.strides[LEFT] and lane.strides[RIGHT] else 0
-        )
-        return busy * (1 + runs + 0.015 * edges + 0.001 * scattered)
+        steps = math.prod(counts)
+        loads = sum(steps / math.prod(compress(counts, m)) * math.prod(compress(extents, m)) for m in moves)
+        busy = max(math.prod(extents) / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
+        # Among near equals, prefer fewer edges, which cost code, and tiles that lie together in memory.
+        edges = sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
+        penalty = 0.015 * edges + 0.001 * sum(compress(distances, (size > 1 for size in tile)))
+        if lane_axis is not None and lane.strides[LEFT] and lane.strides[RIGHT]:
+            penalty += 1 / tile[lane_axis]  # a depthwise layer reuses little, so long runs matter most
+        return busy * (1 + penalty)
 
-    best = min(_tiles(extents, target.registers - 2, 3), key=cycles)
+    best = min(filter(fits, _tiles(extents, room - 1, 3)), key=cycles)
     return [axis._replace(tile=size * unit) for axis, size, unit in zip(outer, best, units, strict=True)]
+
+
+def _spare_registers(lane: Axis, target: Target) -> int:
+    """One takes the streamed value. The others were found by reading the assembly for spills."""
+    product = target.name == "sse"  # it has no fused multiply-add
+    mask = target.name == "avx2" and lane.extent % target.lanes > 0
+    early_loads = 2 * (target.name == "avx512" and lane.strides[LEFT] != 0)
+    return 1 + product + mask + early_loads
 
 
 def _tiles(extents: Sequence[int], room: int, axes: int) -> Iterator[tuple[int, ...]]:

@@ -1,0 +1,98 @@
+"""The kernel cache, the threads and the processor's flags."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import striate as st
+from striate import cpu, nn
+
+DOUBLE = "import numpy as np, striate as st; print(st.compile(lambda x: x * 2 + 1)(np.arange(3.0)).tolist())"
+
+
+def run(code, cache):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, env=os.environ | {"STRIATE_CACHE": str(cache)}, capture_output=True, text=True
+    )
+
+
+def test_a_warm_cache_builds_no_code_and_a_damaged_one_is_mended(tmp_path):
+    assert run(DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
+    files = {file: file.read_bytes() for file in (tmp_path / "kernels").iterdir()}
+    without_compiler = "import striate.codegen.cache as cache; del cache.compile_object; "
+    assert run(without_compiler + DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
+
+    for number, (file, content) in enumerate(files.items()):
+        file.write_bytes(content[:100] if number % 2 else content[:200] + b"\xff" * 64 + content[264:])
+    assert run(DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
+    assert {file: file.read_bytes() for file in files} == files
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
+    (tmp_path / "file").touch()  # unlike a read-only folder, this stops root too
+    result = run(DOUBLE, tmp_path / "file" / "cache")
+    assert (result.stdout, result.stderr) == ("[1.0, 3.0, 5.0]\n", "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_never_leaves_half_a_step():
+    code = """
+        import numpy as np, striate as st
+        first, second = (st.Variable(np.zeros(1_000_000)) for _ in range(2))
+
+        @st.compile
+        def step():
+            first.assign(first + 1)
+            second.assign(second * 0 + first.mean())
+
+        try:
+            step()
+            print("running", flush=True)
+            while True:
+                step()
+        except KeyboardInterrupt:
+            print(np.allclose(first.numpy(), second.numpy(), rtol=0, atol=0.5), np.ptp(first.numpy()))
+    """
+    with subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(code)], stdout=subprocess.PIPE, text=True
+    ) as child:
+        assert child.stdout.readline() == "running\n"
+        child.send_signal(signal.SIGINT)
+        assert child.communicate(timeout=60)[0] == "True 0.0\n"
+    assert child.returncode == 0
+
+
+def test_denormals_are_flushed_in_every_thread_and_work_again_afterwards():
+    tiny = np.full(1_000_000, 1e-40, np.float32)
+    assert not st.compile(lambda x: x * 3)(tiny).any()
+    assert (tiny * np.float32(3)).all()
+
+
+def test_a_long_sum_stays_accurate():
+    x = np.full((1_000_003, 3), 0.1, np.float32)  # a prime number of rows
+    np.testing.assert_allclose(st.compile(lambda x: x.mean(0))(x), 0.1, rtol=2e-5)
+
+
+@pytest.mark.parametrize("threads", [0, -1, 2.5, 10**6])
+def test_a_bad_thread_count_is_refused(threads):
+    with pytest.raises(st.StriateError, match="threads must be"):
+        cpu.configure(threads=threads)
+
+
+def test_a_profile_accounts_for_the_work_and_changes_nothing():
+    model = st.Model(nn.Sequential(nn.Conv(5, 3), nn.Flatten(), nn.Dense(2)), input_shape=(9, 2), seed=0)
+    optimizer, before = st.SGD(model.parameters, 0.1), model.parameters[0].numpy()
+    profile = st.profile(st.compile(lambda x: optimizer.minimize(model(x).sum())), np.ones((4, 9, 2)))
+
+    (forward,) = (row for row in profile.rows if row.label == "net[0] Conv" and row.flops)
+    assert forward.flops == 2 * 4 * 7 * 3 * 2 * 5
+    assert 0 < sum(row.seconds for row in profile.rows) < profile.seconds
+    assert forward.schedule in str(profile)
+    assert "fmuladd" in forward.ir()
+    np.testing.assert_array_equal(model.parameters[0].numpy(), before)

@@ -1,0 +1,53 @@
+"""The code for every target, whether or not this machine can run it."""
+
+import re
+
+import pytest
+
+import striate as st
+from striate import nn
+from striate.codegen import TARGETS, assembly
+from striate.cpu.kernels import dispatch
+from striate.cpu.kernels.contraction import Contraction
+from striate.cpu.lowering import Lowering
+from striate.cpu.passes import simplify
+from striate.graph import Graph, Input, expand, tracing
+
+FUSED = {"avx512": "vfmadd", "avx2": "vfmadd", "neon": "fmla"}
+
+
+def kernels_of_a_step(target):
+    body = nn.Sequential(nn.Conv(32, 3, padding=1), nn.ReLU())
+    net = nn.Sequential(
+        nn.Conv(6, 3), nn.Conv(32, 3, stride=2), nn.Residual(body), nn.Flatten(), nn.Dense(20)
+    )
+    model = st.Model(net, input_shape=(19, 19, 1), seed=0)
+    with tracing():
+        x = Input((16, 19, 19, 1))()
+        graph = Graph((x,), tuple(st.grad((model(x) ** 2).sum(), model.parameters)))
+    steps, _ = Lowering(simplify(expand(graph)), target, "auto").run()
+    return dict.fromkeys(call.kernel for step in steps for call in step.calls)
+
+
+def innermost_loops(text):
+    """Each block that ends by jumping back to its own label."""
+    return [match[2] for match in re.finditer(r"^(\.?LBB\w+):((?:(?!^\.?LBB).)*?)\s\1$", text, re.M | re.S)]
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_inner_loops_fuse_their_multiply_adds_and_spill_nothing(name):
+    contractions = [kernel for kernel in kernels_of_a_step(TARGETS[name]) if isinstance(kernel, Contraction)]
+    loops = [loop for kernel in contractions for loop in innermost_loops(assembly(kernel, TARGETS[name]))]
+    busy = [loop for loop in loops if FUSED[name] in loop]
+    assert len(busy) >= len(contractions) > 8
+    assert not [
+        loop
+        for loop in busy
+        if re.search(r"[xyz]mm.*\(%r[sb]p\)|\(%rsp\).*[xyz]mm|\b[qsd]\d+.*\[(sp|x29)", loop)
+    ]
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_dispatcher_needs_no_library(name):
+    for role in dispatch.Leader(), dispatch.Worker():
+        assert not re.search(r"\b(bl|callq)\s+[_a-z]|__aarch64", assembly(role, TARGETS[name]))
