@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -154,14 +155,15 @@ def _read_file(path: Path) -> Array:
 
 def _read_npy(file: IO[bytes], mappable: Path | None = None) -> Array:
     """Unlike `np.load`, this keeps a large member of an archive out of memory."""
-    npy = np.lib.format
+    npy, head = np.lib.format, BytesIO(file.read(1 << 14))  # so a header's claim of length allocates nothing
     try:
         read_header = (
-            npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
         )
-        shape, fortran, dtype = read_header(file)
+        shape, fortran, dtype = read_header(head)
     except (ValueError, SyntaxError, TokenError, TypeError):
         raise StriateError("not a NumPy array, or a damaged one") from None
+    file.seek(head.tell())
     if dtype.hasobject:
         raise StriateError(
             "it holds Python objects, which are never unpickled; save arrays of numbers or text"

@@ -11,7 +11,7 @@ from striate.errors import StriateError
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """`shift` is the largest shift along each axis, as a fraction of its length; edges repeat to fill the gap.
+    """`shift` is the largest shift along each axis, as a fraction of its length; edges fill the gap.
 
     `flip` lists the axes of space that may be mirrored: `(-1,)` swaps left and right. There are none by
     default, because a mirrored arrow or digit is another class.

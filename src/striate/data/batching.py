@@ -11,7 +11,7 @@ from striate.data.augmentation import Augmentation, augment_in_place
 from striate.data.samples import Array
 from striate.errors import ShapeError, StriateError
 
-# Batches are gathered a block at a time: enough to spread NumPy's cost per call, and little enough for the cache.
+# Batches are gathered a block at a time: enough to spread NumPy's cost per call, yet it stays in cache.
 _BLOCK_BYTES = 1 << 20
 
 
@@ -25,8 +25,8 @@ def batches(
 ) -> Iterator[Any]:
     """One pass over arrays of equal length, `size` rows at a time: a tuple a batch, or an array if given one.
 
-    A `seed`, such as `epoch` or `(seed, epoch)`, shuffles the rows and decides the augmentation, which applies
-    to the first array. Without one the rows come in order. `rows` picks a subset without copying it first.
+    A `seed`, such as `epoch` or `(seed, epoch)`, shuffles the rows and decides the augmentation of the
+    first array. Without one the rows come in order. `rows` picks a subset without copying it first.
     """
     columns = [np.asarray(array) for array in arrays]
     if not columns or any(column.ndim == 0 or len(column) != len(columns[0]) for column in columns):

@@ -18,7 +18,8 @@ _LABELS = ("label", "labels", "class", "classname", "classlabel", "target", "cat
 _FILES = ("filename", "file", "filepath", "path", "imagepath", "image", "imagename", "img", "video")
 _IDS = ("id", "imageid", "sampleid", "rowid", "name", "index", "unnamed0", "")
 _SPLITS = ("split", "set", "subset")
-_NARROW = 16  # a wider table holds values, even if pictures happen to bear its ids
+_WIDE = 16
+_FEW_VALUES = 3  # a table with more holds values, even if pictures happen to bear its ids
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def assign_columns(grid: Grid, finder: Finder, hints: Hints) -> Columns:
         if names and names[column] in _IDS:
             claim(column)
     values = [] if file is not None else _value_columns(grid, free)
-    others = [column for column in free if column not in set(values)] if len(values) < len(free) else []
+    others = sorted(set(free) - set(values))
     if label is None and not hints.label and (file is not None or others):
         label = _only_candidate(grid, others, hints)
     elif label is None and not hints.label and not any(map(str.isalpha, "".join(names))):
@@ -101,32 +102,47 @@ def _file_column(grid: Grid, free: list[int], named: int | None, finder: Finder)
     def most(flags: list[bool]) -> bool:
         return 2 * sum(flags) >= len(flags)
 
-    ends = free if grid.width <= _NARROW else free[:4] + free[-4:]
-    with_suffixes = [column for column in ends if most([is_media(cell) for cell in grid.column(column)])]
-    if grid.width > _NARROW and sum(is_number(cell) for cell in grid.head[0]) > _NARROW:
-        # Names beside rows of values are ids, unless the pictures are there.
-        with_suffixes = [c for c in with_suffixes if any(finder.find(cell) for cell in grid.column(c))]
+    def found(column: int) -> list[bool]:
+        return [finder.find(cell) is not None for cell in grid.column(column)]
+
+    nearby = free if grid.width <= _WIDE else free[:4] + free[-4:]
+    with_suffixes = [column for column in nearby if most([is_media(cell) for cell in grid.column(column)])]
+    if (
+        sum(map(is_number, grid.head[0])) > _WIDE
+    ):  # names beside so many values are ids, unless the files exist
+        return next((column for column in with_suffixes if any(found(column))), None)
     if with_suffixes:
         return named if named in with_suffixes else with_suffixes[0]
-    if grid.width <= _NARROW:
-        for column in free if named is None else [named]:
-            cells = grid.column(column)
-            if 2 * len(set(cells)) > len(cells) and most([finder.find(cell) is not None for cell in cells]):
-                return column
+    if named is not None or len(_value_columns(grid, free)) > _FEW_VALUES:
         return named
-    return None
+    distinct = [column for column in nearby if 2 * len(set(grid.column(column))) > len(grid.head)]
+    return next((column for column in distinct if most(found(column))), None)
 
 
 def _value_columns(grid: Grid, free: list[int]) -> list[int]:
     """Columns of numbers. Among `pixel0, pixel1...`, one called `age` is not part of the sample."""
-    numeric = [c for c in free if 2 * sum(map(is_number, grid.column(c)[:9])) > len(grid.head[:9])]
-    if grid.header and numeric:
-        patterns = {column: re.sub(r"[-\d.]+", "0", grid.header[column].casefold()) for column in numeric}
-        counts = Counter(patterns.values())
-        series = [column for column in numeric if "0" in patterns[column] and counts[patterns[column]] > 1]
-        if 2 * len(series) > len(numeric):
-            return series
-    return numeric
+    top = grid.head[:9]
+    numeric = [column for column in free if 2 * sum(is_number(row[column]) for row in top) > len(top)]
+    if not grid.header:
+        return numeric
+    patterns = {column: re.sub(r"-?\d[\d.]*", "0", grid.header[column].casefold()) for column in free}
+    counts = Counter(patterns[column] for column in numeric)
+    series = [column for column in free if "0" in patterns[column] and counts[patterns[column]] > 1]
+    return _in_numbered_order(series, grid.header) if 2 * len(series) > len(numeric) else numeric
+
+
+def _in_numbered_order(columns: list[int], header: list[str]) -> list[int]:
+    """A tool that sorts columns by name puts `pixel10` before `pixel2`."""
+    matches = [re.fullmatch(r"([^\W\d]+)[ .]?(\d{1,9})", header[column]) for column in columns]
+    if len({match and match[1] for match in matches}) > 1:
+        return columns
+    numbered = sorted(
+        (int(match[2]), column) for match, column in zip(matches, columns, strict=True) if match
+    )
+    consecutive = numbered and all(
+        number - numbered[0][0] == place for place, (number, _) in enumerate(numbered)
+    )
+    return [column for _, column in numbered] if consecutive else columns
 
 
 def _only_candidate(grid: Grid, columns: list[int], hints: Hints) -> int | None:
@@ -139,7 +155,7 @@ def _only_candidate(grid: Grid, columns: list[int], hints: Hints) -> int | None:
 
 
 def _label_at_an_end(grid: Grid, columns: list[int], hints: Hints) -> int | None:
-    """With only numbers to go by: the first column, as in UCR's files, unless only the last looks like classes."""
+    """The first column, as in UCR's files, unless only the last one looks like classes."""
     shape = hints.shape or hints.expected
     if len(columns) < 2 or (shape and math.prod(shape) == len(columns)):
         return None

@@ -24,12 +24,12 @@ _NOT_FINITE = "it holds NaN, an infinity or a missing value"
 _HEADROOM = 1.5
 
 
-def array_blocks(array: Array, preprocessing: Preprocessing) -> Iterator[Block]:
+def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
     _check_shape(array.shape[1:], preprocessing)
     factor = _factor([array], preprocessing)
 
     def work(rows: slice) -> Block:
-        finite = finite_rows(array[rows])
+        finite = _finite_rows(array[rows])
         block = array[rows] if finite.all() else array[rows][finite]
         problems = dict.fromkeys((rows.start + np.flatnonzero(~finite)).tolist(), _NOT_FINITE)
         if not len(block):
@@ -38,10 +38,10 @@ def array_blocks(array: Array, preprocessing: Preprocessing) -> Iterator[Block]:
 
     growth = math.ceil(math.prod(preprocessing.shape) / array[0].size)
     tasks = list(row_blocks(array, block_bytes=(4 << 20) // growth))
-    return _in_order(work, tasks, threads=_cores() if len(tasks) > 1 else 1)
+    return _in_order(work, tasks, (threads or _cores()) if len(tasks) > 1 else 1)
 
 
-def item_blocks(items: list[Any], preprocessing: Preprocessing) -> Iterator[Block]:
+def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
     arrays = [item for item in items if isinstance(item, np.ndarray)]
     # Floats and integers are told apart, so that one list may hold pictures of both kinds.
     factors = {
@@ -58,7 +58,7 @@ def item_blocks(items: list[Any], preprocessing: Preprocessing) -> Iterator[Bloc
                 problems[row] = str(error)
         return np.concatenate(samples), problems
 
-    threads = _cores() if len(items) > 1 else 1
+    threads = (threads or _cores()) if len(items) > 1 else 1
     step = max(1, min(16, len(items) // (4 * threads)))
     return _in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
 
@@ -71,15 +71,16 @@ def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
         and array.flags.c_contiguous
         and preprocessing.crop_fraction == 1
         and _factor([array], preprocessing) == 1
-        and all(finite_rows(array[rows]).all() for rows in row_blocks(array))
+        and all(_finite_rows(array[rows]).all() for rows in row_blocks(array))
     )
 
 
-def finite_rows(block: Array) -> Array:
+def _finite_rows(block: Array) -> Array:
     if block.dtype.kind != "f":
         return np.ones(len(block), bool)
     with np.errstate(over="ignore"):
-        return np.isfinite(block.astype(np.float32, copy=False)).reshape(len(block), -1).all(1)
+        finite: Array = np.isfinite(block.astype(np.float32, copy=False))
+    return np.asarray(finite.reshape(len(block), -1).all(1))
 
 
 def _factor(arrays: list[Array], preprocessing: Preprocessing) -> float:
@@ -106,7 +107,7 @@ def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, fl
         raise item
     if isinstance(item, np.ndarray):
         _check_shape(item.shape, preprocessing)
-        if not finite_rows(item[None]).all():
+        if not _finite_rows(item[None]).all():
             raise StriateError(_NOT_FINITE)
         return fit_block(
             convert(item[None], factors[item.dtype.kind == "f"], preprocessing.units), preprocessing
@@ -118,14 +119,15 @@ def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, fl
         raise StriateError(
             f"a {kind}, but the model takes {KINDS[preprocessing.rank]}s of {spell(preprocessing.shape)}"
         )
-    factor = Extent(0, 255, whole=True, floats=False).factor_to(preprocessing.units)
+    factor = Extent(0, 255, whole=True, floats=False, uint8=True).factor_to(preprocessing.units)
     pixels = _decode_clip(item, preprocessing) if rank == 3 else _decode_picture(item, preprocessing)
     return convert(pixels, factor, preprocessing.units)
 
 
 def _decode_picture(source: Any, preprocessing: Preprocessing) -> Array:
     *space, channels = preprocessing.content_shape
-    at_least = tuple(math.ceil(_HEADROOM * length / preprocessing.crop_fraction) for length in space)
+    # A crop fraction comes with published weights, and their published answers come from a full decode.
+    at_least = tuple(math.ceil(_HEADROOM * n) for n in space) if preprocessing.crop_fraction == 1 else None
     return fit_picture(pictures.decode(source, channels, at_least=at_least), preprocessing)
 
 

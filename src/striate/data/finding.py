@@ -1,11 +1,11 @@
-"""Finding the file that a table's cell means, though it lacks the suffix or the folder, or differs in case."""
+"""The file that a table's cell means, though the cell lacks the suffix or the folder, or differs in case."""
 
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
 from striate.data.folders import Entry, shown, walk
-from striate.data.names import is_media, printable, split_of
+from striate.data.names import folded, is_media, split_of
 from striate.data.samples import some
 from striate.errors import StriateError
 
@@ -25,11 +25,11 @@ class Finder:
             return None
         if (exact := self.root / cell.replace("\\", "/")).is_file() and is_media(cell):
             return exact
-        folded = tuple(map(_folded, parts))
-        found = self._index.get(folded, [])
+        wanted = tuple(map(folded, parts))
+        found = self._index.get(wanted, [])
         # A path from another machine ends in the path below the table.
         for start in range(1, len(parts)):
-            found = found or [e for e in self._index.get(folded[start:], []) if len(e) == len(parts) - start]
+            found = found or [e for e in self._index.get(wanted[start:], []) if len(e) == len(parts) - start]
 
         def distance(entry: Entry) -> tuple[bool, ...]:
             in_split = self.split in map(split_of, entry[:-1])
@@ -47,14 +47,10 @@ class Finder:
     def _index(self) -> dict[Entry, list[Entry]]:
         """Each file under every ending of its path, with and without its suffix."""
         index = defaultdict(list)
-        for entry in walk(self.root, _DEPTH):
+        for entry in walk(self.root, _DEPTH, lenient=True):
             if is_media(entry[-1]):
-                *folders, name = map(_folded, entry)
+                *folders, name = map(folded, entry)
                 for start in range(len(entry)):
                     index[*folders[start:], name].append(entry)
                     index[*folders[start:], name.rpartition(".")[0]].append(entry)
         return index
-
-
-def _folded(name: str) -> str:
-    return printable(name).casefold()

@@ -13,10 +13,15 @@ from striate.errors import StriateError
 Entry = tuple[str, ...]  # a file's path below the root, in parts
 
 
-def walk(root: Path, depth: int = 32, _above: frozenset[Path] = frozenset()) -> Iterator[Entry]:
-    """Every file but litter, in order of name. Links are followed, except back into a folder above."""
+def walk(
+    root: Path, depth: int = 32, *, lenient: bool = False, _above: frozenset[Path] = frozenset()
+) -> Iterator[Entry]:
+    """Every file but litter, in order of name. Links are followed, except back into a folder above.
+
+    A lenient walk passes over the folders that it may not read.
+    """
     real = root.resolve()
-    if depth == 0 or real in _above:
+    if depth == 0 or real in _above or (lenient and not os.access(root, os.R_OK | os.X_OK)):
         return
     with os.scandir(root) as listing:
         entries = sorted((printable(entry.name), entry.name, entry.is_dir()) for entry in listing)
@@ -24,7 +29,8 @@ def walk(root: Path, depth: int = 32, _above: frozenset[Path] = frozenset()) -> 
         if is_litter(name):
             continue
         if is_folder:
-            yield from ((name, *below) for below in walk(root / name, depth - 1, _above | {real}))
+            below = walk(root / name, depth - 1, lenient=lenient, _above=_above | {real})
+            yield from ((name, *entry) for entry in below)
         else:
             yield (name,)
 

@@ -34,7 +34,7 @@ class Grid:
         return len(self.head[0])
 
     def rows(self) -> Iterator[Row]:
-        """The rows of data, without empty cells past the last column. The header may recur in joined files."""
+        """The rows of data, without empty cells past the last column. Joined files repeat the header."""
         header = self.header
         for line, cells in _rows(lines(self.path), self.separator):
             if line >= self.first_line and not (
@@ -127,7 +127,7 @@ def _usual(widths: Iterable[int]) -> int:
 
 
 def _header_row(rows: list[Row], usual: int, is_heading: Callable[[str], bool]) -> int | None:
-    """The row near the top that holds a known heading. A class called `image` recurs below; a heading does not."""
+    """The row above the data that holds a known heading."""
     for index, (_, cells) in enumerate(rows[:12]):
         known = [column for column, cell in enumerate(cells) if cell and is_heading(cell)]
         below = [other for _, other in rows[index + 1 :] if other != cells]

@@ -1,4 +1,4 @@
-"""The IDX format of MNIST: two zero bytes, a type code, a count of axes, their sizes, and big-endian values."""
+"""MNIST's format: two zero bytes, a type code, a count of axes, their sizes, and big-endian values."""
 
 import gzip
 import math

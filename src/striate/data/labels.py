@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from striate.data.names import folded
 from striate.data.samples import Array, some
 from striate.errors import ShapeError, StriateError
 
-_NUMBER = re.compile(r"[-+]?(0|[1-9]\d{0,14})(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?!0\d)\d{1,15}(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE)
 _LONGEST_LABEL = 1000
 
 
@@ -42,6 +44,7 @@ def as_labels(values: ArrayLike, count: int) -> Array:
 
 def whole_number(text: str) -> int | None:
     """The value of `7`, `-1` or `7.0e+00`. Leading zeros, as in `007`, make a name and not a number."""
+    text = text.replace("\N{MINUS SIGN}", "-")
     if _NUMBER.fullmatch(text) and float(text).is_integer() and abs(float(text)) < 2**53:
         return int(float(text))
     return None
@@ -55,6 +58,15 @@ def from_text(cells: Sequence[str]) -> Array:
     if None in numbers.values():
         return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
     return np.array([numbers[cell] for cell in cells], np.int64)
+
+
+def respellings(labels: Iterable[str]) -> dict[str, str]:
+    """For each label that is another but for letter case, the commoner spelling."""
+    usual: dict[str, str] = {}
+    counts = Counter(labels)
+    for label, _ in counts.most_common():
+        usual.setdefault(_name(label), label)
+    return {label: usual[_name(label)] for label in counts if usual[_name(label)] != label}
 
 
 def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None) -> Array:
@@ -79,4 +91,5 @@ def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None)
 
 def _name(value: Any) -> str:
     number = int(value) if isinstance(value, bool) else whole_number(str(value))
-    return unicodedata.normalize("NFC", str(value if number is None else number))
+    name = unicodedata.normalize("NFC", str(value if number is None else number))
+    return folded(name) if len(name) > 2 else name  # `a` and `A`, or `Aa` and `AA`, are classes of their own

@@ -60,11 +60,13 @@ def load(
     *,
     skip: bool = False,
     cache: bool = False,
+    threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Loaded:
     """Decode and resize the samples. Unreadable ones are an error, or with `skip` are left out and listed.
 
     With `cache`, decoded files are kept for the next run. `progress` is told how many are done, of how many.
+    Decoding uses all cores unless `threads` says otherwise.
     """
     items = samples.items
     problems: dict[int, str] = {}
@@ -74,7 +76,7 @@ def load(
         key = _key(items, preprocessing) if cache and isinstance(items, list) else None
         stored = _recall(key, items, preprocessing, problems) if key and isinstance(items, list) else None
         if stored is None:
-            chunks = _chunks(items, preprocessing, problems, progress)
+            chunks = _chunks(items, preprocessing, problems, threads, progress)
             most = len(items) * (_sample_bytes(preprocessing) + 1)
             stored = storage.remember(key, chunks, most) if key else storage.collect(chunks)
         array = stored[: -len(items)].view(preprocessing.dtype).reshape(-1, *preprocessing.shape)
@@ -96,12 +98,15 @@ def _chunks(
     items: Array | list[Any],
     preprocessing: Preprocessing,
     problems: dict[int, str],
+    threads: int | None,
     progress: Callable[[int, int], object] | None,
 ) -> Iterator[Array]:
     """The stored form: the samples that could be read, and then a byte for each row, 1 if it could not."""
     done = 0
     blocks = (
-        item_blocks(items, preprocessing) if isinstance(items, list) else array_blocks(items, preprocessing)
+        item_blocks(items, preprocessing, threads)
+        if isinstance(items, list)
+        else array_blocks(items, preprocessing, threads)
     )
     for block, failures in blocks:
         problems.update(failures)
@@ -122,7 +127,7 @@ def _recall(
     failed = np.flatnonzero(stored[-len(items) :]).tolist()
     if len(stored) != (len(items) - len(failed)) * _sample_bytes(preprocessing) + len(items):
         return None
-    blocks = item_blocks([items[row] for row in failed], preprocessing)
+    blocks = item_blocks([items[row] for row in failed], preprocessing, threads=1)
     reasons = {failed[place]: reason for _, failures in blocks for place, reason in failures.items()}
     if len(reasons) < len(failed):
         return None

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,8 @@ def _names(items: list[Any]) -> list[str] | None:
     paths = [item.absolute().parts for item in items if isinstance(item, Path)]
     if not paths:
         return None
-    shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     return [
         printable("/".join(item.absolute().parts[shared:][-3:])) if isinstance(item, Path) else str(row + 1)
         for row, item in enumerate(items)

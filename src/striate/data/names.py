@@ -1,6 +1,5 @@
 """What the name of a file, folder, key or column says about its contents."""
 
-import os
 import re
 import unicodedata
 from pathlib import Path
@@ -25,7 +24,7 @@ SPLIT_WORDS = {
     "testing": "test",
     "t10k": "test",
 }
-_LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
+_LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 
 
 def suffix(name: str) -> str:
@@ -60,6 +59,13 @@ def split_of(name: str) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
 
 
+def folded(name: str) -> str:
+    """What is left of a name without its letter case, the width of its letters or its kinds of space."""
+    return unicodedata.normalize("NFKC", printable(name)).casefold()
+
+
 def printable(name: str) -> str:
     """A file's name as valid text, with accents composed: macOS stores them apart."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    return unicodedata.normalize(
+        "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    )

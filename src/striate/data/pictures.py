@@ -14,6 +14,7 @@ from striate.errors import StriateError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 # Pillow goes by content, not by suffix, and some of its other formats run outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
@@ -35,18 +36,20 @@ def native_shape(source: "Path | Image") -> Shape:
     """Height, width and channels once upright."""
     with _opened(source) as picture:
         grey = picture.mode in ("1", "L", "LA", "F") or picture.mode.startswith("I")
-        sides = picture.size if _orientation(picture) >= 5 else picture.size[::-1]
+        # Pillow gives a TIFF's size as upright, and would decode a whole PNG in search of a late tag.
+        turned = picture.format != "TIFF" and "exif" in picture.info and _orientation(picture) >= 5
+        sides = picture.size if turned else picture.size[::-1]
         return (*sides, 1 if grey else 3)
 
 
-def decode(source: "Path | Image", channels: int, *, at_least: Shape) -> "Image":
+def decode(source: "Path | Image", channels: int, *, at_least: Shape | None) -> "Image":
     """The picture in grey or RGB. A JPEG file is decoded at 1/2, 1/4 or 1/8 of its size where that still
     leaves the height and width `at_least`, which is several times faster.
     """
     from PIL import Image
 
     with _opened(source) as picture:
-        if isinstance(source, Path) and picture.format in ("JPEG", "MPO"):
+        if at_least and isinstance(source, Path) and picture.format in ("JPEG", "MPO"):
             height, width = at_least[::-1] if _orientation(picture) >= 5 else at_least
             picture.draft(None, (width, height))
         flat = flattened(picture, channels)
@@ -82,6 +85,17 @@ def _eight_bits(picture: "Image") -> "Image":
     return Image.fromarray(pixels)
 
 
+def _rescale_transparent_colour(picture: "ImageFile") -> None:
+    """Pillow brings a PNG's pixels to eight bits, but leaves the colour that means transparent as it was."""
+    key = picture.info.get("transparency")
+    if picture.format == "PNG" and key is not None:
+        stored = picture.tile[0].args
+        if stored == "RGB;16B":
+            picture.info["transparency"] = tuple(value >> 8 for value in key)
+        elif stored in ("L;2", "L;4"):
+            picture.info["transparency"] = key * (85 if stored == "L;2" else 17)
+
+
 def _orientation(picture: "Image") -> int:
     value = picture.getexif().get(_ORIENTATION)
     return value if isinstance(value, int) and value in _TURNS else 1
@@ -90,7 +104,7 @@ def _orientation(picture: "Image") -> int:
 @contextmanager
 def _opened(source: "Path | Image") -> Iterator["Image"]:
     """Any failure, in the block too, becomes a reason that holds no path, since reports show it."""
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         if not isinstance(source, Path):
@@ -102,8 +116,9 @@ def _opened(source: "Path | Image") -> Iterator["Image"]:
                 raise StriateError("the file is empty")
             formats = _heif_formats() if head[4:] in _HEIF_BRANDS else _FORMATS
             with Image.open(file, formats=formats) as picture:
+                _rescale_transparent_colour(picture)
                 yield picture
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise StriateError("not a picture in a known format") from None
     except Exception as error:  # Pillow's decoders raise many types for damaged files
         raise StriateError(getattr(error, "strerror", None) or str(error) or type(error).__name__) from None

@@ -121,7 +121,7 @@ class Preprocessing:
         if not len(rows):
             raise StriateError("there are no samples to learn from")
         channels = self.shape[-1]
-        # Measuring from the first value keeps a large offset from swamping the variance, and a constant exact.
+        # Measuring from the first value keeps a large offset from swamping the variance.
         origin = loaded[rows[0]].reshape(-1, channels)[0].astype(np.float64)
         sums, squares = np.zeros(channels), np.zeros(channels)
         for block in row_blocks(loaded, len(rows), block_bytes=1 << 17):

@@ -14,12 +14,14 @@ from striate.errors import ShapeError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_MOST_WASTE = 16
+
 
 class Span(NamedTuple):
-    """Along one axis, the source from `start` to `stop` becomes `length` cells, placed at `offset`."""
+    """An axis is resized to `resized` cells, of which `length` are kept from `first` on and put at `offset`."""
 
-    start: float
-    stop: float
+    resized: int
+    first: int
     length: int
     offset: int
 
@@ -29,29 +31,39 @@ def _spans(source: Shape, preprocessing: Preprocessing) -> list[Span]:
     pairs = list(zip(source, preprocessing.content_shape[:-1], strict=True))
     margin = preprocessing.margin
     if preprocessing.resize == "stretch":
-        return [Span(0, old, new, margin) for old, new in pairs]
+        return [Span(new, 0, new, margin) for _, new in pairs]
     result = []
     if preprocessing.resize == "pad":
         scale = min(new / old for old, new in pairs)
         for old, new in pairs:
             length = max(1, round(old * scale))
-            result.append(Span(0, old, length, margin + (new - length) // 2))
+            result.append(Span(length, 0, length, margin + (new - length) // 2))
         return result
     covers = [(math.floor(new / preprocessing.crop_fraction), old) for old, new in pairs]
     cover, side = max(covers, key=lambda pair: pair[0] / pair[1])
     for old, new in pairs:
         resized = max(new, cover * old // side)
-        first = round((resized - new) / 2)
-        result.append(Span(first * old / resized, (first + new) * old / resized, new, margin))
+        result.append(Span(resized, round((resized - new) / 2), new, margin))
     return result
 
 
 def _resample_picture(picture: "Image", rows: Span, columns: Span, filter: str) -> Array:
     from PIL import Image
 
-    box = (columns.start, rows.start, columns.stop, rows.stop)
-    resized = picture.resize((columns.length, rows.length), Image.Resampling[filter.upper()], box)
-    return np.asarray(resized).reshape(rows.length, columns.length, -1)
+    resampling = Image.Resampling[filter.upper()]
+    box = (columns.first, rows.first, columns.first + columns.length, rows.first + rows.length)
+    if rows.resized * columns.resized <= _MOST_WASTE * rows.length * columns.length:
+        kept = picture.resize((columns.resized, rows.resized), resampling).crop(box)
+    else:  # a thin strip would be vast if enlarged whole; this rounds a little differently
+        across, down = picture.width / columns.resized, picture.height / rows.resized
+        source = (
+            box[0] * across,
+            box[1] * down,
+            min(box[2] * across, picture.width),
+            min(box[3] * down, picture.height),
+        )
+        kept = picture.resize((columns.length, rows.length), resampling, source)
+    return np.asarray(kept).reshape(rows.length, columns.length, -1)
 
 
 def _placed(block: Array, where: list[Span], shape: Shape) -> Array:
@@ -74,7 +86,9 @@ def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
     block = _with_channels(block, preprocessing)
     where = _spans(block.shape[1:-1], preprocessing)
-    changing = [axis for axis, span in enumerate(where, 1) if span[:3] != (0, *[block.shape[axis]] * 2)]
+    changing = [
+        axis for axis, span in enumerate(where, 1) if not span.resized == span.length == block.shape[axis]
+    ]
     if changing and block.dtype == np.uint8 and block.ndim == 4 and block.shape[-1] in (1, 3):
         # The very arithmetic that a picture file gets.
         return np.concatenate([fit_picture(_picture(pixels), preprocessing) for pixels in block])
@@ -95,7 +109,7 @@ def _resample_axis(block: Array, axis: int, span: Span, filter: str) -> Array:
     """Every line along the axis becomes one row of a float picture, whose width alone changes."""
     lines = np.moveaxis(block, axis, -1)
     table = np.ascontiguousarray(lines, np.float32).reshape(-1, lines.shape[-1], 1)
-    resized = _resample_picture(_picture(table), Span(0, len(table), len(table), 0), span, filter)
+    resized = _resample_picture(_picture(table), Span(len(table), 0, len(table), 0), span, filter)
     return np.moveaxis(resized.reshape(*lines.shape[:-1], span.length), -1, axis)
 
 

@@ -35,7 +35,7 @@ class Hints:
 class Samples:
     """Raw samples, not yet decoded or resized.
 
-    `items` is one array `(n, *space, channels)`, or a list of paths, PIL images and `(*space, channels)` arrays.
+    `items` is one array `(n, *space, channels)`, or a list of paths, PIL images and single samples.
     In a list, a `StriateError` stands for a sample that is already known to be unreadable.
     """
 
@@ -63,7 +63,7 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What a source holds. `splits` has some of "train", "validation" and "test"; undivided data is "train"."""
+    """`splits` has some of "train", "validation" and "test"; undivided data is "train"."""
 
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
@@ -84,6 +84,8 @@ class Dataset:
             spellings = Counter(str(name).casefold() for name, _ in counts)
             if alike := [str(name) for name, _ in counts if spellings[str(name).casefold()] > 1]:
                 lines.append(f"these classes differ only in letter case: {some(alike)}")
+            if lone := [str(name) for name, n in counts if n == 1 and len(labels) > 2 * len(counts)]:
+                lines.append(f"these classes have a single sample: {some(lone)}")
         return lines + self.notes
 
 

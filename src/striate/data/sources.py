@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from striate.data import named
 from striate.data.array_files import is_array_file, read_array_file, read_array_files, read_npz
 from striate.data.folders import Entry, read_media, shown, walk
-from striate.data.labels import as_labels, one_per_sample
+from striate.data.labels import as_labels, one_per_sample, respellings
 from striate.data.memory import from_memory
 from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, printable, split_of, suffix, words
 from striate.data.samples import Dataset, Hints, Samples, blaming, some
@@ -31,12 +31,12 @@ _STORES = {"images", "image", "imgs", "img", "photos", "pictures", "videos", "cl
 def read(
     source: Any, labels: ArrayLike | None = None, *, groups: ArrayLike | None = None, hints: Hints = _NO_HINTS
 ) -> Dataset:
-    """Find the samples and labels in a folder, a file, a named set, an array or a list. It decodes no picture.
+    """Find the samples and labels in a folder, a file, a named set, an array or a list. Nothing is decoded.
 
     `labels` and `groups` give one value for each sample of undivided data, or of its training split.
     """
     if isinstance(source, str | os.PathLike):
-        dataset = _read_path(source, hints)
+        dataset = _with_labels_alike(_read_path(source, hints))
     else:
         dataset = Dataset({"train": from_memory(source, hints)})
     name, first = next(iter(dataset.splits.items()))
@@ -46,7 +46,7 @@ def read(
         first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
     if hints.group and first.groups is None and not hints.predicting:
         raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
-    return replace(dataset, splits=_with_labels_alike(dataset.splits | {name: first}))
+    return replace(dataset, splits=dataset.splits | {name: first})
 
 
 def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_HINTS) -> Iterator[Samples]:
@@ -123,7 +123,7 @@ def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     tables = _data_files(top)
     media = read_media(root, files) if any(is_media(entry[-1]) for entry in files) else None
     if media and (labels := next(iter(media.splits.values())).labels) is not None:
-        # A table beside class folders is a by-product. Beside `images/`, or given by a column, it has the labels.
+        # A table beside class folders is a by-product. Beside `images/` it holds the labels.
         classes = set(labels.tolist())
         stored = len(classes) == 1 or any(_STORES.intersection(words(name)) for name in classes)
         if not (tables and (stored or hints.label or hints.group)):
@@ -175,11 +175,16 @@ def _read_files(paths: list[Path], hints: Hints) -> Dataset:
     return Dataset(splits, notes)
 
 
-def _with_labels_alike(splits: dict[str, Samples]) -> dict[str, Samples]:
-    """If one split's labels are text, all are, so that they can be joined and compared."""
-    if not any(part.labels is not None and part.labels.dtype.kind == "U" for part in splits.values()):
-        return splits
-    return {
-        name: part if part.labels is None else replace(part, labels=part.labels.astype(str, copy=False))
-        for name, part in splits.items()
+def _with_labels_alike(dataset: Dataset) -> Dataset:
+    """If one split's labels are text, all are, and `Cat` and `cat` are one class."""
+    labels = {name: part.labels for name, part in dataset.splits.items() if part.labels is not None}
+    if not any(column.dtype.kind == "U" for column in labels.values()):
+        return dataset
+    texts = {name: list(map(str, column.tolist())) for name, column in labels.items()}
+    usual = respellings(chain(*texts.values()))
+    splits = {
+        name: replace(dataset.splits[name], labels=np.array([usual.get(label, label) for label in column]))
+        for name, column in texts.items()
     }
+    notes = [f"read {some([f'{odd} as {label}' for odd, label in usual.items()])}"] if usual else []
+    return Dataset(dataset.splits | splits, dataset.notes + notes)

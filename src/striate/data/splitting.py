@@ -107,7 +107,7 @@ def duplicates(splits: Mapping[str, Loaded]) -> list[Duplicate]:
         rows = np.flatnonzero(np.isin(copies.fingerprints, originals.fingerprints))
         keys, first = np.unique(originals.fingerprints, return_index=True)
         matches = first[np.searchsorted(keys, copies.fingerprints[rows])]
-        for row, match in zip(rows, matches, strict=True):
+        for row, match in zip(rows.tolist(), matches.tolist(), strict=True):
             found.append(Duplicate(later, copies.name(row), earlier, originals.name(match)))
     return found
 

@@ -88,7 +88,7 @@ def _write(file: IO[bytes], chunks: Iterable[Chunk]) -> None:
             with suppress(OSError):
                 file.close()  # or the caller's close would fail on the same bytes, and hide this message
             raise StriateError(
-                f"cannot write the decoded data: {error.strerror}; set STRIATE_CACHE to a folder with more room"
+                f"cannot write the decoded data: {error.strerror}; set STRIATE_CACHE to a roomier folder"
             ) from None
 
 

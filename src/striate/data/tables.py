@@ -20,7 +20,7 @@ from striate.data.labels import from_text
 from striate.data.layouts import channels_last
 from striate.data.names import SPLIT_WORDS, SPLITS
 from striate.data.samples import Array, Dataset, Hints, Samples, some
-from striate.data.text import numbers
+from striate.data.text import is_missing, is_number, numbers
 from striate.data.units import Extent
 from striate.errors import StriateError
 
@@ -41,13 +41,18 @@ def read_table(path: Path, hints: Hints) -> Dataset:
     def filled(column: int | None, what: str) -> list[str] | None:
         if column is None or hints.predicting or not any(text[column]):
             return None
-        if "" in text[column]:
-            raise StriateError(f"line {lines[text[column].index('')]} has no {what} in {grid.name(column)}")
+        # Among words, `NA` or `none` may well be a class. Among numbers it is a gap.
+        distinct = set(text[column])
+        gaps = set(filter(is_missing, distinct)) if all(map(is_number, distinct)) else {""}
+        for line, cell in zip(lines, text[column], strict=True):
+            if cell in gaps:
+                raise StriateError(f"line {line} has no {what} in {grid.name(column)}")
         notes.append(f"{what}s are from {grid.name(column)}")
         return text[column]
 
     labels, groups = filled(columns.label, "label"), filled(columns.group, "group")
     items: Array | list[Any]
+    names: list[str] | None
     if columns.file is not None:
         cells = text[columns.file]
         items = [finder.find(cell) or StriateError("No such file") for cell in cells]
@@ -63,7 +68,7 @@ def read_table(path: Path, hints: Hints) -> Dataset:
         items = [problems.get(row, item) for row, item in enumerate(items)]
     if columns.unused:
         notes.append(f"not used: {some([grid.name(column) for column in columns.unused])}")
-    samples = Samples(items, _labels(labels, grid), names, None if groups is None else from_text(groups))
+    samples = Samples(items, _labels(labels), names, None if groups is None else from_text(groups))
     return Dataset(_divided(samples, filled(columns.split, "split"), lines), notes)
 
 
@@ -119,7 +124,7 @@ def _has_decimal_commas(cells: list[str], grid: Grid) -> bool:
     return any(not re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", cell) for cell in with_commas)
 
 
-def _labels(cells: list[str] | None, grid: Grid) -> Array | None:
+def _labels(cells: list[str] | None) -> Array | None:
     if cells is None:
         return None
     # A spreadsheet that writes decimal commas writes the class 1 as `1,00`.
@@ -137,7 +142,7 @@ def _shaped(rows: Array, grid: Grid, columns: Columns, hints: Hints, notes: list
         pixels = len(hints.expected) == 3
     else:
         pixels = called_pixels or (
-            side**2 == count and side >= _SMALLEST_SIDE and Extent.of([rows]).units == "bytes"
+            side**2 == count and side >= _SMALLEST_SIDE and Extent.of([rows]).fits_bytes
         )
     if pixels and side**2 != count:
         raise StriateError(

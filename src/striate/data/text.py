@@ -1,5 +1,7 @@
 """What the readers of text files share: lines of bounded length, and numbers."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,7 +11,8 @@ from striate.data.samples import Array
 from striate.errors import StriateError
 
 LONGEST_LINE = 1 << 25
-_MISSING = {"", "?", "na", "n/a", "#n/a", "null", "none"}
+_MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
+_NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
 
 
 def lines(path: Path) -> Iterator[str]:
@@ -21,12 +24,16 @@ def lines(path: Path) -> Iterator[str]:
 
 
 def is_number(cell: str) -> bool:
-    """Whether the cell is a number, perhaps with a decimal comma, or marks a missing one."""
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return cell.strip().lower() in _MISSING
-    return True
+    """Whether the cell is meant as a number, in a form that `numbers` may refuse, or marks a missing one."""
+    return is_missing(cell) or _NUMBER_LIKE.fullmatch(_plain(cell)) is not None
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
 
 
 def numbers(cells: Sequence[str], line: int) -> Array:
@@ -40,6 +47,6 @@ def numbers(cells: Sequence[str], line: int) -> Array:
 
 def _number(cell: str, line: int) -> float:
     try:
-        return np.nan if cell.strip().lower() in _MISSING else float(cell)
+        return np.nan if is_missing(cell) else float(_plain(cell))
     except ValueError:
         raise StriateError(f"line {line}: {cell[:40]!r} is not a plain number such as -1234.5") from None

@@ -14,6 +14,7 @@ from striate.errors import StriateError
 Units = Literal["bytes", "fractions", "raw"]
 
 _OVERSHOOT = 0.25  # sharp resampling filters leave pixels a little outside their range
+_DARK = 16  # floats that stay at or below this are hardly pixels from 0 to 255
 
 
 class Extent(NamedTuple):
@@ -23,31 +24,39 @@ class Extent(NamedTuple):
     high: float
     whole: bool
     floats: bool
+    uint8: bool
 
     @classmethod
     def of(cls, arrays: Iterable[Array]) -> "Extent":
-        low, high, whole, floats = 0.0, 0.0, True, False
+        low, high, whole, floats, uint8 = 0.0, 0.0, True, False, True
         for array in arrays:
+            uint8 = uint8 and array.dtype == np.uint8
             for rows in row_blocks(array):
                 values = array[rows]
                 if array.dtype.kind == "f":
                     values = values[np.isfinite(values)]
                     whole, floats = whole and bool((values == np.rint(values)).all()), True
                 low, high = min(low, float(values.min(initial=0))), max(high, float(values.max(initial=0)))
-        return cls(low, high, whole, floats)
+        return cls(low, high, whole, floats, uint8)
 
     def within(self, top: float, slack: float = 0.0) -> bool:
         return self.low >= -slack * top and self.high <= (1 + slack) * top
 
     @property
+    def fits_bytes(self) -> bool:
+        return self.whole and self.within(255)
+
+    @property
     def units(self) -> Units:
         """The units of training images or volumes with this extent."""
-        return "fractions" if self.within(1) else "bytes" if self.whole and self.within(255) else "raw"
+        if self.within(1):
+            return "fractions"
+        return "bytes" if self.fits_bytes and (self.high > _DARK or not self.floats) else "raw"
 
     def factor_to(self, units: Units) -> float:
         """What to multiply these pixels by for a model that was trained in `units`."""
         if units == "raw":
-            if not self.floats and self.within(255) and self.high > 1:
+            if self.uint8 and self.high > 1:
                 raise StriateError(
                     "these are plain pixels from 0 to 255, but the model was trained on arrays in another "
                     "range; pass floats prepared as those were"
@@ -55,11 +64,11 @@ class Extent(NamedTuple):
             return 1.0
         if self.within(1, _OVERSHOOT):
             return 255.0 if units == "bytes" and self.floats else 1.0
-        if (self.whole and self.within(255)) or (self.high > 16 and self.within(255, _OVERSHOOT)):
+        if self.fits_bytes or (not self.whole and self.high > _DARK and self.within(255, _OVERSHOOT)):
             return 1.0 if units == "bytes" else 1 / 255
         raise StriateError(
-            f"these values range from {self.low:g} to {self.high:g}, but the model takes pixels from 0 to 255 "
-            "or floats from 0 to 1; it does its own scaling"
+            f"these values range from {self.low:g} to {self.high:g}, but the model takes pixels "
+            "from 0 to 255 or floats from 0 to 1; it does its own scaling"
         )
 
 
