@@ -61,8 +61,8 @@ def _initialize() -> None:
 
 def _new_machine(target: Target) -> Any:
     _initialize()
-    # Without the feature, LLVM leaves AArch64's atomics to a library that is not linked.
-    features = "-outline-atomics" if target.architecture == "aarch64" else ""
+    # LLVM would leave AArch64's atomics to a library that is not linked, and x86's write prefetch unused.
+    features = "-outline-atomics" if target.architecture == "aarch64" else "+prfchw"
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=2, jit=True)
 
 

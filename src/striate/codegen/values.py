@@ -199,9 +199,11 @@ class Pointer:
         else:
             k.ir.store(shuffle(k, ref, ref, range(count)), self.address(), align=size)
 
-    def prefetch(self) -> None:
+    def prefetch(self, *, to_write: bool = False) -> None:
         """Ask for this cache line, without waiting for it. Any address is safe."""
-        self.k.intrinsic("llvm.prefetch.p0", ir.VoidType(), self.address(), I32(0), I32(2), I32(1))
+        self.k.intrinsic(
+            "llvm.prefetch.p0", ir.VoidType(), self.address(), I32(int(to_write)), I32(2 + to_write), I32(1)
+        )
 
     @property
     def _suffix(self) -> str:

@@ -42,13 +42,13 @@ class Estimate:
         activations = (
             (self._vectors_of(layer.x) * (1 + self.plan.scatter) + self._vectors_of(layer.y)) * STREAM / 2
         )
+        weights = self.weights / 16 * (STREAM / 3 if 4 * self.weights < l2 else STREAM)
         if self.plan.blocked:
             overflows = 4 * self.target.lanes * (math.prod(layer.x[1:]) + math.prod(layer.y[1:])) > l2
-            return arithmetic + activations * (1 + overflows) + self._blocked_weights(arithmetic)
-        weights = self.weights / 16 * (STREAM / 3 if 4 * self.weights < l2 else STREAM)
+            return arithmetic + weights + activations * (1 + overflows) + self._blocked_weights(arithmetic)
         if self.problem.steady:  # they stream in while the arithmetic goes on
             return max(arithmetic, weights) + min(arithmetic, weights) / 3 + activations
-        return arithmetic + weights * (3 if self.problem.kind is ConvInputGradient else 1.5) + activations
+        return arithmetic + weights * (2.5 if self.problem.kind is ConvInputGradient else 1.5) + activations
 
     def _vectors(self, width: int) -> float:
         """The vectors that hold one position of all groups, each this wide."""
@@ -86,10 +86,10 @@ class Estimate:
         lanes = self.target.lanes
         visits = self.weights * self.layer.x[0] / lanes
         if self.problem.kind is not ConvWeightGradient:
-            return visits * (0.05 if 4 * self.weights < self.target.l2 / 2 else 0.4)
+            return visits * (0.02 if 4 * self.weights < self.target.l2 / 2 else 0.6)
         if self.plan.winograd:
-            return visits * LANE_SUM / 2
+            return visits * LANE_SUM
         idle_lanes = (
             -self.filters % lanes / self.filters
         )  # once dy is transposed, to put filters in the lanes
-        return min(visits * LANE_SUM / 2, STREAM * self._vectors_of(self.layer.y) + arithmetic * idle_lanes)
+        return min(visits * LANE_SUM, STREAM * self._vectors_of(self.layer.y) + arithmetic * idle_lanes)

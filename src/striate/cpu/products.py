@@ -97,6 +97,8 @@ def multiply(
                 parts[OUT], parts[LEFT], packed.broadcast(source.shape), target, finish, accumulate=accumulate
             )
         )
+    if accumulate:  # the edge may add to the same elements as the panels
+        return [Step.of(*packs), *map(Step.of, products)]
     return [Step.of(*packs), Step.of(*products)]
 
 

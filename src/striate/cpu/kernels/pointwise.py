@@ -18,6 +18,8 @@ from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, blocks, outli
 # "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
 Effect = Literal["store", "add", "sum", "max", "winner"]
 REDUCTIONS = ("sum", "max", "winner")
+# Elements. Stores claim lines that other cores hold, such as weights, one at a time unless asked for early.
+WRITE_AHEAD = 512
 Held = dict[tuple[int, int, int], Value]  # vectors already in registers, by operand, offset and lanes in use
 
 
@@ -103,9 +105,13 @@ class Pointwise(Kernel):
         values = evaluate(k, self.code, lambda operand: self._load(at, operand, spot, held))
         for effect, operand, instruction in self.results:
             if effect not in REDUCTIONS:
+                out, stride = at[operand] + spot.offsets[operand], self.lane.strides[operand]
+                if stride == 1 and self.lane.extent >= 2 * WRITE_AHEAD:
+                    (out + WRITE_AHEAD).prefetch(to_write=True)
                 value = values[instruction]
-                value = value + self._load(at, operand, spot, {}) if effect == "add" else value
-                (at[operand] + spot.offsets[operand]).store(value, spot.lanes, self.lane.strides[operand])
+                out.store(
+                    value + out.load(spot.lanes, stride) if effect == "add" else value, spot.lanes, stride
+                )
         return [(result, values[result.instruction]) for result in self._reductions]
 
 
