@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from striate.graph import Cast, Elementwise, Graph, Node, Op, Reduce, Reshape, Slice, Transpose
+from striate.graph import Cast, Elementwise, Graph, Node, Op, Reduce, Reshape, Slice, Transpose, rebuild
 from striate.ops import Concatenate, Dropout, Pad
 
 Item = TypeVar("Item")
@@ -23,7 +23,22 @@ def channels_first(x: Node) -> Node:
 
 
 def cancel_transposes(graph: Graph) -> Graph:
-    return graph.rewritten(_sink).rewritten(_simplify)
+    copies = rebuild(graph.outputs, {x: _entry(graph, x) for x in graph.inputs}, _sink)
+    return Graph(graph.inputs, tuple(copies[y] for y in graph.outputs)).rewritten(_simplify)
+
+
+def _entry(graph: Graph, x: Node) -> Node:
+    """The input, transposed as the first layer needs and back, so that its scaling joins the same layout."""
+    scaled = {x}
+    for node in graph.nodes:
+        if scaled.isdisjoint(node.inputs):
+            continue
+        if isinstance(node.op, Transpose) and node.ndim == x.ndim:
+            return node.op(x).transpose(_inverse(node.op.axes))
+        if not isinstance(node.op, Elementwise | Cast | Pad | Slice):
+            break
+        scaled.add(node)
+    return x
 
 
 def _sink(node: Node) -> Node:
@@ -34,7 +49,7 @@ def _sink(node: Node) -> Node:
     axes = orders[0]
     if isinstance(node.op, Transpose):
         return _permute(node.inputs[0], node.op.axes)
-    inverse = [axes.index(axis) for axis in range(node.ndim)]
+    inverse = _inverse(axes)
     if (op := _before(node.op, axes, inverse)) is None:
         return node
     return op(*(_permute(x, inverse) for x in node.inputs)).transpose(axes)
@@ -67,8 +82,10 @@ def _permute(x: Node, axes: Sequence[int]) -> Node:
 
 
 def _simplify(node: Node) -> Node:
-    """A transpose that moves only axes of length one is a reshape, and two reshapes are one."""
+    """A transpose that moves only axes of length one is a reshape, and two of either kind are one."""
     if isinstance(node.op, Transpose):
+        if isinstance(node.inputs[0].op, Transpose):
+            return _permute(node.inputs[0], node.op.axes)
         moved = [axis for axis, length in zip(node.op.axes, node.shape, strict=True) if length != 1]
         if moved != sorted(moved):
             return node
@@ -80,3 +97,7 @@ def _simplify(node: Node) -> Node:
 
 def _pick(items: Sequence[Item], positions: Sequence[int]) -> tuple[Item, ...]:
     return tuple(items[position] for position in positions)
+
+
+def _inverse(axes: Sequence[int]) -> list[int]:
+    return [axes.index(axis) for axis in range(len(axes))]

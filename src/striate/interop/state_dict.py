@@ -125,11 +125,12 @@ def _feature_orders(nodes: Iterable[Node]) -> dict[Node, Array]:
             parts = zip(node.inputs, node.op.starts(node), strict=True)
             orders[node] = np.concatenate([orders.get(x, np.arange(x.shape[1])) + at for x, (_, at) in parts])
         elif isinstance(node.op, Elementwise | Dropout | BatchNorm):
-            orders.update({node: orders[x] for x in node.inputs if x in orders})
+            for x in filter(orders.__contains__, node.inputs):
+                orders[node] = orders[x]
         if not isinstance(node.op, Transpose | Reshape) and any(map(_is_unflattened, node.inputs)):
             raise StriateError(
-                f"the input of {node.path} is a vector reshaped to (*space, channels), where PyTorch's would be "
-                "(channels, *space); reshape it as PyTorch does, and then transpose it"
+                f"the input of {node.path} is a vector reshaped to (*space, channels), where PyTorch's "
+                "would be (channels, *space); reshape it as PyTorch does, and then transpose it"
             )
     return orders
 
@@ -165,19 +166,31 @@ def _match(layers: dict[str, dict[str, Slot]], modules: dict[str, dict[str, Arra
         return namesakes
 
     alike: dict[str, list[str]] = defaultdict(list)
-    for name in sorted(modules, key=lambda name: [int(number) for number in re.findall(r"\d+", name)]):
+    for name in sorted(modules, key=_numbers):
         alike[_shapes(modules[name])].append(name)
-    names = {}
+    names, guesses = {}, {}
     for layer, slots in layers.items():
         if not (candidates := alike[_shapes(slots)]):
             raise StriateError(f"no module is left for {layer}, which needs {_shapes(slots)}")
-        if len({re.sub(r"\d+", "0", name) for name in candidates}) > 1:
+        if len(candidates) > 1:
+            guesses[layer] = list(candidates)
+        names[layer] = candidates.pop(0)
+    for layer, candidates in guesses.items():
+        series = [name for name in names.values() if _unnumbered(name) == _unnumbered(candidates[0])]
+        if len(set(map(_unnumbered, candidates))) > 1 or series != sorted(series, key=_numbers):
             raise StriateError(
                 f"{layer} could take any of {_listed(candidates)}; pass order=, a list of the modules in the "
                 "order that the model uses them"
             )
-        names[layer] = candidates.pop(0)
     return names
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", name)]
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "#", name)
 
 
 def _require_same(layer: str, slots: dict[str, Slot], name: str, tensors: dict[str, Array]) -> None:

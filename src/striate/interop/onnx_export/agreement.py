@@ -61,7 +61,7 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
             yield _Trial(arrays, arrays)
         return
     exact = covered_space(preprocessing)
-    oblong = [length + 2 * (length // (axis + 4)) + 1 for axis, length in enumerate(exact)]
+    oblong = [length + length * (axis + 1) // 5 + 1 for axis, length in enumerate(exact)]
     for count, space, tolerance in (4, exact, _TOLERANCE), (1, oblong, _RESIZED_TOLERANCE):
         noise = random.standard_normal((count, *space, preprocessing.shape[-1]), np.float32)
         raw = convert(

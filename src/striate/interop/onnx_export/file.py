@@ -52,7 +52,7 @@ def _proto(
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
     if preprocessing:
         *space, channels = preprocessing.shape
-        axes = ["batch", *_AXES[len(space)], channels]
+        axes: list[str | int] = ["batch", *_AXES[len(space)], channels]
         inputs = [helper.make_tensor_value_info("samples", element_type(preprocessing.dtype.name), axes)]
         names = [write_preprocessing(emit, preprocessing, "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())

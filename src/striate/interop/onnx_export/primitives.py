@@ -4,19 +4,35 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import (
-    BATCH, FLOAT, INT, Broadcast, Cast, Constant, Elementwise, Graph, MatMul, Node, Op, Read, Reduce, Reshape,
-    Shape, Size, Slice, Transpose, is_open,
-)  # fmt: skip
+    BATCH,
+    FLOAT,
+    INT,
+    Broadcast,
+    Cast,
+    Constant,
+    Elementwise,
+    Graph,
+    MatMul,
+    Node,
+    Op,
+    Read,
+    Reduce,
+    Reshape,
+    Shape,
+    Size,
+    Slice,
+    Transpose,
+    is_open,
+)
 from striate.interop.onnx_export.layers import OnnxOperator, in_onnx_layout
 from striate.interop.onnx_export.writer import Operand, Writer
 from striate.ops import BatchNorm, Concatenate, Pad
 
-_ELEMENTWISE = {
-    "abs": "Abs", "add": "Add", "cos": "Cos", "divide": "Div", "equal": "Equal", "erf": "Erf", "exp": "Exp",
-    "floor": "Floor", "less": "Less", "less_equal": "LessOrEqual", "log": "Log", "logical_and": "And",
-    "logical_not": "Not", "logical_or": "Or", "maximum": "Max", "minimum": "Min", "multiply": "Mul",
-    "negative": "Neg", "power": "Pow", "relu": "Relu", "sigmoid": "Sigmoid", "sqrt": "Sqrt", "subtract": "Sub",
-    "tanh": "Tanh", "where": "Where",
+_NAMESAKES = "Abs Add Cos Equal Erf Exp Floor Less Log Relu Sigmoid Sqrt Tanh Where"
+_ELEMENTWISE = {kind.lower(): kind for kind in _NAMESAKES.split()} | {
+    "divide": "Div", "less_equal": "LessOrEqual", "logical_and": "And", "logical_not": "Not",
+    "logical_or": "Or", "maximum": "Max", "minimum": "Min", "multiply": "Mul", "negative": "Neg",
+    "power": "Pow", "subtract": "Sub",
 }  # fmt: skip
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -101,7 +117,7 @@ class _Rules:
 
 
 def _bounds(piece: Slice, whole: Shape) -> list[Operand]:
-    """Starts, ends, axes and steps. An end before the first cell must be far below it, since -1 is the last."""
+    """Starts, ends, axes and steps. An end of -1 would mean the last cell, so it goes far below that."""
     stops = [
         start + count * step
         for start, count, step in zip(piece.starts, piece.shape, piece.steps, strict=True)

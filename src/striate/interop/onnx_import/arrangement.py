@@ -31,7 +31,7 @@ def _constant_of_shape(call: Call, given: Tensor) -> Tensor:
 def _range(call: Call, *bounds: Tensor) -> Array:
     start, stop, step = (call.option("bounds", given=bound) for bound in bounds)
     limits.check_tensor([max(math.ceil((stop - start) / step), 0)])
-    return np.arange(start, stop, step, bounds[0].dtype)
+    return np.arange(start, stop, step, dtype=bounds[0].dtype)
 
 
 @rule("Shape")
@@ -124,11 +124,11 @@ def _concatenate(call: Call, *parts: Tensor) -> Tensor:
 
 
 def cut(x: Tensor, axes: Iterable[int], pieces: Iterable[slice]) -> Tensor:
-    index = [slice(None)] * x.ndim
+    index: list[Any] = [slice(None)] * x.ndim
     for axis, piece in zip(resolve_axes(axes, x.ndim), pieces, strict=True):
         if piece.indices(x.shape[axis]) != (0, x.shape[axis], 1):
             index[axis] = piece
-    return x[(*index, ...)]
+    return x[tuple(index)]
 
 
 @rule("Slice")

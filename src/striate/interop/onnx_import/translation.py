@@ -9,9 +9,20 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import (
-    BATCH, FLOAT, Graph, Input, Node, Shape, as_array, as_node, bind, cast, is_open,
-    scope, tracing,
-)  # fmt: skip
+    BATCH,
+    FLOAT,
+    Graph,
+    Input,
+    Node,
+    Shape,
+    as_array,
+    as_node,
+    bind,
+    cast,
+    is_open,
+    scope,
+    tracing,
+)
 from striate.interop.layout import cancel_transposes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import RULES, Call, Store, Tensor
@@ -96,7 +107,7 @@ def _translate(file: OnnxFile, operators: list[Operator], shape: Shape, fixed_ba
 def _look_up(values: dict[str, Tensor], name: str) -> Tensor:
     if name not in values:
         raise StriateError(
-            f"nothing before it makes {name!r}; note that pooling's indices and dropout's mask are not supported"
+            f"nothing before it makes {name!r}; pooling's indices and dropout's mask are not supported"
         )
     return values[name]
 

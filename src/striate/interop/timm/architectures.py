@@ -7,7 +7,6 @@ from striate import nn, zoo
 from striate.interop.timm.inception import inception_v3
 from striate.interop.timm.mobile import efficientnet_b0, mobilenetv3_small
 
-
 Architecture: TypeAlias = tuple[nn.Layer, list[str]]
 
 

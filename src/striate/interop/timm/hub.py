@@ -31,7 +31,7 @@ def find(source: FilePath, filename: str) -> Path:
         return _fetch(name, filename)
     if not Path(source).is_dir():
         raise StriateError(
-            f"No such file or folder: {source}. A pretrained network is a folder with {CONFIG} and {WEIGHTS}, "
+            f"No such file or folder: {source}. Give a folder with timm's {CONFIG} and {WEIGHTS}, "
             f"or a hub name: timm/NAME or {_PREFIX}OWNER/NAME"
             if not Path(source).exists()
             else f"{source} is a file; give the folder that holds timm's {CONFIG} and {WEIGHTS}"

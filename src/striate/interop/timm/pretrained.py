@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
 from striate import nn
 from striate.data import Preprocessing
 from striate.errors import StriateError
-from striate.graph import Shape
+from striate.functional.options import PerAxis, per_axis
 from striate.interop.state_dict import load_torch_weights
 from striate.interop.timm import hub
 from striate.interop.timm.architectures import ARCHITECTURES
@@ -27,21 +27,6 @@ class Pretrained:
     model: nn.Model
     preprocessing: Preprocessing
     classes: list[str]  # in the order of the logits
-    _backbone: nn.Layer
-
-    def backbone(self, input_shape: Shape | None = None) -> nn.Model:
-        """A copy of the model without its head, for images of any one size."""
-        return self._copy(nn.Sequential(backbone=self._backbone), input_shape, seed=0)
-
-    def with_new_head(self, classes: int, input_shape: Shape | None = None, seed: int = 0) -> nn.Model:
-        """A copy of the backbone, with an untrained head."""
-        return self._copy(nn.Sequential(backbone=self._backbone, head=nn.Dense(classes)), input_shape, seed)
-
-    def _copy(self, net: nn.Layer, input_shape: Shape | None, seed: int) -> nn.Model:
-        values = {
-            path: x.storage for path, x in self.model.variables.items() if not path.startswith("net.head")
-        }
-        return nn.Model(net, input_shape or self.model.input_shape, seed=seed, values=values)
 
 
 class _Zeros(Mapping[str, float]):
@@ -57,8 +42,11 @@ class _Zeros(Mapping[str, float]):
         return 0
 
 
-def load_pretrained(source: FilePath) -> Pretrained:
-    """Load a hub name, such as timm/resnet18.a1_in1k, or a folder with config.json and model.safetensors."""
+def load_pretrained(source: FilePath, *, input_size: PerAxis | None = None) -> Pretrained:
+    """Load a hub name, such as timm/resnet18.a1_in1k, or a folder with config.json and model.safetensors.
+
+    `input_size`, one number or (height, width), replaces the size that the network was trained at.
+    """
     path = hub.find(source, hub.CONFIG)
     try:
         config = json.loads(path.read_bytes())
@@ -67,22 +55,23 @@ def load_pretrained(source: FilePath) -> Pretrained:
         raise StriateError(f"cannot load {source}: {error}") from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise StriateError(f"the {hub.CONFIG} of {source} is not one that timm wrote ({error!r})") from None
+    if input_size is not None:
+        shape = *per_axis("size", input_size, 2), preprocessing.shape[-1]
+        preprocessing = replace(preprocessing, shape=shape)
     backbone, modules = ARCHITECTURES[architecture]()
     net = nn.Sequential(backbone=backbone, head=nn.Dense(len(classes)))
     model = nn.Model(net, preprocessing.shape, values=_Zeros())
     load_torch_weights(model, hub.find(source, hub.WEIGHTS), order=modules)
-    return Pretrained(model, preprocessing, classes, backbone)
+    return Pretrained(model, preprocessing, classes)
 
 
 def _architecture(config: dict[str, Any]) -> str:
     if (name := config["architecture"]) not in ARCHITECTURES:
         raise StriateError(f"its architecture is {name!r}, and Striate has only {', '.join(ARCHITECTURES)}")
-    changes = {
-        key: value for key, value in config.get("model_args", {}).items() if key not in _HARMLESS_ARGUMENTS
-    }
-    if changes := changes | (
-        {"global_pool": pool} if (pool := config.get("global_pool", "avg")) != "avg" else {}
-    ):
+    changes = sorted(config.get("model_args", {}).keys() - _HARMLESS_ARGUMENTS)
+    if config.get("global_pool", "avg") != "avg":
+        changes.append("global_pool")
+    if changes:
         raise StriateError(f"it changes {name} in ways that Striate does not follow: {changes}")
     return name
 

@@ -1,0 +1,69 @@
+"""ONNX's own backend tests: every float32 case of an operator that Striate imports."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+
+import striate as st
+from striate.interop.onnx_import import RULES
+
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+
+# What docs/onnx.md lists as left out, with words from the message that refuses it.
+LEFT_OUT = {
+    "maxpool_with_argmax|dropout.*mask": "pooling's indices and dropout's mask",
+    "resize_tf_crop": "coordinate_transformation_mode='tf_crop_and_resize' is not supported",
+    "resize.*not_(larger|smaller)": "keep_aspect_ratio_policy",
+    "matmul_(3d|4d|bcast|1d_3d)$": "two stacks of matrices",
+}
+# Random results, inputs that are a single number or empty, and types that Striate does not have.
+NOT_COMPARABLE = "training_dropout|_cast|empty_set|allowzero|zero_size|slice_start_out|range_|_expanded"
+
+
+def tensors(case, pattern):
+    files = sorted((case / "test_data_set_0").glob(pattern), key=lambda path: (len(path.name), path.name))
+    return [numpy_helper.to_array(onnx.load_tensor(path)) for path in files]
+
+
+def is_float32_case(case):
+    graph = onnx.load(case / "model.onnx").graph
+    return (
+        all(node.op_type in RULES for node in graph.node)
+        and [x.type.tensor_type.elem_type for x in graph.input[:1]] == [TensorProto.FLOAT]
+        and len(graph.input[0].type.tensor_type.shape.dim) > 0
+    )
+
+
+CASES = [
+    case
+    for case in sorted([*DATA.glob("node/*"), *DATA.glob("pytorch-converted/*")])
+    if not re.search(NOT_COMPARABLE, case.name) and is_float32_case(case)
+]
+
+
+def test_the_cases_are_installed():
+    assert len(CASES) > 500
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))
+def test_case(case, tmp_path):
+    proto = onnx.load(case / "model.onnx")
+    x, *others = tensors(case, "input_*")
+    for declared, value in zip(proto.graph.input[1:], others, strict=False):
+        proto.graph.initializer.append(numpy_helper.from_array(value, declared.name))
+    onnx.save(proto, tmp_path / "case.onnx")
+
+    for pattern, message in LEFT_OUT.items():
+        if re.search(pattern, case.name):
+            with pytest.raises(st.StriateError, match=message):
+                st.from_onnx(tmp_path / "case.onnx")
+            return
+    results = st.from_onnx(tmp_path / "case.onnx")(x)
+    results = results if isinstance(results, tuple) else [results]
+    for result, expected in zip(results, tensors(case, "output_*"), strict=True):
+        assert result.shape == expected.shape
+        np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-7)  # the suite's own tolerances
