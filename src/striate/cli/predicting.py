@@ -57,7 +57,7 @@ def evaluate(
         note(line)
     split, samples = dataset.for_evaluation()
     with terminal.bar("loading") as advance:
-        loaded = data.load(samples, classifier.preprocessing_, skip=True, progress=advance)
+        loaded = classifier.predictor_.load(samples, skip=True, progress=advance)
     for sample in loaded.skipped:
         terminal.caution(f"skipped {sample.name}: {sample.reason}")
     scores = scores_of(classifier.predictor_, loaded)
@@ -106,12 +106,10 @@ def predict(
 def _rows(classifier: "Classifier", samples: "Samples", *, with_all: bool) -> Iterator[dict[str, Any]]:
     import numpy as np
 
-    from striate import data
-
     predictor = classifier.predictor_
     classes = predictor.class_list
     for rows in np.split(np.arange(len(samples)), range(_PIECE, len(samples), _PIECE)):
-        loaded = data.load(samples.take(rows), predictor.preprocessing, skip=True)
+        loaded = predictor.load(samples.take(rows), skip=True)
         reasons = {sample.row: sample.reason for sample in loaded.skipped}
         answers = iter(np.exp(predictor.log_probabilities(loaded.array)))
         for place, row in enumerate(rows.tolist()):

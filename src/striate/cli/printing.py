@@ -17,6 +17,7 @@ _MOST_CLASSES_SHOWN = 50
 def note(text: str) -> None:
     from striate.training.monitor import printable
 
+    sys.stdout.flush()  # keeps the order when both streams go to one file
     print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr)
 
 
@@ -53,9 +54,8 @@ def print_accuracy(scores: "Scores", split: str = "") -> None:
     low, high = map(percent, scores.interval)
     samples = " ".join(filter(None, (f"{scores.samples:,}", split, "samples")))
     print(f"accuracy {scores.accuracy:.2%} on {samples} (95% interval {low} to {high})")
-    print(
-        f"balanced accuracy {scores.balanced_accuracy:.2%}; the commonest class alone gives {scores.baseline:.2%}"
-    )
+    print(f"balanced accuracy {scores.balanced_accuracy:.2%}")
+    print(f"always naming the commonest class would give {scores.baseline:.2%}")
 
 
 def print_classes(scores: "Scores") -> None:

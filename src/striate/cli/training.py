@@ -96,7 +96,7 @@ def train(
 
     is_first = cluster.rank() == 0
     use_hardware(threads, device)
-    folder = cluster.broadcast(out or _default_folder(source, resume) if is_first else None)
+    folder = out or cluster.broadcast(_default_folder(source, resume) if is_first else Path())
     classifier = Classifier(None if source else _SAMPLE_NETWORK, out=folder, verbose=True)
     if resume:
         saved = runs.saved_settings(folder) if is_first and (folder / runs.SETTINGS).exists() else {}

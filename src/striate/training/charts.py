@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from striate import explain
 from striate.graph import Array
+from striate.training.markup import Markup
 
 _WIDTH, _HEIGHT = 480, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 12, 12, 36
@@ -14,7 +15,7 @@ _SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
 _LARGEST_PNG = 64  # pixels a side; photos would make the page ten times the size
 
 
-def curves(series: Mapping[str, Sequence[float | None]], *, share: bool = False) -> str:
+def curves(series: Mapping[str, Sequence[float | None]], *, share: bool = False) -> Markup:
     """One line a series, over the epochs. A series' name is its CSS class; None leaves out a point."""
     points = {
         name: [(epoch, value) for epoch, value in enumerate(values, 1) if value is not None]
@@ -45,7 +46,7 @@ def curves(series: Mapping[str, Sequence[float | None]], *, share: bool = False)
             path = " ".join(f"{x(epoch)},{y(value)}" for epoch, value in line)
             parts.append(f'<polyline class="{name}" points="{path}"/>')
             parts.append(f'<circle class="{name}" cx="{x(line[-1][0])}" cy="{y(line[-1][1])}" r="2"/>')
-    return f'<svg class="curves" role="img" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(parts)}</svg>'
+    return Markup(f'<svg class="curves" role="img" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(parts)}</svg>')
 
 
 def _round_ticks(low: float, high: float) -> list[float]:
@@ -56,8 +57,9 @@ def _round_ticks(low: float, high: float) -> list[float]:
     return [round(n * step, 10) for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
 
-def thumbnail(sample: Array) -> str:
+def thumbnail(sample: Array) -> Markup:
     picture = explain.draw(sample, size=_SIZE_BY_RANK[sample.ndim - 1])
     kind = "jpeg" if sample.ndim == 3 and max(sample.shape) > _LARGEST_PNG else "png"
     picture.save(encoded := io.BytesIO(), kind)
-    return f'<img alt="" src="data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}">'
+    source = f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    return Markup(f'<img alt="" src="{source}">')

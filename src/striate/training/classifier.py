@@ -106,10 +106,10 @@ class Classifier(Options):
 
     def _load(self, X: Any, y: Any = None) -> data.Loaded:
         dataset = data.read(X, y, hints=self.input_hints_)
-        return data.load(dataset.for_evaluation()[1], self.preprocessing_)
+        return self.predictor_.load(dataset.for_evaluation()[1])
 
     def save(self, path: str | Path) -> None:
-        """Write the graph, the weights, the preprocessing and the classes to one file. Under MPI, rank 0 does."""
+        """Write the graph, weights, preprocessing and classes to one file. Under MPI, only rank 0 does."""
         predictor = self.predictor_
         if cluster.rank() == 0:
             predictor.save(path)
@@ -163,7 +163,7 @@ class Classifier(Options):
 
 
 def pretrained(name_or_folder: str | Path) -> Classifier:
-    """A classifier of timm's weights, by hub name or from a folder, with its own preprocessing and classes."""
+    """A classifier of timm's weights, by hub name or from a folder, with their preprocessing and classes."""
     return Classifier.load(name_or_folder)
 
 

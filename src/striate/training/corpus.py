@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from striate import data
+from striate.cpu import thread_count
 from striate.data.samples import some
 from striate.errors import ShapeError, StriateError
 from striate.graph import Array
-from striate.training.monitor import Monitor
+from striate.training.monitor import Monitor, counted
 from striate.training.options import Options
 
 SMALL = 1000  # with fewer samples, those held out are too precious to leave out of the final model
@@ -26,7 +27,12 @@ class Part:
     samples: Array
     labels: Array  # positions among the classes
     rows: Array
-    weights: Array | None = None
+    weights: Array  # how much each sample counts in training
+
+    @classmethod
+    def of(cls, loaded: data.Loaded, classes: Array) -> "Part":
+        labels = data.encode(np.asarray(loaded.labels), classes)
+        return cls(loaded, loaded.array, labels, np.arange(len(loaded)), np.ones(len(loaded), np.float32))
 
     @property
     def truth(self) -> Array:
@@ -64,18 +70,19 @@ def prepare(
         if samples.labels is not None:
             with monitor.bar(f"loading {name}") as advance:
                 loaded[name] = data.load(
-                    samples, preprocessing, skip=from_files, cache=True, progress=advance
+                    samples,
+                    preprocessing,
+                    skip=from_files,
+                    cache=True,
+                    threads=thread_count(),
+                    progress=advance,
                 )
     skipped = [sample for split in loaded.values() for sample in split.skipped]
     for sample in skipped:
         monitor.caution(f"skipped {sample.name}: {sample.reason}")
 
     classes = _classes(loaded["train"].labels)
-    parts = {
-        name: Part(split, split.array, data.encode(split.labels, classes), np.arange(len(split.array)))
-        for name, split in loaded.items()
-        if len(split.array)
-    }
+    parts = {name: Part.of(split, classes) for name, split in loaded.items() if len(split)}
     weights = given_weights[loaded["train"].kept]
     whole = parts["train"] = replace(parts["train"], rows=np.flatnonzero(weights))
     weights = weights * _class_weights(options.class_weight, classes, whole.truth)[whole.labels]
@@ -148,11 +155,11 @@ def _class_weights(choice: Any, classes: Array, labels: Array) -> Array:
 def _cautions(skipped: list[data.Skipped], duplicates: list[data.Duplicate], groups: list[str]) -> list[str]:
     cautions = []
     if skipped:
-        cautions.append(f"{len(skipped):,} unreadable sample{'s' * (len(skipped) > 1)} skipped")
+        cautions.append(f"{counted(len(skipped), 'unreadable sample')} skipped")
     if duplicates:
         split, name, other_split, other_name = duplicates[0]
         cautions.append(
-            f"{len(duplicates):,} duplicate{'s' * (len(duplicates) > 1)} across splits may flatter the score, "
+            f"{counted(len(duplicates), 'duplicate')} across splits may flatter the score, "
             f"such as {name} ({split}) and {other_name} ({other_split})"
         )
     if groups:

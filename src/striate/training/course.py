@@ -14,7 +14,7 @@ from striate.graph import Array, Variable
 from striate.program import cluster
 from striate.training.corpus import Corpus, Part
 from striate.training.metrics import percent
-from striate.training.monitor import Advance, Monitor, duration
+from striate.training.monitor import Advance, Forecast, Monitor, counted, duration
 from striate.training.options import Options, Record
 from striate.training.predictor import shared_outputs
 from striate.training.recipes import Recipe
@@ -26,8 +26,8 @@ _EARLY_STEPS, _SHORT_RUN_STEPS = (
     60,
     1000,
 )  # until then, and after no more than these, batch norm's averages lag
-_EPOCH_LINES = 25
-_TICK_SECONDS, _ESTIMATE_AFTER = 0.1, 0.3
+_EPOCH_LINES = 12
+_TICK_SECONDS = 0.1
 
 
 @dataclass
@@ -43,6 +43,13 @@ class Position:
     best_epoch: int = 0
     best_loss: float | None = None
     stopped: bool = False
+
+    def improves(self, loss: float) -> bool:
+        """Whether this is the lowest validation loss so far. If so, this epoch becomes the best."""
+        if self.best_loss is not None and loss >= self.best_loss:
+            return False
+        self.best_loss, self.best_epoch = loss, self.epoch
+        return True
 
 
 @dataclass(eq=False)
@@ -63,7 +70,7 @@ class Course:
         saved = cluster.broadcast(self.run.position())
         if saved is not None:
             self.position = Position(**saved)
-            self.monitor.note(f"resuming after {len(self.position.history)} finished epochs")
+            self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
         stages = [(recipe, False) for recipe in self.recipes]
         stages += [(recipe, True) for recipe in self.recipes if self.corpus.everything]
         resumed = len(self.position.earned)
@@ -101,13 +108,18 @@ class Course:
     @cached_property
     def _features(self) -> dict[data.Loaded, Array]:
         body, features = backbone(self.model), {}
-        for name, part in self.corpus.parts.items():
-            if name != "test" and part.loaded not in features:
-                with self.monitor.bar("computing features") as advance:
-                    rows = np.arange(len(part.samples))
-                    features[part.loaded] = shared_outputs(
-                        body, self.preprocessing, part.samples, rows, advance
-                    )
+        forecast = Forecast(self.monitor, "computing the features")
+        with self.monitor.bar("features") as advance:
+
+            def report(done: float, total: float, detail: str = "", /) -> None:
+                forecast.hear(done, total)
+                advance(done, total)
+
+            for loaded in dict.fromkeys(
+                part.loaded for name, part in self.corpus.parts.items() if name != "test"
+            ):
+                rows = np.arange(len(loaded))
+                features[loaded] = shared_outputs(body, self.preprocessing, loaded.array, rows, report)
         return features
 
     def _epochs(self, trainer: Trainer, validation: Part | None, title: str, restore: bool) -> int:
@@ -124,16 +136,15 @@ class Course:
             position.best_loss = trainer.validate(validation)[0]
 
         with self.monitor.bar(title) as advance:
+            if position.epoch < recipe.epochs:
+                trainer.compile()
             tick = self._ticker(trainer, advance)
             while position.epoch < recipe.epochs and not position.stopped:
-                record = {"stage": title, "epoch": position.epoch + 1} | self._epoch(
-                    trainer, validation, tick
-                )
+                record: Record = {"stage": title, "epoch": position.epoch + 1}
+                record |= self._epoch(trainer, validation, tick)
                 position.history.append(record)
                 position.epoch, position.seconds = position.epoch + 1, trainer.seconds
-                loss = record.get("validation_loss")
-                if keeps_best and (position.best_loss is None or loss < position.best_loss):  # type: ignore[operator]
-                    position.best_loss, position.best_epoch = loss, position.epoch
+                if keeps_best and position.improves(record["validation_loss"]):
                     _copy(variables, best)
                 waited = position.epoch - position.best_epoch if keeps_best else 0
                 position.stopped = trainer.is_out_of_time or waited >= (self.options.patience or math.inf)
@@ -141,7 +152,8 @@ class Course:
 
         if keeps_best:
             _copy(best, variables)
-            self.monitor.note(f"keeping epoch {position.best_epoch}, which had the lowest validation loss")
+            kept = f"epoch {position.best_epoch}" if position.best_epoch else "the frozen backbone"
+            self.monitor.note(f"keeping {kept}, which had the lowest validation loss")
         if validation and self.corpus.everything:
             position.held_out = trainer.validate(validation)[2].tolist()
         return position.best_epoch if keeps_best else position.epoch
@@ -149,8 +161,6 @@ class Course:
     def _epoch(self, trainer: Trainer, validation: Part | None, tick: Tick) -> Record:
         """One epoch. If it diverges, the variables go back to what they were."""
         epoch, before = self.position.epoch, snapshot(trainer.model)
-        if trainer.seconds == self.position.seconds:
-            trainer.compile()
         started, record = time.monotonic(), {}
         try:
             record["loss"], record["accuracy"] = trainer.train_epoch(epoch, tick)
@@ -185,23 +195,20 @@ class Course:
                 self.run.checkpoint(state, vars(self.position))
 
     def _ticker(self, trainer: Trainer, advance: Advance) -> Tick:
-        """Moves the bar, and gives the run's time estimate as soon as there are steps to judge by."""
-        recipe, first, heard, steps = trainer.recipe, None, 0.0, 0
-        is_costly = recipe.stage != "head" and len(self.position.earned) < len(self.recipes)
+        """Moves the bar. The last stage before any refit is the costly one, so it gives the time estimate."""
+        is_costly = len(self.position.earned) == len(self.recipes) - 1
+        forecast = Forecast(self.monitor if is_costly else Monitor(), "training")
         refit = len(self.corpus.everything.rows) / len(trainer.part.rows) if self.corpus.everything else 0
+        heard, steps = time.monotonic(), 0
 
         def tick(progress: float, loss: float) -> None:
-            nonlocal first, heard, steps, is_costly
+            nonlocal heard, steps
             now, steps = time.monotonic(), steps + 1
-            if now - heard < _TICK_SECONDS:
-                return
-            heard, first = now, first or (now, progress, steps)
-            if seconds := now - first[0]:
-                speed = (steps - first[2]) * recipe.batch_size / seconds
+            if now - heard > _TICK_SECONDS:
+                speed = steps * trainer.recipe.batch_size / (now - heard)
                 advance(progress, 1, f"loss {loss:.3f}  {speed:,.0f} samples/s")
-            if is_costly and seconds > _ESTIMATE_AFTER and progress > first[1]:
-                is_costly, pace = False, seconds / (progress - first[1])
-                self.monitor.note(f"this will take about {duration(pace * max(0, 1 - progress + refit))}")
+                forecast.hear(progress, 1 + refit)
+                heard, steps = now, 0
 
         return tick
 

@@ -194,11 +194,12 @@ def _settings(origin: Origin, course: Course) -> dict[str, Any]:
         "time_budget": options.time_budget and float(options.time_budget),
         "scaling": scaling,
         "sample weights": _checksum([corpus.parts["train"].weights]),
+        "network": zlib.crc32(str(course.model.graph).encode()),
         "starting weights": _checksum(x.storage for x in course.model.variables.values()),
     }
 
 
-def _checksum(arrays: Iterable[Array | None]) -> int:
+def _checksum(arrays: Iterable[Array]) -> int:
     total = 0
     for array in arrays:
         total = zlib.crc32(np.ascontiguousarray(array).data, total)

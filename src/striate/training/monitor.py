@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
+_JUDGING_SECONDS = 0.3
 
 
 class Advance(Protocol):
@@ -16,6 +17,10 @@ class Advance(Protocol):
 def printable(text: object) -> str:
     """The text with its control characters spelled out, so that a file's name cannot command a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:
@@ -36,6 +41,24 @@ class Monitor:
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
         yield lambda *_: None
+
+
+class Forecast:
+    """Says how long some work will take, once there is enough of it to judge by."""
+
+    def __init__(self, monitor: Monitor, work: str) -> None:
+        self._monitor, self._work = monitor, work
+        self._first: tuple[float, float] | None = (
+            None  # the first piece includes compiling, so it is not timed
+        )
+        self._is_given = False
+
+    def hear(self, done: float, total: float) -> None:
+        now = time.monotonic()
+        then, done_then = self._first = self._first or (now, done)
+        if not self._is_given and now - then > _JUDGING_SECONDS and total > done > done_then:
+            self._is_given, left = True, (total - done) * (now - then) / (done - done_then)
+            self._monitor.note(f"{self._work} will take about {duration(left)}")
 
 
 class Quiet(Monitor):

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from striate import data, nn, zoo
+from striate import data, interop, nn, zoo
 from striate.errors import ShapeError, StriateError
+from striate.functional.options import per_axis
 from striate.graph import Array, Node, Reduce, Shape, describe
 from striate.training.options import Options
 from striate.training.predictor import Predictor, open_model
@@ -17,7 +16,7 @@ from striate.training.transfer import with_classes
 PHOTO_NETWORK = "timm/resnet18.a1_in1k"
 _SMALLEST_PHOTO = 96
 _NETWORK_BY_RANK = {1: "fcn", 2: "convnet", 3: "conv3d"}
-_LONGEST_SIDES = {"lenet5": 32, "lenet5-classic": 32, "resnet18": 224, "resnet50": 224}  # of images
+_LONGEST_SIDES = {"resnet18": 224, "resnet50": 224}  # of images; other networks take the default
 
 
 def is_photo(shape: Shape) -> bool:
@@ -28,6 +27,7 @@ def is_photo(shape: Shape) -> bool:
 class Origin:
     name: str  # never a path, since the report shows it
     network: str | nn.Layer | Predictor
+    is_pretrained: bool = False
 
     @classmethod
     def of(cls, options: Options) -> "Origin | None":
@@ -43,14 +43,14 @@ class Origin:
             zoo.usual_input(str(given))  # refuses an unknown name before any data is read
             return cls(str(given), str(given))
         name = Path(given).resolve().name if Path(given).exists() else str(given)
-        return cls(name, open_model(given, options.size))
+        return cls(name, open_model(given, options.size), interop.is_pretrained(given))
 
     @classmethod
     def default(cls, survey: data.Survey, options: Options) -> "Origin":
         if not is_photo(survey.shape) or survey.units == "raw":
             return cls(_NETWORK_BY_RANK[survey.rank], _NETWORK_BY_RANK[survey.rank])
         try:
-            return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size))
+            return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size), is_pretrained=True)
         except StriateError as error:
             raise StriateError(f"{error}. To train from scratch instead, choose the model convnet") from None
 
@@ -67,7 +67,7 @@ class Origin:
     def preprocessing(self, survey: data.Survey, options: Options) -> data.Preprocessing:
         """A trained network keeps its scaling. Any other's is still to be fitted."""
         resize: Any = options.resize
-        space = None if options.size is None else _lengths(options.size, survey.rank)
+        space = None if options.size is None else per_axis("size", options.size, survey.rank)
         model = self.trained.model if self.trained else self.network
         if isinstance(model, nn.Model):
             fixed = model.input_shape
@@ -85,6 +85,8 @@ class Origin:
                 return own
             # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
             return replace(own, resize=resize or "stretch", crop_fraction=1.0)
+        if space is None and self.name.startswith("lenet5") and survey.shape[:-1] == (28, 28):
+            space = (32, 32)  # as LeCun padded them
         longest = _LONGEST_SIDES.get(self.name) if survey.rank == 2 else None
         return data.Preprocessing.choose(survey, space=space, resize=resize or "stretch", longest=longest)
 
@@ -112,13 +114,6 @@ def is_network_name(model: str | os.PathLike[str]) -> bool:
     """Whether this is meant as one of the zoo's names, and not as a path or a hub name."""
     is_word = isinstance(model, str) and model.replace("-", "_").isidentifier()
     return is_word and (model in zoo.NETWORKS or not Path(model).exists())
-
-
-def _lengths(size: Any, rank: int) -> Shape:
-    lengths = np.atleast_1d(size)
-    if lengths.dtype.kind not in "iu" or lengths.shape not in ((1,), (rank,)) or lengths.min() < 1:
-        raise ShapeError(f"size must be one positive length, or {rank} for these samples, not {size!r}")
-    return tuple(np.broadcast_to(lengths, rank).tolist())
 
 
 def _is_softmax(node: Node) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from striate import data, nn
+from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.program import cluster
@@ -24,6 +25,11 @@ class Predictor:
     model: nn.Model
     preprocessing: data.Preprocessing
     classes: Array
+
+    def load(
+        self, samples: data.Samples, *, skip: bool = False, progress: Advance | None = None
+    ) -> data.Loaded:
+        return data.load(samples, self.preprocessing, skip=skip, threads=thread_count(), progress=progress)
 
     def log_probabilities(self, samples: Array) -> Array:
         """For loaded samples, which are resized but not yet scaled."""
@@ -59,7 +65,7 @@ def open_model(source: str | Path, size: Any = None) -> Predictor | nn.Model:
 
     if not Path(source).exists() and not interop.is_pretrained(os.fspath(source)):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(source))
-    loaded = interop.load_pretrained(os.fspath(source), input_size=size)
+    loaded = interop.load_pretrained(source, input_size=size)
     return Predictor(loaded.model, loaded.preprocessing, np.array(loaded.classes))
 
 

@@ -4,19 +4,21 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from striate.data import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
+from striate.training.monitor import counted
 from striate.training.options import Options
 from striate.training.origins import Origin, is_photo
 
-_SHORT_RUN = 12  # epochs; so few do not overfit, and shifted samples would only slow the learning
+_SHORT_RUN = 8  # epochs; so few do not overfit, and shifted samples would only slow the learning
 _SHIFT = 0.05  # one pixel of 28 or 32
 _BATCHES_AN_EPOCH = 24  # batches shrink, down to 16 samples, until there are this many
 _UNFROZEN_RATE, _UNFROZEN_BATCH = 5e-5, 16
 
 
 class Habit(NamedTuple):
-    """A small data set gets more than `epochs`, up to `most_epochs`, so that the run makes `steps` updates."""
+    """A small data set gets more than `epochs`, up to `most_epochs`, so as to make `steps` updates."""
 
     epochs: int = 12
     batch_size: int = 64
@@ -54,15 +56,19 @@ class Recipe:
     shift: float = 0.0
     flip: tuple[int, ...] = ()
 
+    @property
+    def augmentation(self) -> Augmentation | None:
+        return Augmentation(shift=self.shift, flip=self.flip) if self.shift or self.flip else None
+
     def describe(self) -> str:
         stage = {"train": "", "head": " of the head alone", "unfreeze": " unfrozen"}[self.stage]
-        text = f"{self.epochs} epoch{'s' * (self.epochs != 1)}{stage}, batch size {self.batch_size}, rate {self.lr:g}"
+        text = f"{counted(self.epochs, 'epoch')}{stage}, batch size {self.batch_size}, rate {self.lr:g}"
         return text + f", shifts up to {self.shift:.0%}" * bool(self.shift) + ", flips" * bool(self.flip)
 
 
 def choose(options: Options, origin: Origin, shape: Shape, samples: int) -> list[Recipe]:
     """The stages of a run on this many training samples."""
-    if origin.trained and (is_photo(shape) or options.unfreeze is not None):
+    if origin.trained and (origin.is_pretrained or is_photo(shape) or options.unfreeze is not None):
         head = _fitted("head", _HEAD, options, samples)
         if not options.unfreeze:
             if options.shift or options.flip:

@@ -1,4 +1,4 @@
-"""The run folder. Every file in it is replaced in one step, so a kill or a full disk leaves none half written."""
+"""The run folder. Each file is replaced in one step, so a kill or a full disk leaves none half written."""
 
 import csv
 import io
@@ -21,7 +21,13 @@ SETTINGS, HISTORY, SCORES = "settings.json", "history.csv", "scores.json"
 FILES = (MODEL, CHECKPOINT, REPORT, SETTINGS, HISTORY, SCORES)
 VERSION = 1
 _COLUMNS = ("stage", "epoch", "loss", "accuracy", "validation_loss", "validation_accuracy", "seconds")
-_DIGESTS = ("data", "sample weights", "starting weights", "scaling")  # their values would tell a user nothing
+_DIGESTS = (
+    "data",
+    "sample weights",
+    "network",
+    "starting weights",
+    "scaling",
+)  # their values would tell a user nothing
 
 State = Mapping[str, Sequence[Variable]]
 
@@ -45,7 +51,7 @@ class Run:
 
     @contextmanager
     def opened(self, settings: Mapping[str, Any], options: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the folder. `settings` are all that decide the result; `options` are what the user asked for."""
+        """Hold the folder. `settings` are all that decide the result, and `options` what was asked for."""
         if self.folder is None:
             yield
             return
@@ -56,11 +62,9 @@ class Run:
             raise StriateError(f"another process is training in {self.folder}") from None
         with lock:
             self._require_ours()
-            for name in FILES:
-                for leftover in self.folder.glob(f".{name}.*.partial"):
-                    leftover.unlink()
             if (self.folder / SETTINGS).exists():
                 _require_same(saved_settings(self.folder)["settings"], json.loads(json.dumps(settings)))
+                _sweep(self.folder)
             else:
                 document = {"version": VERSION, "options": options, "settings": settings}
                 self.write(SETTINGS, json.dumps(document, indent=1))
@@ -110,6 +114,15 @@ def saved_settings(folder: Path) -> dict[str, Any]:
         return {"options": dict(document["options"]), "settings": dict(document["settings"])}
     except (KeyError, TypeError, ValueError) as error:
         raise StriateError(f"cannot read the run's settings in {path}: {error}") from None
+
+
+def _sweep(folder: Path) -> None:
+    """Remove the temporary files of a run that was killed: ours, and those that safetensors makes."""
+    begun = (folder / SETTINGS).stat().st_mtime_ns
+    for pattern in ".tmp??????", *(f".{name}.*.partial" for name in FILES):
+        for path in folder.glob(pattern):
+            if path.is_file() and path.stat().st_mtime_ns >= begun:
+                path.unlink()
 
 
 def _require_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:

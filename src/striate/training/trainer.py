@@ -65,7 +65,7 @@ class Trainer:
         return loss, accuracy
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
-        """A few samples come twice and fill the last batch: one shape compiles, and no batch is a lone sample."""
+        """Repeated samples fill the last batch, so that one shape compiles and batch norm has enough."""
         part, recipe = self.part, self.recipe
         missing = self.steps_an_epoch * recipe.batch_size - len(part.rows)
         repeated = np.random.default_rng([self.seed, epoch]).choice(part.rows, missing, replace=False)
@@ -76,7 +76,7 @@ class Trainer:
             size=recipe.batch_size,
             seed=(self.seed, epoch),
             rows=np.concatenate([part.rows, repeated]),
-            augment=data.Augmentation(recipe.shift, recipe.flip) if recipe.shift or recipe.flip else None,
+            augment=recipe.augmentation,
         )
         return batches if cluster.size() == 1 else (tuple(map(cluster.share, batch)) for batch in batches)
 

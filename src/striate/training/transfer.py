@@ -16,25 +16,22 @@ def backbone(model: nn.Model) -> nn.Model:
     for path, (kind, output) in model.layers.items():
         if kind == "Dense" and output is model.graph.outputs[0] and previous is not None:
             body = model.until(previous)
-            if [x.shape for x in model.after(previous).weights][:1] == [
-                body.output_shape + model.output_shape
-            ]:
+            head = [x.shape for x in model.after(previous).weights]
+            if head == [body.output_shape + model.output_shape, model.output_shape]:
                 return body
         previous = path
-    raise StriateError("the network does not end in a dense layer, so it cannot be given a new head")
+    raise StriateError("the network cannot be given a new head: it does not end in a Dense with a bias")
 
 
 def with_classes(trained: Predictor, classes: Array) -> nn.Model:
-    """A copy with one logit for each of `classes`. If it knows them all, its head keeps what it has learned."""
+    """A copy with one logit for each of `classes`. If it knows them all, its head keeps its weights."""
     known = data.encode(classes, trained.classes, unknown=-1)
     if np.array_equal(known, np.arange(len(trained.classes))):
         return trained.model.copy()
     body = backbone(trained.model)
     model = nn.Model(nn.Sequential(backbone=body, head=nn.Dense(len(classes))), body.input_shape)
-    old = [x.numpy() for x in trained.model.weights if x not in set(body.weights)]
-    for position, variable in enumerate(model.weights[-2:]):
-        is_kept = known.min() >= 0 and position < len(old)
-        variable.assign(old[position][..., known] if is_kept else np.zeros(variable.shape))
+    for new, old in zip(model.weights[-2:], trained.model.weights[-2:], strict=True):
+        new.assign(old.storage[..., known] if known.min() >= 0 else np.zeros(new.shape))
     return model
 
 

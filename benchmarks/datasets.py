@@ -1,0 +1,87 @@
+"""The data that accuracy is measured on: where it lies, and the forms that are made from MNIST."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from striate import data
+from striate.graph import Array
+
+DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
+CLIPS = {"train": 1200, "test": 400}
+FRAMES, SIDE = 8, 32
+
+Splits = dict[str, tuple[Array, Array]]
+
+
+def locate(root: Path, name: str) -> str:
+    """The folder of that name in `root` or in `root`/ucr. Failing that, the name: MNIST's two download."""
+    return next((str(path) for path in (root / name, root / "ucr" / name) if path.exists()), name)
+
+
+def arrays(source: str | Path) -> Splits:
+    return {name: (np.asarray(part.items), part.labels) for name, part in data.read(source).splits.items()}
+
+
+def moving_digits(mnist: Splits) -> Splits:
+    """Half-size digits drift 1 to 3 pixels a frame. They start anywhere and wrap round the edges, so every
+    frame has the same distribution whatever the direction.
+    """
+    random, splits = np.random.default_rng(0), {}
+    for split, count in CLIPS.items():
+        digits = mnist[split][0][:count, ::2, ::2]
+        canvases = np.pad(digits, ((0, 0), (0, SIDE - 14), (0, SIDE - 14), (0, 0)))
+        labels, clips = np.resize(list(DIRECTIONS), count), []
+        for canvas, label in zip(canvases, labels, strict=True):
+            start, step = random.integers(SIDE, size=2), random.integers(1, 4) * np.array(DIRECTIONS[label])
+            clips.append([np.roll(canvas, start + frame * step, (0, 1)) for frame in range(FRAMES)])
+        splits[split] = np.array(clips), labels
+    return splits
+
+
+def _sample_paths(splits: Splits, folder: Path, suffix: str) -> list[tuple[Path, Array]]:
+    found = []
+    for split, (samples, labels) in splits.items():
+        for label in np.unique(labels):
+            (folder / split / str(label)).mkdir(parents=True)
+        found += [
+            (folder / split / str(labels[n]) / f"{n:05}{suffix}", x[..., 0]) for n, x in enumerate(samples)
+        ]
+    return found
+
+
+def as_pngs(splits: Splits, folder: Path) -> Path:
+    for path, pixels in _sample_paths(splits, folder, ".png"):
+        Image.fromarray(pixels).save(path)
+    return folder
+
+
+def as_videos(splits: Splits, folder: Path) -> Path:
+    import av
+
+    for path, clip in _sample_paths(splits, folder, ".mp4"):
+        with av.open(path, "w") as container:
+            stream = container.add_stream("mpeg4", rate=8, width=SIDE, height=SIDE)
+            for frame in clip:
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "gray")))
+            container.mux(stream.encode())
+    return folder
+
+
+def as_tables(splits: Splits, folder: Path) -> Path:
+    for split, (samples, labels) in splits.items():
+        header = ",".join(["label", *(f"pixel{n}" for n in range(samples[0].size))])
+        rows = np.c_[labels, samples.reshape(len(samples), -1)]
+        np.savetxt(folder / f"{split}.csv", rows, "%d", ",", header=header, comments="")
+    return folder
+
+
+def as_npz(splits: Splits, folder: Path) -> Path:
+    keyed = {
+        f"{key}_{split}": array
+        for split, pair in splits.items()
+        for key, array in zip("xy", pair, strict=True)
+    }
+    np.savez(folder / "arrays.npz", **keyed)
+    return folder / "arrays.npz"

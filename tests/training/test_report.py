@@ -1,0 +1,71 @@
+"""The report, as a real browser shows it."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from toy_data import write_splits
+
+import striate as st
+from striate.training import charts
+
+CLASSES = ["<img src=x onerror=alert(1)>", "=1+1", 'a "b" & c']
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    root = tmp_path_factory.mktemp("report")
+    folder = write_splits(root / "<i>pets", CLASSES)
+    (folder / "train" / CLASSES[1] / "<b>empty.png").touch()
+    shutil.copy(folder / "train" / CLASSES[0] / "000.png", folder / "test" / CLASSES[1] / "twin.png")
+    with pytest.warns(UserWarning, match="skipped|duplicate"):
+        return st.Classifier("mlp", epochs=6, out=root / "run").fit(folder)
+
+
+@pytest.fixture(scope="module")
+def page(trained):
+    with sync_playwright() as playwright:
+        installed = shutil.which("chromium") or shutil.which("google-chrome")  # or else Playwright's own
+        page = playwright.chromium.launch(executable_path=installed).new_page()
+        page.goto((trained.out / "report.html").as_uri())
+        yield page
+
+
+def test_the_figures_are_those_of_the_run(page, trained):
+    scores = trained.scores_
+    assert page.inner_text("#accuracy .figure") == f"{scores.accuracy:.1%}"
+    assert "{:.1%} to {:.1%}".format(*scores.interval) in page.inner_text("#accuracy")
+    assert page.inner_text("#baseline .figure") == f"{11 / 31:.1%}"
+    cells = page.locator("#confusion td").all_inner_texts()
+    assert [int(cell or 0) for cell in cells] == scores.confusion.ravel().tolist()
+    assert page.locator("#mistakes figure").count() == scores.samples - scores.confusion.trace()
+    assert len(page.get_attribute("#loss-curves polyline.validation", "points").split()) == 6
+
+
+def test_faults_in_the_data_are_listed(page):
+    assert "<b>empty.png" in page.inner_text("#skipped")
+    assert "twin.png" in page.inner_text("#duplicates") and "twin.png" in page.inner_text("#mistakes")
+
+
+def test_names_stay_text(page):
+    assert page.inner_text("h1") == "<i>pets"
+    assert page.locator("#classes tbody td:first-child").all_inner_texts() == CLASSES
+    assert page.locator("script, i, [onerror]").count() == 0
+
+
+def test_it_is_whole_in_itself_and_holds_no_path(page, trained):
+    assert page.evaluate("[...document.images].every(x => x.naturalWidth > 0 && x.src.startsWith('data:'))")
+    assert page.locator("#samples img").count() == 16 and page.locator("[href]").count() == 0
+    for name in "report.html", "model.safetensors", "settings.json":
+        assert str(trained.out.parent).encode() not in (trained.out / name).read_bytes()
+
+
+def test_it_fits_a_phone(page):
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+@pytest.mark.parametrize("values", [[1.0], [0.0, 0.0], [1.0, 1.0], [0.9991, 1.0], [3e30, 0.1]])
+def test_flat_and_extreme_curves_can_be_drawn(values):
+    drawn = charts.curves({"training": values, "validation": [None] * len(values)}, share=max(values) <= 1)
+    assert drawn.count("<polyline") == 1 and "nan" not in drawn
