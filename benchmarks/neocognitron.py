@@ -1,8 +1,8 @@
-"""Do the neocognitron's hand-designed filters beat random ones? Scored on MNIST's last 10,000 training images.
+"""The neocognitron's hand-designed filters against random ones, on MNIST's last 10,000 training images.
 
     python benchmarks/neocognitron.py [MNIST-FOLDER]
 
-The random filters have the same shapes and lengths, and each has its opposite beside it as the designed ones do.
+The random filters have the same shapes and lengths, and come in opposite pairs as the designed ones do.
 Both kinds of network get the same read-out, batches and rates, and the test split is never read.
 """
 
@@ -46,7 +46,9 @@ def validation_accuracy(net, images, labels, *, seed, epochs, rate):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("mnist", nargs="?", default="mnist", help="a folder of IDX files; downloaded if absent")
+    parser.add_argument(
+        "mnist", nargs="?", default="mnist", help="a folder of IDX files; downloaded if absent"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rate", type=float, default=1e-2)
@@ -56,12 +58,19 @@ def main():
     images, labels = np.reshape(train.items, (-1, *SHAPE)) / np.float32(255), train.labels
     images = (images - images[:-HELD_OUT].mean()) / images[:-HELD_OUT].std()
     designed = zoo.neocognitron(SHAPE, 10)
-    for name, net in {"designed": lambda _: designed, "random": lambda n: with_random_filters(designed, n)}.items():
+    for name, net in {
+        "designed": lambda _: designed,
+        "random": lambda n: with_random_filters(designed, n),
+    }.items():
         scores = [
-            validation_accuracy(net(seed), images, labels, seed=seed, epochs=options.epochs, rate=options.rate)
+            validation_accuracy(
+                net(seed), images, labels, seed=seed, epochs=options.epochs, rate=options.rate
+            )
             for seed in range(options.seeds)
         ]
-        print(f"{name:8}  mean {np.mean(scores):.2%}  seeds", *(f"{score:.2%}" for score in scores), flush=True)
+        print(
+            f"{name:8}  mean {np.mean(scores):.2%}  seeds", *(f"{score:.2%}" for score in scores), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def blur(size, **options):
     [
         [blur(9), blur(3, stride=2)],
         [blur(3, padding=((0, 2), (2, 0)), padding_mode="reflect"), nn.AvgPool(3, stride=2), blur(3)],
-        [blur(3, stride=2), Gate(), nn.Residual(blur(3, padding=1))],
+        [blur(5, stride=2), Gate(), nn.Residual(blur(3, padding=1))],
         [nn.AvgPool(3, stride=2), nn.Upsample(2, mode="linear"), blur(3)],
     ],
 )
@@ -127,6 +127,13 @@ def test_grad_cam_is_centred_on_its_cause(layers):
     (heat,) = explain.grad_cam(st.Model(nn.Sequential(*layers, nn.GlobalAvgPool()), (30, 37, 1)), image)
     centre = [(heat * position).sum() / heat.sum() for position in np.indices(heat.shape)]
     assert centre == pytest.approx([13, 21], abs=0.05)
+
+
+def test_grad_cam_of_a_padded_network_is_resized_bilinearly():
+    net = nn.Sequential(blur(3, stride=2, padding=1), blur(3, stride=2, padding=1), nn.GlobalAvgPool())
+    model, x = st.Model(net, (12, 20, 1)), np.random.default_rng(0).random((1, 12, 20, 1))
+    expected = jax.image.resize(explain.grad_cam(model, x, resize=False), (1, 12, 20), "linear")
+    assert_close(explain.grad_cam(model, x), np.asarray(expected))
 
 
 def test_a_model_that_takes_channels_first_is_explained_alike():

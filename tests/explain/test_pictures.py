@@ -40,6 +40,13 @@ def test_a_network_without_convolutions_gets_saliency_alone(tmp_path, shape):
     }
 
 
+def test_maps_that_a_layer_leaves_channels_first_are_drawn_as_maps(tmp_path):
+    net = nn.Sequential(nn.Conv(2, 3), lambda x: x.transpose(0, 3, 1, 2), nn.Flatten())
+    explain.write(st.Model(net, (8, 9, 1)), sample_of((8, 9, 1)), tmp_path)
+    before, after, _ = sorted(tmp_path.glob("maps/*"))
+    assert before.read_bytes() == after.read_bytes()
+
+
 def test_class_names_and_layer_paths_stay_text(tmp_path):
     model = st.Model(nn.Sequential(**{"a/../<i>": tiny_model((16, 2))}), (16, 2))
     page, *pictures = explain.write(model, sample_of((16, 2)), tmp_path, classes=["<u>é", "<u>è"], target=1)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from striate.errors import ShapeError, StriateError
 from striate.explain.anatomy import Anatomy
 from striate.functional import argmax, relu, where
-from striate.graph import FLOAT, INT, Array, Node, describe, grad
+from striate.graph import FLOAT, INT, Array, Node, describe, grad, is_open
 from striate.nn import Model
 from striate.nn.inlining import batch_size, inline
 from striate.program import compile
@@ -41,7 +41,7 @@ def grad_cam(
     """A layer's maps, each weighted by the score's mean gradient, summed and rectified: (batch, *space).
 
     `layer` is a path, by default the end of the last convolutional stage. With `resize`, the result is
-    interpolated to the input's space from the centres of the cells' receptive fields.
+    interpolated to the input's space, allowing for any border that unpadded layers lost.
     """
     anatomy = Anatomy(model)
     feature_map = anatomy.last_map if layer is None else model.until(layer).graph.outputs[0]
@@ -87,7 +87,7 @@ def _attribute(
     classes = class_scores(anatomy, anatomy.output).shape[-1]
     targets = np.full(count, _PREDICTED) if target is None else checked_targets(target, count, classes)
     program = _programs.setdefault(model, {}).setdefault(probe, compile(partial(_heat, anatomy, probe)))
-    size = 1 if count == 1 else _CHUNK
+    size = _CHUNK if count > 1 and is_open(anatomy.input.shape[0]) else count
     chunks = np.arange(count + -count % size).reshape(-1, size) % count  # the last is filled with repeats
     return np.concatenate([program(batch[rows], targets[rows]) for rows in chunks])[:count]
 
@@ -105,6 +105,11 @@ def checked_targets(target: ArrayLike, count: int, classes: int) -> Array:
 
 def _interpolate(heat: Array, axis: int, centres: Array, length: int) -> Array:
     """Linear between the centres, and level beyond the first and the last."""
+    # Padded strides put cells up to half a step off the even grid, and training largely undoes that.
+    step = length / len(centres)
+    even = (np.arange(len(centres)) + 0.5) * step - 0.5
+    if np.abs(centres - even).max() <= step / 2:
+        centres = even
     order = np.argsort(centres)
     place = np.interp(np.arange(length), centres[order], order)
     below, above = np.floor(place).astype(int), np.ceil(place).astype(int)

@@ -42,7 +42,8 @@ def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array |
     picture = picture.resize((width, height), Image.Resampling.BOX)
     pen = ImageDraw.Draw(picture)
     across = (np.arange(len(levels)) + 0.5) / len(levels) * width
-    rule, down = (height * (0.92 - 0.84 * level) for level in (zero, levels))
+    bottom, rise = 0.92 * height, 0.84 * height
+    rule, down = bottom - rise * zero, bottom - rise * levels
     pen.line([(0, rule), (width, rule)], _RULE, _SMOOTHING)
     for line, ink in zip(down.T, LINES, strict=False):
         points = list(zip(across.tolist(), line.tolist(), strict=True))

@@ -17,13 +17,13 @@ from striate.explain.anatomy import Anatomy, filters
 from striate.explain.attribution import checked_targets, class_scores, grad_cam, saliency
 from striate.explain.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
 from striate.files import replacing
-from striate.graph import FLOAT, Array, Node, Shape
+from striate.graph import FLOAT, Array, Node, Shape, Transpose
 from striate.nn import Model
 from striate.ops.window import by
 
 _SECTIONS = {
-    "Evidence": "Saliency marks the cells whose change would move the score most. Grad-CAM marks the regions "
-    "whose features raise it. Each is scaled to its own peak.",
+    "Evidence": "Saliency marks the cells whose change would move this class's score most. Grad-CAM marks "
+    "the regions whose features raise it. Each is scaled to its own peak.",
     "Filters": "The weights of each convolution, each filter on its own scale. Where a filter has many "
     "channels, its strongest is drawn.",
     "Feature maps": "Each layer's output for this sample, on its own scale: red is positive, blue negative.",
@@ -83,10 +83,12 @@ def write(
         with replacing(path, durable=False) as temporary:
             figure.picture.save(temporary, "PNG")
     title = (
-        f"Why {names[predicted]}?" if target == predicted else f"Why {names[predicted]}, not {names[target]}?"
+        f"Why {names[predicted]}?"
+        if target == predicted
+        else f"What speaks for {names[target]}? The model answers {names[predicted]}."
     )
     with replacing(paths[0], durable=False) as temporary:
-        temporary.write_text(_page(title, names[target], figures), "utf-8", errors="replace")
+        temporary.write_text(_page(title, figures), "utf-8", errors="replace")
     return paths
 
 
@@ -104,6 +106,7 @@ def _evidence(
     size = 440 if sample.ndim == 2 else 300
     yield _Figure("Evidence", "input.png", "The sample as the network sees it", draw(sample, size=size))
     (heat,) = saliency(model, batch, target=target)
+    heat = heat.clip(max=np.quantile(heat, 0.995) or None)  # or a few spikes leave the rest of a photo black
     yield _Figure("Evidence", "saliency.png", "Saliency", draw_heat(sample, heat, size=size))
     last = anatomy.last_map
     if layer is not None or (last is not None and last.ndim == sample.ndim + 1):
@@ -125,19 +128,27 @@ def _feature_maps(model: Model, anatomy: Anatomy, batch: Array) -> Iterator[_Fig
     # A container ends in the same value as its last layer, which comes first and so gives the name.
     paths: dict[Node, str] = {}
     for path, (_, node) in layers.items():
-        if node in maps or node.ndim == 2:
+        if node.ndim == 2 or _untransposed(node)[0] in maps:
             paths.setdefault(node, path)
     for number, (path, output) in enumerate(model.activations(batch, layers=paths.values()).items(), 1):
-        *space, channels = output.shape[1:]
+        (values,) = output.transpose(_untransposed(layers[path].output)[1])
+        *space, channels = values.shape
         contents = _describe(tuple(space), channels, "channel" if space else "value")
         caption = f"{path} ({layers[path].kind}): {contents}"
-        yield _Figure("Feature maps", _file("maps", number, path), caption, draw_maps(output[0]))
+        yield _Figure("Feature maps", _file("maps", number, path), caption, draw_maps(values))
+
+
+def _untransposed(node: Node) -> tuple[Node, list[int]]:
+    """A layer may end by putting channels first. This gives the value before that, and the way back."""
+    if isinstance(node.op, Transpose) and node.op.axes[0] == 0:
+        return node.inputs[0], np.argsort(node.op.axes).tolist()
+    return node, list(range(node.ndim))
 
 
 def _describe(space: Shape, count: int, noun: str) -> str:
     shown = MOST_TILES.get(len(space), count)
     amount = f"the first {shown} of {count}" if shown < count else count
-    return f"{amount} {noun}{'s' * (count > 1)}" + (f" of {by(space)}" if space else "")
+    return f"{amount} {noun}{'s' * (count > 1)}" + (f", size {by(space)}" if space else "")
 
 
 def _file(folder: str, number: int, path: str) -> str:
@@ -145,12 +156,11 @@ def _file(folder: str, number: int, path: str) -> str:
     return f"{folder}/{number:03}-{'-'.join(re.findall('[A-Za-z0-9]+', path))[:80]}.png"
 
 
-def _page(title: str, explained: str, figures: list[_Figure]) -> str:
+def _page(title: str, figures: list[_Figure]) -> str:
     lines = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width">',
         f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
-        f"<p>The score explained here is that of <b>{escape(explained)}</b>.</p>",
     ]
     for section in dict.fromkeys(figure.section for figure in figures):
         lines.append(f"<h2>{section}</h2><p>{_SECTIONS[section]}</p><section>")

@@ -56,7 +56,7 @@ def draw_maps(maps: ArrayLike, *, size: int = 64, columns: int | None = None) ->
         tiles = [plot(channel[:, np.newaxis], (3 * size, size), zero=0.5) for channel in channels]
     else:
         tiles = [_slices(colour(channel, SIGNED), size) for channel in channels]
-    return _tiled(tiles, columns)
+    return _tiled(tiles, columns or (1 if values.ndim == 4 else None))
 
 
 def draw_filters(weights: ArrayLike, *, size: int = 48, columns: int | None = None) -> Image.Image:
