@@ -21,6 +21,7 @@ Nest = tuple[Axis, ...]
 K = TypeVar("K", bound=Kernel)
 
 CHUNKS = 32  # enough for as many cores
+UNROLLED = 160  # instructions
 GRAIN = 3_000  # the fewest cycles that are worth handing to another thread
 
 
@@ -77,51 +78,47 @@ def _chunked(kernel: K, serial: Collection[int] = ()) -> K:
 def pointwise(
     nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Result, ...], target: Target
 ) -> Kernel:
-    lanes, idle = target.lanes, idle_axis(len(dtypes))
-    reductions = [result for result in results if result.effect in REDUCTIONS]
-    ordered = any(result.effect == "winner" for result in results)
+    idle, reductions = idle_axis(len(dtypes)), [result for result in results if result.effect in REDUCTIONS]
+    ordered = any(result.effect == "winner" for result in results)  # it counts along the inner axes as given
     inner = [
         axis for axis in nest if reductions and not axis.strides[reductions[0].operand] and axis.extent > 1
     ]
     largest = max(range(len(dtypes)), key=lambda operand: volume([a for a in nest if a.strides[operand]]))
-    outer = in_memory_order(merged([axis for axis in nest if axis not in inner]), largest)
+    outer = in_memory_order(merged([axis for axis in nest if axis not in inner]), largest) or [idle]
     inner = inner if ordered else in_memory_order(merged(inner), largest)
 
     def cycles_per_element(axis: Axis) -> float:
-        gathers = sum(stride not in (0, 1) for stride in axis.strides) * min(lanes, axis.extent)
+        gathers = sum(stride not in (0, 1) for stride in axis.strides) * min(target.lanes, axis.extent)
         lane_sums = 8 * len(reductions) / volume(inner) if axis in inner else 0
-        return (2 + cost(code) / 2 + gathers) * ceil_div(axis.extent, lanes) / axis.extent + lane_sums
+        return (2 + cost(code) / 2 + gathers) * ceil_div(axis.extent, target.lanes) / axis.extent + lane_sums
 
-    lane = min([*outer[::-1], *([] if ordered else inner[::-1])] or [idle], key=cycles_per_element)
-    reduces_lanes, home = lane in inner, inner if lane in inner else outer
-    if lane in home:
-        home.remove(lane)
+    lane = min(outer[::-1] + ([] if ordered else inner[::-1]), key=cycles_per_element)
+    reduces_lanes = lane in inner
     if reductions and not reduces_lanes:  # several sums at once hide the latency of adding
-        live = (
-            len(reductions)
-            + 2 * ordered
-            + sum(not any(a.strides[i] for a in inner) for i in range(len(dtypes)))
+        held = sum(not any(axis.strides[operand] for axis in inner) for operand in range(len(dtypes)))
+        vectors = max(
+            1, min(4, (target.registers - 4) // (held + len(reductions) + ordered), 100 // cost(code))
         )
-        vectors = max(1, min(4, (target.registers - 4) // live, 100 // cost(code)))
     else:
-        vectors = 2 if lane.extent <= 2 * lanes and not reduces_lanes else 1
-    home.append(lane._replace(tile=vectors * lanes))
+        vectors = 2 if lane.extent <= 2 * target.lanes and not reduces_lanes else 1
+    (inner if reduces_lanes else outer).remove(lane)
+    lane = lane._replace(tile=vectors * target.lanes)
 
-    budget = 160 // (cost(code) * min(vectors, ceil_div(lane.extent, lanes)))  # loops this short are unrolled
-    short = inner if reductions else outer
-    for number in reversed(range(len(short))):
-        if (
-            short[number].tile == 1
-            and short[number].extent <= min(3, budget)
-            and lane.extent <= vectors * lanes
-        ):
-            short[number] = short[number]._replace(tile=short[number].extent)
-            budget //= short[number].extent
+    copies = UNROLLED // (cost(code) * ceil_div(lane.extent, target.lanes)) if lane.extent <= lane.tile else 1
+    outer, inner = (outer, _unrolled(inner, copies)) if reductions else (_unrolled(outer, copies), inner)
+    (inner if reduces_lanes else outer).append(lane)
     inner = inner if ordered else _in_runs(inner)
     kernel = Pointwise(
-        dtypes, tuple(outer or [idle]), tuple(inner or [idle]), reduces_lanes, code, results, lanes
+        dtypes, tuple(outer), tuple(inner or [idle]), reduces_lanes, code, results, target.lanes
     )
-    return _chunked(kernel, {axis for pair in collisions(kernel.outer) for axis in pair})
+    return _chunked(kernel, {axis for pair in collisions(outer) for axis in pair})
+
+
+def _unrolled(axes: list[Axis], copies: int) -> list[Axis]:
+    """Unroll the innermost loops while they are short. The order of the steps stays as it is."""
+    if not axes or axes[-1].extent > min(3, copies):
+        return axes
+    return [*_unrolled(axes[:-1], copies // axes[-1].extent), axes[-1]._replace(tile=axes[-1].extent)]
 
 
 def _in_runs(axes: list[Axis]) -> list[Axis]:
