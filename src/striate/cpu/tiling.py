@@ -85,8 +85,12 @@ def _register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target:
     def cycles(tile: Shape) -> float:
         counts = list(map(ceil_div, extents, tile))
         steps = math.prod(counts)
-        loads = sum(steps / math.prod(compress(counts, m)) * math.prod(compress(extents, m)) for m in moves)
-        busy = max(math.prod(extents) / 2, loads / 2, steps * LATENCY) + loads / 5 + steps / 2
+        loads = [steps / math.prod(compress(counts, m)) * math.prod(compress(extents, m)) for m in moves]
+        vectors = sum(
+            compress(loads, lane.strides[LEFT:])
+        )  # a whole line each, where a scalar shares its line
+        busy = max(math.prod(extents) / 2, sum(loads) / 2, steps * LATENCY)
+        busy += 0.15 * sum(loads) + 0.2 * vectors + steps / 2
         # Among near equals, prefer fewer edges, which cost code, and tiles that lie together in memory.
         edges = sum(n % size > 0 for n, size in zip(extents, tile, strict=True))
         penalty = 0.015 * edges + 0.001 * sum(compress(distances, (size > 1 for size in tile)))
