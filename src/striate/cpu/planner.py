@@ -14,7 +14,7 @@ from striate.cpu.plans import CONVOLUTIONS, Layer, Plan
 from striate.cpu.slicing import Slicing
 from striate.cpu.winograd import POINTS
 from striate.graph import Constant, Node
-from striate.ops import Conv, ConvInputGradient, ConvWeightGradient
+from striate.ops import ConvInputGradient, ConvWeightGradient
 
 LARGEST_PATCH = 36  # more cells than this spill registers, and round too coarsely
 FEWEST_PAIRS = 64  # of channel and filter, for Winograd; so filters that are designed by hand run direct
@@ -59,14 +59,25 @@ def make_plans(
             passes[layer][node] = Pass(type(node.op), layer, is_steady, allowed, target)
 
     blocked = _choose_layouts(passes, slicing, target)
-    for layer in blocked:
-        slicing.samples.update({slicing.level[node]: target.lanes for node in passes[layer]})
     plans = {
-        node: _best(each, layer in blocked)[1] for layer, own in passes.items() for node, each in own.items()
+        node: _best(one, layer in blocked)[1] for layer, own in passes.items() for node, one in own.items()
     }
-    return {
-        node: replace(plan, samples=_samples(node, plan, slicing, target)) for node, plan in plans.items()
-    }
+    levels: dict[int, list[Node]] = defaultdict(list)
+    for node in plans:
+        levels[slicing.level[node]] += [node] if slicing.samples_for(node) else []
+    for level, own in levels.items():
+        if any(plans[node].blocked for node in own):
+            slicing.samples[level] = target.lanes
+        elif own:  # larger slices, if that lets more of the level work slice by slice
+            slicing.samples[level] = max(
+                slicing.sizes(level),
+                key=lambda n: sum(_slices_pay(node, plans[node], n, target) for node in own),
+            )
+    for node, plan in plans.items():
+        samples = target.lanes if plan.blocked else slicing.samples_for(node)
+        if samples and _slices_pay(node, plan, samples, target):
+            plans[node] = replace(plan, samples=samples)
+    return plans
 
 
 def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, target: Target) -> list[Layer]:
@@ -88,17 +99,13 @@ def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, tar
     return min(best.values(), key=itemgetter(0))[1]
 
 
-def _samples(node: Node, plan: Plan, slicing: Slicing, target: Target) -> int:
+def _slices_pay(node: Node, plan: Plan, samples: int, target: Target) -> bool:
     """Slices keep activations in the cache, but the weights then pass once for each of them."""
     layer = Layer.of(node)
-    samples = target.lanes if plan.blocked else slicing.samples_for(node) or layer.x[0]
     activations = samples * (math.prod(layer.x[1:]) + math.prod(layer.y[1:]))
-    weights = layer.weights * math.prod(
-        (m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True)
-    )
-    if isinstance(node.op, Conv | ConvInputGradient):
-        cached = 4 * weights < target.l2 / 4 and samples * math.prod(layer.y[1:-1]) >= 6
-        pays = plan.blocked or cached or weights <= 4 * activations
-    else:
-        pays = (plan.blocked and plan.winograd) or 4 * weights < target.l1 or weights <= 2 * activations
-    return samples if pays else layer.x[0]
+    growth = math.prod((m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True))
+    weights = layer.weights * growth
+    if isinstance(node.op, ConvWeightGradient):
+        return (plan.blocked and plan.winograd) or 4 * weights < target.l1 or weights <= 2 * activations
+    cached = 4 * weights < target.l2 / 4 and samples * math.prod(layer.y[1:-1]) >= 6
+    return plan.blocked or cached or weights <= 4 * activations

@@ -38,22 +38,29 @@ class Slicing:
         self.batch = largest.shape[0] if largest is not None and largest.shape else 0
         self.batched = {x for x in graph.inputs if self.batch and x.shape[:1] == (self.batch,)}
         self.level: dict[Node, int] = {}
-        sample_bytes: dict[int, int] = defaultdict(int)
+        self.target = target
+        self._sample_bytes: dict[int, int] = defaultdict(int)
         for node in graph.nodes:
             self.level[node] = max((self.level[x] + sums_over_samples(x) for x in node.inputs), default=0)
             if any(x in self.batched and keeps_samples_apart(node, at) for at, x in enumerate(node.inputs)):
                 self.batched.add(node)
+            level = self.level[node]
             for x in self.batched.intersection((node, *node.inputs)):
-                sample_bytes[self.level[node]] = max(sample_bytes[self.level[node]], 4 * x.size // self.batch)
-        self.samples = {level: self._slice_size(size, target) for level, size in sample_bytes.items()}
+                self._sample_bytes[level] = max(self._sample_bytes[level], 4 * x.size // self.batch, 1)
+        self.samples = {level: self.sizes(level)[0] for level in self._sample_bytes}
 
-    def _slice_size(self, sample_bytes: int, target: Target) -> int:
-        """About eight values are in use at once, and sixteen slices keep threads evenly busy."""
-        budget = max(target.l1, min(target.l2 // 8, self.batch * sample_bytes // 16))
-        samples = largest_divisor(self.batch, budget / max(sample_bytes, 1))
-        return (
-            samples if 16 * samples * sample_bytes >= budget else self.batch
-        )  # a prime batch of tiny samples
+    def sizes(self, level: int) -> list[int]:
+        """The slice size that suits a level's values, and after it the larger ones that they could bear.
+
+        About eight values are in use at once, and sixteen slices keep threads evenly busy.
+        """
+        sample_bytes, l2 = self._sample_bytes[level], self.target.l2
+        budget = max(self.target.l1, min(l2 // 8, self.batch * sample_bytes // 16))
+        best = largest_divisor(self.batch, budget / sample_bytes)
+        if 16 * best * sample_bytes < budget:  # a prime batch of tiny samples
+            return [self.batch]
+        most = min(self.batch // 8, l2 // 2 // sample_bytes)
+        return [best, *(size for size in range(best + 1, most + 1) if self.batch % size == 0)]
 
     def samples_for(self, node: Node) -> int | None:
         """The slice size for this node's work, or None if it is not about samples."""
