@@ -62,6 +62,9 @@ def test_predict_names_a_tables_rows_by_id_or_number(striate, model, tmp_path):
             striate("predict", model, tmp_path / "plain.csv", tmp_path / "ids.csv").out.splitlines()
         )
     )
+    assert st.Classifier.load(model).predict(tmp_path / "ids.csv").tolist() == [
+        row["label"] for row in rows[600:]
+    ]
     assert [int(row["input"]) for row in rows] == [*range(1, 601), 70, 50]
     assert [row["label"] for row in rows[:600]] == st.Classifier.load(model).predict(images).tolist()
 
@@ -85,6 +88,11 @@ def test_class_names_stay_text(striate, tmp_path):
         "\\t=c",
         "-1.5e3",
     ]
+
+
+def test_ordinary_characters_in_names_are_left_alone():
+    name = "Capture d\u2019\u00e9cran 9.41\u202fAM.png"
+    assert cell(name) == name and cell("a\u202egnp.exe") == "a\\u202egnp.exe"
 
 
 def test_a_file_that_is_no_classifier_is_refused(striate, model, pictures, tmp_path):

@@ -129,7 +129,7 @@ def export(
     model: ModelFile,
     out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
 ) -> None:
-    """Write one ONNX file, with the preprocessing and class names inside."""
+    """Write one ONNX file, preprocessing and class names included."""
     from striate.interop import to_onnx
     from striate.training.predictor import Predictor, open_model
 

@@ -27,7 +27,7 @@ def train(
     source: Annotated[
         str | None,
         Argument(
-            metavar="[DATA]",
+            metavar="DATA",
             help="Class folders of pictures or clips, a table, arrays, IDX files, mnist or fashion-mnist. "
             "With none, a sample of Fashion-MNIST.",
         ),

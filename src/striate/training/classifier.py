@@ -92,7 +92,7 @@ class Classifier(Options):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. A class that training never saw counts as missed, as it may in cross-validation."""
-        loaded = self._load(X, y)
+        loaded = self._load_labelled(X, y)
         labels = labels_of(loaded)
         truth = data.encode(labels, self.classes_, unknown=-1)
         if unknown := np.unique(labels[truth < 0]).tolist():
@@ -102,11 +102,16 @@ class Classifier(Options):
 
     def evaluate(self, X: Any, y: Any = None) -> Scores:
         """The accuracy with its interval, each class's precision and recall, and the confusion matrix."""
-        return scores_of(self.predictor_, self._load(X, y))
+        return scores_of(self.predictor_, self._load_labelled(X, y))
 
-    def _load(self, X: Any, y: Any = None) -> data.Loaded:
-        dataset = data.read(X, y, hints=self.input_hints_)
-        return self.predictor_.load(dataset.for_evaluation()[1])
+    def _load(self, X: Any) -> data.Loaded:
+        """A path gives the samples that `striate predict` would take from it."""
+        if isinstance(X, str | os.PathLike):
+            return self.predictor_.load(next(data.read_inputs([X], hints=self.input_hints_)))
+        return self._load_labelled(X, None)
+
+    def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
+        return self.predictor_.load(data.read(X, y, hints=self.input_hints_).for_evaluation()[1])
 
     def save(self, path: str | Path) -> None:
         """Write the graph, weights, preprocessing and classes to one file. Under MPI, only rank 0 does."""

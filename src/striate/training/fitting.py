@@ -126,17 +126,22 @@ def _conclude(course: Course, title: str, facts: dict[str, str]) -> Outcome:
             logs = log_softmax(
                 shared_outputs(course.model, course.preprocessing, part.samples, part.rows, advance)
             )
-    if split == "train":
-        cautions = [
-            *cautions,
-            "no samples were held out, so the score says nothing of how new ones will fare",
-        ]
-        course.monitor.note(cautions[-1])
+    if caveat := _caveat(course, split):
+        cautions = [*cautions, caveat]
+        course.monitor.note(caveat)
     scores = predictor.scores(part.truth, logs)
     if run.folder is not None:
         run.write(runs.SCORES, json.dumps({"split": split, **scores.to_json()}))
         run.write(runs.REPORT, render(Findings(title, facts, cautions, history, corpus, split, scores, logs)))
     return Outcome(predictor, history, split, scores)
+
+
+def _caveat(course: Course, split: str) -> str | None:
+    if split == "train":
+        return "no samples were held out, so the score says nothing of how new ones will fare"
+    if split == "validation" and (course.options.patience or course.options.unfreeze):
+        return "the validation samples also chose the best epoch, so the score may be a little high"
+    return None
 
 
 def _salvage(course: Course, failure: NonFiniteLoss) -> Outcome:

@@ -1,5 +1,6 @@
 """Notes and progress bars, on standard error."""
 
+import re
 import time
 import warnings
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from typing import Any, Protocol
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
 _JUDGING_SECONDS = 0.3
+# ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Advance(Protocol):
@@ -16,7 +19,7 @@ class Advance(Protocol):
 
 def printable(text: object) -> str:
     """The text with its control characters spelled out, so that a file's name cannot command a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """The report: one HTML file that needs nothing else and runs no script."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -82,7 +83,7 @@ def _headline(scores: Scores, split: str) -> Iterator[Markup]:
             identifier, heading, None, tag("div", percent(share), class_="figure"), tag("p", remark)
         )
 
-    interval = "95% confidence interval: {} to {}".format(*map(percent, scores.interval))
+    interval = "{} to {}, with 95% confidence".format(*map(percent, scores.interval))
     yield card("accuracy", f"Accuracy on {scores.samples:,} {split} samples", scores.accuracy, interval)
     yield card("baseline", "Baseline", scores.baseline, "Always naming the commonest class")
     yield card("balanced", "Balanced accuracy", scores.balanced_accuracy, "Every class counts the same")
@@ -134,8 +135,12 @@ def _gallery(part: Part, captions: dict[int, object]) -> Markup:
     """The samples in these rows, each over its caption and its name."""
     figures = []
     for row, caption in captions.items():
-        name = tag("small", _file_name(part.loaded.name(row)))
-        figures.append(tag("figure", charts.thumbnail(part.samples[row]), tag("figcaption", caption, name)))
+        name = _file_name(part.loaded.name(row))
+        pieces = [
+            [piece, Markup("<wbr>")] for piece in re.split("(?<=/)", name)
+        ]  # long paths break at a slash
+        source = tag("small", f"sample {name}" if part.loaded.names is None else pieces)
+        figures.append(tag("figure", charts.thumbnail(part.samples[row]), tag("figcaption", caption, source)))
     return tag("div", figures, class_=f"gallery rank-{part.samples.ndim - 2}")
 
 
