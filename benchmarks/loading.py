@@ -54,7 +54,7 @@ def _pillow(folder: Path, side: int, resampling: Image.Resampling) -> np.ndarray
 
 
 def photos(scratch: Path) -> None:
-    """Undoing the compression costs the same at any size of output, so the gain depends on the file's size."""
+    """Entropy decoding cannot be reduced, so the gain depends on the size of the file."""
     photo, count, side = _photo(4000, 3000), 16, 224
     for quality in (75, 90):
         folder = scratch / str(quality)
@@ -65,9 +65,8 @@ def photos(scratch: Path) -> None:
         }
         error = np.abs(runs["ours"]().astype(int) - runs["BILINEAR"]()).mean()
         times = interleave(runs, 0.6)
-        print(
-            f"12 megapixels, {(folder / '0.jpg').stat().st_size / 1e6:.1f} MB; pixels differ by {error:.2f} of 255"
-        )
+        megabytes = (folder / "0.jpg").stat().st_size / 1e6
+        print(f"12 megapixels in {megabytes:.1f} MB; pixels differ by {error:.2f} of 255")
         for name, ms in times.items():
             print(f"  {name.lower()}: {ms / count:.1f} ms a photo, {ms / times['ours']:.1f}x")
 

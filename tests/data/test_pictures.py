@@ -133,7 +133,8 @@ def test_a_large_jpeg_decoded_small_looks_like_a_full_decode(tmp_path):
 
 
 def test_threads_change_nothing(tmp_path):
-    save_pictures(tmp_path, *(f"a/{n}.png" for n in range(40)))
+    for seed in range(40):
+        save_picture(tmp_path / f"{seed}.png", noise(50, 50, 3, seed=seed))
     seen = []
     many = loaded(tmp_path, threads=4, progress=lambda *counts: seen.append(counts))
     assert many.digest() == loaded(tmp_path, threads=1).digest()

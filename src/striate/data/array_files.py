@@ -168,6 +168,8 @@ def _read_npy(file: IO[bytes], mappable: Path | None = None) -> Array:
         raise StriateError(
             "it holds Python objects, which are never unpickled; save arrays of numbers or text"
         )
+    if dtype.subdtype or len(shape) > 5:
+        raise StriateError(f"expected a plain array of up to 5 axes, but got {shape} of {dtype}")
     size = math.prod(shape) * dtype.itemsize
     if size <= 0 or min(shape, default=1) < 1:
         raise StriateError(f"an array of shape {shape} holds no values")

@@ -1,6 +1,7 @@
 """Raw samples to blocks of a network's shape, on all cores."""
 
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ Block = tuple[Array, dict[int, str]]  # the samples that could be read, and for 
 _NOT_FINITE = "it holds NaN, an infinity or a missing value"
 # A JPEG is decoded at this many times the final size or more, so that the final filter decides how it looks.
 _HEADROOM = 1.5
+_TINY_BYTES = 4096
 
 
 def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
@@ -58,7 +60,7 @@ def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | N
                 problems[row] = str(error)
         return np.concatenate(samples), problems
 
-    threads = (threads or _cores()) if len(items) > 1 else 1
+    threads = (threads or _cores()) if _suit_threads(items) else 1
     step = max(1, min(16, len(items) // (4 * threads)))
     return _in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
 
@@ -112,7 +114,7 @@ def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, fl
         return fit_block(
             convert(item[None], factors[item.dtype.kind == "f"], preprocessing.units), preprocessing
         )
-    if isinstance(item, Path) and not item.is_file():
+    if isinstance(item, Path) and not _is_file(item):
         raise StriateError("No such file")
     rank, kind = (3, "video") if is_video(item) else (2, "picture")
     if rank != preprocessing.rank or preprocessing.shape[-1] not in (1, 3):
@@ -137,6 +139,20 @@ def _decode_clip(path: Path, preprocessing: Preprocessing) -> Array:
     still = replace(preprocessing, shape=preprocessing.shape[1:], original=None)
     frames = [fit_picture(pictures.flattened(frame, channels), still) for frame in video.frames(path, count)]
     return np.pad(np.stack(frames, 1), [(0, 0), (preprocessing.margin,) * 2, (0, 0), (0, 0), (0, 0)])
+
+
+def _suit_threads(items: list[Any]) -> bool:
+    if len(items) < 2 or len(set(map(id, items))) < len(items):  # one PIL image cannot load in two threads
+        return False
+    # Opening a tiny file is nearly all Python, so threads would only contend for the interpreter's lock.
+    some = items[:: max(1, len(items) // 16)]
+    return not all(
+        _is_file(item) and not is_video(item) and item.stat().st_size < _TINY_BYTES for item in some
+    )
+
+
+def _is_file(item: Any) -> bool:
+    return isinstance(item, Path) and os.path.isfile(item)  # noqa: PTH113 (Path.is_file can raise)
 
 
 def _cores() -> int:

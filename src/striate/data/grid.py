@@ -17,6 +17,7 @@ Row = tuple[int, list[str]]  # the line's number, and its cells
 # A comma comes late, because a table split by any of the others may be full of decimal commas.
 _SEPARATORS = ("\t", ";", "|", ",")
 _HEAD_ROWS = 60
+_EDGE_COLUMNS = 32
 _HEAD_CHARACTERS = 1 << 22
 
 
@@ -156,9 +157,10 @@ def _differs_from_data(cells: list[str], below: list[list[str]]) -> bool:
     """Whether the row is a header: text above numbers or file names, or the 0, 1, 2... that pandas writes."""
     if _counts_up(cells) or (not cells[0] and _counts_up(cells[1:])):
         return True
+    below = [row for row in below if row != cells]
     odd = 0
-    for column, cell in enumerate(cells):
-        values = [row[column] for row in below if column < len(row) and row != cells]
+    for column in {*range(len(cells))[:_EDGE_COLUMNS], *range(len(cells))[-_EDGE_COLUMNS:]}:
+        cell, values = cells[column], [row[column] for row in below if column < len(row)]
         for kind in (is_number, is_media):
             odd += not kind(cell) and 2 * sum(map(kind, values)) > len(values)
     # One stray word in a long row of numbers is a mistake in the data, unless it is where a label would be.

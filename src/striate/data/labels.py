@@ -14,7 +14,7 @@ from striate.data.samples import Array, some
 from striate.errors import ShapeError, StriateError
 
 _NUMBER = re.compile(r"[-+]?(?!0\d)\d{1,15}(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE)
-_LONGEST_LABEL = 1000
+_LONGEST_LABEL = 255
 
 
 def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from striate import __version__
 from striate.data import storage
 from striate.data.decoding import array_blocks, is_ready, item_blocks
 from striate.data.preprocessing import Preprocessing
@@ -140,7 +139,9 @@ def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
     import PIL
 
     unscaled = replace(preprocessing, mean=(0.0,), std=(1.0,))
-    digest = hashlib.sha256(repr((__version__, PIL.__version__, unscaled)).encode())
+    digest = hashlib.sha256(repr((PIL.__version__, unscaled)).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):  # another release may decode differently
+        digest.update(source.read_bytes())
     for item in items:
         if not isinstance(item, Path | StriateError):
             return None

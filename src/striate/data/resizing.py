@@ -18,7 +18,7 @@ _MOST_WASTE = 16
 
 
 class Span(NamedTuple):
-    """An axis is resized to `resized` cells, of which `length` are kept from `first` on and put at `offset`."""
+    """An axis is resized to `resized` cells, and `length` of them from `first` on go to `offset`."""
 
     resized: int
     first: int

@@ -62,7 +62,8 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
             try:
                 yield _unlabelled(name, hints)
             except StriateError as error:
-                yield Samples([error], names=[printable(name)])
+                reason = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).name}: ")
+                yield Samples([StriateError(reason)], names=[printable(name)])
 
 
 def _holds_many(name: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from striate.data.samples import Array
 from striate.errors import StriateError
 
-LONGEST_LINE = 1 << 25
+LONGEST_LINE = 1 << 24
 _MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
 _NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
 
