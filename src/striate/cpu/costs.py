@@ -75,7 +75,7 @@ class Estimate:
     def _transforms(self) -> float:
         if not self.plan.winograd:
             return 0
-        each = (1.5 + len(self.plan.patch(self.layer.window))) * (1.3 if self.plan.scatter else 1)
+        each = (1 + sum(self.plan.patch(self.layer.window)) / 5) * (1.3 if self.plan.scatter else 1)
         return (
             self.tiles * self.cells * (self._vectors(self.channels) + self._vectors(self.filters)) * each
             + 2_000

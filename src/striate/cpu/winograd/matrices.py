@@ -8,7 +8,14 @@ from typing import NamedTuple
 from striate.cpu.kernels.transform import Matrix
 
 # Finite points to interpolate at, by the number of cells. Those near 1 in size and in ratio round least.
-POINTS = {4: "0 1 -1", 5: "0 1 -1 1/2", 6: "0 5/8 -5/8 3/2 -3/2", 8: "0 1 -1 2 -2 1/2 -1/2"}
+POINTS = {
+    4: "0 1 -1",
+    5: "0 1 -1 1/2",
+    6: "0 5/8 -5/8 3/2 -3/2",
+    7: "3/8 -3/8 7/8 -7/8 7/4 -7/4",
+    8: "0 1 -1 2 -2 1/2 -1/2",
+    9: "1/4 -1/4 3/4 -3/4 5/4 -5/4 9/4 -9/4",
+}
 ZERO = Fraction(0)
 
 
