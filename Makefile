@@ -1,0 +1,38 @@
+# Each target sets up all that it needs, in a virtual environment of its own.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.demo
+	$(BIN)/striate train
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n auto
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed --all --save --seconds 3
+	$(BIN)/python -m benchmarks.speed --avx2 --save --seconds 3
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	@touch $@
+
+# OpenVINO comes without its dependencies, one of which is telemetry.
+.venv/.bench: .venv/.dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0 onnxscript
+	$(BIN)/python -m pip install --quiet --no-deps openvino
+	@touch $@
