@@ -106,17 +106,21 @@ def test_resuming_something_else_is_refused(unbroken, options, images, message):
         settings(unbroken.out, resume=True, **options).fit(images, LABELS)
 
 
-def test_a_non_finite_loss_keeps_the_last_good_model(tmp_path, monkeypatch):
-    stopped = settings(None, validation=0, patience=None, callback=lambda record: record["epoch"] == 2)
-    stopped.fit(IMAGES, LABELS)
+def poison_after(epochs, monkeypatch):
     run_epoch = Course._epoch
 
     def poisoned(course, trainer, *arguments):
-        if course.position.epoch == 2:
+        if len(course.position.history) == epochs:
             trainer.part = replace(trainer.part, weights=trainer.part.weights * np.nan)
         return run_epoch(course, trainer, *arguments)
 
     monkeypatch.setattr(Course, "_epoch", poisoned)
+
+
+def test_a_non_finite_loss_keeps_the_last_good_model(tmp_path, monkeypatch):
+    stopped = settings(None, validation=0, patience=None, callback=lambda record: record["epoch"] == 2)
+    stopped.fit(IMAGES, LABELS)
+    poison_after(2, monkeypatch)
     diverged = settings(tmp_path, validation=0, patience=None)
     with pytest.raises(st.StriateError, match=r"nan at step 1 of epoch 3.*last good model.*lower rate"):
         diverged.fit(IMAGES, LABELS)
@@ -128,3 +132,11 @@ def test_a_rate_that_diverges_at_once_leaves_no_model(tmp_path):
     with pytest.raises(st.StriateError, match="before any epoch had finished"):
         settings(tmp_path, lr=1e30).fit(IMAGES, LABELS)
     assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_a_refit_that_diverges_leaves_the_validated_model(monkeypatch):
+    poison_after(3, monkeypatch)
+    diverged = settings(None)
+    with pytest.raises(st.StriateError, match="step 1 of epoch 1"):
+        diverged.fit(IMAGES, LABELS)
+    assert diverged.score(IMAGES, LABELS) > 0.6

@@ -3,12 +3,15 @@
 Each command imports what it needs when it runs, so that `--help` waits for neither NumPy nor LLVM.
 """
 
+import atexit
+import gc
 import sys
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # spares the exit a last collection, which takes a twentieth of a prediction
     try:
         from striate.cli.app import app
 

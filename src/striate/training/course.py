@@ -16,16 +16,14 @@ from striate.training.corpus import Corpus, Part
 from striate.training.metrics import percent
 from striate.training.monitor import Advance, Forecast, Monitor, counted, duration
 from striate.training.options import Options, Record
-from striate.training.predictor import shared_outputs
+from striate.training.predictor import outputs
 from striate.training.recipes import Recipe
 from striate.training.runs import Run
 from striate.training.trainer import NonFiniteLoss, Tick, Trainer, snapshot
 from striate.training.transfer import Probe, backbone
 
-_EARLY_STEPS, _SHORT_RUN_STEPS = (
-    60,
-    1000,
-)  # until then, and after no more than these, batch norm's averages lag
+_EARLY_STEPS = 60  # until then, batch norm's moving averages mostly remember their start
+_SHORT_RUN_STEPS = 1000  # a shorter schedule ends too abruptly for them to catch up
 _EPOCH_LINES = 12
 _TICK_SECONDS = 0.1
 
@@ -43,6 +41,9 @@ class Position:
     best_epoch: int = 0
     best_loss: float | None = None
     stopped: bool = False
+
+    def next_stage(self, earned: int) -> "Position":
+        return Position(self.history, [*self.earned, earned], self.held_out)
 
     def improves(self, loss: float) -> bool:
         """Whether this is the lowest validation loss so far. If so, this epoch becomes the best."""
@@ -71,18 +72,19 @@ class Course:
         if saved is not None:
             self.position = Position(**saved)
             self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
-        stages = [(recipe, False) for recipe in self.recipes]
-        stages += [(recipe, True) for recipe in self.recipes if self.corpus.everything]
-        resumed = len(self.position.earned)
-        for number, (recipe, is_refit) in list(enumerate(stages))[resumed:]:
-            if number == len(self.recipes) and number > resumed:
-                self.model = self.build()
-            if is_refit:
-                recipe = replace(recipe, epochs=self.position.earned[number - len(self.recipes)])
-            earned = self._stage(recipe, is_refit, restore=saved is not None and number == resumed)
-            self.position = Position(
-                self.position.history, [*self.position.earned, earned], self.position.held_out
-            )
+        resumed, first_refit = len(self.position.earned), len(self.recipes)
+        stages, validated = self.recipes * (2 if self.corpus.everything else 1), None
+        for number, recipe in enumerate(stages[resumed:], resumed):
+            if number == first_refit and number > resumed:
+                validated, self.model = self.model, self.build()
+            if is_refit := number >= first_refit:
+                recipe = replace(recipe, epochs=self.position.earned[number - first_refit])
+            try:
+                earned = self._stage(recipe, is_refit, restore=saved is not None and number == resumed)
+            except NonFiniteLoss:
+                self.model = validated or self.model  # a finished model is better than half a refit
+                raise
+            self.position = self.position.next_stage(earned)
 
     def _stage(self, recipe: Recipe, is_refit: bool, *, restore: bool) -> int:
         part = self.corpus.everything if is_refit and self.corpus.everything else self.corpus.parts["train"]
@@ -108,6 +110,7 @@ class Course:
     @cached_property
     def _features(self) -> dict[data.Loaded, Array]:
         body, features = backbone(self.model), {}
+        sources = [part.loaded for name, part in self.corpus.parts.items() if name != "test"]
         forecast = Forecast(self.monitor, "computing the features")
         with self.monitor.bar("features") as advance:
 
@@ -115,11 +118,9 @@ class Course:
                 forecast.hear(done, total)
                 advance(done, total)
 
-            for loaded in dict.fromkeys(
-                part.loaded for name, part in self.corpus.parts.items() if name != "test"
-            ):
+            for loaded in dict.fromkeys(sources):
                 rows = np.arange(len(loaded))
-                features[loaded] = shared_outputs(body, self.preprocessing, loaded.array, rows, report)
+                features[loaded] = outputs(body, self.preprocessing, loaded.array, report, shared_rows=rows)
         return features
 
     def _epochs(self, trainer: Trainer, validation: Part | None, title: str, restore: bool) -> int:
@@ -182,11 +183,8 @@ class Course:
         """An epoch is announced only once it is safe on disk."""
         self.run.checkpoint(state, vars(self.position))
         epoch = record["epoch"]
-        if (
-            epoch % math.ceil(recipe.epochs / _EPOCH_LINES) == 0
-            or epoch == recipe.epochs
-            or self.position.stopped
-        ):
+        is_last = epoch == recipe.epochs or self.position.stopped
+        if is_last or epoch % math.ceil(recipe.epochs / _EPOCH_LINES) == 0:
             self.monitor.note(_epoch_line(record, recipe.epochs))
         if self.options.callback:
             wants_stop = cluster.rank() == 0 and bool(self.options.callback(dict(record)))

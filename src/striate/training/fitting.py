@@ -23,7 +23,7 @@ from striate.training.metrics import Scores, log_softmax
 from striate.training.monitor import Monitor, Quiet, Terminal
 from striate.training.options import Options, Record
 from striate.training.origins import Origin, is_network_name
-from striate.training.predictor import Predictor, shared_outputs
+from striate.training.predictor import Predictor, outputs
 from striate.training.report import Findings, render
 from striate.training.trainer import NonFiniteLoss
 
@@ -123,9 +123,8 @@ def _conclude(course: Course, title: str, facts: dict[str, str]) -> Outcome:
         logs = np.array(course.position.held_out)  # the final model has seen these samples
     else:
         with course.monitor.bar(f"scoring {split}") as advance:
-            logs = log_softmax(
-                shared_outputs(course.model, course.preprocessing, part.samples, part.rows, advance)
-            )
+            logits = outputs(course.model, course.preprocessing, part.samples, advance, shared_rows=part.rows)
+        logs = log_softmax(logits)
     if caveat := _caveat(course, split):
         cautions = [*cautions, caveat]
         course.monitor.note(caveat)

@@ -33,7 +33,7 @@ class Predictor:
 
     def log_probabilities(self, samples: Array) -> Array:
         """For loaded samples, which are resized but not yet scaled."""
-        return log_softmax(outputs(self.model, self.preprocessing, samples, np.arange(len(samples))))
+        return log_softmax(outputs(self.model, self.preprocessing, samples))
 
     def scores(self, truth: Array, log_probabilities: Array) -> Scores:
         return Scores.of(self.class_list, truth, log_probabilities.argmax(-1))
@@ -96,30 +96,23 @@ def outputs(
     model: nn.Model,
     preprocessing: data.Preprocessing | None,
     samples: Array,
-    rows: Array,
     advance: Advance | None = None,
+    *,
+    shared_rows: Array | None = None,
 ) -> Array:
-    """The model's output for these rows. Each batch size costs a compile, so only two are ever used."""
+    """The model's output for each sample. Each batch size costs a compile, so only two are ever used.
+
+    With `shared_rows`, only those are run, and the ranks of an MPI job divide them: every rank must call.
+    """
+    rows = np.arange(len(samples)) if shared_rows is None else cluster.share(shared_rows)
     size = 1 if len(samples) == 1 else 16 if np.prod(model.input_shape) > _LARGE_SAMPLE else 64
     results = np.empty((len(rows), *model.output_shape), np.float32)
     for start in range(0, len(rows), size):
         chosen = rows[start : start + size]
         batch = samples[np.resize(chosen, size)]
-        results[start : start + size] = model(preprocessing.scale(batch) if preprocessing else batch)[
-            : len(chosen)
-        ]
+        inputs = preprocessing.scale(batch) if preprocessing else batch
+        results[start : start + size] = model(inputs)[: len(chosen)]
         if advance:
             advance(start + len(chosen), len(rows))
-    return results
-
-
-def shared_outputs(
-    model: nn.Model,
-    preprocessing: data.Preprocessing | None,
-    samples: Array,
-    rows: Array,
-    advance: Advance | None = None,
-) -> Array:
-    """The same, with the work divided among the ranks of an MPI job. Every rank must call it."""
-    mine = outputs(model, preprocessing, samples, cluster.share(rows), advance)
-    return mine if len(rows) < cluster.size() else np.concatenate(cluster.gather(mine))
+    is_whole = shared_rows is None or len(shared_rows) < cluster.size()
+    return results if is_whole else np.concatenate(cluster.gather(results))

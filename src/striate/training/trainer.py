@@ -16,7 +16,7 @@ from striate.optim import AdamW, one_cycle
 from striate.program import cluster, compile
 from striate.training.corpus import Part
 from striate.training.metrics import log_softmax
-from striate.training.predictor import shared_outputs
+from striate.training.predictor import outputs
 from striate.training.recipes import Recipe
 
 _RATE_LEVELS = 4096  # the schedule is a table, read by the share of the steps or of the time that has gone
@@ -129,7 +129,7 @@ class Trainer:
 
     def validate(self, part: Part) -> tuple[float, float, Array]:
         """The plain cross-entropy, the accuracy, and each sample's log-probabilities."""
-        logits = shared_outputs(self.model, self.preprocessing, part.samples, part.rows)
+        logits = outputs(self.model, self.preprocessing, part.samples, shared_rows=part.rows)
         if not np.isfinite(logits).all():
             raise NonFiniteLoss("the validation loss is no longer finite")
         logs = log_softmax(logits)
