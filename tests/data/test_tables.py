@@ -173,6 +173,12 @@ def test_mistakes_name_the_file_and_the_cause(table, text, message):
         data.read(table(text))
 
 
+def test_a_header_that_could_be_data_is_mentioned(table):
+    dataset = data.read(table("kind,400.5,401,401.5\n1,0.5,1.5,2\n2,3,4,5\n1,6,7,8\n"))
+    assert dataset.splits["train"].labels.tolist() == [1, 2, 1]
+    assert "kind, 400.5, 401 and 1 more for the header" in dataset.notes[0]
+
+
 def test_a_column_that_is_not_there(table):
     with pytest.raises(StriateError, match="no column 'patient'; the columns are label, t1"):
         train_split(table(SIGNALS), group="patient")

@@ -37,6 +37,8 @@ def read_table(path: Path, hints: Hints) -> Dataset:
         )
     lines, text, values, problems = _scan(grid, columns, hints)
     notes = [f"skipped the title {grid.title!r}"] if grid.title else []
+    if grid.header and any(cell and is_number(cell) for cell in grid.header[:3]):
+        notes.append(f"took the row that starts {some(grid.header, 3)} for the header")
 
     def filled(column: int | None, what: str) -> list[str] | None:
         if column is None or hints.predicting or not any(text[column]):
