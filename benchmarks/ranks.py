@@ -54,12 +54,13 @@ def estimates(step_ms: dict[int, float], batch: int, size: int) -> Iterator[Row]
     for ranks in 8, 64:
         for link, speeds in LINKS.items():
             exchange_ms, share = 1e3 * exchange_seconds(size, ranks, *speeds), max(1, batch // ranks)
+            share_ms = max(step_ms[share], step_ms[batch] / ranks)  # no credit for fitting the cache better
             yield {
                 "link": link,
                 "machines": ranks,
                 "exchange ms": exchange_ms,
                 f"% at {batch} a machine": round(100 * step_ms[batch] / (step_ms[batch] + exchange_ms)),
-                f"% at {batch} in all": round(100 * step_ms[batch] / ranks / (step_ms[share] + exchange_ms)),
+                f"% at {batch} in all": round(100 * step_ms[batch] / ranks / (share_ms + exchange_ms)),
             }
 
 

@@ -6,7 +6,7 @@ import loky
 import numpy as np
 import pytest
 from cluster import scenarios
-from cluster.launching import needs_mpi, run
+from cluster.launching import MPIEXEC, needs_mpi, run
 
 import striate as st
 
@@ -85,6 +85,12 @@ def test_a_launch_without_the_extra_names_it():
 def test_a_launcher_that_mpi_does_not_know_is_refused():
     result = run(1, sys.executable, "-c", JOIN, SLURM_STEP_NUM_TASKS="4")
     assert result.returncode != 0 and "started 4 processes, but MPI sees 1" in result.stderr
+
+
+def test_a_launcher_that_gives_no_count_is_noticed():
+    if "HYDRA" not in run(1, MPIEXEC, "--version").stdout:
+        pytest.skip("-pmi-port is an option of MPICH's launcher")
+    assert run(2, "-pmi-port", sys.executable, "-c", JOIN).stdout.count("2") == 2
 
 
 def test_launched_processes_can_work_alone():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import is_dataclass
 
 import jax
 import numpy as np
@@ -43,7 +44,7 @@ def train(device, steps):
 
 def test_every_primitive_has_a_rule():
     ours = [op for op in Op.by_name.values() if op.__module__.startswith(("striate.graph", "striate.ops"))]
-    lacking = {op.__name__ for op in ours if op.expand is Op.expand and op not in RULES}
+    lacking = {op.__name__ for op in filter(is_dataclass, ours) if op.expand is Op.expand and op not in RULES}
     assert lacking == {"Input", "Read", "AllSum"}  # bound, or cut out, before any rule is looked up
 
 

@@ -16,6 +16,7 @@ from striate.graph import Array
 
 # Open MPI, then MPICH and its kin, then srun. SLURM_NTASKS will not do: a batch script's own commands see it.
 LAUNCHER_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+LAUNCHER_SIGNS = ("PMI_PORT", "PMIX_RANK")  # left by launchers that tell the count to MPI alone
 SWITCH = "STRIATE_MPI"  # "off" makes each launched process work alone
 SPIN_SECONDS = 1e-3  # then a waiting rank sleeps, which frees its core for the rank that it waits for
 LEAVE = "leave"
@@ -28,7 +29,7 @@ class Job:
     exchange. So a rank that fails, or runs out of batches early, gives the others an error and not a hang.
     """
 
-    def __init__(self, launched: int) -> None:
+    def __init__(self, launched: int | None) -> None:
         self._mpi = _load_mpi(launched)
         self._world = self._mpi.COMM_WORLD.Dup()  # keeps our messages apart from the user's own
         self.rank: int = self._world.rank
@@ -96,15 +97,15 @@ class Job:
             self._ended_by = first_to_leave % self.size
 
 
-def _load_mpi(launched: int) -> Any:
+def _load_mpi(launched: int | None) -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # RuntimeError: mpi4py is there, but finds no MPI library
         raise StriateError(
-            f"this is one of {launched} launched processes, and training together needs the mpi extra and an "
+            "an MPI launcher started this process, and training together needs the mpi extra and an "
             f'MPI library: pip install ".[mpi]" in the Striate folder, or set {SWITCH}=off ({error})'
         ) from error
-    if MPI.COMM_WORLD.size != launched:
+    if launched not in (None, MPI.COMM_WORLD.size):
         raise StriateError(
             f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}. Launch with the "
             f"mpiexec of the library that mpi4py loads ({MPI.get_vendor()[0]}), or give srun the right --mpi "
@@ -116,8 +117,9 @@ def _load_mpi(launched: int) -> Any:
 @cache
 def current_job() -> Job | None:
     """The job, joined on first use, or None if this process was launched alone."""
-    launched = next((int(os.environ[name]) for name in LAUNCHER_COUNTS if name in os.environ), 1)
-    return Job(launched) if launched > 1 and os.environ.get(SWITCH) != "off" else None
+    launched = next((int(os.environ[name]) for name in LAUNCHER_COUNTS if name in os.environ), None)
+    several = launched > 1 if launched else any(name in os.environ for name in LAUNCHER_SIGNS)
+    return Job(launched) if several and os.environ.get(SWITCH) != "off" else None
 
 
 def joined_job() -> Job | None:
