@@ -55,6 +55,18 @@ def test_a_network_that_mixes_samples_keeps_its_batch_size(load):
         model(noise(2, 3))
 
 
+def test_a_network_that_tests_its_batch_size_keeps_it(load):
+    nodes = [
+        node("Shape", "x", "count", end=1),
+        node("Equal", "count one", "alone"),
+        node("Where", "alone x z", "y"),
+    ]
+    x = noise(1, 3)
+    assert_close(load(network(nodes, [1, 3], one=[1], z=(3,)))(x), x)
+    with pytest.raises(st.StriateError, match="batch size, which is open"):
+        load(network(nodes, ["batch", 3], one=[1], z=(3,)))
+
+
 def test_summary(load):
     rows = {row.name: row for row in load(classifier()).summary().layers}
     stem = rows["stem"]

@@ -15,7 +15,7 @@ from striate.graph import BOOL, FLOAT, INT, Node, apply, as_node, bind, cast, wh
 from striate.graph.shapes import broadcast_shapes, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.arrangement import cut
-from striate.interop.onnx_import.calls import RULES, Call, Tensor, are_known, floats, rule
+from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Tensor, are_known, floats, rule
 from striate.interop.onnx_import.file import dtype_of
 
 
@@ -104,10 +104,15 @@ def _operand(call: Call, x: Tensor) -> Tensor:
 
 def _check_result(call: Call, *operands: Tensor) -> None:
     limits.check_tensor(shape := broadcast_shapes(*(x.shape for x in operands)))
-    if are_known(*operands):
-        call.store.spend(math.prod(shape) * max(len(operands) - 2, 0))
-        if any(x.dtype == object for x in operands):
-            limits.check_count(math.prod(shape), limits.WINDOW, "numbers computed from the batch size")
+    if not are_known(*operands):
+        return
+    call.store.spend(math.prod(shape) * max(len(operands) - 2, 0))
+    if any(x.dtype == object for x in operands):
+        limits.check_count(math.prod(shape), limits.WINDOW, "numbers computed from the batch size")
+        # Exporters look for -1 in a shape. No other comparison has one answer for every batch size.
+        seeks_wildcard = call.operator.kind == "Equal" and any(np.all(x < 0) for x in operands)
+        if not seeks_wildcard and call.operator.kind not in ("Add", "Div", "Mul", "Sub", "Where"):
+            raise StriateError(OPEN_BATCH)
 
 
 @rule("Mod")
@@ -127,7 +132,7 @@ def _cast(call: Call, x: Tensor) -> Tensor:
     target = call.option("to")
     if x.dtype == object:  # a shape that holds the open batch axis
         if dtype_of(target) != INT:
-            raise StriateError("it computes with the batch size, which is open")
+            raise StriateError(OPEN_BATCH)
         return x
     result = x.astype(dtype_of(target))
     narrow = {TensorProto.UINT8: (0, 2**8), TensorProto.INT8: (2**7, 2**8)}.get(target)

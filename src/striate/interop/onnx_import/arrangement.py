@@ -12,7 +12,7 @@ from striate.errors import StriateError
 from striate.graph import BATCH, FLOAT, Array, Broadcast, Node, as_array, as_node, is_open
 from striate.graph.shapes import broadcast_shapes, resolve_axes
 from striate.interop.onnx_import import limits
-from striate.interop.onnx_import.calls import Call, Tensor, are_known, rule
+from striate.interop.onnx_import.calls import OPEN_BATCH, Call, Tensor, are_known, rule
 from striate.ops import Concatenate
 
 
@@ -126,6 +126,8 @@ def _concatenate(call: Call, *parts: Tensor) -> Tensor:
 def cut(x: Tensor, axes: Iterable[int], pieces: Iterable[slice]) -> Tensor:
     index: list[Any] = [slice(None)] * x.ndim
     for axis, piece in zip(resolve_axes(axes, x.ndim), pieces, strict=True):
+        if is_open(piece.stop or 0) and piece.stop != x.shape[axis]:
+            raise StriateError(OPEN_BATCH)
         if piece.indices(x.shape[axis]) != (0, x.shape[axis], 1):
             index[axis] = piece
     return x[tuple(index)]

@@ -20,6 +20,7 @@ Tensor: TypeAlias = Node | Array
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {}  # (call, *inputs) -> outputs
+OPEN_BATCH = "it computes with the batch size, which is open"
 _REQUIRED: Any = object()
 
 
@@ -32,7 +33,7 @@ def rule(*kinds: str) -> Callable[[Rule], Rule]:
 
 
 class Store:
-    """The variables made so far, and the count of all numbers computed or copied while reading."""
+    """The variables made so far, and the count of all constant numbers that the rules have read or made."""
 
     def __init__(self, stored_numbers: int) -> None:
         self.variables: dict[Hashable, Variable] = {}
@@ -91,7 +92,6 @@ class Call:
             return arrange(floats(tensor))
         key = role, id(tensor), owner or self.operator.name
         if key not in self.store.variables:
-            self.store.spend(tensor.size)
             name = f"{self.operator.name}.{role}"
             values = arrange(tensor.astype(FLOAT, copy=False))
             self.store.variables[key] = Variable(values, trainable=trainable, name=name)

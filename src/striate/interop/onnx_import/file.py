@@ -65,6 +65,8 @@ class OnnxFile:
             raise StriateError(f"cannot read the tensor {tensor.name!r}: {printable(error)}") from error
 
     def _attribute(self, attribute: AttributeProto) -> Any:
+        if attribute.ref_attr_name:
+            raise StriateError(f"the attribute {attribute.name!r} refers to a function that is not there")
         if attribute.type == AttributeProto.TENSOR:
             return self._array(attribute.t)
         if attribute.type == AttributeProto.STRING:

@@ -10,7 +10,6 @@ import numpy as np
 from striate.errors import StriateError
 from striate.graph import (
     BATCH,
-    FLOAT,
     Graph,
     Input,
     Node,
@@ -18,14 +17,13 @@ from striate.graph import (
     as_array,
     as_node,
     bind,
-    cast,
     is_open,
     scope,
     tracing,
 )
 from striate.interop.layout import cancel_transposes
 from striate.interop.onnx_import import limits
-from striate.interop.onnx_import.calls import RULES, Call, Store, Tensor
+from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Store, Tensor
 from striate.interop.onnx_import.file import Declaration, OnnxFile, Operator, printable
 from striate.nn import Model
 from striate.nn.running import keeps_samples_apart
@@ -88,8 +86,8 @@ def _input_shape(declared: Declaration, sample: Sequence[int] | None) -> tuple[i
 def _translate(file: OnnxFile, operators: list[Operator], shape: Shape, fixed_batch: int | None) -> Graph:
     (declared,), store = file.inputs, Store(file.stored_numbers)
     with tracing(), np.errstate(all="ignore"):
-        x = Input(shape, FLOAT)()
-        values: dict[str, Tensor] = {**file.constants, declared.name: cast(x, declared.dtype)}
+        x = Input(shape, declared.dtype)()
+        values: dict[str, Tensor] = {**file.constants, declared.name: x}
         for operator in operators:
             try:
                 with scope(operator.name):
@@ -114,6 +112,7 @@ def _look_up(values: dict[str, Tensor], name: str) -> Tensor:
 
 def _apply(call: Call, values: dict[str, Tensor]) -> None:
     inputs = [_look_up(values, name) if name else None for name in call.operator.inputs]
+    call.store.spend(sum(x.size for x in inputs if isinstance(x, np.ndarray)))
     results = RULES[call.operator.kind](call, *inputs)
     for name, result in zip(
         call.operator.outputs, results if isinstance(results, tuple | list) else [results], strict=False
@@ -133,5 +132,5 @@ def _known(store: Store, value: object) -> Tensor:
     limits.check_count(array.size, limits.WINDOW, "numbers computed from a shape")
     lengths = array.ravel().tolist()
     if not all(isinstance(n, int) and abs(bind(n, 1)) < 2**60 and n < BATCH**2 for n in lengths):
-        raise StriateError("it computes with the batch size, which is open")
+        raise StriateError(OPEN_BATCH)
     return array if any(map(is_open, lengths)) else as_array(array.tolist()).reshape(array.shape)
