@@ -10,7 +10,7 @@ from oracle import normal
 import striate as st
 from striate import nn
 from striate.graph import BATCH, Graph, Input, scope, tracing
-from striate.nn import running
+from striate.nn import batching
 from striate.program import compiled
 
 
@@ -82,11 +82,21 @@ def test_any_batch_size_runs_on_a_few_programs(dense, monkeypatch):
     for count in [0, *range(1, 300, 3), 1000]:
         x = normal(count, 3)
         assert_allclose(dense(x), by_hand(dense, x), atol=1e-5)
-    assert 0 < len(built) <= len(running.BATCH_SIZES)
+    assert 0 < len(built) <= len(batching.BATCH_SIZES)
+
+
+def test_heavy_samples_are_split_where_light_ones_are_padded():
+    def plan(side):
+        return batching.Batching.of(st.Model(nn.Conv(16, 3), (side, side, 3)).graph, largest_value=1).pieces
+
+    heavy, light = plan(224), plan(4)
+    assert [heavy(count) for count in (20, 50, 100)] == [[16, 4], [48, 2], [96, 4]]
+    assert [light(count) for count in (20, 50, 100)] == [[32], [64], [128]]
+    assert heavy(10_000) == [256] * 40
 
 
 def test_large_samples_go_in_small_pieces(dense, monkeypatch):
-    monkeypatch.setattr(running, "LARGEST_VALUE_BYTES", 50)
+    monkeypatch.setattr(batching, "LARGEST_VALUE_BYTES", 50)
     x = normal(11, 3)
     assert_allclose(dense(x), by_hand(dense, x), atol=1e-5)
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from striate.graph import BATCH, Array, Graph, Node, Size, Trace, as_node, bind, is_open
+from striate.graph import Array, Graph, Node, Trace, as_node, bind
+from striate.nn.batching import Batching, keeps_samples_apart
 from striate.nn.inlining import batch_size, inline
 from striate.program import compile
-
-BATCH_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
-LARGEST_VALUE_BYTES = 2**28  # a batch is cut into pieces before any one value in the network passes this
 
 
 class Runner:
@@ -19,7 +18,7 @@ class Runner:
         self._graph = graph
         self._compiled = compile(partial(_evaluated, graph))
         self._separable = keeps_samples_apart(graph)
-        self._sizes = [n for n in BATCH_SIZES if n == 1 or n * largest_value <= LARGEST_VALUE_BYTES]
+        self._batching = Batching.of(graph, largest_value)
         self._ready: dict[Any, tuple[int, Callable[[Sequence[Array]], Any]]] = {}
 
     def __call__(self, inputs: Sequence[Any]) -> list[Array]:
@@ -32,7 +31,7 @@ class Runner:
         count = batch_size(self._graph, [array.shape for array in arrays])
         if not self._separable:
             return self._compiled(*arrays)
-        return self._whole(arrays) if count in self._sizes else self._in_pieces(arrays, count)
+        return self._whole(arrays) if count in self._batching.sizes else self._in_pieces(arrays, count)
 
     def _whole(self, arrays: list[Array]) -> list[Array]:
         generation = Trace.generation
@@ -44,9 +43,8 @@ class Runner:
     def _in_pieces(self, arrays: list[Array], count: int) -> list[Array]:
         outputs = self._graph.outputs
         results = [np.empty((bind(y.shape[0], count), *y.shape[1:]), y.dtype) for y in outputs]
-        pieces = max(1, -(-count // self._sizes[-1]))
-        size = next(n for n in self._sizes if n * pieces >= count)
-        for start in range(0, count, size):
+        pieces = self._batching.pieces(count)
+        for start, size in zip(accumulate(pieces, initial=0), pieces, strict=False):
             parts = self([_filled(array[start : start + size], size) for array in arrays])
             for result, part, output in zip(results, parts, outputs, strict=True):
                 target = result[bind(output.shape[0], start) :][: len(part)]
@@ -62,20 +60,6 @@ def _evaluated(graph: Graph, *inputs: Any) -> list[Node]:
 def _filled(samples: Array, size: int) -> Array:
     if len(samples) == size:
         return samples
-    filled = np.zeros((size, *samples.shape[1:]), samples.dtype)
-    filled[: len(samples)] = samples
+    filled = np.empty((size, *samples.shape[1:]), samples.dtype)
+    filled[: len(samples)], filled[len(samples) :] = samples, 0
     return filled
-
-
-def keeps_samples_apart(graph: Graph) -> bool:
-    """Whether each sample's rows depend on that sample alone, so that a batch can be padded or cut."""
-
-    def by_sample(node: Node) -> bool:
-        return node.ndim > 0 and is_open(node.shape[0]) and not is_open(node.size // BATCH)
-
-    touched = [x for x in graph.nodes if is_open(x.size) or any(is_open(y.size) for y in x.inputs)]
-    return (
-        all(x.shape[:1] == (BATCH,) for x in graph.inputs)
-        and all(map(by_sample, [*touched, *graph.outputs]))
-        and not any(isinstance(node.op, Size) for node in graph.nodes)
-    )

@@ -26,7 +26,7 @@ from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Store, Tensor
 from striate.interop.onnx_import.file import Declaration, OnnxFile, Operator, printable
 from striate.nn import Model
-from striate.nn.running import keeps_samples_apart
+from striate.nn.batching import keeps_samples_apart
 
 # What a rule raises when a file gives it options or inputs of the wrong kind.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
