@@ -1,14 +1,15 @@
 """The steps of a convolution and of its two gradients, as their plans lay down."""
 
 import math
-from functools import partial
 from itertools import product, zip_longest
+from operator import methodcaller
 
 from striate.codegen import Target
 from striate.cpu import steps, winograd
 from striate.cpu.formulas import GIVEN, Formula, Operation, literal, moved, views
-from striate.cpu.plans import Layer, Plan, margins, phases
+from striate.cpu.plans import Layer, Phase, Plan, margins, phases
 from striate.cpu.products import Sliding, multiply
+from striate.cpu.reductions import total
 from striate.cpu.schedules import CHUNKS, GRAIN, largest_divisor
 from striate.cpu.steps import Step
 from striate.cpu.tensors import Tensors
@@ -37,10 +38,8 @@ def convolve(tensors: Tensors, node: Node, plan: Plan, end: Node, epilogue: Form
     result = end if fuses or epilogue == GIVEN else node
     ((source_node, halo),) = halos(node, plan)
     w = nest.grouped_weights(tensors.keep(node.inputs[1]))
-    whole_source, whole = (
-        tensors.in_memory(source_node, plan.blocked, halo),
-        tensors.new(result, plan.blocked, beyond),
-    )
+    whole_source = tensors.in_memory(source_node, plan.blocked, halo)
+    whole = tensors.new(result, plan.blocked, beyond)
 
     def grouped(view: View) -> View:
         return view.cut(plan.samples).split(-1, layer.groups)
@@ -72,9 +71,8 @@ def _given(formula: Formula, value: Formula) -> Formula:
 
 
 def _from_first_tap(x: View, layer: Layer) -> View:
-    return x.box(
-        [-before for before, _ in layer.window.padding], layer.x[1:-1], first_axis=-layer.window.rank - 2
-    )
+    starts = [-before for before, _ in layer.window.padding]
+    return x.box(starts, layer.x[1:-1], first_axis=-len(starts) - 2)
 
 
 def _correlate(
@@ -94,59 +92,62 @@ def _scatter(nest: Sliding, plan: Plan, dx: View, dy: View, w: View, target: Tar
 def _gather_by_phase(
     layer: Layer, plan: Plan, dx: View, dy: View, w: View, epilogue: Formula, target: Target
 ) -> list[Step]:
-    """Each phase is a convolution of dy with the weights flipped, and with channels and filters exchanged."""
-    window = layer.window
-    each: list[list[Step]] = []
-    for phase in product(*(phases(layer, axis) for axis in range(window.rank))):
-        starts, counts, taps, last_taps, tap_steps, offsets, gaps = (
-            zip(*phase, strict=True) if phase else [()] * 7
-        )
-        lattice = partial(View.lattice, starts=starts, counts=counts, steps=window.stride, first_axis=1)
-        out, finish = lattice(dx), moved(epilogue, lattice)
-        if all(taps):
-            flipped = w.lattice(last_taps, taps, tuple(-step for step in tap_steps)).swap(-1, -2)
-            nest = Sliding(dx.shape[:1], counts, taps, (1,) * window.rank, gaps, *flipped.shape[-3:])
-            each.append(
-                _correlate(nest, plan, out, dy.box(offsets, counts, first_axis=1), flipped, finish, target)
-            )
-        else:
-            each.append([Step.of(steps.assignment(out, _given(finish, literal(0)), target))])
+    each = [
+        _one_phase(phase, layer, plan, dx, dy, w, epilogue, target)
+        for phase in product(*(phases(layer, axis) for axis in range(layer.window.rank)))
+    ]
     # The phases are independent, so their packing makes one step, and their products another.
     turns = zip_longest(*(own[::-1] for own in each), fillvalue=Step([]))
     return [Step([strand for step in turn for strand in step.strands]) for turn in turns][::-1]
+
+
+def _one_phase(
+    phase: tuple[Phase, ...],
+    layer: Layer,
+    plan: Plan,
+    dx: View,
+    dy: View,
+    w: View,
+    epilogue: Formula,
+    target: Target,
+) -> list[Step]:
+    """A convolution of dy with the weights flipped, and with channels and filters exchanged."""
+    for axis, along in enumerate(phase):
+        pick = methodcaller("take", axis + 1, along.start, along.inputs, layer.window.stride[axis])
+        dx, epilogue = pick(dx), moved(epilogue, pick)
+        dy = dy.take(axis + 1, along.offset, along.inputs)
+        w = w.take(axis, along.last_tap, along.taps, -along.tap_step)
+    if w.size == 0:  # no tap reaches these inputs
+        return [Step.of(steps.assignment(dx, _given(epilogue, literal(0)), target))]
+    w, gaps = w.swap(-1, -2), tuple(along.gap for along in phase)
+    nest = Sliding(dx.shape[:1], dx.shape[1:-2], w.shape[:-3], (1,) * len(phase), gaps, *w.shape[-3:])
+    return _correlate(nest, plan, dx, dy, w, epilogue, target)
 
 
 def weight_gradient(tensors: Tensors, node: Node, plan: Plan) -> Formula:
     layer, target = Layer.of(node), tensors.target
     x, dy = (tensors.in_memory(source, plan.blocked, halo) for source, halo in halos(node, plan))
     all_blocks = plan.blocked and plan.samples > target.lanes
-    x, dy = (
-        (view.with_block_axis(target.lanes) if all_blocks else view.cut(plan.samples)).split(-1, layer.groups)
-        for view in (x, dy)
-    )
+    x, dy = (view.with_block_axis(target.lanes) if all_blocks else view.cut(plan.samples) for view in (x, dy))
+    x, dy = x.split(-1, layer.groups), dy.split(-1, layer.groups)
     x, nest = _from_first_tap(x, layer), layer.sliding(x.shape[: 1 + all_blocks])
     if plan.winograd:
         work, sums = winograd.weight_gradient(winograd.Tiles(nest, plan.tile, plan.blocked, target), x, dy)
     else:
         work, sums = _sum_in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
     tensors.recorder.add(*work)
-    return tensors.total("sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
+    return total(tensors, "sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
 
 
 def _sum_in_parts(nest: Sliding, x: View, dy: View, shape: Shape, target: Target) -> tuple[list[Step], View]:
     """Small weights make few chunks, so threads each take a part of one of the axes that are summed."""
     size, positions = math.prod(shape), math.prod(nest.leading + nest.space)
-    traffic = (
-        positions * nest.groups * (nest.channels + nest.filters) / (4 * size)
-    )  # parts that add little to it
-    wanted = min(CHUNKS / 2 / x.slices / math.ceil(size / 2**15), traffic, x.size / target.lanes / GRAIN / 32)
+    affordable = positions * nest.groups * (nest.channels + nest.filters) / (4 * size)  # in memory traffic
+    useful = min(CHUNKS / 2 / x.slices / math.ceil(size / 2**15), x.size / target.lanes / GRAIN / 32)
+    wanted = min(affordable, useful)
     summed = [*range(len(nest.leading)), *range(len(nest.leading), len(x.shape) - 3, 2)]
     axis = max(summed, key=lambda axis: largest_divisor(x.shape[axis], wanted) * (x.strides[axis] != 1))
     parts = largest_divisor(x.shape[axis], wanted)
     sums = per_slice((parts, *shape), x.slices)
-    x, dy, dw = (
-        view.split(axis, parts) for view in (x, dy, nest.weights(nest.grouped_weights(sums.squeeze(0))))
-    )
-    return multiply(
-        dw._replace(strides=(*dw.strides[:axis], size, *dw.strides[axis + 1 :])), x, dy, target
-    ), sums
+    dw = nest.weights(nest.grouped_weights(sums.squeeze(0))).split(axis, parts).with_stride(axis, size)
+    return multiply(dw, x.split(axis, parts), dy.split(axis, parts), target), sums

@@ -39,9 +39,8 @@ class Estimate:
     @property
     def cycles(self) -> float:
         arithmetic, layer, l2 = self._products() + self._transforms(), self.layer, self.target.l2
-        activations = (
-            (self._vectors_of(layer.x) * (1 + self.plan.scatter) + self._vectors_of(layer.y)) * STREAM / 2
-        )
+        passes_over_x = 2 if self.plan.scatter else 1  # it is cleared first
+        activations = (passes_over_x * self._vectors_of(layer.x) + self._vectors_of(layer.y)) * STREAM / 2
         weights = self.weights / 16 * (STREAM / 3 if 4 * self.weights < l2 else STREAM)
         if self.plan.blocked:
             overflows = 4 * self.target.lanes * (math.prod(layer.x[1:]) + math.prod(layer.y[1:])) > l2
@@ -67,19 +66,15 @@ class Estimate:
         if self.gathers and not self.plan.winograd:
             along = (sum(p.inputs * p.taps for p in phases(layer, axis)) for axis in range(layer.window.rank))
             visits = layer.x[0] * math.prod(along)
-        stores = (
-            3 if self.plan.scatter else 1 / self.taps
-        )  # scattering loads and stores each sum for every tap
+        stores = 3 if self.plan.scatter else 1 / self.taps  # scattering loads and stores for every tap
         return visits * (depth + stores) * self._vectors(width) * PRODUCT
 
     def _transforms(self) -> float:
         if not self.plan.winograd:
             return 0
         each = (1 + sum(self.plan.patch(self.layer.window)) / 5) * (1.3 if self.plan.scatter else 1)
-        return (
-            self.tiles * self.cells * (self._vectors(self.channels) + self._vectors(self.filters)) * each
-            + 2_000
-        )
+        vectors = self.tiles * self.cells * (self._vectors(self.channels) + self._vectors(self.filters))
+        return vectors * each + 2_000  # and the further calls
 
     def _blocked_weights(self, arithmetic: float) -> float:
         """With samples in the lanes, each slice reads all the weights, or else sums its lanes for each."""
@@ -89,7 +84,5 @@ class Estimate:
             return visits * (0.02 if 4 * self.weights < self.target.l2 / 2 else 0.6)
         if self.plan.winograd:
             return visits * LANE_SUM
-        idle_lanes = (
-            -self.filters % lanes / self.filters
-        )  # once dy is transposed, to put filters in the lanes
+        idle_lanes = -self.filters % lanes / self.filters  # if dy is transposed, for filters in the lanes
         return min(visits * LANE_SUM, STREAM * self._vectors_of(self.layer.y) + arithmetic * idle_lanes)

@@ -7,13 +7,25 @@ import numpy as np
 
 from striate.cpu import settings
 from striate.cpu.lowering import Lowering
+from striate.cpu.native import NativeProgram
 from striate.cpu.passes import simplify
 from striate.cpu.profile import Profile, measure
 from striate.cpu.stages import write_in_place
-from striate.cpu.tables import Tables
+from striate.cpu.steps import Step
 from striate.graph import Array, Graph, Variable
 from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
+
+
+def _set_steady_apart(steps: list[Step]) -> tuple[list[Step], list[Step]]:
+    """The steady steps and the others. What the first hand to the second gets memory outside the arena."""
+    steady, others = list[Step](), list[Step]()
+    for step in steps:
+        (steady if all(buffer.steady for buffer in step.touched) else others).append(step)
+    prepared = {buffer for step in steady for buffer in step.written if not buffer.private}
+    for buffer in prepared.intersection(buffer for step in others for buffer in step.touched):
+        buffer.home = aligned_empty((buffer.size,), buffer.dtype)
+    return steady, others
 
 
 class Executable:
@@ -24,22 +36,16 @@ class Executable:
     """
 
     def __init__(self, graph: Graph) -> None:
-        chosen, threads = settings.current(), settings.thread_count()
-        self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
+        chosen = settings.current()
         require_memory(sum(x.nbytes for x in graph.outputs), "this result")
+        self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
         graph = simplify(graph)
         steps, copies = Lowering(graph, chosen.machine, chosen.winograd).run()
-        steps = steps + copies if chosen.guard else write_in_place(steps, copies)
-
-        steady = {step for step in steps if all(buffer.steady for buffer in step.touched)}
-        every_call = [step for step in steps if step not in steady]
-        prepared = {buffer for step in steady for buffer in step.written}
-        for buffer in prepared & {buffer for step in every_call for buffer in step.touched}:
-            buffer.home = None if buffer.private else aligned_empty((buffer.size,), buffer.dtype)
-        self.preparation = (
-            Tables([step for step in steps if step in steady], 0, chosen, threads) if steady else None
+        steady, every_call = _set_steady_apart(
+            steps + copies if chosen.guard else write_in_place(steps, copies)
         )
-        self.tables = Tables(every_call, len(graph.inputs) + len(graph.outputs), chosen, threads)
+        self._prepare = NativeProgram(steady, 0, chosen)
+        self._run = NativeProgram(every_call, len(graph.inputs) + len(graph.outputs), chosen)
 
         self._written = list(graph.updates)
         self._variables = [*graph.variables, *self._written]
@@ -53,11 +59,11 @@ class Executable:
             self._catch_up()
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         if not self._written:
-            self.tables.run([*arrays, *outputs])
+            self._run([*arrays, *outputs])
             return outputs
         with self._lock:
             try:
-                self.tables.run([*arrays, *outputs])
+                self._run([*arrays, *outputs])
             finally:  # Ctrl-C is raised only after the native call has finished
                 Variable.mark_changed(*self._written)
         return outputs
@@ -68,14 +74,14 @@ class Executable:
             for variable in self._variables:
                 if variable.fetch is not None:
                     variable.storage  # noqa: B018 (brings a device's newer value to the host)
-            if self.preparation and versions != self._versions:
-                self.preparation.run(())
+            if versions != self._versions:
+                self._prepare(())
             self._clock, self._versions = clock, versions
 
     def profile(self, arrays: Sequence[Array]) -> Profile:
         saved = [variable.numpy() for variable in self._written]
         try:
-            return measure(self.tables, lambda: self(arrays))
+            return measure(self._run, lambda: self(arrays))
         finally:
             for variable, value in zip(self._written, saved, strict=True):
                 variable.assign(value)

@@ -73,11 +73,10 @@ def linearize(formulas: Sequence[Formula], operands: list[View]) -> tuple[Code, 
                 positions[formula] = len(operands)
                 operands.append(formula)
             instruction = Instruction("load", (positions[formula],), formula.dtype)
+        elif formula.name == "literal":
+            instruction = Instruction("literal", (formula.literal,), formula.dtype)
         else:
-            arguments = (
-                (formula.literal,) if formula.name == "literal" else tuple(map(visit, formula.operands))
-            )
-            instruction = Instruction(formula.name, arguments, formula.dtype)
+            instruction = Instruction(formula.name, tuple(map(visit, formula.operands)), formula.dtype)
         return numbers.setdefault(instruction, len(numbers))
 
     results = [visit(formula) for formula in formulas]

@@ -4,17 +4,18 @@ Element-wise nodes and changes of shape make no step of their own. They grow a f
 whichever kernel needs its value, or in the epilogue of the convolution that feeds it.
 """
 
-import heapq
 from collections import defaultdict
+from functools import partial
 
 from striate.codegen import Target
-from striate.cpu import arrangement, convolution
+from striate.cpu import arrangement, convolution, pooling, reductions
+from striate.cpu.epilogues import Epilogues
 from striate.cpu.formulas import GIVEN, Formula, Operation, combine, effort, literal, moved, parts, views
 from striate.cpu.planner import make_plans
 from striate.cpu.slicing import Slicing, keeps_samples_apart, sums_over_samples
-from striate.cpu.steps import Step
+from striate.cpu.steps import Step, assignment
 from striate.cpu.tensors import Tensors, is_blocked, widest
-from striate.cpu.views import Buffer, View, allocate, dense
+from striate.cpu.views import Buffer, View, allocate, constant, dense
 from striate.graph import (
     Broadcast,
     Cast,
@@ -22,13 +23,14 @@ from striate.graph import (
     Elementwise,
     Embed,
     Graph,
-    Input,
     Node,
+    Operand,
     Read,
     Reduce,
     Reshape,
     Slice,
     Transpose,
+    Variable,
 )
 from striate.ops import (
     Concatenate,
@@ -46,91 +48,52 @@ from striate.ops import (
 
 CHEAP = 19  # operations that are quicker to repeat than to store and load; exp and its kin count as 20
 LONGEST_FORMULA = 48
-LONGEST_EPILOGUE = 12  # nodes
+EPILOGUE_OPERANDS = 4  # for each of its nodes, since a kernel takes only so many
+
+
+def _at_home(value: Operand, home: Variable | int, *, steady: bool = False) -> View:
+    return dense(value.shape, Buffer(value.size, value.dtype, home, steady))
 
 
 class Lowering:
     def __init__(self, graph: Graph, target: Target, winograd: str) -> None:
-        self.graph, self.slicing = graph, Slicing(graph, target)
-        self.tensors = Tensors(self.slicing, target)
-        self.values = self.tensors.values
+        self.graph, self.roots, self.slicing = graph, set(graph.roots), Slicing(graph, target)
         self.readers: dict[Node, list[Node]] = defaultdict(list)
-        self.roots, steady = set(graph.roots), set[Node]()
         for node in graph.nodes:
             for x in dict.fromkeys(node.inputs):
                 self.readers[x].append(node)
-            changes = isinstance(node.op, Input) or (
-                isinstance(node.op, Read) and node.op.variable in graph.updates
-            )
-            if not changes and steady.issuperset(node.inputs):
-                steady.add(node)
+        self.plans = make_plans(graph, self.slicing, target, winograd)
+        heads = (node for node in self.plans if not isinstance(node.op, ConvWeightGradient))
+        self.epilogues = Epilogues(heads, self.readers, self.roots)
 
-        self.plans = make_plans(graph.nodes, self.slicing, steady, target, winograd)
-        self.heads: dict[Node, Node] = {}  # the convolution whose epilogue ends at each of these nodes
-        self.in_epilogue: set[Node] = set()
-        for node, plan in sorted(self.plans.items(), key=lambda item: -item[0].serial):
+        self.tensors = Tensors(self.slicing, target)
+        for node, plan in self.plans.items():
             for x, halo in convolution.halos(node, plan):
                 self.tensors.halos[x] = widest(self.tensors.halos.get(x, ()), halo)
-            if not isinstance(node.op, ConvWeightGradient):
-                chain = self._epilogue(node)
-                self.heads[chain[-1]] = node
-                self.in_epilogue.update(chain)
-        self.variables = {
-            variable: dense(
-                variable.shape, Buffer(variable.size, variable.dtype, variable, variable not in graph.updates)
-            )
-            for variable in (*graph.variables, *graph.updates)
-        }
-        for position, x in enumerate(graph.inputs):
-            self.values[x] = dense(x.shape, Buffer(x.size, x.dtype, position, steady=False))
-
-    def _epilogue(self, head: Node) -> list[Node]:
-        """The longest run of element-wise nodes after a convolution, of which others read only the last."""
-        chain, length, queue, queued = [head], 1, list[tuple[int, Node]](), set[Node]()
-        while chain[-1] not in self.roots and len(chain) < LONGEST_EPILOGUE:
-            for reader in set(self.readers[chain[-1]]) - queued:
-                heapq.heappush(queue, (reader.serial, reader))
-                queued.add(reader)
-            node = heapq.heappop(queue)[1]
-            if (
-                not isinstance(node.op, Elementwise | Cast)
-                or node.shape != head.shape
-                or node in self.in_epilogue
-            ):
-                break
-            chain.append(node)
-            if not queue and node.dtype == head.dtype:
-                length = len(chain)
-        return chain[:length]
+        self.values = self.tensors.values
+        self.values.update({x: _at_home(x, position) for position, x in enumerate(graph.inputs)})
+        self.variables = {v: _at_home(v, v, steady=True) for v in graph.variables}
+        self.variables |= {v: _at_home(v, v) for v in graph.updates}
 
     def run(self) -> tuple[list[Step], list[Step]]:
         """The steps that compute, and those that then copy each result to its output array or variable."""
-        tensors = self.tensors
-        for node in self.graph.nodes:
-            if node not in self.values:
+        graph, tensors, values = self.graph, self.tensors, self.values
+        for node in graph.nodes:
+            if node not in values:
                 self._focus(node)
                 self._unblock_inputs(node)
-                self.values[node] = self._lower(node)
-            if node in self.heads:
-                head = self.heads[node]
+                values[node] = self._lower(node)
+            if (head := self.epilogues.ending_at.get(node)) is not None:
                 self._focus(head)
-                self.values[node] = convolution.convolve(
-                    tensors, head, self.plans[head], node, self.values[node]
-                )
-            elif node not in self.in_epilogue and node.size and self._worth_keeping(node):
+                values[node] = convolution.convolve(tensors, head, self.plans[head], node, values[node])
+            elif node not in self.epilogues.members and node.size and self._worth_keeping(node):
                 tensors.keep(node)
 
-        first_output = len(self.graph.inputs)
-        outputs = [
-            dense(x.shape, Buffer(x.size, x.dtype, position, steady=False))
-            for position, x in enumerate(self.graph.outputs, first_output)
-        ]
-        homes = [*outputs, *(self.variables[variable] for variable in self.graph.updates)]
-        results = [(home, self._result(x)) for home, x in zip(homes, self.graph.roots, strict=True) if x.size]
-        tensors.samples = None
-        return tensors.recorder.finish(), [
-            Step.of(tensors.call("store", home, view)) for home, view in results
-        ]
+        homes = [_at_home(x, position) for position, x in enumerate(graph.outputs, len(graph.inputs))]
+        homes += [self.variables[variable] for variable in graph.updates]
+        results = [(home, self._result(x)) for home, x in zip(homes, graph.roots, strict=True) if x.size]
+        copies = [Step.of(assignment(home, view, tensors.target)) for home, view in results]
+        return tensors.recorder.finish(), copies
 
     def _result(self, node: Node) -> View:
         """The node's value in a plain buffer that no update can overwrite."""
@@ -149,9 +112,8 @@ class Lowering:
     def _unblock_inputs(self, node: Node) -> None:
         """A node that mixes samples cannot take them in the lanes."""
         for position, x in enumerate(node.inputs):
-            if not (keeps_samples_apart(node, position) or sums_over_samples(node)) and is_blocked(
-                self.values[x]
-            ):
+            mixes = not keeps_samples_apart(node, position) and not sums_over_samples(node)
+            if mixes and is_blocked(self.values[x]):
                 self.values[x] = self.tensors.in_memory(x, blocked=False)
 
     def _worth_keeping(self, node: Node) -> bool:
@@ -168,10 +130,10 @@ class Lowering:
         match op:
             case Read():
                 return self.variables[op.variable]
+            case Constant() if node.size == 1:
+                return literal(op.array.item(), node.dtype)
             case Constant():
-                return (
-                    literal(op.array.item(), node.dtype) if node.size == 1 else arrangement.constant(op.array)
-                )
+                return constant(op.array)
             case Elementwise() | Cast():
                 operands = [self._stretched(x, node) for x in node.inputs]
                 return combine(getattr(op, "name", "cast"), operands, node.dtype)
@@ -182,29 +144,23 @@ class Lowering:
             case Transpose():
                 return moved(self.values[node.inputs[0]], lambda view: view.permute(op.axes))
             case Slice():
-                return moved(
-                    self.values[node.inputs[0]], lambda view: view.lattice(op.starts, op.shape, op.steps)
-                )
+                lattice = partial(View.lattice, starts=op.starts, counts=op.shape, steps=op.steps)
+                return moved(self.values[node.inputs[0]], lattice)
             case Reduce():
-                (x,) = node.inputs
-                return (
-                    self.values[x]
-                    if x.shape == node.shape
-                    else tensors.reduce(op.kind, node, self.values[x], x.shape)
-                )
+                return reductions.reduce(tensors, op.kind, node)
             case Conv() | ConvInputGradient():
                 return GIVEN
             case ConvWeightGradient():
                 return convolution.weight_gradient(tensors, node, self.plans[node])
-            case MaxPool() | Winners() | SumPool():
+            case MaxPool() | Winners():
                 twins = MaxPool(op.window), Winners(op.window)
-                together = (
-                    [x for x in self.readers[node.inputs[0]] if x.op in twins] if op in twins else [node]
-                )
-                arrangement.pool(tensors, together)
+                pooling.pool(tensors, op.window, [x for x in self.readers[node.inputs[0]] if x.op in twins])
+                return self.values[node]
+            case SumPool():
+                pooling.pool(tensors, op.window, [node])
                 return self.values[node]
             case MaxPoolGradient() | SumPoolGradient():
-                return arrangement.unpool(tensors, node)
+                return pooling.unpool(tensors, op.window, node)
             case Pad():
                 return arrangement.pad(tensors, node)
             case PadGradient():
@@ -216,12 +172,14 @@ class Lowering:
         raise NotImplementedError(f"the CPU back end has no rule for {op}")
 
     def _stretched(self, x: Node, node: Node) -> Formula:
-        value = self.values[x]
-        if x.size < node.size and isinstance(value, Operation) and value.operands:
-            samples, self.tensors.samples = self.tensors.samples, self.slicing.samples_for(x)
-            value, self.tensors.samples = self.tensors.keep(x), samples  # once, and not once for every repeat
-        elif node in self.in_epilogue and x not in self.in_epilogue and len(views(value)) > 4:
-            value = self.tensors.keep(x)  # a kernel takes only so many operands
+        """An operand in the shape of the node that reads it."""
+        value, members = self.values[x], self.epilogues.members
+        repeated = x.size < node.size  # so it is better computed once, beforehand
+        crowded = node in members and x not in members and len(views(value)) > EPILOGUE_OPERANDS
+        if isinstance(value, Operation) and value.operands and (repeated or crowded):
+            self._focus(x)
+            value = self.tensors.keep(x)
+            self._focus(node)
         return value if x.shape == node.shape else moved(value, lambda view: view.broadcast(node.shape))
 
     def _reshaped(self, x: Node, node: Node) -> Formula:

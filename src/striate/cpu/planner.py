@@ -2,22 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from operator import itemgetter
+from typing import NamedTuple
 
 from striate.codegen import Target
 from striate.cpu.costs import STREAM, Estimate, Pass
 from striate.cpu.plans import CONVOLUTIONS, Layer, Plan
 from striate.cpu.slicing import Slicing
 from striate.cpu.winograd import POINTS
-from striate.graph import Constant, Node
+from striate.graph import Constant, Graph, Input, Node, Read
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
 LARGEST_PATCH = 36  # more cells than this spill registers, and round too coarsely
-FEWEST_PAIRS = 64  # of channel and filter, for Winograd; so filters that are designed by hand run direct
 
 
 def _candidates(problem: Pass, blocked: bool) -> Iterator[Plan]:
@@ -44,35 +44,28 @@ def _best(problem: Pass, blocked: bool) -> tuple[float, Plan]:
     return min(((Estimate(problem, plan).cycles, plan) for plan in forced or plans), key=itemgetter(0))
 
 
-def make_plans(
-    nodes: list[Node], slicing: Slicing, steady: set[Node], target: Target, winograd: str
-) -> dict[Node, Plan]:
-    passes: dict[Layer, dict[Node, Pass]] = defaultdict(dict)
-    for node in nodes:
-        if isinstance(node.op, CONVOLUTIONS):
-            layer, w = Layer.of(node), node.inputs[1]
-            narrow = (
-                layer.x[-1] * layer.y[-1] < FEWEST_PAIRS * layer.groups**2 or layer.x[-1] < 4 * layer.groups
-            )
-            allowed = "never" if winograd == "auto" and (narrow or isinstance(w.op, Constant)) else winograd
-            is_steady = w in steady and not isinstance(node.op, ConvWeightGradient)
-            passes[layer][node] = Pass(type(node.op), layer, is_steady, allowed, target)
+def _steady_nodes(graph: Graph) -> set[Node]:
+    """The nodes that are the same on every call, until a variable is assigned from outside."""
+    steady: set[Node] = set()
+    for node in graph.nodes:
+        updated = isinstance(node.op, Read) and node.op.variable in graph.updates
+        if not updated and not isinstance(node.op, Input) and steady.issuperset(node.inputs):
+            steady.add(node)
+    return steady
 
-    blocked = _choose_layouts(passes, slicing, target)
-    plans = {
-        node: _best(one, layer in blocked)[1] for layer, own in passes.items() for node, one in own.items()
-    }
-    levels: dict[int, list[Node]] = defaultdict(list)
-    for node in plans:
-        levels[slicing.level[node]] += [node] if slicing.samples_for(node) else []
+
+def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) -> dict[Node, Plan]:
+    """Also settles the size of the slices, in `slicing`, for each level that has a convolution."""
+    steady = _steady_nodes(graph)
+    passes = {x: _pass(x, steady, target, winograd) for x in graph.nodes if isinstance(x.op, CONVOLUTIONS)}
+    blocked = _choose_layouts(passes.values(), slicing.batch, target)
+    plans = {node: _best(problem, problem.layer in blocked)[1] for node, problem in passes.items()}
+
+    levels: dict[int, dict[Node, Plan]] = defaultdict(dict)
+    for node in filter(slicing.samples_for, plans):
+        levels[slicing.level[node]][node] = plans[node]
     for level, own in levels.items():
-        if any(plans[node].blocked for node in own):
-            slicing.samples[level] = target.lanes
-        elif own:  # larger slices, if that lets more of the level work slice by slice
-            slicing.samples[level] = max(
-                slicing.sizes(level),
-                key=lambda n: sum(_slices_pay(node, plans[node], n, target) for node in own),
-            )
+        slicing.samples[level] = _slice_size(own, slicing.sizes(level), target)
     for node, plan in plans.items():
         samples = target.lanes if plan.blocked else slicing.samples_for(node)
         if samples and _slices_pay(node, plan, samples, target):
@@ -80,23 +73,42 @@ def make_plans(
     return plans
 
 
-def _choose_layouts(passes: dict[Layer, dict[Node, Pass]], slicing: Slicing, target: Target) -> list[Layer]:
+def _pass(node: Node, steady: set[Node], target: Target, winograd: str) -> Pass:
+    layer, w = Layer.of(node), node.inputs[1]
+    channels, filters = layer.x[-1] // layer.groups, layer.y[-1] // layer.groups
+    # Hand-designed filters, whose users expect exact zeros, are always of these kinds.
+    if winograd == "auto" and (channels < 4 or channels * filters < 64 or isinstance(w.op, Constant)):
+        winograd = "never"
+    is_steady = w in steady and not isinstance(node.op, ConvWeightGradient)
+    return Pass(type(node.op), layer, is_steady, winograd, target)
+
+
+class _Route(NamedTuple):
+    cycles: float
+    blocked: frozenset[Layer]
+
+
+def _choose_layouts(passes: Iterable[Pass], batch: int, target: Target) -> frozenset[Layer]:
     """The layers that put samples in the lanes, by Viterbi's algorithm: a change costs a transposition."""
-    best: dict[bool, tuple[float, list[Layer]]] = {False: (0, [])}
-    for layer, own in passes.items():
+    layers: dict[Layer, list[Pass]] = defaultdict(list)
+    for problem in passes:
+        layers[problem.layer].append(problem)
+    routes = {False: _Route(0, frozenset())}  # the cheapest so far that end in each layout
+    for layer, own in layers.items():
         change = STREAM * len(own) * math.prod(layer.x) / target.lanes
-        possible = layer.x[0] == slicing.batch and slicing.batch % target.lanes == 0
-        following = {}
-        for blocked in (False, True) if possible else (False,):
-            cost, chosen = min(
-                ((c + change * (was != blocked), way) for was, (c, way) in best.items()), key=itemgetter(0)
-            )
-            following[blocked] = (
-                cost + sum(_best(each, blocked)[0] for each in own.values()),
-                chosen + [layer] * blocked,
-            )
-        best = following
-    return min(best.values(), key=itemgetter(0))[1]
+        earlier, routes = routes, {}
+        for blocked in (False, True) if layer.x[0] == batch and batch % target.lanes == 0 else (False,):
+            was = min(earlier, key=lambda was: earlier[was].cycles + change * (was != blocked))
+            cycles = earlier[was].cycles + change * (was != blocked) + sum(_best(p, blocked)[0] for p in own)
+            routes[blocked] = _Route(cycles, earlier[was].blocked | ({layer} if blocked else set()))
+    return min(routes.values(), key=itemgetter(0)).blocked
+
+
+def _slice_size(plans: dict[Node, Plan], sizes: list[int], target: Target) -> int:
+    """The smallest size at which as many as possible of a level's convolutions can work slice by slice."""
+    if any(plan.blocked for plan in plans.values()):
+        return target.lanes
+    return max(sizes, key=lambda size: sum(_slices_pay(*entry, size, target) for entry in plans.items()))
 
 
 def _slices_pay(node: Node, plan: Plan, samples: int, target: Target) -> bool:

@@ -1,7 +1,7 @@
 """The ways in which a convolution can run, and the margins that each needs. `planner` chooses among them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -97,7 +97,7 @@ class Plan:
         return [-length % (outputs * gap) if outputs > 1 else 0 for length, outputs, gap in along]
 
 
-def _around(pairs: Iterator[tuple[int, int]]) -> Margins:
+def _around(pairs: Iterable[tuple[int, int]]) -> Margins:
     return (0, 0), *((max(before, 0), max(after, 0)) for before, after in pairs), (0, 0)
 
 
@@ -114,11 +114,8 @@ def margins(node: Node, plan: Plan) -> tuple[Margins, Margins]:
             for row, end, extra, length in zip(live, ends, spare, outputs, strict=True)
         )
     spare = plan.spare(outputs, window)
-    ends = [
-        (n + extra - 1) * s + span
-        for n, extra, s, span in zip(outputs, spare, window.stride, window.span, strict=True)
-    ]
-    reach = (
-        (before, end - before - n) for (before, _), end, n in zip(window.padding, ends, inputs, strict=True)
-    )
+    reach = []
+    for axis, (before, _) in enumerate(window.padding):
+        end = (outputs[axis] + spare[axis] - 1) * window.stride[axis] + window.span[axis]
+        reach.append((before, end - before - inputs[axis]))
     return _around(reach), _around((0, extra) for extra in spare)

@@ -1,7 +1,7 @@
 """Overlaps memory with arithmetic. In a depth-first stage, the contractions leave the memory system idle and
 the kernels between them wait for it. So each contraction asks for what those after it will need."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from striate.codegen import Target
@@ -16,7 +16,7 @@ STREAMS = 2  # cache lines that one step of a contraction may ask for
 FARTHEST = 12  # calls ahead; what is fetched any earlier may be evicted before its turn
 
 
-def with_prefetches(calls: list[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
+def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
     """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
     first_uses: dict[Buffer, tuple[int, View]] = {}
     for position, call in enumerate(calls):

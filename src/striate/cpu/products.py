@@ -8,7 +8,7 @@ from striate.cpu.formulas import GIVEN, Formula, moved, views
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
 from striate.cpu.kernels.nest import Axis, volume
 from striate.cpu.schedules import ceil_div, in_memory_order, merged
-from striate.cpu.steps import Step
+from striate.cpu.steps import Call, Step
 from striate.cpu.tiling import lane_cost
 from striate.cpu.views import View, per_slice
 from striate.graph import Shape
@@ -67,50 +67,50 @@ def multiply(
         return [Step.of(steps.contraction(out, left, right, target, epilogue, accumulate=accumulate))]
 
     # Packed, the right operand is read in one run: outer axes, then a panel, the inner axes, and the lanes.
-    others = [axis for axis in axes if axis is not lane]
-    kept = [axis for axis in others if axis.strides[OUT]]
-    axes = [*kept, lane, *(axis for axis in others if not axis.strides[OUT])]
-    shape = tuple(axis.extent for axis in axes)
+    outer = [axis for axis in axes if axis is not lane and axis.strides[OUT]]
+    inner = [axis for axis in axes if axis is not lane and not axis.strides[OUT]]
     width = panel_width(lane.extent, target) if lane.strides[OUT] else lane.extent
     whole, edge = divmod(lane.extent, width)
     packs, products = [], []
     for start, panels, columns in [(0, whole, width)] + [(whole * width, 1, edge)] * (edge > 0):
-        order = [*range(len(kept) + 1), *range(len(kept) + 2, len(axes) + 1), len(kept) + 1]
+        panel_axis = Axis(panels, tuple(stride * width for stride in lane.strides))
+        nest = [*outer, panel_axis, *inner, Axis(columns, lane.strides)]
         parts = [
-            view._replace(shape=shape, strides=tuple(axis.strides[operand] for axis in axes))
-            .take(len(kept), start, panels * columns)
-            .split(len(kept), panels)
-            .permute(order)
-            for operand, view in enumerate(operands)
+            _on_nest(view, nest, number).take(-1, start, columns) for number, view in enumerate(operands)
         ]
-        source = parts[RIGHT]
-        lengths = tuple(n if stride else 1 for n, stride in zip(source.shape, source.strides, strict=True))
-        room = (
-            *lengths[:-1],
-            ceil_div(lengths[-1], target.lanes) * target.lanes,
-        )  # so that rows stay aligned
-        packed = per_slice(room, right.slices).take(-1, 0, lengths[-1])
-        packs.append(steps.assignment(packed, source._replace(shape=lengths), target))
+        pack, packed = _pack(parts[RIGHT], target)
         finish = moved(epilogue, dict(zip(operands[3:], parts[3:], strict=True)).__getitem__)
+        packs.append(pack)
         products.append(
-            steps.contraction(
-                parts[OUT], parts[LEFT], packed.broadcast(source.shape), target, finish, accumulate=accumulate
-            )
+            steps.contraction(parts[OUT], parts[LEFT], packed, target, finish, accumulate=accumulate)
         )
     if accumulate:  # the edge may add to the same elements as the panels
         return [Step.of(*packs), *map(Step.of, products)]
     return [Step.of(*packs), Step.of(*products)]
 
 
+def _on_nest(view: View, nest: list[Axis], operand: int) -> View:
+    shape, strides = zip(*((axis.extent, axis.strides[operand]) for axis in nest), strict=True)
+    return view._replace(shape=shape, strides=strides)
+
+
+def _pack(source: View, target: Target) -> tuple[Call, View]:
+    """A dense copy, each row of which starts on a vector."""
+    *rows, columns = (n if stride else 1 for n, stride in zip(source.shape, source.strides, strict=True))
+    pitch = ceil_div(columns, target.lanes) * target.lanes
+    packed = per_slice((*rows, pitch), source.slices).take(-1, 0, columns)
+    return steps.assignment(packed, source._replace(shape=packed.shape), target), packed.broadcast(
+        source.shape
+    )
+
+
 def panel_width(columns: int, target: Target) -> int:
     """The columns of the right operand that one register tile covers."""
-    vectors = ceil_div(columns, target.lanes)
-    most = 4 if target.registers >= 32 else 2
+    vectors, most = ceil_div(columns, target.lanes), 4 if target.registers >= 32 else 2
     if vectors <= most + 1:
         return columns
-    return target.lanes * next(
-        (n for n in (most, 3) if vectors % n == 0), ceil_div(vectors, ceil_div(vectors, most))
-    )
+    even = ceil_div(vectors, ceil_div(vectors, most))
+    return target.lanes * next((count for count in (most, 3) if vectors % count == 0), even)
 
 
 def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) -> Axis | None:
@@ -125,10 +125,8 @@ def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) ->
 
     def cost_as_it_is(axis: Axis) -> float:
         # Panels of a wide matrix crowd into a few sets of the cache, and defeat its prefetching.
-        pitch = min(
-            (abs(other.strides[RIGHT]) for other in axes if other.strides[RIGHT] and other is not axis),
-            default=0,
-        )
+        strides = [abs(other.strides[RIGHT]) for other in axes if other is not axis]
+        pitch = min(filter(None, strides), default=0)
         crowded = axis.strides[:3] == (1, 0, 1) and pitch >= 2 * panel_width(axis.extent, target)
         unaligned = axis.strides[RIGHT] == 1 and pitch % target.lanes > 0
         penalty = 0.3 * min(pitch, 512) / 512 * crowded + 0.02 * unaligned

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from striate.cpu import settings
 from striate.cpu.kernels.contraction import Contraction
 from striate.cpu.kernels.dispatch import Header
 from striate.cpu.kernels.nest import Axis, Kernel
+from striate.cpu.native import NativeProgram
 from striate.cpu.steps import Call, Step
-from striate.cpu.tables import Tables
 from striate.cpu.views import Buffer, dense
 from striate.graph import FLOAT
 
@@ -59,14 +59,14 @@ class Profile:
             f"  {row.schedule}"
             for row in self.rows
         ]
-        return "\n".join(
-            [*lines, f"{self.seconds * 1e3:.3f} ms a call, in {self.memory / 1e6:.1f} MB of working memory"]
-        )
+        lines.append(f"{self.seconds * 1e3:.3f} ms a call, in {self.memory / 1e6:.1f} MB of working memory")
+        return "\n".join(lines)
 
 
-def measure(tables: Tables, run: Callable[[], object]) -> Profile:
+def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
     """Ticks of the processor's counter become seconds by their share of the call, as timed on the leader."""
-    ticks = np.zeros((tables.threads, len(tables.calls) + 1), np.int64)
+    tables = program.tables
+    ticks = np.zeros((program.threads, len(tables.calls) + 1), np.int64)
     run()
     tables.header[Header.TICKS], tables.header[Header.CALL_COUNT] = ticks.ctypes.data, ticks.shape[1]
     try:
@@ -80,13 +80,13 @@ def measure(tables: Tables, run: Callable[[], object]) -> Profile:
 
     rows: dict[tuple[Step, Kernel], Row] = {}
     for (step, call), spent in zip(tables.calls, seconds, strict=True):
-        row = rows.setdefault((step, call.kernel), Row(step.label, call.kernel, settings.current().machine))
+        row = rows.setdefault((step, call.kernel), Row(step.label, call.kernel, program.target))
         row.seconds += spent
         row.flops += call.kernel.flops * step.slices
         for view in call.operands:
             low, high = view.reach
             row.bytes += min(view.distinct, high - low + 1) * np.dtype(view.dtype).itemsize * step.slices
-    return Profile(list(rows.values()), elapsed / repeats, tables.layout.size)
+    return Profile(list(rows.values()), elapsed / repeats, program.layout.size)
 
 
 def peak_gflops(threads: int) -> float:
@@ -102,9 +102,9 @@ def peak_gflops(threads: int) -> float:
     kernel = Contraction((FLOAT,) * 3, outer, inner, 2, False, (), target.lanes)
     sizes = threads * rows * columns, depth * rows, depth * columns
     call = Call(kernel, tuple(dense((size,), Buffer(size)) for size in sizes))
-    tables, best = Tables([Step.of(call)], 0, settings.current(), threads), np.inf
+    program, best = NativeProgram([Step.of(call)], 0, replace(settings.current(), threads=threads)), np.inf
     for _ in range(40):
         started = time.perf_counter()
-        tables.run(())
+        program(())
         best = min(best, time.perf_counter() - started)
     return kernel.flops / best / 1e9

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from striate.codegen import Target
 from striate.cpu import steps
-from striate.cpu.formulas import Formula, linearize, moved, views
+from striate.cpu.formulas import linearize, moved, views
 from striate.cpu.kernels.dispatch import MAX_OPERANDS
 from striate.cpu.kernels.pointwise import REDUCTIONS
 from striate.cpu.steps import Call, Statement, Step
-from striate.cpu.views import Buffer, View
+from striate.cpu.views import Buffer
 
 LOOK_BACK = 6  # steps; fusing with an older one would keep its results alive for longer
 LONGEST_CODE = 120
@@ -65,13 +65,10 @@ class Recorder:
         self._entries.append(entry)
 
     def finish(self) -> list[Step]:
-        return [
-            Step(
-                [[steps.pointwise(e.statements, self.target)], *e.strands] if e.statements else e.strands,
-                e.label,
-            )
-            for e in self._entries
-        ]
+        for entry in self._entries:
+            if entry.statements:
+                entry.strands.insert(0, [steps.pointwise(entry.statements, self.target)])
+        return [Step(entry.strands, entry.label) for entry in self._entries]
 
 
 def _reduced_axes(statement: Statement) -> tuple[bool, ...] | None:
@@ -80,18 +77,12 @@ def _reduced_axes(statement: Statement) -> tuple[bool, ...] | None:
 
 def _joined(entry: Entry, new: Statement) -> Statement | None:
     """The statement as it would read inside the entry, or None if it cannot or should not go there."""
-    first = entry.statements[0].out
-    if (first.shape, first.slices, first.buffer.steady) != (
-        new.out.shape,
-        new.out.slices,
-        new.out.buffer.steady,
-    ):
+    first, out = entry.statements[0].out, new.out
+    if (first.shape, first.slices, first.buffer.steady) != (out.shape, out.slices, out.buffer.steady):
         return None
     if len({_reduced_axes(statement) for statement in (*entry.statements, new)} - {None}) > 1:
         return None
-    stored: dict[View, Formula] = {
-        out: formula for effect, out, formula in entry.statements if effect == "store"
-    }
+    stored = {old.out: old.formula for old in entry.statements if old.effect == "store"}
     if any(view.buffer in entry.written and view not in stored for view in views(new.formula)):
         return None
     known = {*stored, *(view for statement in entry.statements for view in views(statement.formula))}

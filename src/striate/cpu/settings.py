@@ -22,6 +22,10 @@ class Settings:
     guard: bool = False  # for tests: surround every buffer with canaries, and check them after each call
 
     @property
+    def thread_count(self) -> int:
+        return int(self.threads or usable_cores())
+
+    @property
     def machine(self) -> Target:
         name = self.target or os.environ.get("STRIATE_TARGET") or runnable_targets()[0]
         if name not in runnable_targets():
@@ -48,7 +52,7 @@ def configure(**changes: Any) -> None:
 
 
 def thread_count() -> int:
-    return int(_settings.threads or usable_cores())
+    return _settings.thread_count
 
 
 @cache

@@ -1,20 +1,16 @@
 """Each node's value while a graph is lowered: a view of memory, or a formula that no step has run yet."""
 
-import math
 from collections.abc import Iterator
 
 from striate.codegen import Target
 from striate.cpu import steps
-from striate.cpu.formulas import Formula, Operation, combine, literal, moved, views
+from striate.cpu.formulas import Formula, Operation, literal, moved, views
 from striate.cpu.kernels.pointwise import Effect
 from striate.cpu.recorder import Recorder
-from striate.cpu.schedules import CHUNKS, largest_divisor
 from striate.cpu.slicing import Slicing
 from striate.cpu.steps import Call, Statement, Step
-from striate.cpu.views import Margins, View, allocate, dense, per_slice
+from striate.cpu.views import Margins, View, allocate
 from striate.graph import Node, Shape
-
-FEW_PARTS = 4  # this many partial sums are added up by whatever reads them, and need no step of their own
 
 
 def is_blocked(formula: Formula) -> bool:
@@ -64,12 +60,16 @@ class Tensors:
     def seal(self, node: Node, out: View, *, overshot: bool = False) -> View:
         """Zero the halo of a buffer that has just been written."""
         out.buffer.interior, out.buffer.margins = out, self.halos.get(node, ())
-        calls = [self.call("store", side, literal(0, out.dtype)) for side in borders(out, out.buffer.margins)]
-        if calls and overshot:
+        self.fill_margins(out, out.buffer.margins, wait=overshot)
+        return out
+
+    def fill_margins(self, view: View, margins: Margins, value: float = 0, *, wait: bool = False) -> None:
+        """This runs beside the step that wrote the view, unless it must wait to cover its overshoot."""
+        calls = [self.call("store", side, literal(value, view.dtype)) for side in borders(view, margins)]
+        if calls and wait:
             self.recorder.add(Step.of(*calls))
         elif calls:
-            self.recorder.add_beside_writer(out.buffer, calls)
-        return out
+            self.recorder.add_beside_writer(view.buffer, calls)
 
     def compute(self, node: Node, formula: Formula, blocked: bool) -> View:
         out = self.new(node, blocked)
@@ -113,46 +113,6 @@ class Tensors:
             return formula
         return moved(formula, {view: convert(view) for view in views(formula)}.__getitem__)
 
-    def reduce(self, effect: Effect, node: Node, formula: Formula, shape: Shape) -> Formula:
-        """Reduce a formula of this shape to the node's, which has ones for the axes that go."""
-        if node.shape[0] == shape[0]:
-            samples = self.slice_size(shape, formula)
-            if (samples and samples < shape[0]) or is_blocked(formula):
-                out = allocate(node.shape, node.dtype, block_of=self.target.lanes * is_blocked(formula))
-                self.recorder.fuse(self.sliced(Statement(effect, out.broadcast(shape), formula)))
-                return out
-        elif samples := self.slice_size(shape, formula):
-            formula, shape = moved(formula, lambda view: view.cut(samples)), (samples, *shape[1:])
-            if samples < self.slicing.batch:
-                partial = per_slice(node.shape, self.slicing.batch // samples, node.dtype)
-                self.recorder.fuse(Statement(effect, partial.broadcast(shape), formula))
-                return self.total(effect, dense((partial.slices, *node.shape), partial.buffer))
-
-        # With few results, threads share the work by taking a part of the longest reduced axis each.
-        axis = max(range(len(shape)), key=lambda axis: shape[axis] * (node.shape[axis] == 1))
-        wanted = min(32 * CHUNKS, math.prod(shape) // max(2**15, 64 * node.size))
-        parts = largest_divisor(shape[axis] // node.shape[axis], wanted)
-        partial = allocate((parts, *node.shape), node.dtype)
-        spread = partial.permute([*range(1, axis + 1), 0, *range(axis + 1, len(shape) + 1)])
-        if parts == 1:
-            self.recorder.fuse(Statement(effect, partial.squeeze(0).broadcast(shape), formula))
-        else:
-            out = spread.broadcast((*shape[:axis], parts, shape[axis] // parts, *shape[axis + 1 :]))
-            self.recorder.fuse(Statement(effect, out, moved(formula, lambda view: view.split(axis, parts))))
-        return self.total(effect, partial)
-
-    def total(self, effect: Effect, partial: View) -> Formula:
-        """Combine partial results along their first axis, in a fixed order."""
-        if partial.shape[0] > FEW_PARTS:
-            out = allocate(partial.shape[1:], partial.dtype)
-            self.recorder.fuse(Statement(effect, out.broadcast(partial.shape), partial))
-            return out
-        formula: Formula = partial.squeeze(0)
-        for part in range(1, partial.shape[0]):
-            operands = formula, partial.take(0, part, 1).squeeze(0)
-            formula = combine("add" if effect == "sum" else "maximum", operands, partial.dtype)
-        return formula
-
 
 def _runs_along_lanes(view: View) -> bool:
     strides = [stride for length, stride in zip(view.shape, view.strides, strict=True) if length > 1]
@@ -166,9 +126,6 @@ def borders(view: View, margins: Margins) -> Iterator[View]:
         if before == after > 0 and axis > 0:
             yield view.take(axis, -before, before).windows(axis, 2, before + length, before)
         else:
-            yield from (
-                view.take(axis, start, count)
-                for start, count in ((-before, before), (length, after))
-                if count
-            )
+            yield from [view.take(axis, -before, before)] if before else []
+            yield from [view.take(axis, length, after)] if after else []
         view = view.take(axis, -before, before + length + after)

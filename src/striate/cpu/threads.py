@@ -23,7 +23,7 @@ def _immortal(value: Any) -> Any:
 
 
 @cache
-def native(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int], None]:
+def entry_point(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int], None]:
     return _SIGNATURE(_immortal(load(role, TARGETS[runnable_targets()[0]])).address)
 
 
@@ -44,7 +44,7 @@ class Team:
         # About 30 microseconds, unless the thread that is waited for may need this very core.
         words[dispatch.Team.SPINS] = 1_500 if threads <= usable_cores() else 0
         self.address = words.ctypes.data
-        work = native(dispatch.Worker())
+        work = entry_point(dispatch.Worker())
         for thread in range(1, threads):
             threading.Thread(target=self._serve, args=(work, thread), name="striate", daemon=True).start()
 

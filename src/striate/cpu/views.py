@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from striate.graph import FLOAT, Array, Shape, Variable
 
 Margins = tuple[tuple[int, int], ...]  # cells before and after, for each axis
@@ -110,6 +112,9 @@ class View(NamedTuple):
         length = self.shape[axis] // parts
         return self.windows(axis, parts, length, length)
 
+    def with_stride(self, axis: int, stride: int) -> View:
+        return self._with(axis, (self.shape[axis],), (stride,))
+
     def unsqueeze(self, axis: int) -> View:
         return self._with(axis, (1,), (0,), drop=0)
 
@@ -154,6 +159,10 @@ def dense_strides(shape: Sequence[int], innermost: int = 1) -> tuple[int, ...]:
 
 def dense(shape: Shape, buffer: Buffer) -> View:
     return View(buffer, shape, dense_strides(shape))
+
+
+def constant(array: Array) -> View:
+    return dense(array.shape, Buffer(array.size, array.dtype.name, np.asarray(array, order="C")))
 
 
 def allocate(shape: Shape, dtype: str = FLOAT, *, margins: Margins = (), block_of: int = 0) -> View:

@@ -96,6 +96,6 @@ def _dot(row: Sequence[float], values: Sequence[Value], *, exact: bool) -> tuple
 
 
 def _add_scaled(total: Value, factor: float, value: Value) -> Value:
-    return (
-        total + value if factor == 1 else total - value if factor == -1 else value.times_plus(factor, total)
-    )
+    if abs(factor) == 1:
+        return total + value if factor > 0 else total - value
+    return value.times_plus(factor, total)

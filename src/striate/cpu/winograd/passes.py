@@ -1,13 +1,13 @@
 """The steps of the three passes. `x` begins at its first tap, and it and `y` have room for whole tiles."""
 
 import math
-from itertools import groupby
+from itertools import chain, groupby
 
 from striate.cpu import steps
 from striate.cpu.formulas import GIVEN, Formula, combine, literal, moved
 from striate.cpu.steps import Call, Step
 from striate.cpu.views import Buffer, View, dense, per_slice
-from striate.cpu.winograd.tiles import Band, Division, Tiles
+from striate.cpu.winograd.tiles import Band, Division, Panel, Tiles
 from striate.graph import FLOAT
 
 
@@ -27,14 +27,22 @@ class _Inputs:
 
     def of(self, band: Band) -> View:
         reach = self.tiles.reach(band)
-        return (
-            self.cells.box(*reach, first_axis=1)
-            if self.shared
-            else _corner(self.cells, reach, self.x.shape[-1])
-        )
+        if self.shared:
+            return self.cells.box(*reach, first_axis=1)
+        return _corner(self.cells, reach, self.x.shape[-1])
 
     def spread(self, band: Band) -> Call:
         return self.tiles.spread("inputs", self.of(band), self.x, band)
+
+
+def _weight_cells(
+    tiles: Tiles, panels: list[Panel], *, one_at_a_time: bool, private: bool
+) -> dict[Panel, View]:
+    channels = tiles.conv.channels
+    if one_at_a_time:
+        reused = tiles.weight_cells(channels, panels[0].width, private=True)
+        return {panel: reused.take(-1, 0, panel.width) for panel in panels}
+    return {panel: tiles.weight_cells(channels, panel.width, private=private) for panel in panels}
 
 
 def _spread_weights(tiles: Tiles, cells: View, w: View) -> list[Call]:
@@ -46,27 +54,24 @@ def _spread_weights(tiles: Tiles, cells: View, w: View) -> list[Call]:
 
 def forward(tiles: Tiles, y: View, x: View, w: View, epilogue: Formula) -> list[Step]:
     bands, panels, by_panel = division = tiles.divide(x.slices)
-    inputs, width = _Inputs(tiles, x, division), panels[0][1]
+    inputs, width = _Inputs(tiles, x, division), panels[0].width
     sums = tiles.activation_cells(bands[0], width)
     just_in_time = by_panel and not w.buffer.steady  # all panels' cells at once would not fit in any cache
-    reused = tiles.weight_cells(x.shape[-1], width, private=True)
-    weights = {
-        p: reused.take(-1, 0, p[1]) if just_in_time else tiles.weight_cells(x.shape[-1], p[1]) for p in panels
-    }
+    weights = _weight_cells(tiles, panels, one_at_a_time=just_in_time, private=False)
     prepare = {panel: _spread_weights(tiles, weights[panel], w.take(-1, *panel)) for panel in panels}
 
-    def finish(band: Band, panel: tuple[int, int]) -> list[Call]:
-        cells, after = _corner(sums, band, panel[1]), moved(epilogue, lambda view: view.take(-1, *panel))
+    def finish(band: Band, panel: Panel) -> list[Call]:
+        cells, after = _corner(sums, band, panel.width), moved(epilogue, lambda view: view.take(-1, *panel))
         return [
             tiles.multiply("outputs", band, inputs.of(band), weights[panel], cells),
             tiles.gather("outputs", y.take(-1, *panel), cells, band, after),
         ]
 
     if by_panel:
-        strands = [[call for band in bands for call in finish(band, panel)] for panel in panels]
+        strands = [list(chain(*(finish(band, panel) for band in bands))) for panel in panels]
     else:
         strands = [
-            [inputs.spread(band), *(call for p in panels for call in finish(band, p))] for band in bands
+            [inputs.spread(band), *chain(*(finish(band, panel) for panel in panels))] for band in bands
         ]
     if just_in_time:
         return [*inputs.steps, Step([prepare[p] + strand for p, strand in zip(panels, strands, strict=True)])]
@@ -91,50 +96,39 @@ def input_gradient(tiles: Tiles, dx: View, dy: View, w: View) -> list[Step]:
         ]
 
     # Neighbouring patches overlap, so one thread takes all the bands of a sample.
-    strands = [
-        [c for band in own for c in calls(band)] for _, own in groupby(bands, lambda band: band.starts[0])
-    ]
+    strands = [list(chain(*map(calls, own))) for _, own in groupby(bands, lambda band: band.starts[0])]
     return [Step([_spread_weights(tiles, weights, w.swap(-1, -2))]), Step(strands)]
 
 
 def weight_gradient(tiles: Tiles, x: View, dy: View) -> tuple[list[Step], View]:
     """Also returns the partial sums, (parts, *taps, channels, filters) for each slice."""
     bands, panels, by_panel = division = tiles.divide(x.slices)
-    inputs, width, conv = _Inputs(tiles, x, division), panels[0][1], tiles.conv
-    parts = (
-        1 if by_panel or x.slices > 1 else min(len(bands), 16, max(2, math.prod(tiles.grid.counts) // 192))
-    )
+    inputs, width, conv = _Inputs(tiles, x, division), panels[0].width, tiles.conv
+    affordable = max(2, math.prod(tiles.grid.counts) // 192)  # each part costs as much as some 20 tiles
+    parts = 1 if by_panel or x.slices > 1 else min(len(bands), 16, affordable)
     partial = per_slice((parts, *conv.size, conv.channels, conv.groups * conv.filters), x.slices)
     gradients = tiles.activation_cells(bands[0], width)
-    reused = tiles.weight_cells(conv.channels, width, private=True)
-    sums = {
-        p: reused.take(-1, 0, p[1]) if by_panel else tiles.weight_cells(conv.channels, p[1], private=True)
-        for p in panels
-    }
+    sums = _weight_cells(tiles, panels, one_at_a_time=by_panel, private=True)
 
-    def include(band: Band, panel: tuple[int, int], first: Band) -> list[Call]:
-        cells = _corner(gradients, band, panel[1])
+    def include(band: Band, panel: Panel, first: Band) -> list[Call]:
+        cells, resumed = _corner(gradients, band, panel.width), band is not first
         return [
             tiles.spread("outputs", cells, dy.take(-1, *panel), band),
-            tiles.multiply(
-                "weights", band, inputs.of(band), sums[panel], cells, accumulate=band is not first
-            ),
+            tiles.multiply("weights", band, inputs.of(band), sums[panel], cells, accumulate=resumed),
         ]
 
-    def finish(part: int, panel: tuple[int, int]) -> Call:
+    def finish(part: int, panel: Panel) -> Call:
         dw = conv.grouped_weights(partial.take(0, part, 1).squeeze(0))
         return tiles.gather("weights", dw.take(-1, *panel), sums[panel])
 
-    if by_panel:
-        strands = [[*(c for band in bands for c in include(band, p, bands[0])), finish(0, p)] for p in panels]
-        return [*inputs.steps, Step(strands)], partial
-    strands = [[] for _ in range(parts)]
-    for part, strand in enumerate(strands):
-        run = bands[len(bands) * part // parts : len(bands) * (part + 1) // parts]
+    def one_panel(panel: Panel) -> list[Call]:
+        return [*chain(*(include(band, panel, bands[0]) for band in bands)), finish(0, panel)]
+
+    def one_part(part: int) -> list[Call]:
+        run, calls = bands[len(bands) * part // parts : len(bands) * (part + 1) // parts], []
         for band in run:
-            strand += [
-                inputs.spread(band),
-                *(call for panel in panels for call in include(band, panel, run[0])),
-            ]
-        strand += [finish(part, panel) for panel in panels]
-    return [Step(strands)], partial
+            calls += [inputs.spread(band), *chain(*(include(band, panel, run[0]) for panel in panels))]
+        return calls + [finish(part, panel) for panel in panels]
+
+    strands = map(one_panel, panels) if by_panel else map(one_part, range(parts))
+    return [*inputs.steps, Step(list(strands))], partial

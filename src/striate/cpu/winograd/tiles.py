@@ -5,15 +5,17 @@ transformed forms, called cells, have one more axis in front, with an entry for 
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Literal, NamedTuple
 
 from striate.codegen import Target
 from striate.cpu import steps
 from striate.cpu.formulas import GIVEN, Formula, moved
+from striate.cpu.kernels.transform import Matrix
 from striate.cpu.products import Sliding
 from striate.cpu.schedules import ceil_div
 from striate.cpu.steps import Call
@@ -32,9 +34,16 @@ class Band(NamedTuple):
     counts: Shape
 
 
+class Panel(NamedTuple):
+    """A range of each group's filters."""
+
+    start: int
+    width: int
+
+
 class Division(NamedTuple):
     bands: list[Band]
-    panels: list[tuple[int, int]]  # the first filter of each, and how many
+    panels: list[Panel]
     by_panel: bool  # a thread takes a panel through all bands, as suits large weights, and not the reverse
 
 
@@ -62,18 +71,11 @@ class Tiles:
         Dilation interleaves several undilated convolutions. Their phases become further axes of samples.
         """
         conv = self.conv
-        gaps = [gap if outputs > 1 else 1 for gap, outputs in zip(conv.dilation, self.tile, strict=True)]
-        return replace(
-            conv,
-            leading=(*conv.leading, *(gaps[axis] for axis in self.axes)),
-            space=tuple(
-                ceil_div(n, outputs * gap)
-                for n, outputs, gap in zip(conv.space, self.tile, gaps, strict=True)
-            ),
-            size=tuple(
-                1 if outputs > 1 else size for outputs, size in zip(self.tile, conv.size, strict=True)
-            ),
-        )
+        leading, space, size = list(conv.leading), list(conv.space), list(conv.size)
+        for axis in self.axes:
+            leading.append(conv.dilation[axis])
+            space[axis], size[axis] = ceil_div(space[axis], self.tile[axis] * conv.dilation[axis]), 1
+        return replace(conv, leading=tuple(leading), space=tuple(space), size=tuple(size))
 
     @cached_property
     def grid(self) -> Band:
@@ -85,12 +87,11 @@ class Tiles:
         lanes = conv.leading[0] if self.blocked else 1
         tiles = math.prod(self.grid.counts) // lanes
         weight_bytes = 4 * cells * math.prod(conv.size) * conv.groups * conv.channels * conv.filters
-        by_panel = (
-            slices == lanes == 1 and conv.filters >= 2 * PANEL and (weight_bytes > 4 * l2 or tiles < 128)
-        )
+        weights_dominate = weight_bytes > 4 * l2 or tiles < 128
+        by_panel = slices == lanes == 1 and conv.filters >= 2 * PANEL and weights_dominate
         width = PANEL // 2 if by_panel and conv.filters < 4 * PANEL else PANEL
         width = conv.filters if conv.filters <= width + self.target.lanes else width
-        panels = [(start, min(width, conv.filters - start)) for start in range(0, conv.filters, width)]
+        panels = [Panel(start, min(width, conv.filters - start)) for start in range(0, conv.filters, width)]
         if by_panel:
             return Division(list(self._bands(256)), panels, True)
         # Weights that do not stay in the cache stream past each band, which must then be large enough to pay.
@@ -108,20 +109,17 @@ class Tiles:
         if self.blocked:
             counts[0] = grid[0]
         for starts in product(*map(range, self.grid.starts, grid, counts)):
-            yield Band(
-                starts, tuple(min(n, end - at) for at, n, end in zip(starts, counts, grid, strict=True))
-            )
+            yield Band(starts, tuple(map(min, counts, map(operator.sub, grid, starts))))
 
     def reach(self, band: Band) -> Band:
         """The transformed inputs that a band's windows cover."""
-        conv, ones = self.inner, (1,) * len(self.inner.leading)
-        along = list(
-            zip(band.counts, ones + conv.stride, ones + conv.size, ones + conv.dilation, strict=True)
-        )
-        return Band(
-            tuple(start * stride for start, (_, stride, _, _) in zip(band.starts, along, strict=True)),
-            tuple((count - 1) * stride + (taps - 1) * gap + 1 for count, stride, taps, gap in along),
-        )
+        conv, starts, counts = self.inner, list(band.starts), list(band.counts)
+        for axis in range(-len(conv.space), 0):
+            starts[axis] *= conv.stride[axis]
+            counts[axis] = (
+                (counts[axis] - 1) * conv.stride[axis] + (conv.size[axis] - 1) * conv.dilation[axis] + 1
+            )
+        return Band(tuple(starts), tuple(counts))
 
     def activation_cells(self, band: Band, channels: int, *, private: bool = True) -> View:
         samples, shape = band.counts[0], (*band.counts[1:], self.conv.groups, channels)
@@ -151,33 +149,32 @@ class Tiles:
 
     def spread(self, side: Side, cells: View, source: View, band: Band | None = None) -> Call:
         """Transform weights, or a band of activations, into cells."""
-        forth = tuple(getattr(matrices(self.tile[axis], self.conv.size[axis]), side) for axis in self.axes)
-        return steps.transform(self._patches(cells), self._place(side, source, band), forth, self.target)
+        return steps.transform(
+            self._patches(cells), self._place(side, band, source), self._matrices(side), self.target
+        )
 
     def gather(
         self, side: Side, out: View, cells: View, band: Band | None = None, epilogue: Formula = GIVEN
     ) -> Call:
         """The transpose of `spread`."""
-        forth = (getattr(matrices(self.tile[axis], self.conv.size[axis]), side) for axis in self.axes)
-        back = tuple(tuple(zip(*matrix, strict=True)) for matrix in forth)
-        epilogue = moved(epilogue, lambda view: self._place(side, view, band))
-        return steps.transform(
-            self._place(side, out, band), self._patches(cells), back, self.target, epilogue
-        )
+        back = tuple(tuple(zip(*matrix, strict=True)) for matrix in self._matrices(side))
+        place = partial(self._place, side, band)
+        return steps.transform(place(out), self._patches(cells), back, self.target, moved(epilogue, place))
+
+    def _matrices(self, side: Side) -> tuple[Matrix, ...]:
+        return tuple(getattr(matrices(self.tile[axis], self.conv.size[axis]), side) for axis in self.axes)
 
     def _patches(self, cells: View) -> View:
         for axis, length in enumerate(self.patch[:-1]):
             cells = cells.split(axis, length)
         return cells
 
-    def _place(self, side: Side, view: View, band: Band | None) -> View:
+    def _place(self, side: Side, band: Band | None, view: View) -> View:
         """An untransformed view with the axes of a patch in front, followed by those that cells have."""
         if band is None:
-            lengths, strides = (
-                tuple(values[axis] for axis in self.axes) for values in (view.shape, view.strides)
-            )
+            shape = *(view.shape[axis] for axis in self.axes), *self.inner.size, *view.shape[-3:]
             return view._replace(
-                shape=(*lengths, *self.inner.size, *view.shape[-3:]), strides=strides + view.strides
+                shape=shape, strides=(*(view.strides[axis] for axis in self.axes), *view.strides)
             )
         samples, *space, group, channel = view.strides
         phases = [space[axis] for axis in self.axes]
