@@ -132,6 +132,13 @@ def test_a_large_jpeg_decoded_small_looks_like_a_full_decode(tmp_path):
     assert abs(reduced - full).mean() < 2
 
 
+def test_a_jpeg_whose_sides_do_not_divide_is_not_shifted(tmp_path):
+    Image.fromarray(noise(30, 40, 3)).resize((1601, 1201), Image.Resampling.BICUBIC).save(tmp_path / "a.jpg")
+    with Image.open(tmp_path / "a.jpg") as picture:
+        reduced, full = loaded([tmp_path / "a.jpg", picture], (64, 64, 3)).array.astype(int)
+    assert abs(reduced - full).mean() < 2
+
+
 def test_threads_change_nothing(tmp_path):
     for seed in range(40):
         save_picture(tmp_path / f"{seed}.png", noise(50, 50, 3, seed=seed))

@@ -23,6 +23,7 @@ Block = tuple[Array, dict[int, str]]  # the samples that could be read, and for 
 _NOT_FINITE = "it holds NaN, an infinity or a missing value"
 # A JPEG is decoded at this many times the final size or more, so that the final filter decides how it looks.
 _HEADROOM = 1.5
+_LEAST_DECODED = 128  # pixels a side: fewer would save little time, and change the result more
 _TINY_BYTES = 4096
 
 
@@ -129,7 +130,8 @@ def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, fl
 def _decode_picture(source: Any, preprocessing: Preprocessing) -> Array:
     *space, channels = preprocessing.content_shape
     # A crop fraction comes with published weights, and their published answers come from a full decode.
-    at_least = tuple(math.ceil(_HEADROOM * n) for n in space) if preprocessing.crop_fraction == 1 else None
+    enough = tuple(max(math.ceil(_HEADROOM * n), _LEAST_DECODED) for n in space)
+    at_least = enough if preprocessing.crop_fraction == 1 else None
     return fit_picture(pictures.decode(source, channels, at_least=at_least), preprocessing)
 
 

@@ -49,10 +49,13 @@ def decode(source: "Path | Image", channels: int, *, at_least: Shape | None) -> 
     from PIL import Image
 
     with _opened(source) as picture:
+        reduced = None
         if at_least and isinstance(source, Path) and picture.format in ("JPEG", "MPO"):
             height, width = at_least[::-1] if _orientation(picture) >= 5 else at_least
-            picture.draft(None, (width, height))
+            reduced = picture.draft(None, (width, height))
         flat = flattened(picture, channels)
+        if reduced:  # its size was rounded up, so the last row and column lie partly outside the picture
+            flat = flat.resize(flat.size, Image.Resampling.BICUBIC, reduced[1])
         # Asked only now, because Pillow turns a TIFF as it loads it, and then drops the tag.
         turn = _TURNS.get(_orientation(picture))
         return flat.transpose(Image.Transpose[turn]) if turn else flat
