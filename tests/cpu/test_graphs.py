@@ -29,9 +29,11 @@ def operate(random, x, others):
         lambda: st.concatenate([x, twin], axis=axis),
         lambda: x @ np.random.default_rng(0).standard_normal((x.shape[-1], pick([1, 5, 19]))) / 8,
         lambda: st.avg_pool(x, 2, stride=1, padding=1) if x.ndim > 2 else -x,
-        lambda: st.conv(x, np.linspace(-0.1, 0.1, 3 * x.shape[-1]).reshape(*[1] * (x.ndim - 2), -1, 3))
-        if x.ndim > 2
-        else x * x,
+        lambda: (
+            st.conv(x, np.linspace(-0.1, 0.1, 3 * x.shape[-1]).reshape(*[1] * (x.ndim - 2), -1, 3))
+            if x.ndim > 2
+            else x * x
+        ),
     ]
     return pick(operations)()
 

@@ -21,6 +21,7 @@ Nest = tuple[Axis, ...]
 K = TypeVar("K", bound=Kernel)
 
 CHUNKS = 32  # enough for as many cores
+SHORTEST_RUN = 64  # elements
 UNROLLED = 160  # instructions
 GRAIN = 3_000  # the fewest cycles that are worth handing to another thread
 
@@ -66,9 +67,11 @@ def _chunked(kernel: K, serial: Collection[int] = ()) -> K:
     """Cut the outermost axes into blocks, so that each thread works on a run of memory."""
     wanted, outer = min(CHUNKS, int(kernel.cycles / GRAIN)), list(kernel.outer)
     for number, axis in enumerate(outer):
-        if wanted > 1 and number not in serial:
+        # A chunk that took only part of a short row would hop through memory.
+        pieces = min(wanted, axis.extent // SHORTEST_RUN) if axis.strides[0] == 1 else wanted
+        if pieces > 1 and number not in serial:
             outer[number] = axis._replace(
-                block=ceil_div(ceil_div(axis.extent, axis.tile), wanted) * axis.tile
+                block=ceil_div(ceil_div(axis.extent, axis.tile), pieces) * axis.tile
             )
             wanted //= outer[number].blocks
     return replace(kernel, outer=tuple(outer))
