@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from striate.errors import TraceError
+from striate.errors import StriateError, TraceError
 from striate.graph import (
     INT,
     UINT8,
@@ -129,7 +129,11 @@ def compile(function: Callable[..., Any] | None = None, /, *, debug: bool = Fals
     return functools.partial(Compiled, debug=debug) if function is None else Compiled(function, debug=debug)
 
 
-def profile(function: Compiled, *args: Any, **kwargs: Any) -> Any:
+def profile(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Time each kernel of a compiled function on these arguments. Variables are left as they were."""
-    program, arrays = function.prepare(*args, **kwargs)
+    program, arrays = (function if isinstance(function, Compiled) else compile(function)).prepare(
+        *args, **kwargs
+    )
+    if not hasattr(program.executable, "profile"):
+        raise StriateError("only a program that runs whole on this process's CPU can be profiled")
     return program.executable.profile(arrays)

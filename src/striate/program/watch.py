@@ -1,16 +1,18 @@
 """Notices when something that a traced function read from its surroundings has changed."""
 
 import dis
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 _MISSING = object()
 _LIBRARIES = {"striate", "numpy", *sys.stdlib_module_names}
+_PLAIN_RECORDS = ("SimpleNamespace", "Namespace")  # the library's classes, but the user's values
 _LARGEST_CONTAINER = 256  # longer lists and dicts are data, which only their length stands for
 
 
@@ -57,11 +59,16 @@ class Watch:
         elif hasattr(value, "__wrapped__"):
             self._follow(value.__wrapped__, attributes)
         elif not _is_library(value):
-            for name in attributes & getattr(value, "__dict__", {}).keys():
-                self._record(partial(vars(value).get, name, _MISSING), attributes)
-            for name in attributes | {"__call__"}:
-                if isinstance(method := getattr(type(value), name, None), FunctionType):
-                    self._follow(MethodType(method, value), attributes)
+            self._follow_attributes(value, attributes)
+
+    def _follow_attributes(self, owner: Any, attributes: frozenset[str]) -> None:
+        for name in attributes | {"__call__"}:
+            found = inspect.getattr_static(owner, name, _MISSING)
+            function = found.fget if isinstance(found, property) else found
+            if isinstance(function, FunctionType) and name not in getattr(owner, "__dict__", ()):
+                self._follow(MethodType(function, owner), attributes)
+            elif found is not _MISSING and _is_stored(found):
+                self._record(partial(getattr, owner, name, _MISSING), attributes)
 
     def _follow_function(self, function: FunctionType) -> None:
         if _is_library(function):
@@ -93,12 +100,16 @@ def _contents(cell: CellType) -> Any:
         return _MISSING
 
 
+def _is_stored(attribute: Any) -> bool:
+    """Whether reading it twice gives the same object, as reading through most descriptors does not."""
+    return isinstance(attribute, FunctionType | MemberDescriptorType) or not hasattr(
+        type(attribute), "__get__"
+    )
+
+
 def _is_library(value: Any) -> bool:
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "builtins")
     return str(module).partition(".")[0] in _LIBRARIES and type(value).__name__ not in _PLAIN_RECORDS
-
-
-_PLAIN_RECORDS = ("SimpleNamespace", "Namespace")
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
