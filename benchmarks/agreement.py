@@ -80,7 +80,10 @@ def named(photos: list[Path], folder: Path) -> Iterator[report.Row]:
         else:
             random = np.random.default_rng(0)
             own = random.standard_normal((len(photos), *shape), np.float32)
-            others = list(random.standard_normal((3, *(n + 9 for n in shape[:-1]), shape[-1]), np.float32))
+            space = (
+                shape[:-1] if len(shape) == 2 else [n + 9 for n in shape[:-1]]
+            )  # signals keep their length
+            others = list(random.standard_normal((3, *space, shape[-1]), np.float32))
         classifier = st.Classifier(name, epochs=3, batch_size=8).fit(own, np.arange(len(own)) % 3)
         yield {"network": name, **export_differences(classifier, own, others, folder)}
 

@@ -146,6 +146,15 @@ def test_a_classifier_takes_pixels_and_gives_named_probabilities(path):
         )
 
 
+def test_signals_of_one_length_keep_it(path):
+    preprocessing = data.Preprocessing((6, 1), units="raw", original=(20, 1))
+    to_onnx(st.Model(nn.Flatten(), (6, 1)), path, preprocessing=preprocessing)
+    x = noise(3, 20, 1)
+    np.testing.assert_allclose(run(path, x), fit_block(x, preprocessing)[..., 0], atol=1e-5)
+    with pytest.raises(Exception, match="Got: 21 Expected: 20"):
+        run(path, noise(3, 21, 1))
+
+
 def test_an_export_that_disagrees_replaces_nothing(path, monkeypatch):
     path.write_text("an earlier export")
     monkeypatch.setitem(primitives._ELEMENTWISE, "tanh", "Sigmoid")

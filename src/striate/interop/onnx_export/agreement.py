@@ -12,7 +12,7 @@ from striate.data.resizing import fit_block
 from striate.data.units import convert
 from striate.errors import StriateError
 from striate.graph import Array, bind
-from striate.interop.onnx_export.preprocessing import covered_space
+from striate.interop.onnx_export.preprocessing import covered_space, fixed_space
 from striate.nn import Model
 
 _TOLERANCE = 1e-3
@@ -28,7 +28,7 @@ class _Trial(NamedTuple):
 def require_agreement(
     content: bytes, model: Model, preprocessing: Preprocessing | None, *, probabilities: bool
 ) -> float:
-    """The largest difference on samples that need no resampling. It is relative for outputs above 1."""
+    """The largest difference between the two. It is relative for outputs above 1."""
     trials = list(_trials(model, preprocessing))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a failure is raised, and need not be printed as well
@@ -48,7 +48,7 @@ def require_agreement(
                 f"the export differs from the model by {differences[-1]:.2g} in ONNX Runtime, "
                 "so nothing was written"
             )
-    return max(gap for gap, trial in zip(differences, trials, strict=True) if trial.tolerance == _TOLERANCE)
+    return max(differences)
 
 
 def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Trial]:
@@ -62,7 +62,9 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
         return
     exact = covered_space(preprocessing)
     oblong = [length + length * (axis + 1) // 5 + 1 for axis, length in enumerate(exact)]
-    for count, space, tolerance in (4, exact, _TOLERANCE), (1, oblong, _RESIZED_TOLERANCE):
+    fixed = fixed_space(preprocessing)
+    for count, space in (4, fixed or exact), (1, fixed or oblong):
+        tolerance = _TOLERANCE if space == exact else _RESIZED_TOLERANCE
         noise = random.standard_normal((count, *space, preprocessing.shape[-1]), np.float32)
         raw = convert(
             noise * np.array(preprocessing.std, np.float32) + preprocessing.offset, 1, preprocessing.units

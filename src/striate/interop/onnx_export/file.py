@@ -14,7 +14,7 @@ from striate.errors import StriateError
 from striate.files import replacing
 from striate.graph import Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
-from striate.interop.onnx_export.preprocessing import write_preprocessing
+from striate.interop.onnx_export.preprocessing import fixed_space, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.writer import IR_VERSION, OPSET, Writer, element_type
 from striate.nn import Model
@@ -52,7 +52,7 @@ def _proto(
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
     if preprocessing:
         *space, channels = preprocessing.shape
-        axes: list[str | int] = ["batch", *_AXES[len(space)], channels]
+        axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or _AXES[len(space)]), channels]
         inputs = [helper.make_tensor_value_info("samples", element_type(preprocessing.dtype.name), axes)]
         names = [write_preprocessing(emit, preprocessing, "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())

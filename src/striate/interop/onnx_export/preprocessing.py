@@ -43,6 +43,11 @@ def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str
     return emit("Mul", emit("Sub", x, preprocessing.offset), preprocessing.factor)
 
 
+def fixed_space(preprocessing: Preprocessing) -> list[int] | None:
+    """Signals must have the length that all those in training had, in the file as in the library."""
+    return list(preprocessing.original[:-1]) if preprocessing.original and preprocessing.rank == 1 else None
+
+
 def covered_space(preprocessing: Preprocessing) -> list[int]:
     """The size of a sample that needs no resampling."""
     fraction = preprocessing.crop_fraction if preprocessing.resize == "crop" else 1

@@ -56,6 +56,8 @@ class Call:
         if isinstance(given, Node):
             raise StriateError(f"{name} must be a constant, but is computed from the input")
         if given is not None:
+            if given.ndim > 1:
+                raise StriateError(f"{name} must be a number or a vector, not of shape {given.shape}")
             limits.check_count(given.size, limits.WINDOW, f"values of {name}")
             return given.tolist()
         if default is _REQUIRED and name not in self.operator.attributes:

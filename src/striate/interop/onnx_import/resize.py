@@ -36,7 +36,7 @@ def _resize(call: Call, x: Tensor, *given: Tensor | None) -> Node:
     axes = resolve_axes(call.option("axes", None), x.ndim)
     lengths = [x.shape[axis] for axis in axes]
     if sizes is None or not sizes.size:
-        factors = call.option("scales", given=scales)
+        factors = list(map(float, call.option("scales", given=scales)))
         targets = [
             n if scale == 1 else math.floor(n * scale) for n, scale in zip(lengths, factors, strict=True)
         ]
