@@ -43,7 +43,7 @@ class Estimate:
         activations = (passes_over_x * self._vectors_of(layer.x) + self._vectors_of(layer.y)) * STREAM / 2
         weights = self.weights / 16 * (STREAM / 3 if 4 * self.weights < l2 else STREAM)
         if self.plan.blocked:
-            overflows = 4 * self.target.lanes * (math.prod(layer.x[1:]) + math.prod(layer.y[1:])) > l2
+            overflows = 4 * self.target.lanes * layer.activations > l2
             return arithmetic + weights + activations * (1 + overflows) + self._blocked_weights(arithmetic)
         if self.problem.steady:  # they stream in while the arithmetic goes on
             return max(arithmetic, weights) + min(arithmetic, weights) / 3 + activations

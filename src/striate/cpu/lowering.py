@@ -110,10 +110,14 @@ class Lowering:
         tensors.recorder.label = f"{node.path} {name}{' (backward)' * node.backward}".strip()
 
     def _unblock_inputs(self, node: Node) -> None:
-        """A node that mixes samples cannot take them in the lanes."""
+        """A node that mixes samples cannot take them in the lanes, nor may a small operand put them there."""
+        large = [self.values[x] for x in node.inputs if x.size == node.size]
+        plain = (
+            isinstance(node.op, Elementwise) and any(map(views, large)) and not any(map(is_blocked, large))
+        )
         for position, x in enumerate(node.inputs):
             mixes = not keeps_samples_apart(node, position) and not sums_over_samples(node)
-            if mixes and is_blocked(self.values[x]):
+            if (mixes or plain) and is_blocked(self.values[x]):
                 self.values[x] = self.tensors.in_memory(x, blocked=False)
 
     def _worth_keeping(self, node: Node) -> bool:

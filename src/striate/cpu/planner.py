@@ -94,7 +94,10 @@ def _choose_layouts(passes: Iterable[Pass], batch: int, target: Target) -> froze
     for problem in passes:
         layers[problem.layer].append(problem)
     routes = {False: _Route(0, frozenset())}  # the cheapest so far that end in each layout
-    for layer, own in layers.items():
+    last_spatial = max((at for at, layer in enumerate(layers) if math.prod(layer.x[1:-1]) > 1), default=0)
+    for position, (layer, own) in enumerate(layers.items()):
+        if position < last_spatial and math.prod(layer.x[1:-1]) == 1:
+            continue  # a side branch, such as squeeze-and-excite: the large values do not pass through it
         change = STREAM * len(own) * math.prod(layer.x) / target.lanes
         earlier, routes = routes, {}
         for blocked in (False, True) if layer.x[0] == batch and batch % target.lanes == 0 else (False,):
@@ -106,7 +109,7 @@ def _choose_layouts(passes: Iterable[Pass], batch: int, target: Target) -> froze
 
 def _slice_size(plans: dict[Node, Plan], sizes: list[int], target: Target) -> int:
     """The smallest size at which as many as possible of a level's convolutions can work slice by slice."""
-    if any(plan.blocked for plan in plans.values()):
+    if plans[max(plans, key=lambda node: Layer.of(node).activations)].blocked:
         return target.lanes
     return max(sizes, key=lambda size: sum(_slices_pay(*entry, size, target) for entry in plans.items()))
 
@@ -114,7 +117,7 @@ def _slice_size(plans: dict[Node, Plan], sizes: list[int], target: Target) -> in
 def _slices_pay(node: Node, plan: Plan, samples: int, target: Target) -> bool:
     """Slices keep activations in the cache, but the weights then pass once for each of them."""
     layer = Layer.of(node)
-    activations = samples * (math.prod(layer.x[1:]) + math.prod(layer.y[1:]))
+    activations = samples * layer.activations
     growth = math.prod((m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True))
     weights = layer.weights * growth
     if isinstance(node.op, ConvWeightGradient):

@@ -36,8 +36,9 @@ class Layer(NamedTuple):
         return self.window.taps * self.x[-1] * self.y[-1] // self.groups
 
     @property
-    def products(self) -> int:
-        return self.weights * math.prod(self.y[:-1])
+    def activations(self) -> int:
+        """The elements of one sample, going in and coming out."""
+        return math.prod(self.x[1:]) + math.prod(self.y[1:])
 
     def sliding(self, leading: Shape) -> Sliding:
         window, widths = self.window, (self.x[-1] // self.groups, self.y[-1] // self.groups)
