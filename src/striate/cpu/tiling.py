@@ -5,6 +5,7 @@ Costs are cycles of a core that starts two multiply-adds and two loads each cycl
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
 
@@ -56,7 +57,20 @@ def contraction(
 
     outer = _register_tile(outer, lane, lane_axis, target)
     outer, inner = _cache_blocks(outer, inner, lane, target)
-    return Contraction(dtypes, tuple(outer), tuple(inner), lane_axis, accumulate, epilogue, target.lanes)
+    kernel = Contraction(dtypes, tuple(outer), tuple(inner), lane_axis, accumulate, epilogue, target.lanes)
+    return replace(kernel, streaming=_streaming(kernel, target))
+
+
+def _streaming(kernel: Contraction, target: Target) -> tuple[int, int] | None:
+    """Large packed weights are read in bursts, by the first tile of each block. Asking for the next block's
+    a little at a time hides the wait."""
+    first, axes = kernel.outer[0], (*kernel.outer, *kernel.inner)
+    size, floats = 4 * first.extent * first.strides[RIGHT], volume([a for a in axes if a.strides[RIGHT]])
+    pace = ceil_div(size, kernel.steps)
+    contiguous, reused = size <= 4 * 1.1 * floats, floats < volume(axes)
+    if size >= target.l2 / 8 and contiguous and reused and pace <= 4 * LINE:
+        return min(size // first.blocks, target.l2 // 4), pace
+    return None
 
 
 def _loop_order(outer: list[Axis], inner: list[Axis], target: Target) -> list[Axis]:

@@ -29,6 +29,8 @@ class Contraction(Kernel):
     accumulate: bool  # add to what `out` holds
     epilogue: Code
     lanes: int
+    # (lead, pace) in bytes: prefetch the right operand from this far ahead, by this much for each step.
+    streaming: tuple[int, int] | None = None
     # Further arguments that are only prefetched, by this many bytes for each step of a tile.
     prefetches: tuple[int, ...] = ()
 
@@ -54,10 +56,16 @@ class Contraction(Kernel):
 
     def emit(self, k: Builder) -> None:
         operands, taken = self.operands(k), Cell(k.scalar(0))
-        ahead = [k.arguments.follow(len(operands) + n, "uint8") for n in range(len(self.prefetches))]
+        streams = [
+            (k.arguments.follow(at, "uint8"), pace) for at, pace in enumerate(self.prefetches, len(operands))
+        ]
+        if self.streaming:
+            lead, pace = self.streaming
+            skipped = k.first * (self.steps // self.chunks * pace)
+            streams.append((k.arguments.follow(RIGHT, "uint8") + skipped + lead, pace))
 
         def prefetch() -> None:
-            for start, pace in zip(ahead, self.prefetches, strict=True):
+            for start, pace in streams:
                 (start + taken.value * pace).prefetch()
             taken.value += 1
 
