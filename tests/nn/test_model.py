@@ -167,6 +167,18 @@ def test_too_few_samples_leave_the_statistics_alone(count):
     assert not changed(model, before)
 
 
+@pytest.mark.parametrize("count", [33, 5])
+def test_batch_norm_trains_on_any_number_of_samples_at_batch_size_32(count):
+    model, x = st.Model(nn.Sequential(nn.BatchNorm(), nn.Dense(2)), (3,)), normal(count, 3)
+    y, optimizer = np.int64(x[:, 0] > 0), st.SGD(model.parameters, 0.1)
+    step = st.compile(lambda x, y: optimizer.minimize(st.cross_entropy(model(x, training=True), y)))
+    before = st.cross_entropy(model(x), y)
+    for epoch in range(30):
+        for batch in st.batches(x, y, size=32, seed=epoch):
+            step(*batch)
+    assert st.cross_entropy(model(x), y) < before / 2
+
+
 def test_a_frozen_backbone_does_not_move_until_it_is_thawed(model):
     model.until("net[1]").freeze()
     before, x = snapshot(model), normal(3, 5, 2)
