@@ -27,6 +27,7 @@ COMMANDS = [
     "train --json",
     f"evaluate runs/sample-1 {st.data.SAMPLE_FOLDER}",
     "predict runs/sample-1 photo.jpg",
+    "predict resnet18.safetensors photo.jpg",
     f"predict {PHOTO_NETWORK} photo.jpg",
     "summary resnet18",
     "filter photo.jpg --out edges.png",
@@ -58,6 +59,7 @@ def commands(root: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
         Image.fromarray(noise).resize((1600, 1200), Image.Resampling.BICUBIC).save(Path(folder, "photo.jpg"))
+        st.pretrained(PHOTO_NETWORK).save(Path(folder, "resnet18.safetensors"))
         for number, arguments in enumerate(COMMANDS):
             cold, *warm = (run(arguments, folder, Path(folder, f"cache-{number}")) for _ in range(4))
             seconds, peak = sorted(warm)[1]
@@ -92,7 +94,7 @@ def fit(root: Path) -> Iterator[Row]:
 
 
 def growth(root: Path) -> Iterator[Row]:
-    """The whole command with a warm kernel cache, on MNIST, on a tenth of it, and on ten times it."""
+    """The whole command on MNIST, a tenth of it and ten times it. Only the first run compiles."""
     mnist = datasets.locate(root, "mnist")
     splits = datasets.arrays(mnist)
     images, labels = splits["train"]

@@ -10,12 +10,15 @@ timed from outside, as the command is, and it also reports the time after its im
 import argparse
 import math
 import time
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
+from huggingface_hub import hf_hub_download
 from PIL import Image
+from safetensors.torch import load_file
 from torch import nn
 
 torch.set_flush_denormal(True)
@@ -86,13 +89,38 @@ def convnet(arguments: argparse.Namespace) -> None:
     print(f"{time.perf_counter() - started:.1f} s in all")
 
 
-def photos(arguments: argparse.Namespace) -> None:
-    import timm
+class Block(nn.Module):
+    """ResNet-18's block, under the names that timm's weights have."""
 
-    started = time.perf_counter()
-    backbone = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-    backbone = backbone.to(memory_format=torch.channels_last)
-    mean, deviation = (255 * torch.tensor(backbone.pretrained_cfg[key]) for key in ("mean", "std"))
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        stride = width // inputs
+        self.conv1, self.bn1 = nn.Conv2d(inputs, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
+        shortcut = [nn.Conv2d(inputs, width, 1, 2, bias=False), nn.BatchNorm2d(width)] if stride > 1 else []
+        self.downsample = nn.Sequential(*shortcut)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())).add_(self.downsample(x)).relu_()
+
+
+def resnet18_backbone() -> nn.Module:
+    """Built by hand, which spares PyTorch's side the import of timm."""
+    stages = {
+        f"layer{number}": nn.Sequential(Block(max(64, width // 2), width), Block(width, width))
+        for number, width in enumerate((64, 128, 256, 512), 1)
+    }
+    stem = {"conv1": nn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": nn.BatchNorm2d(64), "act": nn.ReLU(True)}
+    pooled = {"mean": nn.AdaptiveAvgPool2d(1), "flat": nn.Flatten()}
+    module = nn.Sequential(OrderedDict(**stem, pool=nn.MaxPool2d(3, 2, 1), **stages, **pooled))
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    module.load_state_dict({name: value for name, value in weights.items() if not name.startswith("fc.")})
+    return module.eval().to(memory_format=torch.channels_last)
+
+
+def photos(arguments: argparse.Namespace) -> None:
+    started, backbone = time.perf_counter(), resnet18_backbone()
+    mean, deviation = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     classes = sorted(path.name for path in Path(arguments.data, "train").iterdir() if path.is_dir())
 
     def decode(path: Path) -> np.ndarray:

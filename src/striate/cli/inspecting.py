@@ -37,12 +37,10 @@ def summary(
         shape = shape or st.zoo.usual_input(model)
         count = (1000 if model in _IMAGENET_NETWORKS else 10) if classes is None else classes
         network = st.Model(st.zoo.network(model, shape, count), shape)
+    elif model.lower().endswith(".onnx"):
+        network = st.from_onnx(model, input_shape=shape)
     else:
-        opened = (
-            st.from_onnx(model)
-            if model.lower().endswith(".onnx")
-            else open_model(model, shape and shape[:-1])
-        )
+        opened = open_model(model, shape and shape[:-1])
         network = opened.model if isinstance(opened, Predictor) else opened
         if shape not in (None, network.input_shape) or classes not in (None, network.output_shape[-1]):
             raise StriateError(f"{model} has its own shapes, {network!r}; leave out --input and --classes")

@@ -113,7 +113,13 @@ class Preprocessing:
 
     def scale(self, loaded: Any) -> Any:
         """What the network sees. It takes an array, or a traced value inside a compiled function."""
-        return (loaded - self.offset) * self.factor
+        if not isinstance(loaded, np.ndarray) or loaded.ndim < 2:
+            return (loaded - self.offset) * self.factor
+        # NumPy crawls when its inner loop is over a few channels, so the constants span a whole row.
+        offset, factor = (np.tile(each, (loaded.shape[-2], 1)) for each in (self.offset, self.factor))
+        scaled = loaded - offset
+        scaled *= factor
+        return scaled
 
     def fitted(self, loaded: Array, rows: Array | None = None) -> "Preprocessing":
         """This record with each channel's mean and standard deviation over the given rows."""

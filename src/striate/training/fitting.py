@@ -27,6 +27,8 @@ from striate.training.predictor import Predictor, outputs
 from striate.training.report import Findings, render
 from striate.training.trainer import NonFiniteLoss
 
+_SAFE_RATE = 1e-3
+
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
@@ -144,9 +146,8 @@ def _caveat(course: Course, split: str) -> str | None:
 
 
 def _salvage(course: Course, failure: NonFiniteLoss) -> Outcome:
-    advice = (
-        f"Try a lower rate, such as lr {course.recipes[0].lr / 10:g}, and look for extreme values in the data"
-    )
+    lower = min(course.recipes[0].lr / 10, _SAFE_RATE)
+    advice = f"Try a lower rate, such as lr {lower:g}, and look for extreme values in the data"
     if not course.position.history:
         raise NonFiniteLoss(f"{failure}, before any epoch had finished. {advice}") from None
     predictor, kept = Predictor(course.model, course.preprocessing, course.corpus.classes), "kept"

@@ -28,7 +28,7 @@ def counted(count: int, noun: str) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 100:
-        return f"{seconds:.{int(seconds < 10)}f} s"
+        return f"{seconds:.{(seconds < 10) + (seconds < 1)}f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 

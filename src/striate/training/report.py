@@ -48,7 +48,8 @@ def render(findings: Findings) -> str:
         _samples(findings.corpus.parts["train"], scores.classes),
         _data_faults(findings.corpus),
     ]
-    facts = findings.facts | {"training": duration(sum(record["seconds"] for record in findings.history))}
+    seconds = sum(record["seconds"] for record in findings.history)
+    facts = findings.facts | {"time in epochs": duration(seconds)}
     style = Markup(files("striate.training").joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"{findings.title}: Striate report"), tag("style", style))
     body = tag(
