@@ -287,6 +287,7 @@ MISTAKES = {
     "filters must be a whole number": lambda: st.Model(nn.Conv(0, 3), (6, 1)),
     "must return a traced value": lambda: st.Model(lambda x: None, (2,)),
     "cannot index the batch axis": lambda: st.Model(lambda x: x[0], (2,)),
+    "with the batch size in Python": lambda: st.Model(lambda x: x / x.shape[0] ** 0.5, (2,)),
     "computes with the batch size": lambda: st.Model(lambda x: x * (1 / x.size), (2,)),
     "net computes with the batch": lambda: st.Model(lambda x: x / (x.shape[0] - 1), (2,)),
     "no variable 'net.wait'": lambda: st.Model(SHARED, (2,), values={"net.wait": 0}),

@@ -107,7 +107,8 @@ def _refuse_leaked_batch(graph: Graph) -> None:
     """Python arithmetic on the open length, as in 1 / x.shape[0], leaves a telltale constant."""
     for node in graph.nodes:
         if isinstance(node.op, Constant) and node.ndim == 0 and (value := abs(node.op.array.item())):
-            near_batch = BATCH / 4 < max(value, 1 / value) < BATCH * 2**30
+            size = max(value, 1 / value)
+            near_batch = BATCH / 4 < size < BATCH * 2**30 or math.isclose(size, BATCH**0.5, rel_tol=1e-6)
             if near_batch and not math.isclose(value, float(f"{value:.1e}"), rel_tol=1e-6):
                 raise StriateError(
                     f"{node.path} computes with the batch size in Python, where it is not known yet; "
