@@ -16,6 +16,11 @@ STREAMS = 2  # cache lines that one step of a contraction may ask for
 FARTHEST = 12  # calls ahead; what is fetched any earlier may be evicted before its turn
 
 
+def _share(view: View) -> int:
+    """The floats that one slice uses. Each uses all of the weights, which another core may have updated."""
+    return view.step or view.buffer.size
+
+
 def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
     """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
     first_uses: dict[Buffer, tuple[int, View]] = {}
@@ -24,13 +29,13 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
             if (
                 view.buffer not in in_scratch
                 and view.dtype == FLOAT
-                and 1024 <= 4 * view.step <= target.l2 / 2
+                and 1024 <= 4 * _share(view) <= target.l2 / 2
             ):
                 first_uses.setdefault(view.buffer, (position, view))
 
     calls = list(calls)
     for needed, view in first_uses.values():
-        left = view.step  # the slice's floats that no call asks for yet
+        left = _share(view)  # the slice's floats that no call asks for yet
         for position in range(needed - 1, needed - 1 - min(len(calls), FARTHEST), -1):
             kernel, operands, writes = calls[position]
             while left and isinstance(kernel, Contraction) and len(kernel.prefetches) < STREAMS:

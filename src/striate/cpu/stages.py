@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from striate.cpu.kernels.pointwise import Pointwise
-from striate.cpu.schedules import ceil_div
+from striate.cpu.schedules import GRAIN, ceil_div
 from striate.cpu.steps import Step
 from striate.cpu.views import Buffer, dense
+
+BRIEF = 30 * GRAIN  # cycles a slice; to share such a step out further would cost more than idle threads do
 
 
 def write_in_place(steps: list[Step], copies: list[Step]) -> list[Step]:
@@ -111,7 +113,8 @@ def make_stages(steps: Iterable[Step], threads: int) -> list[Stage]:
 
     for step in steps:
         uses, slices = Uses(step), step.slices
-        if slices > 1 and ceil_div(slices, threads) * threads <= 1.2 * slices:  # slices share out evenly
+        shares_evenly = ceil_div(slices, threads) * threads <= 1.2 * slices
+        if slices > 1 and (shares_evenly or step.cycles < slices * BRIEF):
             continues = run.uses.follows_slice_by_slice(uses) and not waiting.conflicts(uses)
             if run.steps and not (continues and slices == run.steps[0].slices):
                 end_run()
