@@ -59,3 +59,11 @@ def test_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(StriateError, match="video extra"):
         loaded([path])
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path = save_clip(tmp_path / "a.avi", 20)
+    expected, content = loaded([path]).array.copy(), path.read_bytes()
+    assert b"Lavf" in content  # the tag that names the encoder
+    path.write_bytes(content.replace(b"Lavf", "café".encode("latin-1")))
+    np.testing.assert_array_equal(loaded([path]).array, expected)

@@ -76,7 +76,7 @@ def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
             repeats += 1
     finally:
         tables.header[Header.TICKS] = 0
-    seconds = ticks[:, :-1].mean(axis=0) / max(ticks[0, -1], 1) * elapsed / repeats
+    seconds = ticks[:, :-1].mean(axis=0) / max(int(ticks[0, -1]), 1) * elapsed / repeats
 
     rows: dict[tuple[Step, Kernel], Row] = {}
     for (step, call), spent in zip(tables.calls, seconds, strict=True):

@@ -62,7 +62,9 @@ def _opened(path: Path) -> Iterator[Any]:
         raise StriateError('video files need the video extra: pip install ".[video]"') from None
     try:
         options = {"format_whitelist": _CONTAINERS}
-        with av.open(f"file:{path}", container_options=options, metadata_errors="replace") as container:
+        # Before version 19, which needs Python 3.12, PyAV refuses a file whose tags are not UTF-8.
+        lenient: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+        with av.open(f"file:{path}", container_options=options, **lenient) as container:
             if not container.streams.video:
                 raise StriateError("the file holds no video")
             yield container.streams.video[0]

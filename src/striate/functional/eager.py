@@ -29,7 +29,7 @@ def on_arrays(function: Callable[Parameters, Node]) -> Callable[Parameters, Any]
     """
     signature = inspect.signature(function)
     annotations = {name: str(parameter.annotation) for name, parameter in signature.parameters.items()}
-    converters: dict[str, Callable[[Any], Any]] = {
+    converters: dict[str, Any] = {
         name: _each_array if annotation.startswith("Sequence") else np.asarray
         for name, annotation in annotations.items()
         if "Value" in annotation

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
 _JUDGING_SECONDS = 0.3
+_WORTH_TELLING_SECONDS = 1
 # ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -51,9 +52,7 @@ class Forecast:
 
     def __init__(self, monitor: Monitor, work: str) -> None:
         self._monitor, self._work = monitor, work
-        self._first: tuple[float, float] | None = (
-            None  # the first piece includes compiling, so it is not timed
-        )
+        self._first: tuple[float, float] | None = None  # timing starts after the piece that compiles
         self._is_given = False
 
     def hear(self, done: float, total: float) -> None:
@@ -61,7 +60,8 @@ class Forecast:
         then, done_then = self._first = self._first or (now, done)
         if not self._is_given and now - then > _JUDGING_SECONDS and total > done > done_then:
             self._is_given, left = True, (total - done) * (now - then) / (done - done_then)
-            self._monitor.note(f"{self._work} will take about {duration(left)}")
+            if left > _WORTH_TELLING_SECONDS:
+                self._monitor.note(f"{self._work} will take about {duration(left)}")
 
 
 class Quiet(Monitor):

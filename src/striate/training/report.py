@@ -114,7 +114,7 @@ def _each_class(scores: Scores) -> Markup:
 def _confusion(scores: Scores) -> Markup:
     names, counts = scores.classes, scores.confusion
     if len(names) > _LARGEST_MATRIX:
-        pairs = [(names[i], names[j], counts[i, j]) for i, j in np.argwhere(counts) if i != j]
+        pairs = [(names[i], names[j], counts[i, j]) for i, j in np.argwhere(counts).tolist() if i != j]
         table = _table(["class", "taken for", "samples"], sorted(pairs, key=lambda pair: -pair[2]))
         return _section("confusion", "Commonest confusions", None, table)
 
