@@ -11,6 +11,10 @@ import pytest
 
 import striate as st
 from striate import cpu, nn
+from striate.codegen import TARGETS
+from striate.cpu.stages import make_stages
+from striate.cpu.steps import Step, assignment
+from striate.cpu.views import allocate
 
 DOUBLE = "import numpy as np, striate as st; print(st.compile(lambda x: x * 2 + 1)(np.arange(3.0)).tolist())"
 
@@ -96,3 +100,16 @@ def test_a_profile_accounts_for_the_work_and_changes_nothing():
     assert forward.schedule in str(profile)
     assert "fmuladd" in forward.ir()
     np.testing.assert_array_equal(model.parameters[0].numpy(), before)
+
+
+@pytest.mark.parametrize(("first_row", "direction"), [(1, 1), (6, -1)])
+def test_a_view_whose_last_slice_leaves_its_buffer_is_refused(first_row, direction):
+    source = allocate((8, 4)).take(0, first_row, 8, direction).cut(2)
+    call = assignment(allocate((8, 4)).cut(2), source, TARGETS["sse"])
+    with pytest.raises(AssertionError, match="outside its buffer"):
+        make_stages([Step.of(call)], threads=1)
+
+
+def test_a_reversed_batch_runs_slice_by_slice():
+    x = np.arange(64 * 4096, dtype=np.float32).reshape(64, 4096)
+    np.testing.assert_array_equal(st.compile(lambda x: x[::-1] + x * 2)(x), x[::-1] + x * 2)

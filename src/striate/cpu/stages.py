@@ -55,9 +55,8 @@ class Uses:
         for call in step.calls if step else ():
             for position, view in enumerate(call.operands):
                 low, high = view.reach
-                if low < 0 or high + (view.slices - 1) * view.step >= view.buffer.size * (
-                    1 + (view.step < 0)
-                ):
+                last_slice = (view.slices - 1) * view.step  # negative where the batch is reversed
+                if low + min(last_slice, 0) < 0 or high + max(last_slice, 0) >= view.buffer.size:
                     raise AssertionError(f"{step and step.label}: a kernel would reach outside its buffer")
                 if not view.buffer.private:
                     self._note(_identity(view.buffer), view.step if high < view.step else 0)
