@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from striate.errors import StriateError, TraceError
+from striate.errors import TraceError
 from striate.graph import (
     INT,
     UINT8,
@@ -131,9 +131,6 @@ def compile(function: Callable[..., Any] | None = None, /, *, debug: bool = Fals
 
 def profile(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Time each kernel of a compiled function on these arguments. Variables are left as they were."""
-    program, arrays = (function if isinstance(function, Compiled) else compile(function)).prepare(
-        *args, **kwargs
-    )
-    if not hasattr(program.executable, "profile"):
-        raise StriateError("only a program that runs whole on this process's CPU can be profiled")
+    compiled = function if isinstance(function, Compiled) else compile(function)
+    program, arrays = compiled.prepare(*args, **kwargs)
     return program.executable.profile(arrays)
