@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 from striate.codegen import Target
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.plans import Layer, Plan, phases
-from striate.cpu.schedules import ceil_div
 from striate.graph import Op, Shape
 from striate.ops import ConvInputGradient, ConvWeightGradient
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.stages import Stage
 from striate.cpu.steps import Step
 from striate.cpu.views import Buffer
@@ -37,7 +38,7 @@ class Region:
             for buffer in buffers:
                 if buffer in lengths and buffer not in self.offsets:
                     length = lengths[buffer] * np.dtype(buffer.dtype).itemsize
-                    start, room = GAP, -(-length // 64) * 64 + GAP
+                    start, room = GAP, ceil_div(length, 64) * 64 + GAP
                     for taken, end, _ in alive:
                         if taken - start >= room:
                             break

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.products import Sliding
-from striate.cpu.schedules import ceil_div
 from striate.cpu.views import Margins
 from striate.graph import Node, Shape
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Window

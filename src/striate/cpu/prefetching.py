@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from striate.codegen import Target
 from striate.cpu.kernels.contraction import Contraction
-from striate.cpu.schedules import ceil_div
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.steps import Call
 from striate.cpu.tiling import LINE
 from striate.cpu.views import Buffer, View

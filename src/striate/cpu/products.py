@@ -6,8 +6,8 @@ from striate.codegen import Target
 from striate.cpu import steps
 from striate.cpu.formulas import GIVEN, Formula, moved, views
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
-from striate.cpu.kernels.nest import Axis, volume
-from striate.cpu.schedules import ceil_div, in_memory_order, merged
+from striate.cpu.kernels.nest import Axis, ceil_div, volume
+from striate.cpu.schedules import in_memory_order, merged
 from striate.cpu.steps import Call, Step
 from striate.cpu.tiling import lane_cost
 from striate.cpu.views import View, per_slice

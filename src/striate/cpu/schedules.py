@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from striate.codegen import Target
 from striate.cpu.kernels.arithmetic import Code, cost
-from striate.cpu.kernels.nest import Axis, Kernel, volume
+from striate.cpu.kernels.nest import Axis, Kernel, ceil_div, volume
 from striate.cpu.kernels.pointwise import REDUCTIONS, Pointwise, Result
 from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.kernels.transpose import Transposition
@@ -24,10 +24,6 @@ CHUNKS = 32  # enough for as many cores
 SHORTEST_RUN = 64  # elements
 UNROLLED = 160  # instructions
 GRAIN = 3_000  # the fewest cycles that are worth handing to another thread
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def merged(axes: Sequence[Axis]) -> list[Axis]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.kernels.pointwise import Pointwise
-from striate.cpu.schedules import GRAIN, ceil_div
+from striate.cpu.schedules import GRAIN
 from striate.cpu.steps import Step
 from striate.cpu.views import Buffer, dense
 

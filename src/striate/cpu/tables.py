@@ -7,10 +7,10 @@ import numpy as np
 
 from striate.codegen import Routine, Target, load
 from striate.cpu.kernels import dispatch
-from striate.cpu.kernels.nest import Kernel
+from striate.cpu.kernels.nest import Kernel, ceil_div
 from striate.cpu.memory import Layout
 from striate.cpu.prefetching import with_prefetches
-from striate.cpu.schedules import GRAIN, ceil_div
+from striate.cpu.schedules import GRAIN
 from striate.cpu.stages import Stage
 from striate.cpu.steps import Call, Step
 from striate.cpu.views import View

@@ -12,12 +12,11 @@ from itertools import compress
 from striate.codegen import Target
 from striate.cpu.kernels.arithmetic import Code
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT, Contraction
-from striate.cpu.kernels.nest import Axis, volume
+from striate.cpu.kernels.nest import Axis, ceil_div, volume
 from striate.cpu.schedules import (
     CHUNKS,
     GRAIN,
     Nest,
-    ceil_div,
     collisions,
     halved,
     idle_axis,

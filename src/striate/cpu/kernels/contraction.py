@@ -16,7 +16,19 @@ from itertools import islice
 
 from striate.codegen import Builder, Cell, Value
 from striate.cpu.kernels.arithmetic import Code, finish
-from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, blocks, outline, spots, tiles, volume
+from striate.cpu.kernels.nest import (
+    Axis,
+    Kernel,
+    Pointers,
+    Span,
+    Spot,
+    blocks,
+    ceil_div,
+    outline,
+    spots,
+    tiles,
+    volume,
+)
 
 OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
 
@@ -36,7 +48,7 @@ class Contraction(Kernel):
 
     @property
     def steps(self) -> int:
-        return math.prod(-(-axis.extent // axis.tile) for axis in (*self.outer, *self.inner))
+        return math.prod(ceil_div(axis.extent, axis.tile) for axis in (*self.outer, *self.inner))
 
     @property
     def flops(self) -> int:

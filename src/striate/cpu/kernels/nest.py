@@ -9,6 +9,10 @@ from typing import NamedTuple
 from striate.codegen import Builder, Index, Pointer
 
 
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
 class Axis(NamedTuple):
     extent: int
     strides: tuple[int, ...]  # how far each operand moves, in elements, for one step along the axis
@@ -17,7 +21,7 @@ class Axis(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return -(-self.extent // self.block) if self.block else 1
+        return ceil_div(self.extent, self.block) if self.block else 1
 
 
 class Span(NamedTuple):

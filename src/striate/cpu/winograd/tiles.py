@@ -15,9 +15,9 @@ from typing import Literal, NamedTuple
 from striate.codegen import Target
 from striate.cpu import steps
 from striate.cpu.formulas import GIVEN, Formula, moved
+from striate.cpu.kernels.nest import ceil_div
 from striate.cpu.kernels.transform import Matrix
 from striate.cpu.products import Sliding
-from striate.cpu.schedules import ceil_div
 from striate.cpu.steps import Call
 from striate.cpu.views import Buffer, View, dense_strides
 from striate.cpu.winograd.matrices import matrices
