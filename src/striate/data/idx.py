@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from striate.data import storage
-from striate.data.samples import Array, spell
+from striate.data.samples import Array
 from striate.errors import StriateError
+from striate.graph.shapes import by
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BEST_COMPRESSION = 1032  # the most that deflate can shrink anything
@@ -36,12 +37,12 @@ def _parse(file: BufferedIOBase, most: int) -> Array:
     dtype = np.dtype(_DTYPES[magic[2]])
     size = math.prod(shape) * dtype.itemsize
     if size == 0:
-        raise StriateError(f"the file holds no values: its shape is {spell(shape)}")
+        raise StriateError(f"the file holds no values: its shape is {by(shape)}")
     if size > most:
         raise StriateError(
-            f"the file is cut off: it is too short for the {spell(shape)} values that it announces"
+            f"the file is cut off: it is too short for the {by(shape)} values that it announces"
         )
     values = storage.collect(storage.read_exactly(file, size))
     if file.read(1):  # reading to the end also makes gzip check its checksum
-        raise StriateError(f"the file holds more than the {spell(shape)} values that it announces")
+        raise StriateError(f"the file holds more than the {by(shape)} values that it announces")
     return values.view(dtype).reshape(shape)

@@ -5,8 +5,9 @@ from typing import get_args
 
 import numpy as np
 
-from striate.data.samples import KINDS, Array, Hints, Layout, Shape, spell
+from striate.data.samples import KINDS, Array, Hints, Layout, Shape
 from striate.errors import ShapeError, StriateError
+from striate.graph.shapes import by
 
 _FEW = 4  # so short an axis holds channels: grey, colour, alpha
 
@@ -52,7 +53,7 @@ def _unflattened(rows: Array, hints: Hints) -> Array:
         return rows.reshape(-1, *shape)
     if hints.shape:
         raise ShapeError(
-            f"rows of {rows.shape[1]:,} values do not have the shape {spell(hints.shape)}, "
+            f"rows of {rows.shape[1]:,} values do not have the shape {by(hints.shape)}, "
             "which lists the axes of space and then the channels, as in 28x28x1"
         )
     if shape and len(shape) > 2:
@@ -93,7 +94,7 @@ def _likely_layout(array: Array) -> Layout | None:
 
 
 def _spelled(shape: Shape) -> str:
-    return f"{KINDS[len(shape) - 1]}s of {spell(shape[:-1])} with {shape[-1]} channel{'s' * (shape[-1] > 1)}"
+    return f"{KINDS[len(shape) - 1]}s of {by(shape[:-1])} with {shape[-1]} channel{'s' * (shape[-1] > 1)}"
 
 
 def _mismatch(expected: Shape, array: Array) -> ShapeError:

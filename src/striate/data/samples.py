@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from striate.data.names import is_video
 from striate.errors import StriateError
+from striate.graph.shapes import by
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -102,15 +103,9 @@ def describe_samples(samples: Samples) -> str:
         text = f"{len(samples):,} {kind}s"
     else:
         count, *space, channels = samples.items.shape
-        text = (
-            f"{count:,} {KINDS[len(space)]}s of {spell(space)} with {channels} channel{'s' * (channels > 1)}"
-        )
+        text = f"{count:,} {KINDS[len(space)]}s of {by(space)} with {channels} channel{'s' * (channels > 1)}"
         text += f" ({samples.items.dtype.name})"
     return text + (", unlabelled" if samples.labels is None else "")
-
-
-def spell(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

@@ -18,8 +18,8 @@ from striate.explain.attribution import checked_targets, class_scores, grad_cam,
 from striate.explain.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
 from striate.files import replacing
 from striate.graph import FLOAT, Array, Node, Shape, Transpose
+from striate.graph.shapes import by
 from striate.nn import Model
-from striate.ops.window import by
 
 _SECTIONS = {
     "Evidence": "Saliency marks the cells whose change would move this class's score most. Grad-CAM marks "

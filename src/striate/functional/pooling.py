@@ -11,8 +11,8 @@ from striate.errors import ShapeError
 from striate.functional.eager import on_arrays
 from striate.functional.options import Padding, PerAxis, sliding_window, spatial
 from striate.graph import Array, Node, Shape, Value
+from striate.graph.shapes import by
 from striate.ops import MaxPool, SumPool, Window
-from striate.ops.window import by
 
 
 def _rounded_up(window: Window, space: Shape) -> Window:

@@ -40,6 +40,11 @@ def describe(shape: Iterable[int]) -> str:
     return f"({', '.join(names)}{',' * (len(names) == 1)})"
 
 
+def by(lengths: Iterable[int]) -> str:
+    """Lengths as users type them: 28x28x1."""
+    return "x".join(map(str, lengths))
+
+
 def check_shape(shape: Shape) -> Shape:
     if any(length < 0 for length in shape):
         raise ShapeError(f"{describe(shape)} is not a shape: a length is negative")

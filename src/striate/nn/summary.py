@@ -9,9 +9,9 @@ from typing import Any
 
 from striate.graph import BATCH, Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
 from striate.graph.field import EVERYTHING, Field, Reach
+from striate.graph.shapes import by
 from striate.nn.network import Network
 from striate.ops import BatchNorm, Conv, ConvInputGradient
-from striate.ops.window import by
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,9 @@ import math
 from dataclasses import dataclass
 
 from striate.errors import ShapeError
-from striate.graph import FLOAT, Node, Shape, describe, is_open
+from striate.graph import FLOAT, Node, Shape, describe
 from striate.graph.field import EVERYTHING, Field, Fields
-
-
-def by(lengths: Shape) -> str:
-    return "x".join(map(str, lengths))
+from striate.graph.shapes import by, is_open
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import numpy as np
 from striate import data
 from striate.errors import StriateError
 from striate.graph import Array
+from striate.graph.shapes import by
 from striate.program import cluster
 from striate.training import recipes, runs
 from striate.training.corpus import Corpus, prepare
@@ -170,10 +171,9 @@ def _facts(origin: Origin, course: Course) -> dict[str, str]:
     )
     if course.corpus.everything:
         sizes += f"; once validated, the model is trained again on all {len(course.corpus.everything.rows):,}"
-    shape = "x".join(map(str, course.preprocessing.shape))
     return {
         "splits": sizes,
-        "network": f"{origin.name}, {count:,} parameters, input {shape}",
+        "network": f"{origin.name}, {count:,} parameters, input {by(course.preprocessing.shape)}",
         "recipe": "; then ".join(recipe.describe() for recipe in course.recipes),
     }
 
