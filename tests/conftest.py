@@ -5,9 +5,15 @@ import tempfile
 import pytest
 from back_ends import TARGETS, on_cpu
 from hypothesis import settings
+from playwright.sync_api import Error as BrowserError
+from playwright.sync_api import sync_playwright
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-browser", action="store_true", help="fail, and do not skip, with no browser")
 
 
 def pytest_configure(config):
@@ -22,3 +28,17 @@ def lanes(request):
     """Runs the test at 16, 8 and 4 lanes, with canaries around the buffers."""
     with on_cpu(request.param):
         yield request.param
+
+
+@pytest.fixture(scope="module")
+def browser(request):
+    """Chromium from the PATH, or else Playwright's own."""
+    with sync_playwright() as playwright:
+        installed = shutil.which("chromium") or shutil.which("google-chrome")
+        try:
+            launched = playwright.chromium.launch(executable_path=installed)
+        except BrowserError:
+            if request.config.getoption("--require-browser"):
+                raise
+            pytest.skip("no browser starts here; install Chromium to test the pages in one")
+        yield launched

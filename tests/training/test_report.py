@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 from toy_data import write_splits
 
 import striate as st
@@ -23,12 +22,10 @@ def trained(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(trained):
-    with sync_playwright() as playwright:
-        installed = shutil.which("chromium") or shutil.which("google-chrome")  # or else Playwright's own
-        page = playwright.chromium.launch(executable_path=installed).new_page()
-        page.goto((trained.out / "report.html").as_uri())
-        yield page
+def page(browser, trained):
+    page = browser.new_page()
+    page.goto((trained.out / "report.html").as_uri())
+    return page
 
 
 def test_the_figures_are_those_of_the_run(page, trained):
