@@ -14,7 +14,7 @@ from pathlib import Path
 
 import striate as st
 from benchmarks.accuracy import STRIATE
-from striate.training import runs
+from striate.training import run_folder
 
 EPOCHS_A_KILL = 8  # enough that the run outlasts its kills
 WHILE_STARTING = 0.25  # the share of the kills that do not wait for training to begin
@@ -22,17 +22,17 @@ WHILE_STARTING = 0.25  # the share of the kills that do not wait for training to
 
 def finished_epochs(folder: Path) -> int:
     """Opens every file that the run has written, so a broken one raises."""
-    if (folder / runs.SETTINGS).exists():
-        json.loads((folder / runs.SETTINGS).read_text())
-    if (folder / runs.MODEL).exists():
-        st.Classifier.load(folder / runs.MODEL)
-    if not (folder / runs.CHECKPOINT).exists():
+    if (folder / run_folder.SETTINGS).exists():
+        json.loads((folder / run_folder.SETTINGS).read_text())
+    if (folder / run_folder.MODEL).exists():
+        st.Classifier.load(folder / run_folder.MODEL)
+    if not (folder / run_folder.CHECKPOINT).exists():
         return 0
-    return len(st.load_state(folder / runs.CHECKPOINT)["history"])
+    return len(st.load_state(folder / run_folder.CHECKPOINT)["history"])
 
 
 def announced_epochs(folder: Path) -> int:
-    history = folder / runs.HISTORY
+    history = folder / run_folder.HISTORY
     return len(list(csv.DictReader(history.read_text().splitlines()))) if history.exists() else 0
 
 
@@ -41,7 +41,7 @@ def main(kills: int) -> None:
     with tempfile.TemporaryDirectory() as root:
         unbroken, broken, finished = Path(root, "unbroken"), Path(root, "broken"), 0
         subprocess.run([*command, "--out", unbroken], capture_output=True, check=True)
-        epoch_seconds = st.load_state(unbroken / runs.CHECKPOINT)["seconds"] / (kills * EPOCHS_A_KILL)
+        epoch_seconds = st.load_state(unbroken / run_folder.CHECKPOINT)["seconds"] / (kills * EPOCHS_A_KILL)
         resume = [*command, "--out", broken, "--resume"]
         for kill in range(1, kills + 1):
             with subprocess.Popen(resume, stderr=subprocess.DEVNULL) as process:
@@ -57,7 +57,7 @@ def main(kills: int) -> None:
             assert finished >= max(before, announced_epochs(broken)), "a finished epoch was lost"
             print(f"kill {kill}: {finished} epochs are safe", flush=True)
         subprocess.run(resume, capture_output=True, check=True)
-        assert (broken / runs.MODEL).read_bytes() == (unbroken / runs.MODEL).read_bytes()
+        assert (broken / run_folder.MODEL).read_bytes() == (unbroken / run_folder.MODEL).read_bytes()
         assert {path.name for path in broken.iterdir()} == {path.name for path in unbroken.iterdir()}
     print(f"After {kills} kills, the model file is that of the unbroken run, byte for byte.")
 

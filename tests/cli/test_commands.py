@@ -11,7 +11,7 @@ from PIL import Image
 from toy_data import NAMES, SHAPE, bars, small_net, write_folders
 
 import striate as st
-from striate.cli.printing import cell
+from striate.text import spreadsheet_cell
 
 
 def test_evaluate_scores_the_test_split_as_train_did(striate, model, pictures, trained):
@@ -81,7 +81,7 @@ def test_class_names_stay_text(striate, tmp_path):
     assert "[bold]x:smile:" in striate("evaluate", tmp_path / "run", tmp_path / "data").out
     rows = csv.DictReader(striate("predict", tmp_path / "run", *paths[::32]).out.splitlines())
     assert [row["label"] for row in rows] == ["'=1+1", "[bold]x:smile:", "-1"]
-    assert list(map(cell, ["@a", " +b", "-1+2", "\t=c", "-1.5e3"])) == [
+    assert list(map(spreadsheet_cell, ["@a", " +b", "-1+2", "\t=c", "-1.5e3"])) == [
         "'@a",
         "' +b",
         "'-1+2",
@@ -92,7 +92,7 @@ def test_class_names_stay_text(striate, tmp_path):
 
 def test_ordinary_characters_in_names_are_left_alone():
     name = "Capture d\u2019\u00e9cran 9.41\u202fAM.png"
-    assert cell(name) == name and cell("a\u202egnp.exe") == "a\\u202egnp.exe"
+    assert spreadsheet_cell(name) == name and spreadsheet_cell("a\u202egnp.exe") == "a\\u202egnp.exe"
 
 
 def test_a_file_that_is_no_classifier_is_refused(striate, model, pictures, tmp_path):

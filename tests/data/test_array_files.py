@@ -9,11 +9,14 @@ import pytest
 from data_files import idx_bytes, noise, train_split
 
 from striate import StriateError, data
-from striate.data import named, storage
-from striate.data.idx import read_idx
+from striate.data import cache
+from striate.data.formats.idx import read_idx
+from striate.data.sources import downloads
 
 IMAGES, LABELS = noise(6, 9, 7), np.arange(6, dtype=np.uint8) % 3
-CONTENTS = dict(zip(named.IDX_FILES, map(idx_bytes, (IMAGES, LABELS, IMAGES[:2], LABELS[:2])), strict=True))
+CONTENTS = dict(
+    zip(downloads.IDX_FILES, map(idx_bytes, (IMAGES, LABELS, IMAGES[:2], LABELS[:2])), strict=True)
+)
 
 
 def check(dataset):
@@ -83,7 +86,7 @@ def test_unnamed_arrays_and_groups(tmp_path):
 
 
 def test_large_arrays_stay_out_of_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(cache, "MEMORY_BYTES", 100)
     np.save(tmp_path / "x.npy", IMAGES), np.savez_compressed(tmp_path / "a.npz", x=IMAGES)
     for name in ("x.npy", "a.npz"):
         items = train_split(tmp_path / name).items
@@ -141,7 +144,7 @@ def served(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setitem(
-            named.NAMED, "mnist", named.Download(f"http://127.0.0.1:{server.server_port}/", sums)
+            downloads.NAMED, "mnist", downloads.Download(f"http://127.0.0.1:{server.server_port}/", sums)
         )
         monkeypatch.setenv("STRIATE_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -151,16 +154,16 @@ def served(tmp_path, monkeypatch):
 
 def test_a_named_set_is_downloaded_once_and_mended(served):
     check(data.read("mnist"))
-    named.fetch("mnist")[0].write_bytes(b"damaged")
-    for name in named.IDX_FILES[1:]:
+    downloads.fetch("mnist")[0].write_bytes(b"damaged")
+    for name in downloads.IDX_FILES[1:]:
         (served / name).unlink()
     check(data.read("MNIST"))
 
 
 def test_a_wrong_or_missing_download_is_refused(served):
-    (served / named.IDX_FILES[0]).write_bytes(gzip.compress(idx_bytes(IMAGES[::-1])))
+    (served / downloads.IDX_FILES[0]).write_bytes(gzip.compress(idx_bytes(IMAGES[::-1])))
     with pytest.raises(StriateError, match=r"cannot download mnist .*MD5"):
         data.read("mnist")
-    (served / named.IDX_FILES[0]).unlink()
+    (served / downloads.IDX_FILES[0]).unlink()
     with pytest.raises(StriateError, match=r"cannot download mnist .*404"):
         data.read("mnist")

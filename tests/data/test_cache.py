@@ -6,7 +6,8 @@ import pytest
 from data_files import loaded, noise, save_picture, save_pictures
 
 from striate import StriateError
-from striate.data import pictures, storage
+from striate.data import cache as decoded_cache
+from striate.data.formats import pictures
 
 SHAPE = (12, 16, 3)
 
@@ -76,7 +77,7 @@ def test_the_least_recently_used_entries_make_room(photos, cache, monkeypatch):
 def test_data_past_the_cap_and_past_memory_is_mapped_and_leaves_nothing(photos, cache, monkeypatch):
     expected = loaded(photos, SHAPE).digest()
     monkeypatch.setenv("STRIATE_DATA_CACHE_GB", "0")
-    monkeypatch.setattr(storage, "MEMORY_BYTES", 600)
+    monkeypatch.setattr(decoded_cache, "MEMORY_BYTES", 600)
     result = loaded(photos, SHAPE, cache=True)
     assert result.digest() == expected and not result.array.flags.writeable
     assert not list(cache.iterdir())

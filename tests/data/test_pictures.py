@@ -8,7 +8,7 @@ from data_files import loaded, noise, save_picture, save_pictures, train_split
 from PIL import Image
 
 from striate import StriateError, data
-from striate.data import pictures
+from striate.data.formats import pictures
 
 # How a camera stores an upright picture, by EXIF orientation.
 STORED = {

@@ -88,7 +88,7 @@ def test_scikit_learn_can_clone_chain_validate_and_search(fitted):
 
 
 def test_scikit_learn_is_not_needed():
-    program = "import sys, striate.training.fitting; assert 'sklearn' not in sys.modules"
+    program = "import sys, striate.training.fit; assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

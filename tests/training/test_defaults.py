@@ -7,9 +7,9 @@ from toy_data import NAMES, SHAPE, assert_same_values, bars, small_net, values, 
 import striate as st
 from striate import data, nn
 from striate.training import recipes
-from striate.training.corpus import prepare
-from striate.training.monitor import Monitor
-from striate.training.origins import Origin
+from striate.training.networks import Origin
+from striate.training.progress import Monitor
+from striate.training.splits import prepare
 
 IMAGES, LABELS = bars()
 VALIDATION = bars(30, seed=1)

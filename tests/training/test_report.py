@@ -6,7 +6,7 @@ import pytest
 from toy_data import write_splits
 
 import striate as st
-from striate.training import charts
+from striate.report import charts
 
 CLASSES = ["<img src=x onerror=alert(1)>", "=1+1", 'a "b" & c']
 

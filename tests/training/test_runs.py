@@ -8,7 +8,7 @@ from toy_data import assert_same_values, bars, small_net
 
 import striate as st
 from striate import nn
-from striate.training.course import Course
+from striate.training.loop import Course
 
 IMAGES, LABELS = bars()
 

@@ -28,8 +28,8 @@ def summary(
 ) -> None:
     """Show each layer's shape, weights, work and receptive field."""
     import striate as st
-    from striate.training.monitor import printable
-    from striate.training.origins import is_network_name
+    from striate.text import printable
+    from striate.training.networks import is_network_name
     from striate.training.predictor import Predictor, open_model
 
     shape = lengths(input, "--input")

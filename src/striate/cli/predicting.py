@@ -18,7 +18,8 @@ from striate.cli.arguments import (
     lengths,
     use_hardware,
 )
-from striate.cli.printing import cell, note, print_accuracy, print_classes, print_json
+from striate.cli.printing import note, print_accuracy, print_classes, print_json
+from striate.text import spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Samples
@@ -48,7 +49,7 @@ def evaluate(
     """Score a model on labelled data."""
     from striate import data
     from striate.training.classifier import scores_of
-    from striate.training.monitor import Terminal
+    from striate.training.progress import Terminal
 
     use_hardware(threads, device)
     classifier, terminal = open_classifier(model, label, layout, shape), Terminal()
@@ -98,7 +99,7 @@ def predict(
                 print_json(row)
             else:
                 answer = (f"error: {error}", "") if error else (row["label"], f"{row['probability']:.6f}")
-                table.writerow(map(cell, (row["input"], *answer)))
+                table.writerow(map(spreadsheet_cell, (row["input"], *answer)))
     if failed:
         raise typer.Exit(1)
 

@@ -1,7 +1,6 @@
 """Results go to standard output, and all else to standard error. Users' text stays text in both."""
 
 import json
-import re
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +9,11 @@ from striate.errors import StriateError
 if TYPE_CHECKING:
     from striate.training import Scores
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _MOST_CLASSES_SHOWN = 50
 
 
 def note(text: str) -> None:
-    from striate.training.monitor import printable
+    from striate.text import printable
 
     sys.stdout.flush()  # keeps the order when both streams go to one file
     print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr)
@@ -40,16 +38,8 @@ def report_mistake(error: Exception) -> None:
         note(f"error: {message}")
 
 
-def cell(value: object) -> str:
-    """The value as a CSV cell that a spreadsheet will not run as a formula."""
-    from striate.training.monitor import printable
-
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) and not _NUMBER.fullmatch(text) else text
-
-
 def print_accuracy(scores: "Scores", split: str = "") -> None:
-    from striate.training.metrics import percent
+    from striate.text import percent
 
     low, high = map(percent, scores.interval)
     samples = " ".join(filter(None, (f"{scores.samples:,}", split, "samples")))
@@ -63,7 +53,7 @@ def print_classes(scores: "Scores") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from striate.training.monitor import printable
+    from striate.text import printable
 
     rows = scores.rows()
     figures = (Column(heading, justify="right") for heading in ("precision", "recall", "F1", "samples"))

@@ -92,14 +92,16 @@ def train(
     started, given = time.perf_counter(), dict(locals())
     from striate import data
     from striate.program import cluster
-    from striate.training import Classifier, runs
+    from striate.training import Classifier, run_folder
 
     is_first = cluster.rank() == 0
     use_hardware(threads, device)
     folder = out or cluster.broadcast(_default_folder(source, resume) if is_first else Path())
     classifier = Classifier(None if source else _SAMPLE_NETWORK, out=folder, verbose=True)
     if resume:
-        saved = runs.saved_settings(folder) if is_first and (folder / runs.SETTINGS).exists() else {}
+        saved = (
+            run_folder.saved_settings(folder) if is_first and (folder / run_folder.SETTINGS).exists() else {}
+        )
         classifier.set_params(**cluster.broadcast(saved.get("options", {})))
     given |= {"size": lengths(size, "--size"), "shape": lengths(shape, "--shape"), "flip": flip or None}
     classifier.set_params(
@@ -113,20 +115,24 @@ def train(
             again = shlex.join(
                 ["striate", "train", *filter(None, [source]), "--out", str(folder), "--resume"]
             )
-            note(f"interrupted; to continue: {again}" if (folder / runs.SETTINGS).exists() else "interrupted")
+            note(
+                f"interrupted; to continue: {again}"
+                if (folder / run_folder.SETTINGS).exists()
+                else "interrupted"
+            )
         raise
-    scores, saved_model = classifier.scores_, folder / runs.MODEL
+    scores, saved_model = classifier.scores_, folder / run_folder.MODEL
     if not is_first or scores is None:
         return
     if as_json:
         figures = {
             name: value for name, value in scores.to_json().items() if name not in ("classes", "confusion")
         }
-        paths = {"model": str(saved_model), "report": str(folder / runs.REPORT)}
+        paths = {"model": str(saved_model), "report": str(folder / run_folder.REPORT)}
         print_json({**paths, "split": classifier.split_, **figures, "seconds": time.perf_counter() - started})
     else:
         print_accuracy(scores, classifier.split_ or "")
-        print(f"model: {saved_model}\nreport: {folder / runs.REPORT}")
+        print(f"model: {saved_model}\nreport: {folder / run_folder.REPORT}")
     if source is None:
         note(f"\nTry next: {shlex.join(['striate', 'summary', str(saved_model)])}")
         note("Or train on your own pictures, with one folder a class: striate train FOLDER")

@@ -8,12 +8,12 @@ from striate.data.augmentation import Augmentation
 from striate.data.batching import batches
 from striate.data.labels import encode
 from striate.data.loading import Loaded, Skipped, load
-from striate.data.named import SAMPLE_FOLDER
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Dataset, Hints, Layout, Samples
-from striate.data.sources import read, read_inputs
+from striate.data.sources.downloads import SAMPLE_FOLDER
+from striate.data.sources.reading import read, read_inputs
 from striate.data.splitting import Duplicate, duplicates, shared_groups, split
-from striate.data.surveying import Survey, survey
+from striate.data.statistics import Survey, survey
 
 __all__ = [
     "SAMPLE_FOLDER",

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from striate.data import pictures, video
+from striate.data.formats import pictures, video
 from striate.data.names import is_video
 from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_block, fit_picture
 from striate.data.samples import KINDS, Array, row_blocks
 from striate.data.units import Extent, convert
 from striate.errors import ShapeError, StriateError
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 
 Block = tuple[Array, dict[int, str]]  # the samples that could be read, and for each other row, why not
 
@@ -100,8 +100,8 @@ def _check_shape(shape: Sequence[int], preprocessing: Preprocessing) -> None:
     fixed = preprocessing.original if preprocessing.rank == 1 else None
     if len(shape) != len(preprocessing.shape) or (fixed and tuple(shape) != fixed):
         raise ShapeError(
-            f"the model takes {KINDS[preprocessing.rank]}s of {by(preprocessing.expected_shape)}, "
-            f"but got {KINDS[len(shape) - 1]}s of {by(shape)}"
+            f"the model takes {KINDS[preprocessing.rank]}s of {format_shape(preprocessing.expected_shape)}, "
+            f"but got {KINDS[len(shape) - 1]}s of {format_shape(shape)}"
         )
 
 
@@ -121,7 +121,8 @@ def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, fl
     rank, kind = (3, "video") if is_video(item) else (2, "picture")
     if rank != preprocessing.rank or preprocessing.shape[-1] not in (1, 3):
         raise StriateError(
-            f"a {kind}, but the model takes {KINDS[preprocessing.rank]}s of {by(preprocessing.shape)}"
+            f"a {kind}, but the model takes {KINDS[preprocessing.rank]}s "
+            f"of {format_shape(preprocessing.shape)}"
         )
     factor = Extent(0, 255, whole=True, floats=False, uint8=True).factor_to(preprocessing.units)
     pixels = _decode_clip(item, preprocessing) if rank == 3 else _decode_picture(item, preprocessing)

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from striate.data.names import folded
-from striate.data.samples import Array, some
+from striate.data.samples import Array
 from striate.errors import ShapeError, StriateError
+from striate.text import listed
 
 _NUMBER = re.compile(r"[-+]?(?!0\d)\d{1,15}(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE)
 _LONGEST_LABEL = 255
@@ -84,7 +85,7 @@ def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None)
     if None in found:
         strangers = [str(value) for value, position in zip(distinct, found, strict=True) if position is None]
         raise StriateError(
-            f"unknown class {some(strangers)}; the model's classes are {some(list(map(str, known)), 12)}"
+            f"unknown class {listed(strangers)}; the model's classes are {listed(list(map(str, known)), 12)}"
         )
     return np.array(found, np.int64)[inverse.reshape(-1)]
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from striate.data import storage
+from striate.data.cache import collect, recall, remember
 from striate.data.decoding import array_blocks, is_ready, item_blocks
 from striate.data.preprocessing import Preprocessing
-from striate.data.samples import Array, Samples, some
+from striate.data.samples import Array, Samples
 from striate.errors import StriateError
+from striate.text import listed
 
 
 class Skipped(NamedTuple):
@@ -77,14 +78,14 @@ def load(
         if stored is None:
             chunks = _chunks(items, preprocessing, problems, threads, progress)
             most = len(items) * (_sample_bytes(preprocessing) + 1)
-            stored = storage.remember(key, chunks, most) if key else storage.collect(chunks)
+            stored = remember(key, chunks, most) if key else collect(chunks)
         array = stored[: -len(items)].view(preprocessing.dtype).reshape(-1, *preprocessing.shape)
 
     skipped = [Skipped(row, samples.name(row), reason) for row, reason in sorted(problems.items())]
     if skipped and not skip:
         prefix = "sample " if samples.names is None else ""
         raise StriateError(
-            "cannot read " + some([f"{prefix}{name} ({reason})" for _, name, reason in skipped])
+            "cannot read " + listed([f"{prefix}{name} ({reason})" for _, name, reason in skipped])
         )
     kept = np.delete(np.arange(len(items)), list(problems))
     labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
@@ -120,7 +121,7 @@ def _recall(
     key: str, items: list[Any], preprocessing: Preprocessing, problems: dict[int, str]
 ) -> Array | None:
     """The stored form from the cache, if it is whole and the files that failed then still fail."""
-    stored = storage.recall(key)
+    stored = recall(key)
     if stored is None:
         return None
     failed = np.flatnonzero(stored[-len(items) :]).tolist()
@@ -140,7 +141,7 @@ def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
 
     unscaled = replace(preprocessing, mean=(0.0,), std=(1.0,))
     digest = hashlib.sha256(repr((PIL.__version__, unscaled)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):  # another release may decode differently
+    for source in sorted(Path(__file__).parent.rglob("*.py")):  # another release may decode differently
         digest.update(source.read_bytes())
     for item in items:
         if not isinstance(item, Path | StriateError):

@@ -61,10 +61,10 @@ def split_of(name: str) -> str | None:
 
 def folded(name: str) -> str:
     """What is left of a name without its letter case, the width of its letters or its kinds of space."""
-    return unicodedata.normalize("NFKC", printable(name)).casefold()
+    return unicodedata.normalize("NFKC", valid_text(name)).casefold()
 
 
-def printable(name: str) -> str:
+def valid_text(name: str) -> str:
     """A file's name as valid text, with accents composed: macOS stores them apart."""
     return unicodedata.normalize(
         "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from striate.data.samples import Array, Shape, row_blocks
-from striate.data.surveying import Survey
+from striate.data.statistics import Survey
 from striate.data.units import Units
 from striate.errors import ShapeError, StriateError
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 
 Resize = Literal["stretch", "crop", "pad"]
 Filter = Literal["bilinear", "bicubic", "nearest"]
@@ -49,9 +49,9 @@ class Preprocessing:
             if len(shape) not in (2, 3, 4) or len(shape) != len(self.shape) or not all(map(_is_size, shape)):
                 raise ShapeError(f"a sample's shape is 1 to 3 sizes and then the channels, but got {shape}")
         if math.prod(self.shape) > _MOST_VALUES:
-            raise ShapeError(f"a sample of {by(self.shape)} has more than {_MOST_VALUES:,} values")
+            raise ShapeError(f"a sample of {format_shape(self.shape)} has more than {_MOST_VALUES:,} values")
         if not _is_size(self.margin + 1) or min(self.content_shape) < 1:
-            raise ShapeError(f"a margin of {self.margin} does not fit a sample of {by(self.shape)}")
+            raise ShapeError(f"a margin of {self.margin} does not fit a sample of {format_shape(self.shape)}")
         if not 0.1 <= self.crop_fraction <= 1:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
         for values in (self.mean, self.std):
@@ -74,7 +74,9 @@ class Preprocessing:
         native = survey.shape[:-1]
         space = _shrunk(survey, longest) if space is None else tuple(space)
         if len(space) != survey.rank:
-            raise ShapeError(f"an input of {by(space)} does not fit samples of {by(survey.shape)}")
+            raise ShapeError(
+                f"an input of {format_shape(space)} does not fit samples of {format_shape(survey.shape)}"
+            )
         gaps = {wanted - length for wanted, length in zip(space, native, strict=True)}
         margins = [m for m in range(1, _MOST_MARGIN + 1) if gaps == {2 * m}]
         return cls(

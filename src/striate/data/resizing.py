@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from striate.data.pictures import flattened
+from striate.data.formats.pictures import flattened
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Shape
 from striate.data.units import convert

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from striate.data.names import is_video
 from striate.errors import StriateError
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
+from striate.text import counted, listed
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -81,12 +82,12 @@ class Dataset:
         labels = next(iter(self.splits.values())).labels
         if labels is not None:
             counts = sorted(Counter(labels.tolist()).items())
-            lines.append(f"{len(counts):,} classes: " + some([f"{name} ({n:,})" for name, n in counts], 12))
+            lines.append(f"{len(counts):,} classes: " + listed([f"{name} ({n:,})" for name, n in counts], 12))
             spellings = Counter(str(name).casefold() for name, _ in counts)
             if alike := [str(name) for name, _ in counts if spellings[str(name).casefold()] > 1]:
-                lines.append(f"these classes differ only in letter case: {some(alike)}")
+                lines.append(f"these classes differ only in letter case: {listed(alike)}")
             if lone := [str(name) for name, n in counts if n == 1 and len(labels) > 2 * len(counts)]:
-                lines.append(f"these classes have a single sample: {some(lone)}")
+                lines.append(f"these classes have a single sample: {listed(lone)}")
         return lines + self.notes
 
 
@@ -103,14 +104,9 @@ def describe_samples(samples: Samples) -> str:
         text = f"{len(samples):,} {kind}s"
     else:
         count, *space, channels = samples.items.shape
-        text = f"{count:,} {KINDS[len(space)]}s of {by(space)} with {channels} channel{'s' * (channels > 1)}"
+        text = f"{count:,} {KINDS[len(space)]}s of {format_shape(space)} with {counted(channels, 'channel')}"
         text += f" ({samples.items.dtype.name})"
     return text + (", unlabelled" if samples.labels is None else "")
-
-
-def some(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, and a count of the rest."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def row_blocks(array: Array, count: int | None = None, *, block_bytes: int = 4 << 20) -> Iterator[slice]:
@@ -120,7 +116,7 @@ def row_blocks(array: Array, count: int | None = None, *, block_bytes: int = 4 <
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def naming_errors(name: str) -> Iterator[None]:
     """Put a file's name before the message of whatever goes wrong in reading it."""
     try:
         yield

@@ -18,7 +18,7 @@ from striate.explain.attribution import checked_targets, class_scores, grad_cam,
 from striate.explain.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
 from striate.files import replacing
 from striate.graph import FLOAT, Array, Node, Shape, Transpose
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 from striate.nn import Model
 
 _SECTIONS = {
@@ -148,7 +148,7 @@ def _untransposed(node: Node) -> tuple[Node, list[int]]:
 def _describe(space: Shape, count: int, noun: str) -> str:
     shown = MOST_TILES.get(len(space), count)
     amount = f"the first {shown} of {count}" if shown < count else count
-    return f"{amount} {noun}{'s' * (count > 1)}" + (f", size {by(space)}" if space else "")
+    return f"{amount} {noun}{'s' * (count > 1)}" + (f", size {format_shape(space)}" if space else "")
 
 
 def _file(folder: str, number: int, path: str) -> str:

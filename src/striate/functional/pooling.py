@@ -11,7 +11,7 @@ from striate.errors import ShapeError
 from striate.functional.eager import on_arrays
 from striate.functional.options import Padding, PerAxis, sliding_window, spatial
 from striate.graph import Array, Node, Shape, Value
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 from striate.ops import MaxPool, SumPool, Window
 
 
@@ -39,7 +39,9 @@ def _taps_inside(window: Window, space: Shape, margins: tuple[tuple[int, int], .
 def _covering(window: Window, space: Shape, ceil_mode: bool) -> Window:
     covering = _rounded_up(window, space) if ceil_mode else window
     if not all(count.all() for count in _taps_inside(covering, space, ((0, 0),) * window.rank)):
-        raise ShapeError(f"padding={window.padding} leaves a {by(window.size)} window with nothing to pool")
+        raise ShapeError(
+            f"padding={window.padding} leaves a {format_shape(window.size)} window with nothing to pool"
+        )
     return covering
 
 

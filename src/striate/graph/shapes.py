@@ -40,7 +40,7 @@ def describe(shape: Iterable[int]) -> str:
     return f"({', '.join(names)}{',' * (len(names) == 1)})"
 
 
-def by(lengths: Iterable[int]) -> str:
+def format_shape(lengths: Iterable[int]) -> str:
     """Lengths as users type them: 28x28x1."""
     return "x".join(map(str, lengths))
 

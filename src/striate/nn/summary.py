@@ -9,7 +9,7 @@ from typing import Any
 
 from striate.graph import BATCH, Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
 from striate.graph.field import EVERYTHING, Field, Reach
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 from striate.nn.network import Network
 from striate.ops import BatchNorm, Conv, ConvInputGradient
 
@@ -64,7 +64,7 @@ class Summary:
         frozen = self.parameters - self.trainable
         return [
             f"{self.parameters:,} parameters{f' ({frozen:,} frozen)' * bool(frozen)}; "
-            f"{self.multiply_adds:,} multiply-adds for one {by(self.input_shape)} sample",
+            f"{self.multiply_adds:,} multiply-adds for one {format_shape(self.input_shape)} sample",
             *(
                 f"{family.capitalize()} layers: {share['parameters']:.1%} of the parameters, "
                 f"{share['multiply_adds']:.1%} of the multiply-adds"
@@ -109,8 +109,8 @@ def _cells(row: Row) -> list[str]:
         return f"{number:,}" if number else ""
 
     counts = map(count, (row.activations, row.weights, row.biases, row.multiply_adds))
-    sight = by(row.receptive_field), axes(row.stride)
-    return [row.name, row.kind, by(row.shape), *counts, *sight, count(row.dense_weights)]
+    sight = format_shape(row.receptive_field), axes(row.stride)
+    return [row.name, row.kind, format_shape(row.shape), *counts, *sight, count(row.dense_weights)]
 
 
 def of_one_sample(node: Node) -> Shape:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from striate.errors import ShapeError
 from striate.graph import FLOAT, Node, Shape, describe
 from striate.graph.field import EVERYTHING, Field, Fields
-from striate.graph.shapes import by, is_open
+from striate.graph.shapes import format_shape, is_open
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Window:
         room = [n + sum(pair) - span for n, pair, span in zip(space, self.padding, self.span, strict=True)]
         if any(spare < 0 for spare in room) or 0 in space:
             raise ShapeError(
-                f"a {by(self.span)} window does not fit the {by(space)} input; "
+                f"a {format_shape(self.span)} window does not fit the {format_shape(space)} input; "
                 'use padding="same" or pool less'
             )
         return tuple(spare // stride + 1 for spare, stride in zip(room, self.stride, strict=True))
@@ -54,7 +54,7 @@ class Window:
         """The shape left when the window slides over (batch, *space, channels)."""
         if len(shape) != self.rank + 2:
             raise ShapeError(
-                f"a {by(self.size)} window needs (batch, {self.rank} axes of space, channels), "
+                f"a {format_shape(self.size)} window needs (batch, {self.rank} axes of space, channels), "
                 f"not {describe(shape)}"
             )
         if any(map(is_open, shape[1:])):

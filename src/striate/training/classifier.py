@@ -42,10 +42,10 @@ class Classifier(Options):
         validation_data: Any = None,
     ) -> Self:
         """Train afresh on samples and their labels, or on a path that holds both."""
-        from striate.training import fitting  # prediction starts sooner without it
+        from striate.training.fit import fit  # prediction starts sooner without it
 
         self._fitted = None
-        outcome = fitting.fit(self, X, y, groups, sample_weight, validation_data)
+        outcome = fit(self, X, y, groups, sample_weight, validation_data)
         self._fitted, self.history_ = outcome.predictor, outcome.history
         self.split_, self.scores_ = outcome.split, outcome.scores
         if outcome.failure:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from striate.graph import Array
+from striate.text import percent
 
 _Z_95 = 1.959964  # the normal quantile that leaves 2.5% in each tail
 
@@ -92,10 +93,6 @@ class Scores:
 def _ratio(part: Array, whole: Array) -> Array:
     """NaN where there is nothing to take a share of."""
     return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
-
-
-def percent(share: float) -> str:
-    return "n/a" if math.isnan(share) else f"{share:.1%}"
 
 
 def log_softmax(logits: Array) -> Array:

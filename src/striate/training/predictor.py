@@ -14,7 +14,7 @@ from striate.errors import StriateError
 from striate.graph import Array
 from striate.program import cluster
 from striate.training.metrics import Scores, log_softmax
-from striate.training.monitor import Advance
+from striate.training.progress import Advance
 
 VERSION = 1
 _LARGE_SAMPLE = 2**14  # values; such samples run 16 at a time, and smaller ones 64

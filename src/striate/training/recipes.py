@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from striate.data import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
-from striate.training.monitor import counted
+from striate.text import counted
+from striate.training.networks import Origin, is_photo
 from striate.training.options import Options
-from striate.training.origins import Origin, is_photo
 
 _SHORT_RUN = 8  # epochs; so few do not overfit, and shifted samples would only slow the learning
 _SHIFT = 0.05  # one pixel of 28 or 32

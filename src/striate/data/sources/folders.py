@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from striate.data.names import SPLIT_WORDS, SPLITS, is_litter, is_media, printable, split_of
-from striate.data.samples import Dataset, Samples, some
+from striate.data.names import SPLIT_WORDS, SPLITS, is_litter, is_media, split_of, valid_text
+from striate.data.samples import Dataset, Samples
 from striate.errors import StriateError
+from striate.text import listed
 
 Entry = tuple[str, ...]  # a file's path below the root, in parts
 
@@ -24,7 +25,7 @@ def walk(
     if depth == 0 or real in _above or (lenient and not os.access(root, os.R_OK | os.X_OK)):
         return
     with os.scandir(root) as listing:
-        entries = sorted((printable(entry.name), entry.name, entry.is_dir()) for entry in listing)
+        entries = sorted((valid_text(entry.name), entry.name, entry.is_dir()) for entry in listing)
     for _, name, is_folder in entries:
         if is_litter(name):
             continue
@@ -48,21 +49,21 @@ def read_media(root: Path, files: list[Entry]) -> Dataset:
         # Pictures that mostly lie loose are unlabelled, whatever folder of thumbnails sits among them.
         labelled = len({entry[inner] for entry in classed}) > 1 or 2 * len(classed) > len(entries)
         entries = classed if labelled else entries
-        labels = np.array([printable(entry[inner]) for entry in entries]) if labelled else None
+        labels = np.array([valid_text(entry[inner]) for entry in entries]) if labelled else None
         splits[split] = Samples(
             [root.joinpath(*entry) for entry in entries], labels, list(map(shown, entries))
         )
         used.update(entries)
     notes = []
     if strays := [shown(entry) for entry in media if entry not in used]:
-        notes.append(f"left out, being in no class or split folder: {some(strays, 3)}")
+        notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
     if others := [shown(entry) for entry in files if not is_media(entry[-1])]:
-        notes.append(f"left out, being no pictures or clips: {some(others, 3)}")
+        notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
     return Dataset(splits, notes)
 
 
 def shown(entry: Entry) -> str:
-    return printable("/".join(entry))
+    return valid_text("/".join(entry))
 
 
 def _unwrapped(entries: list[Entry], level: int) -> int:
@@ -89,7 +90,7 @@ def _split_folders(media: list[Entry], level: int) -> dict[str, str | None]:
     if len(found) < len(named):
         if len(found) > 1:
             raise StriateError(
-                f"several folders hold the same split: {some(sorted(name for _, name in named))}"
+                f"several folders hold the same split: {listed(sorted(name for _, name in named))}"
             )
     elif len(found) > 1 or (found and (len(folders) == 1 or nested == set(found.values()))):
         return {split: found[split] for split in SPLITS if split in found}

@@ -14,10 +14,10 @@ from striate.graph import Array, Graph, Node, Variable, grad
 from striate.ops import BatchNorm
 from striate.optim import AdamW, one_cycle
 from striate.program import cluster, compile
-from striate.training.corpus import Part
 from striate.training.metrics import log_softmax
 from striate.training.predictor import outputs
 from striate.training.recipes import Recipe
+from striate.training.splits import Part
 
 _RATE_LEVELS = 4096  # the schedule is a table, read by the share of the steps or of the time that has gone
 _WARMUP = 0.25

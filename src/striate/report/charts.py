@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from striate import explain
 from striate.graph import Array
-from striate.training.markup import Markup
+from striate.report.markup import Markup
 
 _WIDTH, _HEIGHT = 480, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 48, 12, 12, 36

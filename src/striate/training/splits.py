@@ -8,11 +8,11 @@ import numpy as np
 
 from striate import data
 from striate.cpu import thread_count
-from striate.data.samples import some
 from striate.errors import ShapeError, StriateError
 from striate.graph import Array
-from striate.training.monitor import Monitor, counted
+from striate.text import counted, listed
 from striate.training.options import Options
+from striate.training.progress import Monitor
 
 SMALL = 1000  # with fewer samples, those held out are too precious to leave out of the final model
 _LARGEST_HOLD_OUT = 3000  # enough to measure an accuracy of 90% to about one point
@@ -163,5 +163,5 @@ def _cautions(skipped: list[data.Skipped], duplicates: list[data.Duplicate], gro
             f"such as {name} ({split}) and {other_name} ({other_split})"
         )
     if groups:
-        cautions.append(f"groups in more than one split may flatter the score: {some(groups)}")
+        cautions.append(f"groups in more than one split may flatter the score: {listed(groups)}")
     return cautions

@@ -1,36 +1,20 @@
 """Notes and progress bars, on standard error."""
 
-import re
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from striate.text import duration, printable
+
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
 _JUDGING_SECONDS = 0.3
 _WORTH_TELLING_SECONDS = 1
-# ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Advance(Protocol):
     def __call__(self, done: float, total: float, detail: str = "", /) -> None: ...
-
-
-def printable(text: object) -> str:
-    """The text with its control characters spelled out, so that a file's name cannot command a terminal."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.{(seconds < 10) + (seconds < 1)}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 class Monitor:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from striate.data import pictures, video
+from striate.data.formats import pictures, video
 from striate.data.names import is_video
-from striate.data.samples import KINDS, Samples, Shape, some
+from striate.data.samples import KINDS, Samples, Shape
 from striate.data.units import Extent, Units
 from striate.errors import StriateError
+from striate.text import listed
 
 _ENOUGH_FILES = 256
 
@@ -56,7 +57,7 @@ def _some_shapes(samples: Samples) -> list[Shape]:
         except StriateError as error:
             problems.append(f"{samples.name(rows[place])} ({error})")
     if not shapes:
-        raise StriateError(f"none of the files can be read: {some(problems, 3)}")
+        raise StriateError(f"none of the files can be read: {listed(problems, 3)}")
     return shapes
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from striate.data.samples import KINDS, Array, Hints, Layout, Shape
 from striate.errors import ShapeError, StriateError
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
+from striate.text import counted
 
 _FEW = 4  # so short an axis holds channels: grey, colour, alpha
 
@@ -53,7 +54,7 @@ def _unflattened(rows: Array, hints: Hints) -> Array:
         return rows.reshape(-1, *shape)
     if hints.shape:
         raise ShapeError(
-            f"rows of {rows.shape[1]:,} values do not have the shape {by(hints.shape)}, "
+            f"rows of {rows.shape[1]:,} values do not have the shape {format_shape(hints.shape)}, "
             "which lists the axes of space and then the channels, as in 28x28x1"
         )
     if shape and len(shape) > 2:
@@ -94,7 +95,7 @@ def _likely_layout(array: Array) -> Layout | None:
 
 
 def _spelled(shape: Shape) -> str:
-    return f"{KINDS[len(shape) - 1]}s of {by(shape[:-1])} with {shape[-1]} channel{'s' * (shape[-1] > 1)}"
+    return f"{KINDS[len(shape) - 1]}s of {format_shape(shape[:-1])} with {counted(shape[-1], 'channel')}"
 
 
 def _mismatch(expected: Shape, array: Array) -> ShapeError:

@@ -13,13 +13,14 @@ from typing import IO
 
 import numpy as np
 
-from striate.data import storage
-from striate.data.idx import read_idx
+from striate.data import cache
+from striate.data.formats.idx import read_idx
 from striate.data.labels import as_labels, one_per_sample
-from striate.data.layouts import channels_last
 from striate.data.names import SPLITS, is_idx, is_litter, split_of, suffix, words
-from striate.data.samples import Array, Dataset, Hints, Samples, blaming, some
+from striate.data.samples import Array, Dataset, Hints, Samples, naming_errors
+from striate.data.sources.layouts import channels_last
 from striate.errors import StriateError
+from striate.text import listed
 
 Readers = Mapping[str, Callable[[], Array]]
 
@@ -37,7 +38,7 @@ def is_array_file(name: str) -> bool:
 
 def read_npz(path: Path, hints: Hints) -> Dataset:
     try:
-        with blaming(path.name), zipfile.ZipFile(path) as archive:
+        with naming_errors(path.name), zipfile.ZipFile(path) as archive:
 
             def member(name: str) -> Array:
                 with archive.open(name) as file:
@@ -104,18 +105,18 @@ def _paired(readers: Readers, hints: Hints) -> Dataset:
             hints = replace(hints, expected=hints.expected or np.shape(samples.items)[1:])
     if not splits:
         raise StriateError(
-            f"cannot tell the samples among {some(list(readers), 8) or 'no arrays'}; "
+            f"cannot tell the samples among {listed(list(readers), 8) or 'no arrays'}; "
             "name the arrays x and y, or x_train, y_train, x_test and y_test"
         )
     unused = sorted(set(readers) - {name for split in splits for name in found[split].values()})
-    return Dataset(splits, [f"not used: {some(unused)}"] if unused else [])
+    return Dataset(splits, [f"not used: {listed(unused)}"] if unused else [])
 
 
 def _samples(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -> Samples:
     values = readers[chosen["samples"]]()
     if hints.predicting and hints.expected and values.shape in (hints.expected, hints.expected[:-1]):
         values = values[None]  # a file of one sample
-    with blaming(chosen["samples"]):
+    with naming_errors(chosen["samples"]):
         items = channels_last(values, hints)
     if hints.predicting:
         return Samples(items)
@@ -125,7 +126,7 @@ def _samples(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -
     labels = groups = None
     if "labels" in chosen:
         values = readers[chosen["labels"]]()
-        with blaming(chosen["labels"]):
+        with naming_errors(chosen["labels"]):
             labels = as_labels(_plain_labels(values), len(items))
             labels = labels.astype(np.int64) if labels.dtype.kind in "iuf" else labels
     if "groups" in chosen:
@@ -146,7 +147,7 @@ def _plain_labels(values: Array) -> Array:
 
 
 def _read_file(path: Path) -> Array:
-    with blaming(path.name):
+    with naming_errors(path.name):
         if suffix(path.name) != ".npy":
             return read_idx(path)
         with path.open("rb") as file:
@@ -173,8 +174,8 @@ def _read_npy(file: IO[bytes], mappable: Path | None = None) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size <= 0 or min(shape, default=1) < 1:
         raise StriateError(f"an array of shape {shape} holds no values")
-    if mappable and storage.MEMORY_BYTES < size <= mappable.stat().st_size - file.tell():
+    if mappable and cache.MEMORY_BYTES < size <= mappable.stat().st_size - file.tell():
         values = np.asarray(np.memmap(mappable, np.uint8, "r", file.tell(), size))
     else:
-        values = storage.collect(storage.read_exactly(file, size))
+        values = cache.collect(cache.read_exactly(file, size))
     return values.view(dtype).reshape(shape, order="F" if fortran else "C")

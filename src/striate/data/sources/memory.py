@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.layouts import channels_last
-from striate.data.names import printable
+from striate.data.names import valid_text
 from striate.data.samples import Array, Hints, Samples
+from striate.data.sources.layouts import channels_last
 from striate.errors import StriateError
 
 
@@ -70,6 +70,6 @@ def _names(items: list[Any]) -> list[str] | None:
     levels = zip(*(parts[:-1] for parts in paths), strict=False)
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     return [
-        printable("/".join(item.absolute().parts[shared:][-3:])) if isinstance(item, Path) else str(row + 1)
+        valid_text("/".join(item.absolute().parts[shared:][-3:])) if isinstance(item, Path) else str(row + 1)
         for row, item in enumerate(items)
     ]

@@ -4,10 +4,10 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
-from striate.data.folders import Entry, shown, walk
 from striate.data.names import folded, is_media, split_of
-from striate.data.samples import some
+from striate.data.sources.folders import Entry, shown, walk
 from striate.errors import StriateError
+from striate.text import listed
 
 _DEPTH = 4
 
@@ -39,7 +39,7 @@ class Finder:
         found = [entry for entry in found if distance(entry) == nearest]
         if len(found) > 1:
             raise StriateError(
-                f"{cell!r} could be any of {some(list(map(shown, found)))}; give its whole path"
+                f"{cell!r} could be any of {listed(list(map(shown, found)))}; give its whole path"
             )
         return self.root.joinpath(*found[0]) if found else None
 

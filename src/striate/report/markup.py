@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from striate.training.monitor import printable
+from striate.text import printable
 
 
 class Markup(str):

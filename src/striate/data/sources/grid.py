@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from striate.data.names import is_media
-from striate.data.text import is_number, lines
+from striate.data.sources.text import is_number, lines
 from striate.errors import StriateError
 
 Row = tuple[int, list[str]]  # the line's number, and its cells

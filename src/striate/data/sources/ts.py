@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from striate.data import storage
+from striate.data import cache
 from striate.data.labels import from_text
 from striate.data.samples import Array, Dataset, Samples
-from striate.data.text import lines, numbers
+from striate.data.sources.text import lines, numbers
 from striate.errors import StriateError
 
 Lines = Iterator[tuple[int, str]]
@@ -41,7 +41,7 @@ def read_ts(path: Path) -> Dataset:
             _check_shape(signal.shape, shapes[0], settings, number)
             yield signal
 
-    values = storage.collect(signals()).view(np.float32)
+    values = cache.collect(signals()).view(np.float32)
     if not shapes:
         raise StriateError("there are no samples after @data")
     items: Array | list[Array]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from striate.errors import StriateError
 from striate.files import cache_folder
 
-SAMPLE_FOLDER = Path(__file__).with_name("fashion-sample")
+SAMPLE_FOLDER = Path(__file__).parent.with_name("fashion-sample")
 IDX_FILES = (
     "train-images-idx3-ubyte.gz",
     "train-labels-idx1-ubyte.gz",

@@ -5,13 +5,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from striate.data.finding import Finder
-from striate.data.grid import Grid
 from striate.data.labels import whole_number
 from striate.data.names import SPLIT_WORDS, is_media
-from striate.data.samples import Hints, some
-from striate.data.text import is_number
+from striate.data.samples import Hints
+from striate.data.sources.file_column import Finder
+from striate.data.sources.grid import Grid
+from striate.data.sources.text import is_number
 from striate.errors import StriateError
+from striate.text import listed
 
 # Earlier names win.
 _LABELS = ("label", "labels", "class", "classname", "classlabel", "target", "category", "classid", "y")
@@ -94,7 +95,7 @@ def _chosen(grid: Grid, wanted: str | None, hints: Hints) -> int | None:
         hints.expected and wanted == hints.label and grid.width <= math.prod(hints.expected) + 1
     ):
         return None
-    known = some(grid.header, 8) if grid.header else f"numbered from 1 to {grid.width}"
+    known = listed(grid.header, 8) if grid.header else f"numbered from 1 to {grid.width}"
     raise StriateError(f"there is no column {wanted!r}; the columns are {known}")
 
 
@@ -148,7 +149,7 @@ def _in_numbered_order(columns: list[int], header: list[str]) -> list[int]:
 def _only_candidate(grid: Grid, columns: list[int], hints: Hints) -> int | None:
     if len(columns) > 1 and not hints.predicting:
         raise StriateError(
-            f"the label could be in {some([grid.name(column) for column in columns])}; "
+            f"the label could be in {listed([grid.name(column) for column in columns])}; "
             "choose with --label (label=)"
         )
     return columns[0] if len(columns) == 1 else None

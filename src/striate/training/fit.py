@@ -15,18 +15,18 @@ import numpy as np
 from striate import data
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.graph.shapes import by
+from striate.graph.shapes import format_shape
 from striate.program import cluster
-from striate.training import recipes, runs
-from striate.training.corpus import Corpus, prepare
-from striate.training.course import Course
+from striate.report.page import Findings, render
+from striate.training import recipes, run_folder
+from striate.training.loop import Course
 from striate.training.metrics import Scores, log_softmax
-from striate.training.monitor import Monitor, Quiet, Terminal
+from striate.training.networks import Origin, is_network_name
 from striate.training.options import Options, Record
-from striate.training.origins import Origin, is_network_name
 from striate.training.predictor import Predictor, outputs
-from striate.training.report import Findings, render
-from striate.training.trainer import NonFiniteLoss
+from striate.training.progress import Monitor, Quiet, Terminal
+from striate.training.splits import Corpus, prepare
+from striate.training.step import NonFiniteLoss
 
 _SAFE_RATE = 1e-3
 
@@ -43,7 +43,7 @@ class Outcome:
 def fit(options: Options, x: Any, y: Any, groups: Any, sample_weight: Any, validation_data: Any) -> Outcome:
     options.check()
     monitor = Monitor() if cluster.rank() else Terminal() if options.verbose else Quiet()
-    run = runs.Run(options.out, resume=options.resume)
+    run = run_folder.Run(options.out, resume=options.resume)
     seed = cluster.broadcast(secrets.randbits(31) if options.seed is None else int(options.seed))
     origin, corpus, preprocessing = _gather(
         options, x, y, groups, sample_weight, validation_data, seed, monitor
@@ -117,7 +117,7 @@ def _conclude(course: Course, title: str, facts: dict[str, str]) -> Outcome:
     corpus, run, history = course.corpus, course.run, course.position.history
     predictor = Predictor(course.model, course.preprocessing, corpus.classes)
     if run.folder is not None:
-        predictor.save(run.folder / runs.MODEL)
+        predictor.save(run.folder / run_folder.MODEL)
     split = next(name for name in ("test", "validation", "train") if name in corpus.parts)
     if split == "train" and course.options.out is None:
         return Outcome(predictor, history)
@@ -133,8 +133,10 @@ def _conclude(course: Course, title: str, facts: dict[str, str]) -> Outcome:
         course.monitor.note(caveat)
     scores = predictor.scores(part.truth, logs)
     if run.folder is not None:
-        run.write(runs.SCORES, json.dumps({"split": split, **scores.to_json()}))
-        run.write(runs.REPORT, render(Findings(title, facts, cautions, history, corpus, split, scores, logs)))
+        run.write(run_folder.SCORES, json.dumps({"split": split, **scores.to_json()}))
+        run.write(
+            run_folder.REPORT, render(Findings(title, facts, cautions, history, corpus, split, scores, logs))
+        )
     return Outcome(predictor, history, split, scores)
 
 
@@ -153,8 +155,8 @@ def _salvage(course: Course, failure: NonFiniteLoss) -> Outcome:
         raise NonFiniteLoss(f"{failure}, before any epoch had finished. {advice}") from None
     predictor, kept = Predictor(course.model, course.preprocessing, course.corpus.classes), "kept"
     if course.run.folder is not None:
-        predictor.save(course.run.folder / runs.MODEL)
-        kept = f"in {course.run.folder / runs.MODEL}"
+        predictor.save(course.run.folder / run_folder.MODEL)
+        kept = f"in {course.run.folder / run_folder.MODEL}"
     explained = NonFiniteLoss(f"{failure}. The last good model is {kept}. {advice}")
     return Outcome(predictor, course.position.history, failure=explained)
 
@@ -173,7 +175,7 @@ def _facts(origin: Origin, course: Course) -> dict[str, str]:
         sizes += f"; once validated, the model is trained again on all {len(course.corpus.everything.rows):,}"
     return {
         "splits": sizes,
-        "network": f"{origin.name}, {count:,} parameters, input {by(course.preprocessing.shape)}",
+        "network": f"{origin.name}, {count:,} parameters, input {format_shape(course.preprocessing.shape)}",
         "recipe": "; then ".join(recipe.describe() for recipe in course.recipes),
     }
 

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from striate.data import named
-from striate.data.array_files import is_array_file, read_array_file, read_array_files, read_npz
-from striate.data.folders import Entry, read_media, shown, walk
 from striate.data.labels import as_labels, one_per_sample, respellings
-from striate.data.memory import from_memory
-from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, printable, split_of, suffix, words
-from striate.data.samples import Dataset, Hints, Samples, blaming, some
-from striate.data.tables import read_table
-from striate.data.ts import read_ts
+from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, split_of, suffix, valid_text, words
+from striate.data.samples import Dataset, Hints, Samples, naming_errors
+from striate.data.sources import downloads
+from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
+from striate.data.sources.folders import Entry, read_media, shown, walk
+from striate.data.sources.memory import from_memory
+from striate.data.sources.tables import read_table
+from striate.data.sources.ts import read_ts
 from striate.errors import StriateError
+from striate.text import listed
 
 _NO_HINTS = Hints()
 _FORMS = "class folders of pictures or clips, a .csv, .tsv or .ts table, or .npz, .npy or IDX arrays"
@@ -56,14 +57,14 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
     for single, run in groupby(names, lambda name: not _holds_many(name)):
         if single:
             files = list(run)
-            yield Samples([Path(name) for name in files], names=list(map(printable, files)))
+            yield Samples([Path(name) for name in files], names=list(map(valid_text, files)))
             continue
         for name in run:
             try:
                 yield _unlabelled(name, hints)
             except StriateError as error:
                 reason = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).name}: ")
-                yield Samples([StriateError(reason)], names=[printable(name)])
+                yield Samples([StriateError(reason)], names=[valid_text(name)])
 
 
 def _holds_many(name: str) -> bool:
@@ -74,23 +75,23 @@ def _holds_many(name: str) -> bool:
 
 def _is_named(source: Any) -> bool:
     """A file or folder of the same name wins."""
-    return isinstance(source, str) and source.lower() in named.NAMED and not Path(source).exists()
+    return isinstance(source, str) and source.lower() in downloads.NAMED and not Path(source).exists()
 
 
 def _unlabelled(name: str, hints: Hints) -> Samples:
     """All the pictures below a folder; of other data, the split that is held out furthest."""
     if Path(name).is_dir():
-        with blaming(name):
+        with naming_errors(name):
             media = [entry for entry in walk(Path(name)) if is_media(entry[-1])]
         if media:
             paths = [Path(name, *entry) for entry in media]
-            return Samples(paths, names=[printable(str(path)) for path in paths])
+            return Samples(paths, names=[valid_text(str(path)) for path in paths])
     return list(_read_path(name, hints).splits.values())[-1]
 
 
 def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
     if _is_named(source):
-        return read_array_files(named.fetch(str(source).lower()), hints)
+        return read_array_files(downloads.fetch(str(source).lower()), hints)
     path = Path(source).expanduser()
     try:
         if path.is_dir():
@@ -107,12 +108,12 @@ def _read_file(path: Path, hints: Hints) -> Dataset:
     if kind == ".npz":
         return read_npz(path, hints)
     if kind == ".ts" or kind in TABLE_SUFFIXES:
-        with blaming(path.name):
+        with naming_errors(path.name):
             return read_ts(path) if kind == ".ts" else read_table(path, hints)
     if is_array_file(path.name):
         return read_array_file(path, hints)
     if is_media(path.name):
-        return Dataset({"train": Samples([path], names=[printable(path.name)])})
+        return Dataset({"train": Samples([path], names=[valid_text(path.name)])})
     advice = {".zip": "; unpack it first", ".gz": "; unpack it first", ".xlsx": "; save it as CSV"}.get(
         kind, ""
     )
@@ -139,7 +140,7 @@ def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     if len(below) == 1 or "raw" in below:  # an unpacked archive, or torchvision's download
         inner = "raw" if "raw" in below else below.pop()
         return _read_folder(root / inner, [entry[1:] for entry in files if entry[0] == inner], hints)
-    found = some(list(map(shown, files)), 3) or "nothing"
+    found = listed(list(map(shown, files)), 3) or "nothing"
     raise StriateError(f"{root}: expected {_FORMS}, but found {found}")
 
 
@@ -161,7 +162,7 @@ def _read_files(paths: list[Path], hints: Hints) -> Dataset:
         return replace(dataset, notes=[f"read {paths[0].name}", *dataset.notes])
     by_split = {split_of(path.stem) or "train": path for path in paths}
     if len(by_split) < len(paths):
-        raise StriateError(f"the folder holds {some([path.name for path in paths])}; give the one to read")
+        raise StriateError(f"the folder holds {listed([path.name for path in paths])}; give the one to read")
     splits, notes = {}, []
     for split in filter(by_split.__contains__, SPLITS):
         dataset = _read_file(by_split[split], hints)
@@ -187,5 +188,5 @@ def _with_labels_alike(dataset: Dataset) -> Dataset:
         name: replace(dataset.splits[name], labels=np.array([usual.get(label, label) for label in column]))
         for name, column in texts.items()
     }
-    notes = [f"read {some([f'{odd} as {label}' for odd, label in usual.items()])}"] if usual else []
+    notes = [f"read {listed([f'{odd} as {label}' for odd, label in usual.items()])}"] if usual else []
     return Dataset(dataset.splits | splits, dataset.notes + notes)

@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from striate.data import storage
-from striate.data.columns import Columns, assign_columns, is_heading
-from striate.data.finding import Finder
-from striate.data.grid import Grid, read_grid
+from striate.data import cache
 from striate.data.labels import from_text
-from striate.data.layouts import channels_last
 from striate.data.names import SPLIT_WORDS, SPLITS
-from striate.data.samples import Array, Dataset, Hints, Samples, some
-from striate.data.text import is_missing, is_number, numbers
+from striate.data.samples import Array, Dataset, Hints, Samples
+from striate.data.sources.columns import Columns, assign_columns, is_heading
+from striate.data.sources.file_column import Finder
+from striate.data.sources.grid import Grid, read_grid
+from striate.data.sources.layouts import channels_last
+from striate.data.sources.text import is_missing, is_number, numbers
 from striate.data.units import Extent
 from striate.errors import StriateError
+from striate.text import listed
 
 _SMALLEST_SIDE = 8
 
@@ -38,7 +39,7 @@ def read_table(path: Path, hints: Hints) -> Dataset:
     lines, text, values, problems = _scan(grid, columns, hints)
     notes = [f"skipped the title {grid.title!r}"] if grid.title else []
     if grid.header and any(cell and is_number(cell) for cell in grid.header[:3]):
-        notes.append(f"took the row that starts {some(grid.header, 3)} for the header")
+        notes.append(f"took the row that starts {listed(grid.header, 3)} for the header")
 
     def filled(column: int | None, what: str) -> list[str] | None:
         if column is None or hints.predicting or not any(text[column]):
@@ -69,7 +70,7 @@ def read_table(path: Path, hints: Hints) -> Dataset:
     if problems:
         items = [problems.get(row, item) for row, item in enumerate(items)]
     if columns.unused:
-        notes.append(f"not used: {some([grid.name(column) for column in columns.unused])}")
+        notes.append(f"not used: {listed([grid.name(column) for column in columns.unused])}")
     samples = Samples(items, _labels(labels), names, None if groups is None else from_text(groups))
     return Dataset(_divided(samples, filled(columns.split, "split"), lines), notes)
 
@@ -115,7 +116,7 @@ def _scan(
                 if column is not None:
                     text[column].append(cells[column].strip() if column < len(cells) else "")
 
-    return lines, text, storage.collect(rows()).view(np.float32), problems
+    return lines, text, cache.collect(rows()).view(np.float32), problems
 
 
 def _has_decimal_commas(cells: list[str], grid: Grid) -> bool:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from striate.graph import Array
-from striate.training import charts
-from striate.training.corpus import Corpus, Part
-from striate.training.markup import Markup, tag
-from striate.training.metrics import Scores, percent
-from striate.training.monitor import duration
+from striate.report import charts
+from striate.report.markup import Markup, tag
+from striate.text import duration, percent
+from striate.training.metrics import Scores
 from striate.training.options import Record
+from striate.training.splits import Corpus, Part
 
 _PICTURES = 16
 _LISTED = 200
@@ -50,7 +50,7 @@ def render(findings: Findings) -> str:
     ]
     seconds = sum(record["seconds"] for record in findings.history)
     facts = findings.facts | {"time in epochs": duration(seconds)}
-    style = Markup(files("striate.training").joinpath("report.css").read_text())
+    style = Markup(files("striate.report").joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"{findings.title}: Striate report"), tag("style", style))
     body = tag(
         "body",

@@ -12,14 +12,14 @@ import numpy as np
 from striate import data, nn
 from striate.graph import Array, Variable
 from striate.program import cluster
-from striate.training.corpus import Corpus, Part
-from striate.training.metrics import percent
-from striate.training.monitor import Advance, Forecast, Monitor, counted, duration
+from striate.text import counted, duration, percent
 from striate.training.options import Options, Record
 from striate.training.predictor import outputs
+from striate.training.progress import Advance, Forecast, Monitor
 from striate.training.recipes import Recipe
-from striate.training.runs import Run
-from striate.training.trainer import NonFiniteLoss, Tick, Trainer, snapshot
+from striate.training.run_folder import Run
+from striate.training.splits import Corpus, Part
+from striate.training.step import NonFiniteLoss, Tick, Trainer, snapshot
 from striate.training.transfer import Probe, backbone
 
 _EARLY_STEPS = 60  # until then, batch norm's moving averages mostly remember their start

@@ -1,0 +1,1 @@
+"""Where samples and their targets are: folders, tables, arrays and downloads."""

@@ -1,0 +1,51 @@
+"""How Striate words things for people: users' text made safe, plurals, lists, percentages and durations."""
+
+import math
+import re
+from collections.abc import Sequence
+
+# ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_FORMULA_SIGNS = ("=", "+", "-", "@")
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelled out, so that a file's name cannot command a terminal."""
+    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def spreadsheet_cell(value: object) -> str:
+    """The value as a CSV cell that a spreadsheet will not run as a formula."""
+    text = printable(value)
+    is_formula = text.lstrip().startswith(_FORMULA_SIGNS) and not _NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """`1 sample`, `2,000 samples`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def percent(fraction: float) -> str:
+    return "n/a" if math.isnan(fraction) else f"{fraction:.1%}"
+
+
+def duration(seconds: float) -> str:
+    """To about two figures."""
+    if seconds < 1:
+        return f"{seconds:.2f} s"
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    minutes = seconds / 60
+    return f"{minutes:.0f} min" if minutes < 100 else f"{minutes / 60:.1f} h"
