@@ -61,7 +61,7 @@ def test_a_signal_of_another_length_is_refused():
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [([0, 1], "3 labels"), ([0, np.nan, 1], "sample 2"), ([0.5, 1, 2], "continuous"), (np.eye(3), "argmax")],
+    [([0, 1], "3 labels"), ([0, np.nan, 1], "sample 2"), ([[1, 2], [3, np.nan], [5, 6]], "sample 2")],
 )
 def test_bad_labels(labels, message):
     with pytest.raises(StriateError, match=message):

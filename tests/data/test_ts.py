@@ -43,7 +43,6 @@ def test_a_file_with_no_labels(tmp_path):
         ("@equalLength true\n" + HEADER + "1,2:Up\n1:Up\n", "@equalLength"),
         ("@univariate true\n@data\n1,2:1,2\n", "@univariate"),
         (HEADER.replace("false", "True") + "(0,1),(1,2):Up\n", "time stamps"),
-        ("@targetLabel true\n@data\n1,2:0.5\n", "regression"),
     ],
 )
 def test_mistakes(tmp_path, text, message):

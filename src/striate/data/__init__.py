@@ -10,6 +10,7 @@ from striate.data.labels import encode
 from striate.data.loading import Loaded, Skipped, load
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Dataset, Hints, Layout, Samples
+from striate.data.schema import Schema
 from striate.data.sources.downloads import SAMPLE_FOLDER
 from striate.data.sources.reading import read, read_inputs
 from striate.data.splitting import Duplicate, duplicates, shared_groups, split
@@ -25,6 +26,7 @@ __all__ = [
     "Loaded",
     "Preprocessing",
     "Samples",
+    "Schema",
     "Skipped",
     "Survey",
     "batches",

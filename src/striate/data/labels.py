@@ -15,6 +15,7 @@ from striate.errors import ShapeError, StriateError
 from striate.text import listed
 
 _NUMBER = re.compile(r"[-+]?(?!0\d)\d{1,15}(\.\d*)?(e[-+]?\d{1,2})?", re.IGNORECASE)
+_DECIMAL = re.compile(r"[-+]?(?!0\d)(\d{1,15}(\.\d*)?|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 _LONGEST_LABEL = 255
 
 
@@ -22,8 +23,7 @@ def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
     """Labels or groups as a flat array. A column `(n, 1)` counts as flat."""
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)):
-        advice = "; for one-hot labels pass their argmax" if array.ndim == 2 and len(array) == count else ""
-        raise ShapeError(f"{count:,} samples need {count:,} {what}, but got shape {array.shape}{advice}")
+        raise ShapeError(f"{count:,} samples need {count:,} {what}, but got shape {array.shape}")
     array = array.reshape(count)
     if array.dtype.kind in "fO":
         missing = [row for row, value in enumerate(array.tolist()) if value is None or value != value]
@@ -34,13 +34,43 @@ def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
     return array
 
 
-def as_labels(values: ArrayLike, count: int) -> Array:
-    labels = one_per_sample(values, count, "labels")
-    if labels.dtype.kind == "f":
-        odd = labels[~np.isfinite(labels) | (labels != np.round(labels))]
-        if len(odd):
-            raise StriateError(f"labels name classes, but these are continuous values such as {odd[0]}")
-    return labels
+def as_labels(values: Any, count: int) -> Array:
+    """A caller's labels in one of the forms of `Samples.labels`."""
+    if not hasattr(values, "__array__") and isinstance(values, Iterable) and not isinstance(values, str):
+        values = list(values)
+        if any(map(_is_collection_of_names, values)):
+            values = np.fromiter(values, object, len(values))
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and array.ndim == 1 and any(map(_is_collection, array)):
+        return one_per_sample(as_tuples(array), count, "labels")
+    if array.ndim != 2 or len(array) != count or array.shape[1] < 2:
+        return one_per_sample(array, count, "labels")
+    if array.dtype.kind == "U":
+        return as_tuples(array.tolist())
+    try:
+        numbers = array if array.dtype.kind in "biuf" else array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise StriateError("several columns of labels must all hold numbers") from None
+    if np.isnan(numbers).any():
+        raise StriateError(f"the labels have no value for sample {np.isnan(numbers).any(1).argmax() + 1}")
+    return numbers
+
+
+def as_tuples(collections: Iterable[Any]) -> Array:
+    """An array of objects, with each sample's labels as a sorted tuple of texts."""
+    each = (labels if _is_collection(labels) else [labels] for labels in collections)
+    return np.fromiter((tuple(sorted({str(label) for label in labels})) for labels in each), object)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, list | tuple | set | frozenset | np.ndarray)
+
+
+def _is_collection_of_names(value: Any) -> bool:
+    """A list of numbers is a row of targets. A set, or a list that is empty or holds text, is of labels."""
+    if isinstance(value, list | tuple):
+        return not value or isinstance(value[0], str)
+    return isinstance(value, set | frozenset)
 
 
 def whole_number(text: str) -> int | None:
@@ -52,11 +82,13 @@ def whole_number(text: str) -> int | None:
 
 
 def from_text(cells: Sequence[str]) -> Array:
-    """Integers if all the labels are whole numbers, and otherwise text."""
+    """Integers if all the labels are whole numbers, floats if all are numbers, and otherwise text."""
     numbers = {cell: whole_number(cell) for cell in set(cells)}
     if max(map(len, numbers)) > _LONGEST_LABEL:
         raise StriateError(f"a label is longer than {_LONGEST_LABEL:,} characters")
     if None in numbers.values():
+        if all(_DECIMAL.fullmatch(cell) for cell in numbers):
+            return np.array(cells, np.float64)
         return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
     return np.array([numbers[cell] for cell in cells], np.int64)
 

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from striate.data.names import is_video
+from striate.data.schema import Layout as Layout
+from striate.data.schema import Schema
 from striate.errors import StriateError
 from striate.graph.shapes import format_shape
 from striate.text import counted, listed
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
-Layout = Literal["channels-last", "channels-first", "no-channels"]
+LabelKind = Literal["classes", "numbers"]
 
 KINDS = {1: "signal", 2: "image", 3: "volume"}
 
@@ -25,8 +27,11 @@ KINDS = {1: "signal", 2: "image", 3: "volume"}
 class Hints:
     """What a reader cannot tell from the data alone."""
 
-    label: str | None = None  # a table's label column: its name, or its number from 1
-    group: str | None = None  # a table's column, or an .npz key, whose equal values stay in one split
+    label: str | Sequence[str] | None = None  # target columns, by name or number from 1; commas part several
+    group: str | None = None  # a column or an .npz key whose equal values stay in one split, or "none"
+    group_pattern: str | None = None  # a regular expression that finds the group in a sample's name
+    task: str | None = None  # the user's --task; giving one says that the data is meant for it
+    schema: Schema | None = None  # how a model's training data was read; the hints above override it
     layout: Layout | None = None  # where an array's channels are
     shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array
     expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
@@ -39,6 +44,9 @@ class Samples:
 
     `items` is one array `(n, *space, channels)`, or a list of paths, PIL images and single samples.
     In a list, a `StriateError` stands for a sample that is already known to be unreadable.
+
+    `labels` is `(n,)` with a number, a truth value or a text for each sample; or `(n, k)` numbers, from
+    several target columns; or `(n,)` objects, each a tuple of texts. What they mean is for a task to say.
     """
 
     items: Array | list[Any]
@@ -69,6 +77,8 @@ class Dataset:
 
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
+    schema: Schema = field(default_factory=Schema)
+    label_kind: LabelKind | None = None  # where the source itself declares it, as class folders do
 
     def for_evaluation(self) -> tuple[str, Samples]:
         """The name and samples of the split that is held out furthest, among those with labels."""
@@ -76,19 +86,28 @@ class Dataset:
         name = next((name for name in present if self.splits[name].labels is not None), present[0])
         return name, self.splits[name]
 
-    def describe(self) -> list[str]:
-        """What was understood, a line at a time. Class and file names in it are the user's own text."""
+    def describe(self, *, classes: bool = True) -> list[str]:
+        """What was understood, a line at a time. Class and file names in it are the user's own text.
+
+        With `classes`, labels that are single names or whole numbers are counted.
+        """
         lines = [f"{name}: {describe_samples(samples)}" for name, samples in self.splits.items()]
         labels = next(iter(self.splits.values())).labels
-        if labels is not None:
-            counts = sorted(Counter(labels.tolist()).items())
-            lines.append(f"{len(counts):,} classes: " + listed([f"{name} ({n:,})" for name, n in counts], 12))
-            spellings = Counter(str(name).casefold() for name, _ in counts)
-            if alike := [str(name) for name, _ in counts if spellings[str(name).casefold()] > 1]:
-                lines.append(f"these classes differ only in letter case: {listed(alike)}")
-            if lone := [str(name) for name, n in counts if n == 1 and len(labels) > 2 * len(counts)]:
-                lines.append(f"these classes have a single sample: {listed(lone)}")
+        if classes and labels is not None and labels.ndim == 1 and labels.dtype.kind in "biuU":
+            lines += describe_classes(labels)
         return lines + self.notes
+
+
+def describe_classes(labels: Array) -> list[str]:
+    """The count of each class, and what looks like a slip among them."""
+    counts = sorted(Counter(labels.tolist()).items())
+    lines = [f"{len(counts):,} classes: " + listed([f"{name} ({n:,})" for name, n in counts], 12)]
+    spellings = Counter(str(name).casefold() for name, _ in counts)
+    if alike := [str(name) for name, _ in counts if spellings[str(name).casefold()] > 1]:
+        lines.append(f"these classes differ only in letter case: {listed(alike)}")
+    if lone := [str(name) for name, n in counts if n == 1 and len(labels) > 2 * len(counts)]:
+        lines.append(f"these classes have a single sample: {listed(lone)}")
+    return lines
 
 
 def describe_samples(samples: Samples) -> str:

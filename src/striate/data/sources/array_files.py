@@ -128,7 +128,7 @@ def _samples(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -
         values = readers[chosen["labels"]]()
         with naming_errors(chosen["labels"]):
             labels = as_labels(_plain_labels(values), len(items))
-            labels = labels.astype(np.int64) if labels.dtype.kind in "iuf" else labels
+            labels = labels.astype(np.int64) if labels.dtype.kind in "iu" else labels
     if "groups" in chosen:
         groups = one_per_sample(readers[chosen["groups"]](), len(items), "groups")
     return Samples(items, labels, groups=groups)
@@ -137,11 +137,8 @@ def _samples(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -
 def _plain_labels(values: Array) -> Array:
     if values.dtype.kind == "S":
         return np.char.decode(values, errors="replace")
-    if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
-        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
-            raise StriateError(
-                f"labels of shape {values.shape} are not one-hot; a sample must have one class"
-            )
+    is_matrix = values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf"
+    if is_matrix and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
         return values.argmax(1)
     return values
 

@@ -35,7 +35,9 @@ class Columns:
 
 
 def is_heading(cell: str, hints: Hints) -> bool:
-    chosen = [_plain(name) for name in (hints.label, hints.group) if name and not name.isdigit()]
+    chosen = [
+        _plain(name) for name in (hints.label, hints.group) if isinstance(name, str) and not name.isdigit()
+    ]
     return _plain(cell) in (*_LABELS, *_FILES, *_IDS[:-1], *chosen)
 
 

@@ -59,7 +59,7 @@ def read_media(root: Path, files: list[Entry]) -> Dataset:
         notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
     if others := [shown(entry) for entry in files if not is_media(entry[-1])]:
         notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
-    return Dataset(splits, notes)
+    return Dataset(splits, notes, label_kind="classes")
 
 
 def shown(entry: Entry) -> str:

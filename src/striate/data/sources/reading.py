@@ -43,6 +43,8 @@ def read(
     name, first = next(iter(dataset.splits.items()))
     if labels is not None:
         first = replace(first, labels=as_labels(labels, len(first)))
+        names = tuple(map(str, getattr(labels, "columns", ())))
+        dataset = replace(dataset, schema=replace(dataset.schema, labels=names), label_kind=None)
     if groups is not None:
         first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
     if hints.group and first.groups is None and not hints.predicting:
@@ -174,7 +176,7 @@ def _read_files(paths: list[Path], hints: Hints) -> Dataset:
         notes += [f"{by_split[split].name}: {note}" for note in dataset.notes]
         if isinstance(items := splits[split].items, np.ndarray):
             hints = replace(hints, expected=hints.expected or items.shape[1:])
-    return Dataset(splits, notes)
+    return Dataset(splits, notes, dataset.schema, dataset.label_kind)
 
 
 def _with_labels_alike(dataset: Dataset) -> Dataset:
@@ -189,4 +191,4 @@ def _with_labels_alike(dataset: Dataset) -> Dataset:
         for name, column in texts.items()
     }
     notes = [f"read {listed([f'{odd} as {label}' for odd, label in usual.items()])}"] if usual else []
-    return Dataset(dataset.splits | splits, dataset.notes + notes)
+    return replace(dataset, splits=dataset.splits | splits, notes=dataset.notes + notes)

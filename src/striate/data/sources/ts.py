@@ -36,6 +36,8 @@ def read_ts(path: Path) -> Dataset:
                         f"line {number} ends in {label[-40:]!r}, which is no class in @classLabel"
                     )
                 labels.append(known)
+            elif _is_true(settings, "targetlabel"):
+                labels.append(channels.pop().strip())
             signal = _signal(channels, number)
             shapes.append(signal.shape)
             _check_shape(signal.shape, shapes[0], settings, number)
@@ -51,7 +53,10 @@ def read_ts(path: Path) -> Dataset:
         ends = np.cumsum([length for length, _ in shapes])
         items = np.split(values.reshape(ends[-1], -1), ends[:-1])
         notes = [f"the signals have from {min(shapes)[0]:,} to {max(shapes)[0]:,} values"]
-    return Dataset({"train": Samples(items, from_text(labels) if labels else None)}, notes)
+    samples = Samples(items, from_text(labels) if labels else None)
+    if _is_true(settings, "targetlabel"):
+        return Dataset({"train": samples}, notes, label_kind="numbers")
+    return Dataset({"train": samples}, notes, label_kind="classes")
 
 
 def _settings(content: Lines) -> dict[str, list[str]]:
@@ -63,9 +68,8 @@ def _settings(content: Lines) -> dict[str, list[str]]:
             continue  # a title
         name, *values = line.split()
         if name.lower() == "@data":
-            for setting, meaning in (("timestamps", "time stamps"), ("targetlabel", "regression targets")):
-                if _is_true(settings, setting):
-                    raise StriateError(f"the file has {meaning}; Striate classifies evenly sampled signals")
+            if _is_true(settings, "timestamps"):
+                raise StriateError("the file has time stamps; Striate takes evenly sampled signals")
             return settings
         settings[name[1:].lower()] = values
     raise StriateError("not a .ts file of time series: there is no @data line")

@@ -1,0 +1,96 @@
+"""What reading the training data decided. A model saves it, so that later data is read in the same way."""
+
+import re
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Literal, get_args
+
+from striate.errors import StriateError
+
+Layout = Literal["channels-last", "channels-first", "no-channels"]
+
+NO_GROUPS = "none"  # as a group's name: every sample stands alone
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """Names are spelled as the training data had them. Whatever did not apply to that data is left empty."""
+
+    labels: tuple[str, ...] = ()  # the target columns, or the key of the targets' array
+    label_positions: tuple[int, ...] = ()  # the target columns of a table with no header, from 0
+    one_hot: bool = False  # the target columns mark one class a row
+    values: tuple[str, ...] = ()  # the columns of a sample, in the order in which they fill `shape`
+    file: str | None = None  # the column that names each sample's file
+    id: str | None = None  # the column that names each sample
+    group: str | None = None  # the column or key of the groups, or `NO_GROUPS`
+    group_pattern: str | None = None  # finds the group in a sample's name
+    class_level: int | None = (
+        None  # which of a file's folders names its class: 0 is the first below the split
+    )
+    group_level: int | None = None  # and which names its group
+    layout: Layout | None = None  # where the channels were in the user's arrays or rows
+    shape: tuple[int, ...] | None = None  # (*space, channels) of one row or array
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()
+        }
+
+    @classmethod
+    def from_json(cls, saved: Any) -> "Schema":
+        """Anything but what `to_json` gives is a `StriateError`."""
+        if not isinstance(saved, dict) or saved.keys() != {field.name for field in fields(cls)}:
+            raise StriateError("the saved schema is damaged: it does not have a schema's fields")
+        for key, value in saved.items():
+            if not _CHECKS[key](value):
+                raise StriateError(f"the saved schema is damaged: its {key} is {str(value)[:40]}")
+        settings: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()
+        }
+        return cls(**settings)
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _are_counts(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_count, value))
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
+def _is_optional_name(value: Any) -> bool:
+    return value is None or isinstance(value, str)
+
+
+def _is_optional_count(value: Any) -> bool:
+    return value is None or _is_count(value)
+
+
+def _is_optional_shape(value: Any) -> bool:
+    return value is None or (_are_counts(value) and 2 <= len(value) <= 4 and min(value) > 0)
+
+
+def _is_optional_pattern(value: Any) -> bool:
+    try:
+        return value is None or (isinstance(value, str) and re.compile(value) is not None)
+    except (re.error, RecursionError, OverflowError):
+        return False
+
+
+_CHECKS = {
+    "labels": _are_names,
+    "label_positions": _are_counts,
+    "one_hot": lambda value: isinstance(value, bool),
+    "values": _are_names,
+    "file": _is_optional_name,
+    "id": _is_optional_name,
+    "group": _is_optional_name,
+    "group_pattern": _is_optional_pattern,
+    "class_level": _is_optional_count,
+    "group_level": _is_optional_count,
+    "layout": lambda value: value in (None, *get_args(Layout)),
+    "shape": _is_optional_shape,
+}
