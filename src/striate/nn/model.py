@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from striate.errors import ShapeError, TraceError
 from striate.functional.options import whole_number
-from striate.graph import Graph, Node, Shape, Variable, as_node, current_trace
+from striate.graph import Array, Graph, Node, Shape, Variable, as_node, current_trace
 from striate.nn import model_file
 from striate.nn.building import Builder, build, current_builder
 from striate.nn.containers import Part, as_layer
@@ -201,9 +201,11 @@ class Model(Layer):
         """Each layer's shape, weights, work and receptive field. It compiles nothing."""
         return summarize(self._network)
 
-    def save(self, path: FilePath, *, metadata: Any = None) -> None:
-        """Write the graph and the variables to one safetensors file, with any JSON `metadata`."""
-        model_file.save(path, self._network, metadata)
+    def save(
+        self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
+    ) -> None:
+        """Write the graph and variables to one safetensors file, with JSON `metadata` and named arrays."""
+        model_file.save(path, self._network, metadata, extras or {})
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -212,8 +214,12 @@ class Model(Layer):
 
     @classmethod
     def load_with_metadata(cls, path: FilePath) -> tuple[Self, Any]:
-        network, metadata = model_file.load(path)
-        return cls._of(network), metadata
+        return cls.load_with_extras(path)[:2]
+
+    @classmethod
+    def load_with_extras(cls, path: FilePath) -> tuple[Self, Any, dict[str, Array]]:
+        network, metadata, extras = model_file.load(path)
+        return cls._of(network), metadata, extras
 
     def __getstate__(self) -> Any:
         # Flat, because pickle would recurse through the nodes of a deep graph.

@@ -11,6 +11,7 @@ from striate.nn.network import Network, Tap
 from striate.nn.tensor_file import FilePath
 
 _CONSTANT = "constant/{}"
+_EXTRA = "extra/"
 
 
 def describe_network(network: Network) -> tuple[dict[str, Any], list[Array]]:
@@ -44,7 +45,7 @@ def _records(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
     return [expect(record, dict, f"one of the {key}") for record in expect(document.get(key), list, key)]
 
 
-def save(path: FilePath, network: Network, metadata: Any) -> None:
+def save(path: FilePath, network: Network, metadata: Any, extras: Mapping[str, Array]) -> None:
     document, constants = describe_network(network)
     restore_network(document, constants, network.variables)  # never write what could not be read
     document["variables"] = [
@@ -52,10 +53,11 @@ def save(path: FilePath, network: Network, metadata: Any) -> None:
     ]
     arrays = {name: variable.storage for name, variable in network.variables.items()}
     arrays |= {_CONSTANT.format(number): array for number, array in enumerate(constants)}
+    arrays |= {_EXTRA + name: array for name, array in extras.items()}
     tensor_file.write(path, "model", {**document, "metadata": metadata}, arrays)
 
 
-def load(path: FilePath) -> tuple[Network, Any]:
+def load(path: FilePath) -> tuple[Network, Any, dict[str, Array]]:
     document, arrays = tensor_file.read(path, "model")
     try:
         variables = {}
@@ -72,4 +74,5 @@ def load(path: FilePath) -> tuple[Network, Any]:
     except StriateError as error:
         raise StriateError(f"{path} is not a valid model file: {error}") from None
     network.require_fit()
-    return network, document.get("metadata")
+    extras = {name.removeprefix(_EXTRA): array for name, array in arrays.items() if name.startswith(_EXTRA)}
+    return network, document.get("metadata"), extras
