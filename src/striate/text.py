@@ -1,8 +1,10 @@
 """How Striate words things for people: users' text made safe, plurals, lists, percentages and durations."""
 
+import json
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 # ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,6 +24,19 @@ def spreadsheet_cell(value: object) -> str:
     return f"'{text}" if is_formula else text
 
 
+def json_text(document: Any) -> str:
+    """Valid JSON, which has no word for NaN or infinity: those become null."""
+    return json.dumps(_finite(document))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """`1 sample`, `2,000 samples`."""
     if count == 1:
@@ -35,8 +50,20 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-def percent(fraction: float) -> str:
-    return "n/a" if math.isnan(fraction) else f"{fraction:.1%}"
+def percent(fraction: float, decimals: int = 1) -> str:
+    return "n/a" if math.isnan(fraction) else f"{fraction:.{decimals}%}"
+
+
+def decimal(value: float) -> str:
+    """To three places, as suits a figure near 1."""
+    return "n/a" if math.isnan(value) else f"{value:.3f}"
+
+
+def number(value: float) -> str:
+    """To four figures, or to the unit where that says more: `0.01234`, `12.35`, `123,457`."""
+    if math.isnan(value):
+        return "n/a"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def duration(seconds: float) -> str:

@@ -1,0 +1,104 @@
+"""What a page is made of. These hold text and numbers, never markup: the templates escape all of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from striate.graph import Array
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One large number, over some remarks."""
+
+    text: str
+    remarks: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Bullets:
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the row."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    holds: Literal["numbers", "words"] = "numbers"
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Counts with the same names down and across. Those on the diagonal are right."""
+
+    names: Sequence[object]
+    counts: Array
+
+
+class Axis(NamedTuple):
+    title: str
+    unit: Literal["number", "whole", "fraction"] = "number"
+    span: tuple[float, float] | None = None  # by default, that of the points
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Points that are not finite are left out. A guide is a faint line to compare with."""
+
+    name: str
+    x: Array | Sequence[float]
+    y: Array | Sequence[float]
+    style: Literal["line", "dots", "line dots", "guide"] = "line"
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    series: Sequence[Series]
+    shape: Literal["wide", "square"] = "wide"
+
+
+class Caption(NamedTuple):
+    """Reads as: **truth**, taken for *answer* remark."""
+
+    truth: str
+    link: str = ""
+    answer: str = ""
+    remark: str = ""
+
+
+class Example(NamedTuple):
+    sample: Array  # (*space, channels)
+    name: str
+
+
+Examples = Callable[[int], Example]  # by a sample's row among those that were scored
+
+
+@dataclass(frozen=True)
+class Gallery:
+    items: Sequence[tuple[Example, Caption]]
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Picture files that lie beside the page: each one's relative path and caption."""
+
+    files: Sequence[tuple[str, str]]
+
+
+Block = Figure | Bullets | Table | Matrix | Chart | Gallery | Pictures
+
+
+@dataclass(frozen=True)
+class Section:
+    identifier: str
+    heading: str
+    lead: str = ""
+    block: Block | None = None
+
+
+Row = list[Section]  # these stand side by side, where there is room
