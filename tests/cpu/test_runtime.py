@@ -12,9 +12,10 @@ import pytest
 import striate as st
 from striate import cpu, nn
 from striate.codegen import TARGETS
-from striate.cpu.stages import make_stages
-from striate.cpu.steps import Step, assignment
-from striate.cpu.views import allocate
+from striate.cpu.ir.steps import Step
+from striate.cpu.ir.views import allocate
+from striate.cpu.schedule.calls import assignment
+from striate.cpu.schedule.stages import make_stages
 
 DOUBLE = "import numpy as np, striate as st; print(st.compile(lambda x: x * 2 + 1)(np.arange(3.0)).tolist())"
 

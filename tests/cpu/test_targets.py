@@ -9,8 +9,8 @@ from striate import nn
 from striate.codegen import TARGETS, assembly
 from striate.cpu.kernels import dispatch
 from striate.cpu.kernels.contraction import Contraction
-from striate.cpu.lowering import Lowering
-from striate.cpu.passes import simplify
+from striate.cpu.lower.lowering import lower
+from striate.cpu.plan.rewrites import simplify
 from striate.graph import Graph, Input, expand, tracing
 
 FUSED = {"avx512": "vfmadd", "avx2": "vfmadd", "neon": "fmla"}
@@ -25,7 +25,7 @@ def kernels_of_a_step(target):
     with tracing():
         x = Input((16, 19, 19, 1))()
         graph = Graph((x,), tuple(st.grad((model(x) ** 2).sum(), model.parameters)))
-    steps, _ = Lowering(simplify(expand(graph)), target, "auto").run()
+    steps, _ = lower(simplify(expand(graph)), target, "auto")
     return dict.fromkeys(call.kernel for step in steps for call in step.calls)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from striate.cpu import settings
-from striate.cpu.lowering import Lowering
-from striate.cpu.native import NativeProgram
-from striate.cpu.passes import simplify
-from striate.cpu.profile import Profile, measure
-from striate.cpu.stages import write_in_place
-from striate.cpu.steps import Step
+from striate.cpu.ir.steps import Step
+from striate.cpu.lower.lowering import lower
+from striate.cpu.plan.rewrites import simplify
+from striate.cpu.runtime.native import NativeProgram
+from striate.cpu.runtime.profile import Profile, measure
+from striate.cpu.schedule.stages import write_in_place
 from striate.graph import Array, Graph, Variable
 from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
@@ -40,7 +40,7 @@ class Executable:
         require_memory(sum(x.nbytes for x in graph.outputs), "this result")
         self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
         graph = simplify(graph)
-        steps, copies = Lowering(graph, chosen.machine, chosen.winograd).run()
+        steps, copies = lower(graph, chosen.machine, chosen.winograd)
         steady, every_call = _set_steady_apart(
             steps + copies if chosen.guard else write_in_place(steps, copies)
         )

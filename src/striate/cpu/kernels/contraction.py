@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from striate.codegen import Builder, Cell, Value
+from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, finish
 from striate.cpu.kernels.nest import (
     Axis,
@@ -23,7 +24,6 @@ from striate.cpu.kernels.nest import (
     Span,
     Spot,
     blocks,
-    ceil_div,
     outline,
     spots,
     tiles,

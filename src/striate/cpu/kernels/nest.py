@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from striate.codegen import Builder, Index, Pointer
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
+from striate.cpu.integers import ceil_div
 
 
 class Axis(NamedTuple):

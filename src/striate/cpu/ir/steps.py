@@ -1,0 +1,56 @@
+"""A call is a kernel with its operands, and a step is the calls that do one job. Lowering makes steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from striate.cpu.ir.formulas import Formula
+from striate.cpu.ir.views import Buffer, View
+from striate.cpu.kernels.nest import Kernel
+from striate.cpu.kernels.pointwise import Effect
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    operands: tuple[View, ...]
+    writes: int = 1  # the operands that are written come first
+
+
+class Statement(NamedTuple):
+    """For a reduction, `out` is broadcast along the axes that are reduced."""
+
+    effect: Effect
+    out: View
+    formula: Formula
+
+
+@dataclass(eq=False)
+class Step:
+    """Strands are independent of one another, and each runs its calls in order, once for every slice."""
+
+    strands: list[list[Call]]
+    label: str = ""
+
+    @staticmethod
+    def of(*calls: Call) -> "Step":
+        return Step([[call] for call in calls])
+
+    @property
+    def calls(self) -> Iterator[Call]:
+        return (call for strand in self.strands for call in strand)
+
+    @property
+    def slices(self) -> int:
+        return max(view.slices for view in self.strands[0][0].operands + self.strands[0][-1].operands)
+
+    @property
+    def cycles(self) -> float:
+        return self.slices * sum(call.kernel.cycles for call in self.calls)
+
+    @property
+    def written(self) -> set[Buffer]:
+        return {view.buffer for call in self.calls for view in call.operands[: call.writes]}
+
+    @property
+    def touched(self) -> set[Buffer]:
+        return {view.buffer for call in self.calls for view in call.operands}

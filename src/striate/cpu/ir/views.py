@@ -1,0 +1,213 @@
+"""Buffers, and strided views of them. Slicing, windows, broadcasting and layouts are all views."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from striate.graph import FLOAT, Array, Shape, Variable
+
+Margins = tuple[tuple[int, int], ...]  # cells before and after, for each axis
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    dtype: str = FLOAT
+    # A variable, a constant, or the number of an input or output. With None, the buffer lives in the arena.
+    home: Variable | Array | int | None = None
+    steady: bool = True  # it changes only when a variable does, so it need not be computed on every call
+    private: bool = False  # each thread has its own
+    interior: View | None = None  # a view that has `margins` of zeros around it
+    margins: Margins = ()
+
+
+class View(NamedTuple):
+    """Element i of the view is buffer[offset + sum(i * strides)].
+
+    Channels normally lie innermost. In an *interleaved* view samples do, a vector of them at a time, and
+    kernels see it only after `cut`.
+    """
+
+    buffer: Buffer
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+    vector_stride: int = 0  # from one vector of samples to the next; 0 if the view is not interleaved
+    slices: int = 1  # a cut view stands for this many slices of the batch,
+    slice_stride: int = 0  # which lie this far apart
+
+    @property
+    def dtype(self) -> str:
+        return self.buffer.dtype
+
+    @property
+    def interleaved(self) -> bool:
+        return self.vector_stride != 0
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def distinct(self) -> int:
+        """The number of elements, not counting those that broadcasting repeats."""
+        return math.prod(length for length, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The lowest and the highest position in the buffer, for the first slice."""
+        low = high = self.offset
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (length - 1) * stride
+            else:
+                high += (length - 1) * stride
+        return low, high
+
+    def cut(self, samples: int) -> View:
+        """The first of the batch's slices of this many samples."""
+        slices = self.shape[0] // samples
+        step = (self.vector_stride or samples * self.strides[0]) if slices > 1 else 0
+        return View(self.buffer, (samples, *self.shape[1:]), self.strides, self.offset, 0, slices, step)
+
+    def with_vector_axis(self, lanes: int) -> View:
+        """A whole interleaved view, as (vectors of samples, lanes, ...)."""
+        return self._with(0, (self.shape[0] // lanes, lanes), (self.vector_stride, 1))._replace(
+            vector_stride=0
+        )
+
+    def _with(
+        self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0, drop: int = 1
+    ) -> View:
+        """Put these axes in the place of one."""
+        buffer, shape, old, offset, *rest = self
+        axis += len(shape) + 1 - drop if axis < 0 else 0
+        shape = (*shape[:axis], *lengths, *shape[axis + drop :])
+        return View(buffer, shape, (*old[:axis], *strides, *old[axis + drop :]), offset + move, *rest)
+
+    def take(self, axis: int, start: int, count: int, step: int = 1) -> View:
+        """Part of an axis. It may reach into the margins."""
+        stride = self.strides[axis]
+        return self._with(axis, (count,), (stride * step,), start * stride)
+
+    def box(self, starts: Iterable[int], counts: Iterable[int], first_axis: int = 0) -> View:
+        for axis, (start, count) in enumerate(zip(starts, counts, strict=True), first_axis):
+            self = self.take(axis, start, count)
+        return self
+
+    def grown(self, margins: Margins) -> View:
+        lengths = [length + sum(pair) for length, pair in zip(self.shape, margins, strict=True)]
+        return self.box([-before for before, _ in margins], lengths)
+
+    def lattice(self, starts: Shape, counts: Shape, steps: Shape, first_axis: int = 0) -> View:
+        for axis, along in enumerate(zip(starts, counts, steps, strict=True), first_axis):
+            self = self.take(axis, *along)
+        return self
+
+    def windows(self, axis: int, count: int, step: int, size: int, gap: int = 1) -> View:
+        """Replace an axis by two: `count` windows, `step` apart, and in each `size` taps, `gap` apart."""
+        stride = self.strides[axis]
+        return self._with(axis, (count, size), (stride * step, stride * gap))
+
+    def split(self, axis: int, parts: int) -> View:
+        length = self.shape[axis] // parts
+        return self.windows(axis, parts, length, length)
+
+    def with_stride(self, axis: int, stride: int) -> View:
+        return self._with(axis, (self.shape[axis],), (stride,))
+
+    def unsqueeze(self, axis: int) -> View:
+        return self._with(axis, (1,), (0,), drop=0)
+
+    def squeeze(self, axis: int) -> View:
+        return self._with(axis, (), ())
+
+    def permute(self, order: Iterable[int]) -> View:
+        pairs = [(self.shape[axis], self.strides[axis]) for axis in order]
+        return self._replace(shape=tuple(n for n, _ in pairs), strides=tuple(stride for _, stride in pairs))
+
+    def swap(self, a: int, b: int) -> View:
+        order = list(range(len(self.shape)))
+        order[a], order[b] = order[b], order[a]
+        return self.permute(order)
+
+    def broadcast(self, shape: Shape) -> View:
+        if shape == self.shape:
+            return self
+        pairs = zip(self.shape, self.strides, shape[len(shape) - len(self.shape) :], strict=True)
+        strides = [stride if length == wanted else 0 for length, stride, wanted in pairs]
+        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(strides)), *strides))
+
+    def reshape(self, shape: Shape) -> View | None:
+        """The same elements in another shape, or None where strides cannot express that."""
+        kept = 1 if self.vector_stride else 0
+        old = [pair for pair in list(zip(self.shape, self.strides, strict=True))[kept:] if pair[0] != 1]
+        strides, run, stride = [], 1, 0  # a run of `run` elements, `stride` apart, is still to be shared out
+        for length in reversed(shape[kept:]):
+            while run % length:
+                more, its_stride = old.pop()
+                if run > 1 and its_stride != run * stride:
+                    return None
+                run, stride = run * more, stride if run > 1 else its_stride
+            strides.append(stride if length > 1 else 0)
+            run, stride = run // length, stride * length
+        return self._replace(shape=shape, strides=(*self.strides[:kept], *strides[::-1]))
+
+
+def dense_strides(shape: Sequence[int], innermost: int = 1) -> tuple[int, ...]:
+    return tuple(innermost * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def dense(shape: Shape, buffer: Buffer) -> View:
+    return View(buffer, shape, dense_strides(shape))
+
+
+def constant(array: Array) -> View:
+    return dense(array.shape, Buffer(array.size, array.dtype.name, np.asarray(array, order="C")))
+
+
+def allocate(shape: Shape, dtype: str = FLOAT, *, margins: Margins = (), interleave: int = 0) -> View:
+    """A new buffer with room for margins. With `interleave`, that many samples lie innermost."""
+    margins = margins or ((0, 0),) * len(shape)
+    room = [length + sum(pair) for length, pair in zip(shape, margins, strict=True)]
+    strides = (1, *dense_strides(room[1:], interleave)) if interleave else dense_strides(room)
+    offset = sum(before * stride for (before, _), stride in zip(margins, strides, strict=True))
+    return View(Buffer(math.prod(room), dtype), shape, strides, offset, interleave * math.prod(room[1:]))
+
+
+def per_slice(shape: Shape, slices: int, dtype: str = FLOAT) -> View:
+    """A new buffer that holds this shape once for each slice of the batch."""
+    size = math.prod(shape)
+    return dense(shape, Buffer(size * slices, dtype))._replace(
+        slices=slices, slice_stride=size * (slices > 1)
+    )
+
+
+def has_margins(margins: Margins) -> bool:
+    return any(before or after for before, after in margins)
+
+
+def widest(a: Margins, b: Margins) -> Margins:
+    """Margins that cover both."""
+    if not a or not b:
+        return a or b
+    return tuple((max(p[0], q[0]), max(p[1], q[1])) for p, q in zip(a, b, strict=True))
+
+
+def borders(view: View, margins: Margins) -> Iterator[View]:
+    """Views that together cover the margins, each element once."""
+    for axis in reversed(range(len(margins))):
+        (before, after), length = margins[axis], view.shape[axis]
+        if before == after > 0 and axis > 0:  # one view takes both sides
+            yield view.take(axis, -before, before).windows(axis, 2, before + length, before)
+        else:
+            if before:
+                yield view.take(axis, -before, before)
+            if after:
+                yield view.take(axis, length, after)
+        view = view.take(axis, -before, before + length + after)

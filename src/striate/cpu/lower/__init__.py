@@ -1,0 +1,1 @@
+"""Graph to steps, with a rule for each kind of node. `rules` lists them."""

@@ -1,0 +1,78 @@
+"""A graph becomes a list of steps, node by node."""
+
+from striate.codegen import Target
+from striate.cpu.ir.formulas import effort, is_interleaved, parts, views
+from striate.cpu.ir.steps import Step
+from striate.cpu.ir.views import View, allocate
+from striate.cpu.lower.context import Context, at_home
+from striate.cpu.lower.convolution import convolve
+from striate.cpu.lower.rules import RULES
+from striate.cpu.lower.site import Site
+from striate.cpu.plan.slicing import keeps_samples_apart, sums_over_samples
+from striate.cpu.schedule.calls import assignment
+from striate.graph import Elementwise, Graph, Node
+
+CHEAP = 19  # operations that are quicker to repeat than to store and load; exp and its kin count as 20
+LONGEST_FORMULA = 48
+
+
+def lower(graph: Graph, target: Target, winograd: str) -> tuple[list[Step], list[Step]]:
+    """The steps that compute, and those that then copy each result to its output array or variable."""
+    context = Context(graph, target, winograd)
+    for node in graph.nodes:
+        _lower_node(context, node)
+
+    homes = [at_home(x, number) for number, x in enumerate(graph.outputs, len(graph.inputs))]
+    homes += [context.variables[variable] for variable in graph.updates]
+    copies = [
+        Step.of(assignment(home, _result(context, root), target))
+        for home, root in zip(homes, graph.roots, strict=True)
+        if root.size
+    ]
+    return context.recorder.finish(), copies
+
+
+def _lower_node(context: Context, node: Node) -> None:
+    site, values = Site.of(context, node), context.values
+    if node not in values:  # an input has its value already, and so has the twin of a max pool
+        _deinterleave_inputs(site, node)
+        values[node] = RULES[type(node.op)](site, node)
+    if (convolution := context.epilogues.ending_at.get(node)) is not None:
+        values[node] = convolve(Site.of(context, convolution), convolution, node, values[node])
+    elif node not in context.epilogues.members and _worth_keeping(context, node):
+        site.keep(node)
+
+
+def _deinterleave_inputs(site: Site, node: Node) -> None:
+    """A node that mixes samples cannot take them in the lanes, nor may a small operand put them there."""
+    large = [site.values[x] for x in node.inputs if x.size == node.size]
+    large_in_memory = [view for value in large for view in views(value)]
+    large_are_plain = bool(large_in_memory) and not any(view.interleaved for view in large_in_memory)
+    stays_plain = isinstance(node.op, Elementwise) and large_are_plain
+    for position, x in enumerate(node.inputs):
+        mixes_samples = not keeps_samples_apart(node, position) and not sums_over_samples(node)
+        if (mixes_samples or stays_plain) and is_interleaved(site.values[x]):
+            site.values[x] = site.in_memory(x, interleaved=False)
+
+
+def _worth_keeping(context: Context, node: Node) -> bool:
+    """Whether to compute a formula once, into memory, and not again in each of its readers."""
+    value = context.values[node]
+    if isinstance(value, View) or not value.operands or not node.size:
+        return False
+    if node in context.roots or len(list(parts(value))) > LONGEST_FORMULA:
+        return True
+    large_operands = sum(2 * view.distinct > node.size for view in views(value))
+    return len(context.readers[node]) > 1 and (large_operands > 1 or effort(value) > CHEAP)
+
+
+def _result(context: Context, node: Node) -> View:
+    """The node's value in a plain buffer that no update can overwrite."""
+    site = Site.of(context, node)
+    view = site.keep(node)
+    may_be_overwritten = view.buffer.home is not None and not view.buffer.steady
+    if not view.interleaved and not may_be_overwritten:
+        return view
+    copy = allocate(node.shape, node.dtype)
+    site.write(copy, view)
+    return copy

@@ -1,0 +1,32 @@
+"""The rule for each kind of node. A rule makes the node's steps at its site, and returns its value."""
+
+from collections.abc import Callable
+
+from striate import graph, ops
+from striate.cpu.ir.formulas import Formula
+from striate.cpu.lower import arrangement, convolution, elementwise, pooling, reductions
+from striate.cpu.lower.site import Site
+
+RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
+    graph.Read: elementwise.read,
+    graph.Constant: elementwise.fixed,
+    graph.Elementwise: elementwise.arithmetic,
+    graph.Cast: elementwise.arithmetic,
+    graph.Broadcast: elementwise.broadcast,
+    graph.Reshape: elementwise.reshape,
+    graph.Transpose: elementwise.transpose,
+    graph.Slice: elementwise.select,
+    graph.Embed: arrangement.embed,
+    graph.Reduce: reductions.reduce,
+    ops.Conv: convolution.postpone,
+    ops.ConvInputGradient: convolution.postpone,
+    ops.ConvWeightGradient: convolution.weight_gradient,
+    ops.MaxPool: pooling.max_pool,
+    ops.Winners: pooling.max_pool,
+    ops.SumPool: pooling.sum_pool,
+    ops.MaxPoolGradient: pooling.unpool,
+    ops.SumPoolGradient: pooling.unpool,
+    ops.Pad: arrangement.pad,
+    ops.PadGradient: arrangement.fold,
+    ops.Concatenate: arrangement.concatenate,
+}

@@ -1,0 +1,68 @@
+"""Which nodes can work on a slice of the batch at a time, and how large a slice should be.
+
+A thread takes a slice through many steps while it is in the cache. Only a sum over the batch, such as batch
+norm's, makes all slices wait. The nodes between two such sums form a *level*, and share a slice size.
+"""
+
+from collections import defaultdict
+
+from striate.codegen import Target
+from striate.cpu.integers import largest_divisor
+from striate.graph import Broadcast, Elementwise, Embed, Graph, Node, Reduce, Slice, Transpose
+from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Pad, PadGradient
+
+
+def sums_over_samples(node: Node) -> bool:
+    return isinstance(node.op, ConvWeightGradient) or (isinstance(node.op, Reduce) and 0 in node.op.axes)
+
+
+def keeps_samples_apart(node: Node, position: int) -> bool:
+    """Whether each index along the first axis of this input leads only to the same index of the result."""
+    op, x = node.op, node.inputs[position]
+    if not x.shape or node.shape[:1] != x.shape[:1] or sums_over_samples(node):
+        return False
+    if isinstance(op, Elementwise | Broadcast):
+        return x.ndim == node.ndim
+    if isinstance(op, Slice | Embed):
+        return op.steps[0] == 1
+    if isinstance(op, Transpose):
+        return op.axes[0] == 0
+    if isinstance(op, Pad | PadGradient):
+        return op.widths[0] == (0, 0)
+    return position == 0 or not isinstance(op, Conv | ConvInputGradient)
+
+
+class Slicing:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        largest = max(graph.inputs, key=lambda x: x.size, default=None)
+        self.batch = largest.shape[0] if largest is not None and largest.shape else 0
+        self.batched = {x for x in graph.inputs if self.batch and x.shape[:1] == (self.batch,)}
+        self.level: dict[Node, int] = {}
+        self.target = target
+        self._sample_bytes: dict[int, int] = defaultdict(int)
+        for node in graph.nodes:
+            self.level[node] = max((self.level[x] + sums_over_samples(x) for x in node.inputs), default=0)
+            if any(x in self.batched and keeps_samples_apart(node, at) for at, x in enumerate(node.inputs)):
+                self.batched.add(node)
+            level = self.level[node]
+            for x in self.batched.intersection((node, *node.inputs)):
+                self._sample_bytes[level] = max(self._sample_bytes[level], 4 * x.size // self.batch, 1)
+        self.samples = {level: self.sizes(level)[0] for level in self._sample_bytes}
+
+    def sizes(self, level: int) -> list[int]:
+        """The slice size that suits a level's values, and after it the larger ones that they could bear.
+
+        About eight values are in use at once, and sixteen slices keep threads evenly busy.
+        """
+        sample_bytes, l2 = self._sample_bytes[level], self.target.l2
+        budget = max(self.target.l1, min(l2 // 8, self.batch * sample_bytes // 16))
+        best = largest_divisor(self.batch, budget / sample_bytes)
+        if 16 * best * sample_bytes < budget:  # a prime batch of tiny samples
+            return [self.batch]
+        most = min(self.batch // 8, l2 // 2 // sample_bytes)
+        return [best, *(size for size in range(best + 1, most + 1) if self.batch % size == 0)]
+
+    def samples_for(self, node: Node) -> int | None:
+        """The slice size for this node's work, or None if it is not about samples."""
+        summed = sums_over_samples(node) and not self.batched.isdisjoint(node.inputs)
+        return self.samples[self.level[node]] if node in self.batched or summed else None

@@ -1,0 +1,110 @@
+"""Where a program's time goes, kernel by kernel, and the limit that the machine sets."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from striate.codegen import Target, assembly, intermediate
+from striate.cpu import settings
+from striate.cpu.ir.steps import Call, Step
+from striate.cpu.ir.views import Buffer, dense
+from striate.cpu.kernels.contraction import Contraction
+from striate.cpu.kernels.dispatch import Header
+from striate.cpu.kernels.nest import Axis, Kernel
+from striate.cpu.runtime.native import NativeProgram
+from striate.graph import FLOAT
+
+SECONDS = 0.3  # spent on repeats
+
+
+@dataclass
+class Row:
+    """One kernel of one step. Seconds are summed over the threads, and then divided by their number."""
+
+    label: str
+    kernel: Kernel
+    target: Target = field(repr=False)
+    seconds: float = 0
+    flops: int = 0
+    bytes: int = 0
+
+    @property
+    def schedule(self) -> str:
+        return self.kernel.describe()
+
+    @property
+    def gflops(self) -> float:
+        return self.flops / self.seconds / 1e9 if self.seconds else 0
+
+    def ir(self) -> str:
+        return intermediate(self.kernel, self.target)
+
+    def assembly(self) -> str:
+        return assembly(self.kernel, self.target)
+
+
+@dataclass
+class Profile:
+    rows: list[Row]  # in the order that they run
+    seconds: float  # for one call, from Python
+    memory: int  # the bytes of the arena
+
+    def __str__(self) -> str:
+        width = max((len(row.label) for row in self.rows), default=4)
+        lines = [f"{'step':<{width}} {'ms':>8} {'GFLOP/s':>8} {'MB':>8}  schedule"]
+        lines += [
+            f"{row.label:<{width}} {row.seconds * 1e3:8.3f} {row.gflops:8.0f} {row.bytes / 1e6:8.2f}"
+            f"  {row.schedule}"
+            for row in self.rows
+        ]
+        lines.append(f"{self.seconds * 1e3:.3f} ms a call, in {self.memory / 1e6:.1f} MB of working memory")
+        return "\n".join(lines)
+
+
+def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
+    """Ticks of the processor's counter become seconds by their share of the call, as timed on the leader."""
+    tables = program.tables
+    ticks = np.zeros((program.threads, len(tables.calls) + 1), np.int64)
+    run()
+    tables.header[Header.TICKS], tables.header[Header.CALL_COUNT] = ticks.ctypes.data, ticks.shape[1]
+    try:
+        repeats, started = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - started) < SECONDS or not repeats:
+            run()
+            repeats += 1
+    finally:
+        tables.header[Header.TICKS] = 0
+    seconds = ticks[:, :-1].mean(axis=0) / max(int(ticks[0, -1]), 1) * elapsed / repeats
+
+    rows: dict[tuple[Step, Kernel], Row] = {}
+    for (step, call), spent in zip(tables.calls, seconds, strict=True):
+        row = rows.setdefault((step, call.kernel), Row(step.label, call.kernel, program.target))
+        row.seconds += spent
+        row.flops += call.kernel.flops * step.slices
+        for view in call.operands:
+            low, high = view.reach
+            row.bytes += min(view.distinct, high - low + 1) * np.dtype(view.dtype).itemsize * step.slices
+    return Profile(list(rows.values()), elapsed / repeats, program.layout.size)
+
+
+def peak_gflops(threads: int) -> float:
+    """The machine's multiply-add limit: one register tile, fed from the first cache."""
+    target = settings.current().machine
+    rows, columns, depth = 6, target.lanes * (4 if target.registers >= 32 else 2), 64
+    outer = (
+        Axis(threads, (rows * columns, 0, 0), 1),
+        Axis(rows, (columns, 1, 0), 0, rows),
+        Axis(columns, (1, 0, 1), 0, columns),
+    )
+    inner = Axis(20_000, (0, 0, 0)), Axis(depth, (0, rows, columns))
+    kernel = Contraction((FLOAT,) * 3, outer, inner, 2, False, (), target.lanes)
+    sizes = threads * rows * columns, depth * rows, depth * columns
+    call = Call(kernel, tuple(dense((size,), Buffer(size)) for size in sizes))
+    program, best = NativeProgram([Step.of(call)], 0, replace(settings.current(), threads=threads)), np.inf
+    for _ in range(40):
+        started = time.perf_counter()
+        program(())
+        best = min(best, time.perf_counter() - started)
+    return kernel.flops / best / 1e9

@@ -1,0 +1,61 @@
+"""Views to calls: each function schedules one kind of kernel for the strides of its operands."""
+
+from collections.abc import Sequence
+
+from striate.codegen import Target
+from striate.cpu.ir.formulas import GIVEN, Formula, linearize
+from striate.cpu.ir.steps import Call, Statement
+from striate.cpu.ir.views import View
+from striate.cpu.kernels.arithmetic import Code
+from striate.cpu.kernels.nest import Axis
+from striate.cpu.kernels.pointwise import Result
+from striate.cpu.kernels.transform import Matrix
+from striate.cpu.schedule import streaming
+from striate.cpu.schedule.contraction import schedule_contraction
+
+
+def nest_of(operands: Sequence[View]) -> streaming.Nest:
+    return tuple(map(Axis, operands[0].shape, zip(*(view.strides for view in operands), strict=True)))
+
+
+def _dtypes(operands: Sequence[View]) -> tuple[str, ...]:
+    return tuple(view.dtype for view in operands)
+
+
+def _epilogue(formula: Formula, operands: list[View]) -> Code:
+    return () if formula == GIVEN else linearize([formula], operands)[0]
+
+
+def pointwise(statements: Sequence[Statement], target: Target) -> Call:
+    operands = [statement.out for statement in statements]
+    code, numbers = linearize([statement.formula for statement in statements], operands)
+    results = tuple(Result(statement.effect, at, numbers[at]) for at, statement in enumerate(statements))
+    nest, is_copy = nest_of(operands), len(code) == 1 and len(operands) == 2 and results[0].effect == "store"
+    kernel = streaming.transposition(nest, operands[0].dtype, target) if is_copy else None
+    kernel = kernel or streaming.pointwise(nest, _dtypes(operands), code, results, target)
+    return Call(kernel, tuple(operands), len(statements))
+
+
+def assignment(out: View, formula: Formula, target: Target) -> Call:
+    return pointwise([Statement("store", out, formula)], target)
+
+
+def contraction(
+    out: View, left: View, right: View, target: Target, epilogue: Formula = GIVEN, *, accumulate: bool = False
+) -> Call:
+    operands = [out, left, right]
+    code = _epilogue(epilogue, operands)
+    return Call(
+        schedule_contraction(nest_of(operands), _dtypes(operands), accumulate, code, target), tuple(operands)
+    )
+
+
+def transform(
+    out: View, source: View, matrices: tuple[Matrix, ...], target: Target, epilogue: Formula = GIVEN
+) -> Call:
+    """The first axes of both views are those of the patch."""
+    operands = [out, source]
+    code = _epilogue(epilogue, operands)
+    return Call(
+        streaming.transform(nest_of(operands), _dtypes(operands), matrices, code, target), tuple(operands)
+    )
