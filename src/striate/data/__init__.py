@@ -6,6 +6,7 @@
 
 from striate.data.augmentation import Augmentation
 from striate.data.batching import batches
+from striate.data.identity import Seen, copies
 from striate.data.labels import encode
 from striate.data.loading import Loaded, Skipped, load
 from striate.data.preprocessing import Preprocessing
@@ -13,7 +14,7 @@ from striate.data.samples import Dataset, Hints, Layout, Samples
 from striate.data.schema import Schema
 from striate.data.sources.downloads import SAMPLE_FOLDER
 from striate.data.sources.reading import read, read_inputs
-from striate.data.splitting import Duplicate, duplicates, shared_groups, split
+from striate.data.splitting import Duplicate, duplicates, folds, shared_groups, split
 from striate.data.statistics import Survey, survey
 
 __all__ = [
@@ -27,11 +28,14 @@ __all__ = [
     "Preprocessing",
     "Samples",
     "Schema",
+    "Seen",
     "Skipped",
     "Survey",
     "batches",
+    "copies",
     "duplicates",
     "encode",
+    "folds",
     "load",
     "read",
     "read_inputs",

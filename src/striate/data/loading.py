@@ -12,6 +12,7 @@ import numpy as np
 
 from striate.data.cache import collect, recall, remember
 from striate.data.decoding import array_blocks, is_ready, item_blocks
+from striate.data.fingerprints import exact_fingerprints, rough_fingerprints
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Samples
 from striate.errors import StriateError
@@ -44,11 +45,22 @@ class Loaded:
     @cached_property
     def fingerprints(self) -> Array:
         """A 64-bit hash of each sample's values."""
-        return np.frombuffer(b"".join(hashlib.sha256(row.data).digest()[:8] for row in self.array), "<u8")
+        return exact_fingerprints(self.array)
 
-    def digest(self) -> str:
-        """A hash that changes when any sample, label or group does, or their order."""
-        digest = hashlib.sha256(self.fingerprints.data)
+    @cached_property
+    def rough_fingerprints(self) -> Array:
+        """A few bytes for each sample, which are nearly equal for near copies."""
+        return rough_fingerprints(self.array)
+
+    def digest(self, version: int = 2) -> str:
+        """A hash that changes when any sample, label or group does, or their order.
+
+        Run folders of format 1 hold that of `version=1`, which is slower.
+        """
+        if version == 1:
+            digest = hashlib.sha256(b"".join(hashlib.sha256(row.data).digest()[:8] for row in self.array))
+        else:
+            digest = hashlib.sha256(self.fingerprints.data)
         for column in (self.labels, self.groups):
             digest.update(repr(None if column is None else column.tolist()).encode())
         return digest.hexdigest()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from striate.data.identity import connected, equal_pairs
 from striate.data.loading import Loaded
 from striate.data.samples import Array
 from striate.errors import StriateError
@@ -29,55 +30,120 @@ def split(
     seed: int,
     groups: ArrayLike | None = None,
     fingerprints: ArrayLike | None = None,
+    pinned: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
     """Rows for training and rows for validation, with about `fraction` of each class held out.
 
-    Samples that share a group or a fingerprint stay on one side, and every class keeps a training sample.
+    `labels` are classes, or any other strata. Samples that share a group or a fingerprint stay on one side;
+    the clusters of `copies` serve as fingerprints too. Every class keeps a training sample. The rows that
+    are true in `pinned` stay in training, with all that are tied to them.
     """
     if not 0 < fraction < 1:
         raise StriateError(f"the validation fraction must lie between 0 and 1, but got {fraction}")
-    _, classes, totals = np.unique(labels, return_inverse=True, return_counts=True)
+    _, classes, totals = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
     random = np.random.default_rng(seed)
-    clusters = _clusters(len(classes), [keys for keys in (groups, fingerprints) if keys is not None])
+    clusters = _clusters(len(classes), groups, fingerprints)
+    free = _unpinned(clusters, pinned)
     alone = np.bincount(clusters)[clusters] == 1
-    held = np.isin(clusters, _hold_clusters(clusters[~alone], classes[~alone], totals, fraction, random))
+    tied, alone = free & ~alone, free & alone
+    available = np.bincount(classes[free], minlength=len(totals))
+    # The free rows make up for the pinned ones, but at least half of them are left to learn from.
+    shares = np.minimum(fraction * (totals / np.maximum(available, 1)), max(fraction, 0.5))
+    held = np.isin(clusters, _hold_clusters(clusters[tied], classes[tied], totals, available, shares, random))
 
     # Samples that are tied to no other fill what is left of each class's share.
-    wanted = np.minimum(np.maximum(1, np.round(fraction * totals)), totals - 1)
+    wanted = np.minimum(np.maximum(1, np.round(shares * available)), totals - 1)
     wanted -= np.bincount(classes[held], minlength=len(totals))
-    rows = random.permutation(np.flatnonzero(alone))
-    rows = rows[np.argsort(classes[rows], kind="stable")]
+    rows = _shuffled_by_class(np.flatnonzero(alone), classes, random)
     place_in_class = np.arange(len(rows)) - np.searchsorted(classes[rows], classes[rows])
     held[rows[place_in_class < wanted[classes[rows]]]] = True
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
-def _clusters(count: int, keys: list[ArrayLike]) -> Array:
-    """For each row, one row that stands for all those tied to it through any chain of equal keys."""
-    parents = list(range(count))
+def folds(
+    labels: ArrayLike,
+    count: int,
+    seed: int,
+    *,
+    groups: ArrayLike | None = None,
+    fingerprints: ArrayLike | None = None,
+    pinned: ArrayLike | None = None,
+) -> list[tuple[Array, Array]]:
+    """`count` splits like those of `split`, which between them hold out every row that is not pinned once."""
+    if count < 2:
+        raise StriateError(f"cross-validation needs 2 folds or more, but got {count}")
+    _, classes, totals = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
+    random = np.random.default_rng(seed)
+    clusters = _clusters(len(classes), groups, fingerprints)
+    free = _unpinned(clusters, pinned)
+    if (units := len(np.unique(clusters[free]))) < count:
+        raise StriateError(
+            f"{count} folds need {count} independent samples or groups, but the data has only {units}"
+        )
+    alone = np.bincount(clusters)[clusters] == 1
+    fold_of = np.full(len(classes), -1)  # by cluster
+    taken = np.zeros((count, len(totals)))
+    sizes = np.zeros(count, np.int64)
 
-    def root(row: int) -> int:
-        while parents[row] != row:
-            parents[row] = parents[parents[row]]
-            row = parents[row]
-        return row
+    # The largest cluster goes first, to the fold that has least of its classes.
+    members = _members(clusters[free & ~alone], classes[free & ~alone])
+    shuffled = random.permutation(list(members)).tolist()
+    for cluster in sorted(shuffled, key=lambda cluster: -members[cluster].total()):
+        present, counts = list(members[cluster]), np.array(list(members[cluster].values()))
+        crowding = taken[:, present] @ (counts / totals[present] ** 2)
+        fold = fold_of[cluster] = np.lexsort((sizes, crowding))[0]
+        taken[fold, present] += counts
+        sizes[fold] += counts.sum()
 
-    for key in keys:
-        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-        for row in np.flatnonzero(first[inverse] != np.arange(count)).tolist():
-            parents[root(row)] = root(int(first[inverse[row]]))
-    return np.array([root(row) for row in range(count)], np.int64)
+    # Each class's single samples then level it up, the smallest fold first.
+    rows = _shuffled_by_class(np.flatnonzero(free & alone), classes, random)
+    present_classes, starts = np.unique(classes[rows], return_index=True)
+    for label, singles in zip(present_classes, np.split(rows, starts[1:]), strict=False):
+        order = np.argsort(sizes, kind="stable")
+        levels = taken[order, label] + np.arange(len(singles))[:, None]
+        chosen = order[np.argsort(levels, axis=None, kind="stable")[: len(singles)] % count]
+        fold_of[clusters[singles]] = chosen
+        sizes += np.bincount(chosen, minlength=count)
+    by_row = fold_of[clusters]
+    return [(np.flatnonzero(by_row != fold), np.flatnonzero(by_row == fold)) for fold in range(count)]
 
 
-def _hold_clusters(
-    clusters: Array, classes: Array, totals: Array, fraction: float, random: np.random.Generator
-) -> list[int]:
-    """In random order, hold out each cluster that brings the classes nearer to their shares."""
+def _clusters(count: int, *keys: ArrayLike | None) -> Array:
+    """For each row, the first of those tied to it through any chain of equal keys."""
+    return connected(count, [equal_pairs(np.asarray(key)) for key in keys if key is not None])
+
+
+def _unpinned(clusters: Array, pinned: ArrayLike | None) -> Array:
+    if pinned is None:
+        return np.ones(len(clusters), bool)
+    return ~np.isin(clusters, clusters[np.asarray(pinned)])
+
+
+def _shuffled_by_class(rows: Array, classes: Array, random: np.random.Generator) -> Array:
+    rows = random.permutation(rows)
+    return rows[np.argsort(classes[rows], kind="stable")]
+
+
+def _members(clusters: Array, classes: Array) -> dict[int, Counter[int]]:
+    """How many samples of each class each cluster has."""
     members: dict[int, Counter[int]] = defaultdict(Counter)
     for cluster, label in zip(clusters.tolist(), classes.tolist(), strict=True):
         members[cluster][label] += 1
+    return members
+
+
+def _hold_clusters(
+    clusters: Array,
+    classes: Array,
+    totals: Array,
+    available: Array,
+    fractions: Array,
+    random: np.random.Generator,
+) -> list[int]:
+    """In random order, hold out each cluster that brings the classes nearer to their shares."""
+    members = _members(clusters, classes)
     tied = np.bincount(classes, minlength=len(totals))
-    shares = fraction * tied
+    shares = fractions * tied
     taken = np.zeros(len(totals), np.int64)
     waiting = random.permutation(list(members)).tolist()
     held = set()
@@ -95,7 +161,7 @@ def _hold_clusters(
             hold(cluster)
     # A class made only of large clusters still gives up its smallest, or it could not be scored.
     for cluster in sorted(waiting, key=lambda cluster: members[cluster].total()):
-        if cluster not in held and any(taken[c] == 0 and tied[c] == totals[c] for c in members[cluster]):
+        if cluster not in held and any(taken[c] == 0 and tied[c] == available[c] for c in members[cluster]):
             hold(cluster)
     return sorted(held)
 
