@@ -9,6 +9,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from striate.graph import Node, current_trace
+from striate.graph.recording import recorded
 from striate.program import compile
 
 Parameters = ParamSpec("Parameters")
@@ -36,11 +37,12 @@ def on_arrays(function: Callable[Parameters, Node]) -> Callable[Parameters, Any]
     }
     by_keyword: Callable[..., Node] = function
     run = compile(lambda inputs, options: by_keyword(**inputs, **options.values))
+    traced = recorded(function)
 
     @functools.wraps(function)
     def traced_or_run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
         if current_trace() is not None:
-            return function(*args, **kwargs)
+            return traced(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
         inputs = {name: to(given.pop(name)) for name, to in converters.items() if given.get(name) is not None}
         return run(inputs, _Options(repr(given), given))

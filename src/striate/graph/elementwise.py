@@ -8,6 +8,7 @@ from typing import NamedTuple
 from striate.errors import ShapeError
 from striate.graph.leaves import Constant, as_node
 from striate.graph.node import Cellwise, Gradients, Node, Value
+from striate.graph.recording import recorded
 from striate.graph.shapes import BOOL, DTYPES, FLOAT, INT, Shape, broadcast_shapes
 
 
@@ -111,6 +112,7 @@ class StopGradient(Cellwise):
         return node.inputs[0]
 
 
+@recorded
 def cast(value: Value, dtype: str) -> Node:
     x = as_node(value)
     if x.dtype == dtype:
@@ -122,6 +124,7 @@ def cast(value: Value, dtype: str) -> Node:
     return Cast(dtype)(x)
 
 
+@recorded
 def apply(name: str, *values: Value) -> Node:
     """Apply one of RULES, promoting its operands to a common dtype."""
     operands = tuple(map(as_node, values))

@@ -8,10 +8,12 @@ from striate.graph.graph import Graph, rebuild, topological
 from striate.graph.leaves import as_node
 from striate.graph.movement import Broadcast
 from striate.graph.node import Cellwise, Gradients, Node, Operand, scope
+from striate.graph.recording import recorded
 from striate.graph.shapes import BATCH, FLOAT, Shape, bind, describe, is_open
 from striate.graph.variable import Variable, current_trace
 
 
+@recorded
 def grad(scalar: Node, targets: Iterable[Operand]) -> list[Node]:
     """The gradient of a traced scalar with respect to each variable, argument or intermediate value."""
     trace = current_trace()

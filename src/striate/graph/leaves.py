@@ -7,6 +7,7 @@ import numpy as np
 
 from striate.errors import ShapeError, StriateError
 from striate.graph.node import Node, Op, Operand, Value
+from striate.graph.recording import recorded
 from striate.graph.shapes import BOOL, DTYPES, FLOAT, INT, Array, Shape, check_shape, is_open
 
 
@@ -57,6 +58,7 @@ def as_array(value: Any) -> Array:
     return np.asarray(array, canonical_dtype(array.dtype), order="C")
 
 
+@recorded
 def as_node(value: Value) -> Node:
     if isinstance(value, Operand):
         return value.traced()

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from striate.errors import TraceError
 from striate.graph.field import EVERYTHING, Field, Fields
+from striate.graph.recording import current_recorder, recorded, recorded_methods
 from striate.graph.shapes import Axes, Shape, describe
 
 Value: TypeAlias = "Operand | ArrayLike"
@@ -36,6 +37,10 @@ def scope(path: str, *, backward: bool = False) -> Iterator[None]:
         _origin.reset(token)
 
 
+def current_path() -> str:
+    return _origin.get()[0]
+
+
 class Op(ABC):
     """A primitive with its options. Subclasses are frozen dataclasses; calling one makes a node."""
 
@@ -44,6 +49,7 @@ class Op(ABC):
     def __init_subclass__(cls) -> None:
         Op.by_name[cls.__name__] = cls
 
+    @recorded
     def __call__(self, *inputs: Node) -> Node:
         return Node(self, inputs)
 
@@ -73,6 +79,7 @@ class Cellwise(Op):
         return functools.reduce(operator.or_, known)
 
 
+@recorded_methods
 class Operand(ABC):
     """The arithmetic that nodes and variables share."""
 
@@ -165,9 +172,19 @@ class Node(Operand):
 
     def __init__(self, op: Op, inputs: tuple[Node, ...]) -> None:
         self.op, self.inputs = op, inputs
-        self.shape, self.dtype = op.infer(*inputs)
+        self.plain_shape, self.dtype = op.infer(*inputs)
         self.path, self.backward = _origin.get()
         self.serial = next(_serials)
+
+    @property
+    def shape(self) -> Shape:  # type: ignore[override]
+        """While a model is built, its layers get lengths that note how they are used."""
+        recorder = current_recorder()
+        return self.plain_shape if recorder is None else recorder.shape_of(self)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.plain_shape)
 
     def traced(self) -> Node:
         return self

@@ -25,8 +25,14 @@ DTYPES: Final = (BOOL, UINT8, INT, FLOAT)  # in order of promotion
 BATCH: Final = 2**61 - 1
 
 
+def plain(length: Any) -> Any:
+    """The number in a length that a layer was given. Only for uses that cannot change what it computes."""
+    return getattr(length, "plain", length)
+
+
 def is_open(length: int) -> bool:
-    return length != 0 and length % BATCH == 0
+    number = plain(length)
+    return number != 0 and number % BATCH == 0
 
 
 def bind(length: int, batch: int) -> int:
@@ -36,7 +42,8 @@ def bind(length: int, batch: int) -> int:
 
 def describe(shape: Iterable[int]) -> str:
     """A shape as users read it: (batch, 28, 28, 1)."""
-    names = ["batch" if n == BATCH else f"{bind(n, 1)}*batch" if is_open(n) else str(n) for n in shape]
+    lengths = map(plain, shape)
+    names = ["batch" if n == BATCH else f"{bind(n, 1)}*batch" if is_open(n) else str(n) for n in lengths]
     return f"({', '.join(names)}{',' * (len(names) == 1)})"
 
 

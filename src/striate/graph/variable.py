@@ -15,6 +15,7 @@ from striate.errors import ShapeError, TraceError
 from striate.graph.elementwise import StopGradient, cast
 from striate.graph.leaves import as_array
 from striate.graph.node import Node, Op, Operand, Value
+from striate.graph.recording import recorded
 from striate.graph.shapes import FLOAT, Array, Shape, aligned_empty, describe
 
 
@@ -75,6 +76,7 @@ class Variable(Operand):
             raise TraceError(f"{self.name}.numpy() in a compiled function would go stale; use the variable")
         return self.storage.copy()
 
+    @recorded
     def assign(self, value: Value) -> None:
         """Set the value, which must have exactly this shape. In a compiled function, every call sets it."""
         new = value if isinstance(value, Operand) else as_array(value)
@@ -94,6 +96,7 @@ class Variable(Operand):
         if shape != self.shape:
             raise ShapeError(f"{self.name} has shape {describe(self.shape)}, not {describe(shape)}")
 
+    @recorded
     def traced(self) -> Node:
         if (trace := current_trace()) is None:
             raise TraceError(f"outside a compiled function, compute with {self.name}.numpy()")
