@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 # ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
@@ -35,6 +36,17 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def short_path(name: str) -> str:
+    """A path from the top of the user's disk is cut to its last two parts. Any other name stays as it is."""
+    path = PurePath(name)
+    return "/".join(path.parts[1:][-2:]) if path.is_absolute() else name
+
+
+def sentence(text: str) -> str:
+    """With a capital first, and the rest as it is."""
+    return text[:1].upper() + text[1:]
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -2,9 +2,9 @@
 
 from striate.explain.anatomy import filters
 from striate.explain.attribution import grad_cam, saliency
-from striate.explain.canvas import sheet
 from striate.explain.folder import write
-from striate.explain.pictures import draw, draw_filters, draw_heat, draw_maps
+from striate.report.canvas import sheet
+from striate.report.pictures import draw, draw_filters, draw_heat, draw_maps
 
 __all__ = [
     "draw",

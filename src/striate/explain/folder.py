@@ -1,10 +1,10 @@
 """One sample's whole explanation, as a folder of pictures and a page that shows them."""
 
+import io
 import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,27 +15,21 @@ from PIL import Image
 from striate.errors import StriateError
 from striate.explain.anatomy import Anatomy, filters
 from striate.explain.attribution import checked_targets, class_scores, grad_cam, saliency
-from striate.explain.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
-from striate.files import replacing
+from striate.explain.ownership import write_own_files
 from striate.graph import FLOAT, Array, Node, Shape, Transpose
 from striate.graph.shapes import format_shape
 from striate.nn import Model
+from striate.report.blocks import Pictures, Section
+from striate.report.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
+from striate.text import counted
 
 _SECTIONS = {
-    "Evidence": "Saliency marks the cells whose change would move this class's score most. Grad-CAM marks "
+    "Evidence": "Saliency marks the cells whose change would move this answer's score most. Grad-CAM marks "
     "the regions whose features raise it. Each is scaled to its own peak.",
     "Filters": "The weights of each convolution, each filter on its own scale. Where a filter has many "
     "channels, its strongest is drawn.",
     "Feature maps": "Each layer's output for this sample, on its own scale: red is positive, blue negative.",
 }
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-section { display: flex; flex-wrap: wrap; gap: 1.25rem }
-figure { margin: 0; max-width: 100% }
-figcaption { font-size: 14px; color: #555 }
-img { max-width: 100% }
-"""
 
 
 class _Figure(NamedTuple):
@@ -53,12 +47,13 @@ def write(
     classes: Sequence[object] | None = None,
     target: int | None = None,
     layer: str | None = None,
+    title: str | None = None,
     keep: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Path]:
     """Explain one sample, as the model takes it less the batch axis. Returns the files, the page first.
 
-    `classes` names the outputs; `target` and `layer` are those of `grad_cam`. Nothing is written if a file in
-    `keep` would be replaced.
+    `classes` names the outputs; `target` and `layer` are those of `grad_cam`. Nothing is written if it would
+    replace a file in `keep`, or any file that an earlier explanation did not write.
     """
     anatomy, batch = Anatomy(model), np.asarray(sample, FLOAT)[np.newaxis]
     output = model(batch)
@@ -75,28 +70,14 @@ def write(
         *_filters(model),
         *_feature_maps(model, anatomy, batch),
     ]
-    paths = [Path(folder, name) for name in ("index.html", *(figure.file for figure in figures))]
-    _require_unharmed(keep, paths)
-
-    for figure, path in zip(figures, paths[1:], strict=True):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, durable=False) as temporary:
-            figure.picture.save(temporary, "PNG")
-    title = (
-        f"Why {names[predicted]}?"
-        if target == predicted
-        else f"What speaks for {names[target]}? The model answers {names[predicted]}."
-    )
-    with replacing(paths[0], durable=False) as temporary:
-        temporary.write_text(_page(title, figures), "utf-8", errors="replace")
-    return paths
-
-
-def _require_unharmed(keep: Iterable[str | os.PathLike[str]], paths: list[Path]) -> None:
-    existing = [path for path in paths if path.exists()]
-    for kept in map(Path, keep):
-        if kept.exists() and any(map(kept.samefile, existing)):
-            raise StriateError(f"the explanation would replace its input {kept}; choose another folder")
+    if title is None and target == predicted:
+        title = f"Why {names[predicted]}?"
+    elif title is None:
+        title = f"What speaks for {names[target]}? The model answers {names[predicted]}."
+    contents = {"index.html": _page(title, figures)} | {
+        figure.file: _png(figure.picture) for figure in figures
+    }
+    return write_own_files(Path(folder), contents, keep)
 
 
 def _evidence(
@@ -147,8 +128,8 @@ def _untransposed(node: Node) -> tuple[Node, list[int]]:
 
 def _describe(space: Shape, count: int, noun: str) -> str:
     shown = MOST_TILES.get(len(space), count)
-    amount = f"the first {shown} of {count}" if shown < count else count
-    return f"{amount} {noun}{'s' * (count > 1)}" + (f", size {format_shape(space)}" if space else "")
+    text = f"the first {shown} of {counted(count, noun)}" if shown < count else counted(count, noun)
+    return f"{text}, size {format_shape(space)}" if space else text
 
 
 def _file(folder: str, number: int, path: str) -> str:
@@ -156,18 +137,17 @@ def _file(folder: str, number: int, path: str) -> str:
     return f"{folder}/{number:03}-{'-'.join(re.findall('[A-Za-z0-9]+', path))[:80]}.png"
 
 
-def _page(title: str, figures: list[_Figure]) -> str:
-    lines = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width">',
-        f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>",
-    ]
-    for section in dict.fromkeys(figure.section for figure in figures):
-        lines.append(f"<h2>{section}</h2><p>{_SECTIONS[section]}</p><section>")
-        lines += [
-            f'<figure><figcaption>{escape(caption)}</figcaption><img src="{file}" alt=""></figure>'
-            for home, file, caption, _ in figures
-            if home == section
-        ]
-        lines.append("</section>")
-    return "\n".join(lines) + "\n"
+def _png(picture: Image.Image) -> bytes:
+    encoded = io.BytesIO()
+    picture.save(encoded, "PNG")
+    return encoded.getvalue()
+
+
+def _page(title: str, figures: list[_Figure]) -> bytes:
+    from striate.report.html import render  # Jinja2 is slow to import, and only a page needs it
+
+    rows = []
+    for heading, lead in _SECTIONS.items():
+        if files := [(figure.file, figure.caption) for figure in figures if figure.section == heading]:
+            rows.append([Section(heading.lower().replace(" ", "-"), heading, lead, Pictures(files))])
+    return render(title, {}, rows).encode()

@@ -1,1 +1,1 @@
-"""Pages and charts."""
+"""Pages, charts and pictures. This package knows no task: it is handed sections made of `blocks`."""

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from striate.graph import Array
 
+GALLERY_SIZE = 16  # samples; enough to show a pattern, and few enough to look at
+
 
 @dataclass(frozen=True)
 class Figure:

@@ -1,65 +1,111 @@
-"""The report's pictures, as inline SVG and PNG."""
+"""Where each line, dot and label of a chart goes. The template turns the result into SVG."""
 
-import base64
-import io
 import math
-from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from striate import explain
+import numpy as np
+
 from striate.graph import Array
-from striate.report.markup import Markup
+from striate.report.blocks import Axis, Chart, Series
 
-_WIDTH, _HEIGHT = 480, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 48, 12, 12, 36
-_SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
-_LARGEST_PNG = 64  # pixels a side; photos would make the page ten times the size
+_SIZES = {"wide": (480, 230), "square": (330, 300)}
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 20, 10, 40  # margins, for the labels
+_TICKS = 5
+_LEAST_SPAN = 1e-3  # of an axis, as a fraction of its values, so that its labels stay short
 
 
-def curves(series: Mapping[str, Sequence[float | None]], *, share: bool = False) -> Markup:
-    """One line a series, over the epochs. A series' name is its CSS class; None leaves out a point."""
-    points = {
-        name: [(epoch, value) for epoch, value in enumerate(values, 1) if value is not None]
-        for name, values in series.items()
-    }
-    epochs, values = zip(*(point for line in points.values() for point in line), strict=True)
-    levels = _round_ticks(min(values), max(values))
-    if share and levels[-1] > 1:
-        levels = [level for level in _round_ticks(min(*values, 0.99), 1) if level <= 1]
-    last = max(*epochs, 2)
+class Trace(NamedTuple):
+    name: str
+    style: str
+    colour: int | None  # a guide has none
+    line: str  # a polyline's points
+    dots: str  # a path of strokes with no length, which round caps draw as dots
 
-    def x(epoch: float) -> float:
-        return round(_LEFT + (epoch - 1) / (last - 1) * (_WIDTH - _LEFT - _RIGHT), 1)
 
-    def y(value: float) -> float:
-        return round(_TOP + (levels[-1] - value) / (levels[-1] - levels[0]) * (_HEIGHT - _TOP - _BOTTOM), 1)
+class Layout(NamedTuple):
+    width: int
+    height: int
+    left: int
+    right: int
+    top: int
+    bottom: int
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    traces: list[Trace]
 
-    parts = [f'<text x="{x((1 + last) / 2)}" y="{_HEIGHT - 3}" text-anchor="middle">epoch</text>']
-    for level in levels:
-        label = f"{level * 100:.4g}%" if share else f"{level:.4g}"
-        parts.append(f'<path class="grid" d="M{_LEFT} {y(level)}H{_WIDTH - _RIGHT}"/>')
-        parts.append(f'<text x="{_LEFT - 6}" y="{y(level) + 4}" text-anchor="end">{label}</text>')
-    for tick in _round_ticks(1, last):
-        if 1 <= tick <= last and tick.is_integer():
-            parts.append(f'<text x="{x(tick)}" y="{_HEIGHT - 20}" text-anchor="middle">{tick:.0f}</text>')
-    for name, line in points.items():
-        if line:
-            path = " ".join(f"{x(epoch)},{y(value)}" for epoch, value in line)
-            parts.append(f'<polyline class="{name}" points="{path}"/>')
-            parts.append(f'<circle class="{name}" cx="{x(line[-1][0])}" cy="{y(line[-1][1])}" r="2"/>')
-    return Markup(f'<svg class="curves" role="img" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(parts)}</svg>')
+
+class _Scale(NamedTuple):
+    """Takes values from `low` to `high` to pixels from `start` to `end`."""
+
+    low: float
+    high: float
+    start: int
+    end: int
+    ticks: list[float]
+
+    def pixels(self, values: Array) -> Array:
+        return (self.start + (values - self.low) / (self.high - self.low) * (self.end - self.start)).round(1)
+
+
+def lay_out(chart: Chart) -> Layout:
+    width, height = _SIZES[chart.shape]
+    right, bottom = width - _RIGHT, height - _BOTTOM
+    points = [_finite_points(series) for series in chart.series]
+    every_x, every_y = np.concatenate(points).T
+    x, y = _scale(chart.x, every_x, _LEFT, right), _scale(chart.y, every_y, bottom, _TOP)
+    coloured = [series for series in chart.series if series.style != "guide"]
+    traces = []
+    for series, values in zip(chart.series, points, strict=True):
+        pixels = _thinned(np.c_[x.pixels(values[:, 0]), y.pixels(values[:, 1])], series)
+        colour = coloured.index(series) if series in coloured else None
+        if len(pixels):
+            traces.append(_trace(series, colour, pixels))
+    return Layout(width, height, _LEFT, right, _TOP, bottom, _labels(x, chart.x), _labels(y, chart.y), traces)
+
+
+def _trace(series: Series, colour: int | None, pixels: Array) -> Trace:
+    points = [f"{x:g},{y:g}" for x, y in pixels.tolist()]
+    line = "" if series.style == "dots" else " ".join(points)
+    has_dots = "dots" in series.style or len(points) == 1
+    dots = "".join(f"M{point}h0" for point in points) if has_dots else ""
+    return Trace(series.name, "guide" if colour is None else "line", colour, line, dots)
+
+
+def _finite_points(series: Series) -> Array:
+    points = np.c_[np.asarray(series.x, float), np.asarray(series.y, float)]
+    return points[np.isfinite(points).all(1)]
+
+
+def _thinned(pixels: Array, series: Series) -> Array:
+    """Leave out points that would fall on others, so that a chart's size does not grow with the data."""
+    if series.style == "dots":
+        return pixels[np.unique(pixels // 2, axis=0, return_index=True)[1]]
+    has_moved = np.diff(pixels.round(), axis=0, prepend=np.nan).any(1)
+    return pixels[has_moved]
+
+
+def _scale(axis: Axis, values: Array, start: int, end: int) -> _Scale:
+    low, high = axis.span or ((values.min(), values.max()) if len(values) else (0, 1))
+    if axis.unit == "whole":
+        high = max(high, low + 1)
+        ticks = [tick for tick in _round_ticks(low, high) if low <= tick <= high and tick.is_integer()]
+        return _Scale(low, high, start, end, ticks)
+    least_span = _LEAST_SPAN * (max(abs(low), abs(high)) or 1)
+    if axis.unit == "fraction":  # it grows downwards, so that it never passes 100%
+        low = max(0, min(low, high - 0.01))
+    ticks = _round_ticks(low, max(high, low + least_span))
+    return _Scale(ticks[0], ticks[-1], start, end, ticks)
 
 
 def _round_ticks(low: float, high: float) -> list[float]:
-    """About five round numbers that span the range."""
-    high = max(high, low + max(1e-3, abs(low) * 1e-3))
-    decade = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= (high - low) / 5)
-    return [round(n * step, 10) for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
+    """A few round numbers that span the range."""
+    rough_step = (high - low) / _TICKS
+    decade = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if round(rough_step / decade, 6) <= factor)
+    first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
+    return [count * step for count in range(first, last + 1)]
 
 
-def thumbnail(sample: Array) -> Markup:
-    picture = explain.draw(sample, size=_SIZE_BY_RANK[sample.ndim - 1])
-    kind = "jpeg" if sample.ndim == 3 and max(sample.shape) > _LARGEST_PNG else "png"
-    picture.save(encoded := io.BytesIO(), kind)
-    source = f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
-    return Markup(f'<img alt="" src="{source}">')
+def _labels(scale: _Scale, axis: Axis) -> list[tuple[float, str]]:
+    texts = [f"{tick * 100:.4g}%" if axis.unit == "fraction" else f"{tick:.6g}" for tick in scale.ticks]
+    return list(zip(scale.pixels(np.array(scale.ticks)).tolist(), texts, strict=True))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from striate.graph import Array
-from striate.report import charts
+from striate.report import old_charts as charts
 from striate.report.markup import Markup, tag
 from striate.text import duration, percent
 from striate.training.metrics import Scores
@@ -50,7 +50,7 @@ def render(findings: Findings) -> str:
     ]
     seconds = sum(record["seconds"] for record in findings.history)
     facts = findings.facts | {"time in epochs": duration(seconds)}
-    style = Markup(files("striate.report").joinpath("report.css").read_text())
+    style = Markup(files("striate.report").joinpath("templates/page.css").read_text())
     head = tag("head", _HEAD, tag("title", f"{findings.title}: Striate report"), tag("style", style))
     body = tag(
         "body",

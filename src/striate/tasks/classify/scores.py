@@ -27,8 +27,10 @@ class ClassScores(LabelScores):
     """`truth` and `predicted` are positions in `classes`."""
 
     METRICS: ClassVar = {
-        "accuracy": Metric("accuracy", _fine_percent, "How often the answer is right"),
-        "balanced_accuracy": Metric("balanced accuracy", _fine_percent, "Every class counts the same"),
+        "accuracy": Metric("accuracy", percent, "How often the answer is right", _fine_percent),
+        "balanced_accuracy": Metric(
+            "balanced accuracy", percent, "Every class counts the same", _fine_percent
+        ),
     }
     BASELINE = "always naming the commonest class"
 

@@ -21,6 +21,7 @@ class Metric(NamedTuple):
     title: str
     format: Callable[[float], str]
     meaning: str
+    fine_format: Callable[[float], str] | None = None  # for the terminal, where it differs
 
 
 class GroupScore(NamedTuple):
@@ -135,13 +136,12 @@ class Scores(ABC):
 
     def lines(self, split: str = "") -> list[str]:
         """The result, for the terminal."""
-        first, *others = (
-            f"{metric.title} {metric.format(self.metrics[key])}" for key, metric in self.METRICS.items()
-        )
+        shown = {key: metric.fine_format or metric.format for key, metric in self.METRICS.items()}
+        first, *others = (f"{self.METRICS[key].title} {shown[key](self.metrics[key])}" for key in shown)
         return [
             f"{first} on {self.describe_samples(split)} ({self.describe_interval(self.headline)})",
             *others,
-            f"{self.BASELINE} would give {self.METRICS[self.headline].format(self.baseline)}",
+            f"{self.BASELINE} would give {shown[self.headline](self.baseline)}",
         ]
 
     def summary(self) -> dict[str, Any]:

@@ -41,6 +41,7 @@ def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array |
     picture = Image.fromarray(behind[np.newaxis].round().astype(np.uint8))
     picture = picture.resize((width, height), Image.Resampling.BOX)
     pen = ImageDraw.Draw(picture)
+    levels = _envelope(levels, size[0])
     across = (np.arange(len(levels)) + 0.5) / len(levels) * width
     bottom, rise = 0.92 * height, 0.84 * height
     rule, down = bottom - rise * zero, bottom - rise * levels
@@ -51,6 +52,15 @@ def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array |
         for point in points if len(points) <= size[0] / 6 else ():
             pen.circle(point, 2 * _SMOOTHING, ink)
     return picture.reduce(_SMOOTHING)
+
+
+def _envelope(levels: Array, columns: int) -> Array:
+    """A long signal as the least and the greatest level in each column of pixels, which draws the same."""
+    if len(levels) <= 2 * columns:
+        return levels
+    starts = np.linspace(0, len(levels), columns, endpoint=False).astype(int)
+    extremes = [np.minimum.reduceat(levels, starts), np.maximum.reduceat(levels, starts)]
+    return np.stack(extremes, axis=1).reshape(2 * columns, -1)
 
 
 def grid(pictures: Sequence[Image.Image], columns: int, gap: int = 4) -> Image.Image:

@@ -3,13 +3,15 @@
 In each, a signal is a line plot, an image is itself, and a volume is a row of slices along its first axis.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
 from striate.errors import ShapeError
-from striate.explain.canvas import GLOW, GREY, HEAT, SIGNED, cells, colour, grid, plot
 from striate.graph import Array, describe
+from striate.report.canvas import GLOW, GREY, HEAT, SIGNED, cells, colour, grid, plot
 
 MOST_SLICES = 8
 MOST_TILES = {1: 24, 2: 64, 3: 8}  # by rank
@@ -56,7 +58,8 @@ def draw_maps(maps: ArrayLike, *, size: int = 64, columns: int | None = None) ->
         tiles = [plot(channel[:, np.newaxis], (3 * size, size), zero=0.5) for channel in channels]
     else:
         tiles = [_slices(colour(channel, SIGNED), size) for channel in channels]
-    return _tiled(tiles, columns or (1 if values.ndim == 4 else None))
+    is_volume = values.ndim == 4  # each of its tiles is a row of slices already
+    return _tiled(tiles, 1 if is_volume and not columns else columns)
 
 
 def draw_filters(weights: ArrayLike, *, size: int = 48, columns: int | None = None) -> Image.Image:
@@ -82,7 +85,17 @@ def _checked(values: ArrayLike) -> Array:
         raise ShapeError(
             f"a picture needs (*space, channels) with 1 to 3 axes of space, not {describe(array.shape)}"
         )
-    return np.nan_to_num(array, posinf=0, neginf=0)
+    return filled(array)
+
+
+def filled(values: ArrayLike) -> Array:
+    """As floats, with what is missing or infinite set to the value nearest zero that the rest span."""
+    array = np.asarray(values, float)
+    is_finite = np.isfinite(array)
+    if is_finite.all():
+        return array
+    known = array[is_finite]
+    return np.where(is_finite, array, np.clip(0, known.min(), known.max()) if known.size else 0)
 
 
 def _stretch(values: Array) -> tuple[Array, float]:
@@ -110,4 +123,5 @@ def _slices(rgb: Array, size: int) -> Image.Image:
 
 def _tiled(tiles: list[Image.Image], columns: int | None) -> Image.Image:
     fitting = max(_PAGE_WIDTH // tiles[0].width, 1)
-    return grid(tiles, columns or 1 << fitting.bit_length() - 1, gap=6)  # powers of two leave no ragged row
+    power_of_two = 2 ** math.floor(math.log2(fitting))  # it leaves no ragged row
+    return grid(tiles, columns or power_of_two, gap=6)

@@ -1,0 +1,64 @@
+"""A sample of any depth and any number of channels, as a small picture inside a page."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from striate.graph import Array
+from striate.report.canvas import HEAT, LINES, cells, colour, grid
+from striate.report.pictures import draw, filled
+
+_SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
+_LARGEST_PNG = 64  # pixels a side; photos would make the page ten times the size
+_LARGEST_SIDE = 512  # pixels that are looked at; a larger sample is thinned first
+_MOST_BANDS = 4
+_OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest of a deep image black
+
+
+def data_url(sample: Array) -> str:
+    kind = "jpeg" if sample.ndim == 3 and max(sample.shape[:-1]) > _LARGEST_PNG else "png"
+    encoded = io.BytesIO()
+    thumbnail(sample).save(encoded, kind)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def thumbnail(sample: Array) -> Image.Image:
+    rank, channels = sample.ndim - 1, sample.shape[-1]
+    size = _SIZE_BY_RANK[rank]
+    if rank == 1:
+        return _signal(_each_channel_stretched(filled(sample)), size)
+    step = 1 + max(sample.shape[-3:-1]) // _LARGEST_SIDE
+    sample = sample[..., ::step, ::step, :]
+    if channels in (1, 3):
+        return draw(_without_outliers(sample), size=size)
+    # Bands are no colours, and may each have their own units, so a few are drawn apart.
+    chosen = np.linspace(0, channels - 1, min(channels, _MOST_BANDS)).round().astype(int)
+    bands = [_without_outliers(sample[..., [band]]) for band in chosen]
+    if rank == 2:
+        return grid([draw(band, size=size // 2) for band in bands], columns=2, gap=2)
+    return grid([draw(band, size=size) for band in bands], columns=1, gap=2)
+
+
+def _signal(levels: Array, size: int) -> Image.Image:
+    """A line for each of a few channels, one above another. Many channels become the rows of an image."""
+    channels = levels.shape[-1]
+    if channels <= len(LINES):
+        return draw(levels + np.arange(channels, 0, -1), size=size)
+    steps = np.linspace(0, len(levels) - 1, 2 * size).round().astype(int)
+    rows = cells(colour(levels[steps].T, HEAT), 2 * size)
+    return rows.resize((2 * size, size // 2), Image.Resampling.NEAREST)
+
+
+def _each_channel_stretched(signal: Array) -> Array:
+    span = np.ptp(signal, axis=0)
+    return (signal - signal.min(0)) / np.where(span > 0, span, 1)
+
+
+def _without_outliers(sample: Array) -> Array:
+    if sample.dtype == np.uint8:
+        return sample
+    values = filled(sample)
+    low, high = np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS])
+    return values.clip(low, high) if low < high else values

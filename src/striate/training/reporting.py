@@ -1,0 +1,127 @@
+"""The run's `scores.json` and `report.html`. The task gives its own sections; these are the rest."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from striate.report import html
+from striate.report.blocks import (
+    GALLERY_SIZE,
+    Axis,
+    Bullets,
+    Caption,
+    Chart,
+    Example,
+    Gallery,
+    Row,
+    Section,
+    Series,
+    Table,
+)
+from striate.tasks import Task
+from striate.tasks.metrics import Scores, sections
+from striate.text import duration, json_text, sentence, short_path
+from striate.training import run_folder
+from striate.training.findings import Findings
+from striate.training.options import Record
+from striate.training.splits import Part
+
+_MEASURE_AXES = {"accuracy": Axis("accuracy", "fraction"), "mae": Axis("mean absolute error")}
+
+
+def write(run: run_folder.Run, findings: Findings) -> None:
+    document = {
+        "task": findings.task.name,
+        "split": findings.split,
+        **findings.scores.to_json(),
+        **cross_validation(findings.folds),
+        "warnings": _warnings(findings),
+    }
+    run.write(run_folder.SCORES, json_text(document))
+    run.write(run_folder.REPORT, _page(findings))
+
+
+def cross_validation(folds: Sequence[Scores]) -> dict[str, Any]:
+    """For JSON: the figures of each fold, and of all their samples together."""
+    if not folds:
+        return {}
+    return {"folds": [fold.summary() for fold in folds], "cross_validation": Scores.joined(folds).summary()}
+
+
+def _page(findings: Findings) -> str:
+    task, scores, warnings = findings.task, findings.scores, _warnings(findings)
+    rows = [
+        sections.headline(scores, findings.split),
+        [Section("cautions", "Take care", block=Bullets(warnings))] if warnings else [],
+        _curves(findings.history, task.measure),
+        *task.sections(scores, lambda row: _example(findings.scored, row)),
+        [*sections.groups(scores), *sections.folds(findings.folds)],
+        [_samples(findings.training, task)],
+        _left_out(findings),
+    ]
+    seconds = sum(record["seconds"] for record in findings.history)
+    return html.render(findings.title, findings.facts | {"time in epochs": duration(seconds)}, rows)
+
+
+def _warnings(findings: Findings) -> list[str]:
+    return [_without_folders(warning, findings) for warning in findings.warnings]
+
+
+def _without_folders(text: str, findings: Findings) -> str:
+    """A report gets passed on, so it does not tell where the data lies."""
+    names = [sample.name for sample in findings.skipped]
+    names += [name for first, _, second, _ in findings.dropped for name in (first, second)]
+    for name in names:
+        text = text.replace(name, short_path(name))
+    return text
+
+
+def _curves(history: list[Record], measure: str) -> Row:
+    def chart(key: str, axis: Axis) -> Section:
+        epochs = range(1, len(history) + 1)
+        series = [
+            Series("training", epochs, [record[key] for record in history]),
+            Series("validation", epochs, [record.get(f"validation_{key}", math.nan) for record in history]),
+        ]
+        return Section(
+            f"{key}-curves", sentence(axis.title), block=Chart(Axis("epoch", "whole"), axis, series)
+        )
+
+    if len(history) < 2:
+        return []
+    return [chart(measure, _MEASURE_AXES.get(measure, Axis(measure))), chart("loss", Axis("loss"))]
+
+
+def _example(part: Part, place: int) -> Example:
+    row = part.rows[place]
+    name = short_path(part.loaded.name(row))
+    return Example(part.samples[row], f"sample {name}" if part.loaded.names is None else name)
+
+
+def _samples(part: Part, task: Task) -> Section:
+    """One from each stratum in turn, so that every kind of target shows."""
+    truth = part.truth
+    strata = task.strata(truth)
+    members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)[:GALLERY_SIZE]]
+    in_turn = [places[turn] for turn in range(GALLERY_SIZE) for places in members if turn < len(places)]
+    chosen = in_turn[:GALLERY_SIZE]
+    captions = task.captions(truth[chosen])
+    items = [(_example(part, place), Caption(text)) for place, text in zip(chosen, captions, strict=True)]
+    lead = "Training samples after resizing. If what matters cannot be seen here, try a larger size."
+    return Section("samples", "What the network sees", lead, Gallery(items))
+
+
+def _left_out(findings: Findings) -> Row:
+    def listing(identifier: str, heading: str, columns: list[str], rows: Sequence[Sequence[str]]) -> Section:
+        if not rows:
+            return Section(identifier, heading, "None.")
+        return Section(identifier, heading, block=Table(columns, rows, "words"))
+
+    skipped = [(short_path(sample.name), sample.reason) for sample in findings.skipped]
+    copies = [(short_path(a), here, short_path(b), there) for a, here, b, there in findings.dropped]
+    return [
+        listing("skipped", "Skipped samples", ["sample", "why"], skipped),
+        listing("duplicates", "Copies dropped", ["sample", "split", "copy of", "split"], copies),
+    ]
