@@ -15,7 +15,7 @@ _HOMES = {
     "interop": ("from_onnx",),
     "nn": ("Model", "load_state", "save_state"),
     "optim": ("SGD", "Adam", "AdamW", "one_cycle"),
-    "program": ("cluster", "compile", "profile", "set_device", "set_threads"),
+    "program": ("cluster", "compile", "print", "profile", "set_device", "set_threads"),
     "training": ("Classifier", "pretrained"),
 }
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from striate import explain as explain
     from striate import interop as interop
     from striate import nn as nn
+    from striate import random as random
     from striate import zoo as zoo
     from striate.data import batches as batches
     from striate.errors import ShapeError as ShapeError
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from striate.optim import one_cycle as one_cycle
     from striate.program import cluster as cluster
     from striate.program import compile as compile
+    from striate.program import print as print
     from striate.program import profile as profile
     from striate.program import set_device as set_device
     from striate.program import set_threads as set_threads
@@ -60,5 +62,5 @@ else:
 
     def __dir__() -> list[str]:
         functions = import_module("striate.functional").__all__
-        packages = ("data", "explain", "interop", "nn", "zoo")
+        packages = ("data", "explain", "interop", "nn", "random", "zoo")
         return [*packages, *functions, *(name for names in _HOMES.values() for name in names), "__version__"]

@@ -137,12 +137,16 @@ class Trace:
 
     generation: ClassVar[int] = 0  # programs traced in an earlier generation are traced again
 
+    is_program: bool = False  # a compiled function's trace, and not that of a model being built
     values: dict[Variable, list[Node]] = field(default_factory=dict)  # each value that a variable has held
     updates: dict[Variable, Node] = field(default_factory=dict)
     # Parameters of models with batch norm or dropout that were called without `training=`.
     modeless: set[Variable] = field(default_factory=set)
     # The user's functions that the library called, such as a rate schedule. What they read can go stale too.
     consulted: list[Callable[..., Any]] = field(default_factory=list)
+    printouts: list[tuple[str, tuple[Node, ...]]] = field(default_factory=list)  # of st.print: text, values
+    generator: Any = None  # the one that stands in for the default just now
+    generators: dict[Node, Any] = field(default_factory=dict)  # of the draws made while one did
 
     @staticmethod
     def invalidate_all() -> None:
@@ -163,8 +167,8 @@ current_trace = _current.get
 
 
 @contextmanager
-def tracing() -> Iterator[Trace]:
-    trace = Trace()
+def tracing(*, is_program: bool = False) -> Iterator[Trace]:
+    trace = Trace(is_program)
     token = _current.set(trace)
     try:
         yield trace

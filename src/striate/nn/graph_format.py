@@ -31,7 +31,8 @@ _PRIMITIVES: dict[str, type[Op]] = {
         core.Input, core.MatMul, core.Read, core.Reduce, core.Reshape, core.Size, core.Slice,
         core.StopGradient, core.Transpose, ops.AllSum, ops.BatchNorm, ops.Concatenate, ops.Conv,
         ops.ConvInputGradient, ops.ConvWeightGradient, ops.Dropout, ops.InRange, ops.MaxPool, ops.Pad,
-        ops.PadGradient, ops.SumPool, ops.SumPoolGradient,
+        ops.PadGradient, ops.SumPool,
+        ops.Draw, ops.Print, ops.SumPoolGradient,
     )
 }  # fmt: skip
 
@@ -139,7 +140,7 @@ class Reader:
         inputs = _picked(earlier, entry.get("inputs"), "a node's inputs")
         if hasattr(op, "window") and max(map(max, op.window.padding)) > MAX_PADDING:
             raise StriateError(f"node {len(earlier)} ({name}) has padding of over {MAX_PADDING:,}")
-        is_leaf = isinstance(op, Input | Read | core.Constant | core.Size)
+        is_leaf = isinstance(op, Input | Read | core.Constant | core.Size | ops.Draw)
         if is_leaf == bool(inputs) or (isinstance(op, Read) and self._depth):
             raise StriateError(f"node {len(earlier)} ({name}) cannot stand where it does")
         try:

@@ -7,6 +7,9 @@ from striate.errors import StriateError
 from striate.graph import Trace, Variable, describe
 from striate.nn import tensor_file
 from striate.nn.tensor_file import FilePath
+from striate.program.draws import default_stream
+
+_RANDOM = "st.random"  # the default generator's state, under a name that is no keyword
 
 
 def _variables(holders: Mapping[str, Any]) -> dict[str, Variable]:
@@ -26,20 +29,25 @@ def _variables(holders: Mapping[str, Any]) -> dict[str, Variable]:
 
 
 def save_state(path: FilePath, /, *, metadata: Any = None, **holders: Any) -> None:
-    """Write the variables of each named model, optimiser or variable, with any JSON `metadata`."""
-    variables = _variables(holders)
+    """Write the variables of each named model, optimiser or variable, with any JSON `metadata`.
+
+    The state of `st.random` goes with them.
+    """
+    variables = _variables(holders) | {_RANDOM: default_stream.get().state}
     document = {"metadata": metadata, "frozen": [name for name, x in variables.items() if not x.trainable]}
     tensor_file.write(path, "state", document, {name: x.storage for name, x in variables.items()})
 
 
 def load_state(path: FilePath, /, **holders: Any) -> Any:
-    """Restore the named holders in place, and return the metadata. On any mismatch, nothing changes.
+    """Restore the named holders and `st.random`, and return the metadata. On a mismatch, nothing changes.
 
     What the file holds under other names is ignored, so `load_state(path)` only reads the metadata.
     """
     variables = _variables(holders)
     document, arrays = tensor_file.read(path, "state")
     saved = {name: array for name, array in arrays.items() if name.partition("/")[0] in holders}
+    if holders and _RANDOM in arrays:  # the first release wrote none
+        variables[_RANDOM], saved[_RANDOM] = default_stream.get().state, arrays[_RANDOM]
     for name in [*variables, *saved]:
         there, here = _described(saved.get(name)), _described(variables.get(name))
         if there != here:

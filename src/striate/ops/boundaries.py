@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from striate.errors import ShapeError
-from striate.graph import INT, Node, Shape
+from striate.graph import INT, Node, Op, Shape
+from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.node import Cellwise, Gradients
 from striate.ops.window import require_floats
+
+PLACEHOLDER = "\N{OBJECT REPLACEMENT CHARACTER}"  # stands for a value in a text to print
 
 
 @dataclass(frozen=True)
@@ -35,3 +38,25 @@ class AllSum(Cellwise):
 
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (self(upstream),)
+
+
+@dataclass(frozen=True)
+class Print(Op):
+    """(x, *values) -> x. It ties a layer's `st.print` to its model's output, so that the model keeps it."""
+
+    text: str
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        x, *values = inputs
+        if self.text.count(PLACEHOLDER) != len(values):
+            raise ShapeError(f"the text {self.text!r} does not have places for {len(values)} values")
+        return x.shape, x.dtype
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        return upstream, *(None for _ in node.inputs[1:])
+
+    def expand(self, node: Node) -> Node:
+        return node.inputs[0]
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        return fields[0] or EVERYTHING

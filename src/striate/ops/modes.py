@@ -7,11 +7,10 @@ as it is expands to its evaluation form.
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from striate.errors import ShapeError
 from striate.graph import FLOAT, INT, Node, Shape, apply, describe, where
 from striate.graph.node import Cellwise, Gradients
+from striate.ops.random import keyed_uniform
 from striate.ops.window import require_floats, require_shape
 
 # uniform(key, index) works on 32-bit words. It starts from h = index * GOLDEN + low(key), and for each
@@ -124,8 +123,5 @@ class Dropout(Cellwise):
     def train(self, node: Node) -> tuple[Node, Node]:
         """The result with cells dropped, and the counter's next value."""
         x, counter = node.inputs
-        index = counter * 0
-        for axis, positions in enumerate(np.indices(x.shape, sparse=True)):
-            index = index + positions * math.prod(x.shape[axis + 1 :])
         key = counter * 0x2545F4914F6CDD1D  # odd, so successive counts give unrelated keys
-        return x * where(apply("uniform", key, index) < self.rate, 0.0, 1 / (1 - self.rate)), counter + 1
+        return x * where(keyed_uniform(key, x.shape) < self.rate, 0.0, 1 / (1 - self.rate)), counter + 1

@@ -16,7 +16,6 @@ from striate.graph import (
     Input,
     Node,
     Trace,
-    Variable,
     as_array,
     as_node,
     cast,
@@ -25,7 +24,9 @@ from striate.graph import (
 )
 from striate.program.checks import finite_check, label_checks
 from striate.program.devices import build
-from striate.program.trees import LEAF, Structure, flatten, unflatten
+from striate.program.draws import with_keys
+from striate.program.printing import show
+from striate.program.trees import LEAF, Structure, flatten, read_variables, unflatten
 from striate.program.watch import Watch
 
 PROGRAMS_KEPT = 32  # for each function; the one traced longest ago goes first
@@ -38,31 +39,33 @@ class Program:
     def __init__(self, owner: "Compiled", structure: Structure, arrays: Sequence[Array]) -> None:
         self.generation = Trace.generation
         inputs = tuple(Input(array.shape, array.dtype.name)() for array in arrays)
-        with tracing() as trace:
+        with tracing(is_program=True) as trace:
             args, kwargs = unflatten(structure, (cast(x, INT) if x.dtype == UINT8 else x for x in inputs))
             results: list[Any] = []
-            self.structure = flatten(_read_variables(owner.function(*args, **kwargs)), results)
-            self.graph = Graph(inputs, tuple(map(as_node, results)), trace.updates)
-        if {x for x in self.graph.nodes if isinstance(x.op, Input)} - set(inputs):
+            self.structure = flatten(read_variables(owner.function(*args, **kwargs)), results)
+            printed = [node for _, nodes in trace.printouts for node in nodes]
+            graph = Graph(inputs, (*map(as_node, results), *printed), trace.updates)
+        self._texts, self._result_count = [text for text, _ in trace.printouts], len(results)
+        if {x for x in graph.nodes if isinstance(x.op, Input)} - set(inputs):
             raise TraceError("the function used a traced value that was kept from another trace")
+        self.graph, self._feeds = with_keys(graph, trace.generators)
         self.watch = Watch(owner.function, [*args, *kwargs.values(), *trace.consulted])
         self.checks = label_checks(self.graph) + ([finite_check(self.graph)] if owner.debug else [])
         self.executable = build(self.graph)
 
+    def fed(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arguments, and then the keys of this call's random draws."""
+        return [*arrays, *(feed() for feed in self._feeds)]
+
     def __call__(self, arrays: Sequence[Array]) -> Any:
+        if self._feeds:
+            arrays = self.fed(arrays)
         for check in self.checks:
             check(arrays)
         results = self.executable(arrays)
+        if self._texts:
+            show(self._texts, iter(results[self._result_count :]))
         return results[0] if self.structure is LEAF else unflatten(self.structure, iter(results))
-
-
-def _read_variables(result: Any) -> Any:
-    """A variable among the results stands for its value when the function ends."""
-    if isinstance(result, dict):
-        return {key: _read_variables(item) for key, item in result.items()}
-    if type(result) in (tuple, list):
-        return type(result)(map(_read_variables, result))
-    return result.traced() if isinstance(result, Variable) else result
 
 
 class Compiled:
@@ -133,4 +136,4 @@ def profile(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Time each kernel of a compiled function on these arguments. Variables are left as they were."""
     compiled = function if isinstance(function, Compiled) else compile(function)
     program, arrays = compiled.prepare(*args, **kwargs)
-    return program.executable.profile(arrays)
+    return program.executable.profile(program.fed(arrays))

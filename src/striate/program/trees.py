@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from striate.errors import TraceError
-from striate.graph import Node
+from striate.graph import Node, Variable
 
 LEAF = "leaf"
 Structure = Hashable
@@ -38,3 +38,12 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
         return {key: unflatten(item, leaves) for key, item in content}
     items = [unflatten(item, leaves) for item in content]
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def read_variables(result: Any) -> Any:
+    """A variable among the results stands for its value when the function ends."""
+    if isinstance(result, dict):
+        return {key: read_variables(item) for key, item in result.items()}
+    if type(result) in (tuple, list):
+        return type(result)(map(read_variables, result))
+    return result.traced() if isinstance(result, Variable) else result
