@@ -11,6 +11,7 @@ from typing import Any
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _FORMULA_SIGNS = ("=", "+", "-", "@")
+_LONGEST_EXCERPT = 300
 
 
 def printable(text: object) -> str:
@@ -18,9 +19,17 @@ def printable(text: object) -> str:
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
+def excerpt(text: object) -> str:
+    """The start of a file's own words, with a space for all that does not print, as a layer's name needs."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text)[:_LONGEST_EXCERPT])
+
+
 def spreadsheet_cell(value: object) -> str:
-    """The value as a CSV cell that a spreadsheet will not run as a formula."""
-    text = printable(value)
+    """The value as a CSV cell that a spreadsheet will not run as a formula.
+
+    CSV can quote a newline, so that one control character stays, and a file's name still opens the file.
+    """
+    text = "\n".join(map(printable, str(value).split("\n")))
     is_formula = text.lstrip().startswith(_FORMULA_SIGNS) and not _NUMBER.fullmatch(text)
     return f"'{text}" if is_formula else text
 

@@ -1,12 +1,13 @@
 """Reading and writing ONNX. Its libraries are an extra, and load only when one of these is called."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from striate.data import Preprocessing
 from striate.errors import StriateError
+from striate.graph import Node
 from striate.nn import Model
 from striate.nn.tensor_file import FilePath
 
@@ -31,17 +32,19 @@ def to_onnx(
     *,
     preprocessing: Preprocessing | None = None,
     classes: Sequence[Any] | None = None,
+    activation: Callable[[Node], Mapping[str, Node]] | None = None,
+    metadata: Mapping[str, str] | None = None,
 ) -> float:
     """Write the model in evaluation mode, with an open batch axis, as one ONNX file.
 
     With `preprocessing`, the file takes raw samples of any size. With `classes`, it returns probabilities and
-    carries the names. Nothing is written unless ONNX Runtime agrees with the model; the largest difference
-    between the two is returned.
+    carries the names. For any other ending, `activation` turns the model's output into the file's, by name.
+    Nothing is written unless ONNX Runtime agrees with the model; the largest difference is returned.
     """
     _require("onnx", "onnxruntime")
     from striate.interop.onnx_export import write
 
-    return write(model, Path(path), preprocessing, classes)
+    return write(model, Path(path), preprocessing, classes, activation, metadata or {})
 
 
 def _require(*packages: str) -> None:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnxruntime
 
-from striate import functional
 from striate.data import Preprocessing
 from striate.data.resizing import fit_block
 from striate.data.units import convert
@@ -26,9 +25,12 @@ class _Trial(NamedTuple):
 
 
 def require_agreement(
-    content: bytes, model: Model, preprocessing: Preprocessing | None, *, probabilities: bool
+    content: bytes, model: Model, preprocessing: Preprocessing | None, *, ending: Model | None
 ) -> float:
-    """The largest difference between the two. It is relative for outputs above 1."""
+    """The largest difference between the two. It is relative for outputs above 1.
+
+    `ending` is the final activation, which the file applies to the model's output.
+    """
     trials = list(_trials(model, preprocessing))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a failure is raised, and need not be printed as well
@@ -38,11 +40,11 @@ def require_agreement(
         answers = [session.run(None, dict(zip(names, trial.raw, strict=True))) for trial in trials]
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
-    differences = []
+    differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
-        ours = model(*trial.prepared)
-        outputs = [functional.softmax(ours)] if probabilities else ours if isinstance(ours, tuple) else [ours]
-        differences.append(max(map(_difference, outputs, theirs)))
+        ours = ending(model(*trial.prepared)) if ending else model(*trial.prepared)
+        outputs = ours if isinstance(ours, tuple) else [ours]
+        differences.append(max(_difference(a, b, unit) for a, b in zip(outputs, theirs, strict=True)))
         if not differences[-1] <= trial.tolerance:
             raise StriateError(
                 f"the export differs from the model by {differences[-1]:.2g} in ONNX Runtime, "
@@ -72,11 +74,17 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
         yield _Trial([raw], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
 
 
-def _difference(ours: Any, theirs: Array) -> float:
+def _unit(ending: Model) -> float:
+    """An ending that scales outputs to the user's units scales their errors as much."""
+    zeros = np.zeros((1, *ending.input_shape), np.float32)
+    return max(1.0, float(abs(np.subtract(ending(zeros + 1), ending(zeros))).max()))
+
+
+def _difference(ours: Any, theirs: Array, unit: float) -> float:
     finite = np.isfinite(ours)
     if ours.size and not finite.any():
         raise StriateError("the model gives no finite output, so its export cannot be checked")
     if ours.shape != theirs.shape or not np.array_equal(finite, np.isfinite(theirs)):
         return np.inf
     ours, theirs = ours[finite].astype(float), theirs[finite].astype(float)
-    return float(abs(ours - theirs).max(initial=0) / abs(ours).max(initial=1))
+    return float(abs(ours - theirs).max(initial=0) / abs(ours).max(initial=unit))

@@ -1,7 +1,7 @@
-"""Puts preprocessing, network and class names into one file."""
+"""Puts preprocessing, network, final activation and names into one file."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from onnx import helper
 from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.files import replacing
-from striate.graph import Shape, describe, is_open
+from striate.functional import softmax
+from striate.graph import Node, Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
 from striate.interop.onnx_export.preprocessing import fixed_space, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
@@ -23,8 +24,16 @@ _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
 _AXES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
 
 
+Activation = Callable[[Node], Mapping[str, Node]]
+
+
 def write(
-    model: Model, path: Path, preprocessing: Preprocessing | None, classes: Sequence[Any] | None
+    model: Model,
+    path: Path,
+    preprocessing: Preprocessing | None,
+    classes: Sequence[Any] | None,
+    activation: Activation | None,
+    metadata: Mapping[str, str],
 ) -> float:
     if preprocessing and (len(model.graph.inputs), model.input_shape) != (1, preprocessing.shape):
         raise StriateError(
@@ -34,8 +43,14 @@ def write(
         raise StriateError(f"{len(classes)} classes need as many logits, not {describe(model.output_shape)}")
     if sum(variable.nbytes for variable in model.variables.values()) > _MOST_BYTES:
         raise StriateError("the weights are more than the 2 GiB that one ONNX file can hold")
-    content = _proto(model, preprocessing, classes).SerializeToString()
-    difference = require_agreement(content, model, preprocessing, probabilities=classes is not None)
+    if classes is not None:
+        activation = activation or _probabilities
+        metadata = {**metadata, "classes": json.dumps(np.asarray(classes).tolist(), default=str)}
+    ending, output_names = None, _numbered("output", len(model.graph.outputs))
+    if activation:
+        ending, output_names = _traced(activation, model.output_shape)
+    content = _proto(model, preprocessing, ending, output_names, dict(metadata)).SerializeToString()
+    difference = require_agreement(content, model, preprocessing, ending=ending)
     try:
         with replacing(path) as temporary:
             temporary.write_bytes(content)
@@ -44,10 +59,29 @@ def write(
     return difference
 
 
+def _probabilities(logits: Node) -> dict[str, Node]:
+    return {"probabilities": softmax(logits)}
+
+
+def _traced(activation: Activation, shape: Shape) -> tuple[Model, list[str]]:
+    """The activation as a model of its own, and the names of its outputs."""
+    named: dict[str, Node] = {}
+
+    def forward(outputs: Node) -> Any:
+        named.update(activation(outputs))
+        return tuple(named.values())
+
+    return Model(forward, shape), list(named)
+
+
 def _proto(
-    model: Model, preprocessing: Preprocessing | None, classes: Sequence[Any] | None
+    model: Model,
+    preprocessing: Preprocessing | None,
+    ending: Model | None,
+    output_names: list[str],
+    metadata: dict[str, str],
 ) -> onnx.ModelProto:
-    emit, graph, metadata = Writer(), model.graph, {}
+    emit, graph = Writer(), model.graph
     names = _numbered("samples", len(graph.inputs))
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
     if preprocessing:
@@ -57,12 +91,11 @@ def _proto(
         names = [write_preprocessing(emit, preprocessing, "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())
     results = write_graph(emit, graph, names)
-    if classes is not None:
-        results = [emit("Softmax", results[0], axis=-1)]
-        metadata["classes"] = json.dumps(np.asarray(classes).tolist(), default=str)
+    if ending:
+        graph = ending.graph
+        results = write_graph(emit, graph, [emit.name(results[0])])
     outputs = []
-    names = _numbered("output" if classes is None else "probabilities", len(results))
-    for name, result, y in zip(names, results, graph.outputs, strict=True):
+    for name, result, y in zip(output_names, results, graph.outputs, strict=True):
         emit.nodes.append(helper.make_node("Identity", [emit.name(result)], [name]))
         outputs.append(_declared(name, y.dtype, y.shape))
     proto = helper.make_model(

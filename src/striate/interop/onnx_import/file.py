@@ -13,6 +13,7 @@ from striate.errors import StriateError
 from striate.graph import Array, as_array
 from striate.graph.leaves import canonical_dtype
 from striate.interop.onnx_import import limits
+from striate.text import excerpt
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
 
@@ -47,12 +48,12 @@ class OnnxFile:
         names: set[str] = set()
         for number, node in enumerate(graph.node):
             kind = node.op_type if node.domain in _STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
-            name = printable(node.name).strip("/") or f"{printable(kind)}_{number}"
+            name = excerpt(node.name).strip("/") or f"{excerpt(kind)}_{number}"
             while name in names:
                 name += f"_{number}"
             names.add(name)
             attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
-            self.operators.append(Operator(printable(kind), name, [*node.input], [*node.output], attributes))
+            self.operators.append(Operator(excerpt(kind), name, [*node.input], [*node.output], attributes))
 
     def _array(self, tensor: TensorProto) -> Array:
         limits.check_tensor(tensor.dims)
@@ -62,7 +63,7 @@ class OnnxFile:
         try:  # onnx opens external data only if it is a plain file within the folder, and no link
             return as_array(numpy_helper.to_array(tensor, str(self._folder)))
         except (onnx.checker.ValidationError, OSError, RuntimeError, TypeError, ValueError) as error:
-            raise StriateError(f"cannot read the tensor {tensor.name!r}: {printable(error)}") from error
+            raise StriateError(f"cannot read the tensor {tensor.name!r}: {excerpt(error)}") from error
 
     def _attribute(self, attribute: AttributeProto) -> Any:
         if attribute.ref_attr_name:
@@ -100,8 +101,3 @@ def dtype_of(element_type: int) -> str:
         name = TensorProto.DataType.Name(element_type) if known else element_type
         raise StriateError(f"tensors of type {name} are not supported")
     return canonical_dtype(helper.tensor_dtype_to_np_dtype(element_type))
-
-
-def printable(text: object) -> str:
-    """A file's own words, made safe for a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(text)[:300])

@@ -24,9 +24,10 @@ from striate.graph import (
 from striate.interop.layout import cancel_transposes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Store, Tensor
-from striate.interop.onnx_import.file import Declaration, OnnxFile, Operator, printable
+from striate.interop.onnx_import.file import Declaration, OnnxFile, Operator
 from striate.nn import Model
 from striate.nn.batching import keeps_samples_apart
+from striate.text import excerpt
 
 # What a rule raises when a file gives it options or inputs of the wrong kind.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -95,7 +96,7 @@ def _translate(file: OnnxFile, operators: list[Operator], shape: Shape, fixed_ba
                 limits.check_count(as_node(0).serial - x.serial, limits.PRIMITIVES, "primitives")
             except _MALFORMED as error:
                 cause = error if isinstance(error, StriateError) else f"it is malformed ({error})"
-                raise StriateError(f"{operator.name} ({operator.kind}): {printable(cause)}") from error
+                raise StriateError(f"{operator.name} ({operator.kind}): {excerpt(cause)}") from error
         graph = Graph((x,), tuple(as_node(_look_up(values, name)) for name in file.outputs))
     for node in graph.nodes:
         limits.check_tensor(node.shape)
