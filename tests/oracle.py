@@ -71,3 +71,18 @@ def check(ours, theirs, *arrays, winograd="auto"):
         assert_close(value, expected[0], f"the value on {name}")
         for position, actual, wanted in zip(floats, gradients, expected[1:], strict=True):
             assert_close(actual, wanted, f"gradient {position} on {name}")
+
+
+def check_second(ours, theirs, *arrays):
+    """Compare two functions' second derivatives, by way of the gradients of the sum of their squares."""
+    floats = [position for position, array in enumerate(arrays) if array.dtype == np.float32]
+
+    def our_gradients(*xs):
+        gradients = st.grad((ours(*xs) ** 2).sum(), [xs[position] for position in floats])
+        return st.concatenate([gradient.reshape(-1) for gradient in gradients])
+
+    def their_gradients(*xs):
+        gradients = jax.grad(lambda *xs: (theirs(*xs) ** 2).sum(), floats)(*xs)
+        return jax.numpy.concatenate([gradient.reshape(-1) for gradient in gradients])
+
+    check(our_gradients, their_gradients, *arrays)

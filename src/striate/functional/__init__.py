@@ -32,13 +32,16 @@ from striate.functional.arithmetic import (
 from striate.functional.arrangement import concatenate, pad
 from striate.functional.convolution import conv, conv_transpose, upsample
 from striate.functional.gradients import custom_gradient, stop_gradient
+from striate.functional.indexing import dynamic_slice, take, take_along_axis
 from striate.functional.losses import binary_cross_entropy, cross_entropy, mean_squared_error
 from striate.functional.pooling import avg_pool, global_avg_pool, global_max_pool, max_pool
+from striate.functional.warping import sample_at, warp
 
 __all__ = [
     "all_sum", "argmax", "avg_pool", "binary_cross_entropy", "clip", "concatenate", "conv", "conv_transpose",
-    "cos", "cross_entropy", "custom_gradient", "erf", "exp", "floor", "gelu", "global_avg_pool",
-    "global_max_pool", "hard_sigmoid", "hard_swish", "leaky_relu", "log", "log1p", "log_softmax", "max_pool",
-    "maximum", "mean_squared_error", "minimum", "one_hot", "pad", "relu", "sigmoid", "silu", "softmax",
-    "softplus", "sqrt", "stop_gradient", "tanh", "upsample", "where",
+    "cos", "cross_entropy", "custom_gradient", "dynamic_slice", "erf", "exp", "floor", "gelu",
+    "global_avg_pool", "global_max_pool", "hard_sigmoid", "hard_swish", "leaky_relu", "log", "log1p",
+    "log_softmax", "max_pool", "maximum", "mean_squared_error", "minimum", "one_hot", "pad", "relu",
+    "sample_at", "sigmoid", "silu", "softmax", "softplus", "sqrt", "stop_gradient", "take", "take_along_axis",
+    "tanh", "upsample", "warp", "where",
 ]  # fmt: skip

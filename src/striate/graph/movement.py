@@ -9,7 +9,7 @@ from typing import Any
 
 from striate.errors import ShapeError
 from striate.graph.field import EVERYTHING, Field, Fields
-from striate.graph.node import Cellwise, Gradients, Node, Op, Operand
+from striate.graph.node import Cellwise, Gradients, Node, Op
 from striate.graph.shapes import BATCH, Shape, broadcast_shapes, check_shape, describe, is_open, resolve_axes
 
 
@@ -128,8 +128,8 @@ def transpose(x: Node, axes: Iterable[int]) -> Node:
 def subscript(x: Node, index: Any) -> Node:
     """NumPy's basic indexing: integers, slices, None and an ellipsis."""
     terms = list(index) if isinstance(index, tuple) else [index]
-    if any(isinstance(term, Operand | list | bool) or getattr(term, "ndim", 0) for term in terms):
-        raise ShapeError("a traced value takes only integers, slices, None and ... as an index")
+    if any(isinstance(term, bool) for term in terms):
+        raise ShapeError("True and False cannot be an index; use None to add an axis")
     spare = x.ndim - sum(term is not None and term is not ... for term in terms)
     if spare < 0 or terms.count(...) > 1:
         raise ShapeError(f"too many indices for a value of shape {describe(x.shape)}")

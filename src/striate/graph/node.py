@@ -133,7 +133,7 @@ class Operand(ABC):
     def __rand__(self, other: Value) -> Node: return elementwise.apply("logical_and", other, self)
     def __ror__(self, other: Value) -> Node: return elementwise.apply("logical_or", other, self)
     def __invert__(self) -> Node: return elementwise.apply("logical_not", self)
-    def __getitem__(self, index: Any) -> Node: return movement.subscript(self.traced(), index)
+    def __getitem__(self, index: Any) -> Node: return indexing.subscript(self.traced(), index)
     # fmt: on
 
     def astype(self, dtype: Any) -> Node:
@@ -207,4 +207,4 @@ class Node(Operand):
 
 
 # These modules define primitives with the classes above, and the operators above call them.
-from striate.graph import elementwise, leaves, movement, reduction  # noqa: E402
+from striate.graph import elementwise, indexing, leaves, movement, reduction  # noqa: E402

@@ -12,6 +12,7 @@ from striate.nn.activations import (
     Tanh,
 )
 from striate.nn.containers import Branches, Lambda, Residual, Sequential
+from striate.nn.embedding import Embedding
 from striate.nn.initializers import he_uniform, lecun_uniform, ones, zeros
 from striate.nn.layer import Layer
 from striate.nn.layers import BatchNorm, Conv, ConvTranspose, Dense, Dropout
@@ -30,8 +31,8 @@ from striate.nn.state import load_state, save_state
 from striate.nn.summary import Summary
 
 __all__ = [
-    "GELU", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout", "Flatten",
-    "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer", "LeakyReLU", "MaxPool",
-    "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid", "Softmax", "Summary",
-    "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
+    "GELU", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout", "Embedding",
+    "Flatten", "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer", "LeakyReLU",
+    "MaxPool", "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid", "Softmax",
+    "Summary", "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
 ]  # fmt: skip

@@ -28,11 +28,10 @@ _PRIMITIVES: dict[str, type[Op]] = {
     op.__name__: op
     for op in (
         core.Broadcast, core.Cast, core.Constant, core.CustomGradient, core.Elementwise, core.Embed,
-        core.Input, core.MatMul, core.Read, core.Reduce, core.Reshape, core.Size, core.Slice,
-        core.StopGradient, core.Transpose, ops.AllSum, ops.BatchNorm, ops.Concatenate, ops.Conv,
-        ops.ConvInputGradient, ops.ConvWeightGradient, ops.Dropout, ops.InRange, ops.MaxPool, ops.Pad,
-        ops.PadGradient, ops.SumPool,
-        ops.Draw, ops.Print, ops.SumPoolGradient,
+        core.Gather, core.Input, core.MatMul, core.Read, core.Reduce, core.Reshape, core.Scatter, core.Size,
+        core.Slice, core.StopGradient, core.Transpose, ops.AllSum, ops.BatchNorm, ops.Concatenate, ops.Conv,
+        ops.ConvInputGradient, ops.ConvWeightGradient, ops.Draw, ops.Dropout, ops.InRange, ops.MaxPool,
+        ops.Pad, ops.PadGradient, ops.Print, ops.Sample, ops.SampleGradient, ops.SumPool, ops.SumPoolGradient,
     )
 }  # fmt: skip
 
@@ -195,6 +194,8 @@ def _option_types(kind: Any) -> dict[str, Any]:
 def _scalar(name: str, hint: Any, value: Any) -> Any:
     if hint is str:
         return text(value, name)
+    if hint is bool:
+        return expect(value, bool, name)
     if hint is float:
         exact = type(value) is float or value in ("inf", "-inf", "nan")
         return float(value if exact else _whole(name, value))

@@ -6,12 +6,11 @@ from striate.ops.convolution import Conv, ConvInputGradient, ConvWeightGradient
 from striate.ops.modes import BatchNorm, Dropout, Normalize
 from striate.ops.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient, Winners
 from striate.ops.random import Draw
+from striate.ops.sampling import Sample, SampleGradient
 from striate.ops.window import Window
 
 __all__ = [
     "AllSum", "BatchNorm", "Concatenate", "Conv", "ConvInputGradient", "ConvWeightGradient", "Draw",
-    "Dropout",
-    "InRange", "MaxPool", "MaxPoolGradient", "Normalize", "Pad", "PadGradient", "Print",
-    "SumPool", "SumPoolGradient",
-    "Window", "Winners",
+    "Dropout", "InRange", "MaxPool", "MaxPoolGradient", "Normalize", "Pad", "PadGradient", "Print", "Sample",
+    "SampleGradient", "SumPool", "SumPoolGradient", "Window", "Winners",
 ]  # fmt: skip

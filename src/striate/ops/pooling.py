@@ -1,8 +1,11 @@
 """Pooling. An average is a sum times a constant, which also settles how padding counts."""
 
+import math
 from dataclasses import dataclass
 
-from striate.graph import FLOAT, Node, Op, Shape
+import numpy as np
+
+from striate.graph import FLOAT, INT, Gather, Node, Op, Shape, cast
 from striate.graph.field import Field, Fields
 from striate.graph.node import Gradients
 from striate.ops.window import Window, require_floats, require_shape
@@ -62,6 +65,17 @@ class MaxPoolGradient(Op):
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
         upstream, winners = inputs
         return _unpooled(self.window, self.space, (upstream, winners))
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        """Each value gets back what lies at its winner."""
+        winners, window = cast(node.inputs[1], INT), self.window
+        outputs = np.indices((1, *winners.shape[1:-1], 1), sparse=True)[1:-1]
+        cells = []
+        for axis, output in enumerate(outputs):
+            tap = winners // math.prod(window.size[axis + 1 :]) % window.size[axis]
+            first = output * window.stride[axis] - window.padding[axis][0]
+            cells.append(tap * window.dilation[axis] + first)
+        return Gather(tuple(range(1, window.rank + 1)))(upstream, *cells), None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from striate.graph import (
 from striate.program.checks import finite_check, label_checks
 from striate.program.devices import build
 from striate.program.draws import with_keys
+from striate.program.index_checks import index_checks
 from striate.program.printing import show
 from striate.program.trees import LEAF, Structure, flatten, read_variables, unflatten
 from striate.program.watch import Watch
@@ -50,7 +51,9 @@ class Program:
             raise TraceError("the function used a traced value that was kept from another trace")
         self.graph, self._feeds = with_keys(graph, trace.generators)
         self.watch = Watch(owner.function, [*args, *kwargs.values(), *trace.consulted])
-        self.checks = label_checks(self.graph) + ([finite_check(self.graph)] if owner.debug else [])
+        self.checks = label_checks(self.graph) + index_checks(self.graph)
+        if owner.debug:
+            self.checks.append(finite_check(self.graph))
         self.executable = build(self.graph)
 
     def fed(self, arrays: Sequence[Array]) -> list[Array]:

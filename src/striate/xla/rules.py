@@ -12,6 +12,7 @@ from jax import lax
 from striate import graph, ops
 from striate.graph import Node
 from striate.ops.modes import GOLDEN, MIXING
+from striate.xla.gathering import gather, sample
 
 EXACT = lax.Precision.HIGHEST  # a GPU's default is TF32, which keeps 10 bits
 PAD_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -134,6 +135,10 @@ RULES: dict[type[graph.Op], Callable[..., Any]] = {
     graph.Embed: _embed,
     graph.Reduce: _reduce,
     graph.MatMul: _matmul,
+    graph.Gather: lambda op, node, table, *at: gather(op.axes, table, at),
+    graph.Scatter: lambda op, node, y, *at: _transposed(lambda table: gather(op.axes, table, at), node, y),
+    ops.Sample: lambda op, node, x, *at: sample(op, x, at),
+    ops.SampleGradient: lambda op, node, y, *at: _transposed(lambda x: sample(op, x, at), node, y),
     ops.Concatenate: lambda op, node, *parts: jnp.concatenate(parts, op.axis),
     ops.Pad: lambda op, node, x: _pad(op, x),
     ops.PadGradient: lambda op, node, y: _transposed(partial(_pad, op), node, y),

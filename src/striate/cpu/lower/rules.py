@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from striate import graph, ops
 from striate.cpu.ir.formulas import Formula
-from striate.cpu.lower import arrangement, convolution, elementwise, pooling, reductions
+from striate.cpu.lower import arrangement, convolution, elementwise, gathering, pooling, reductions
 from striate.cpu.lower.site import Site
 
 RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
@@ -18,6 +18,10 @@ RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     graph.Slice: elementwise.select,
     graph.Embed: arrangement.embed,
     graph.Reduce: reductions.reduce,
+    graph.Gather: gathering.gather,
+    graph.Scatter: gathering.scatter,
+    ops.Sample: gathering.gather,
+    ops.SampleGradient: gathering.scatter,
     ops.Conv: convolution.postpone,
     ops.ConvInputGradient: convolution.postpone,
     ops.ConvWeightGradient: convolution.weight_gradient,

@@ -60,7 +60,7 @@ def halved(axis: Axis) -> Axis:
     return axis._replace(block=ceil_div(ceil_div(axis.extent, axis.tile), 2 * axis.blocks) * axis.tile)
 
 
-def _chunked(kernel: K, serial: Collection[int] = ()) -> K:
+def chunked(kernel: K, serial: Collection[int] = ()) -> K:
     """Cut the outermost axes into blocks, so that each thread works on a run of memory."""
     wanted, outer = min(CHUNKS, int(kernel.cycles / GRAIN)), list(kernel.outer)
     for number, axis in enumerate(outer):
@@ -111,7 +111,7 @@ def pointwise(
     kernel = Pointwise(
         dtypes, tuple(outer), tuple(inner or [idle]), reduces_lanes, code, results, target.lanes
     )
-    return _chunked(kernel, {axis for pair in collisions(outer) for axis in pair})
+    return chunked(kernel, {axis for pair in collisions(outer) for axis in pair})
 
 
 def _unrolled(axes: list[Axis], copies: int) -> list[Axis]:
@@ -140,7 +140,7 @@ def transposition(nest: Nest, dtype: str, target: Target) -> Kernel | None:
         return None
     others = [axis for axis in axes if axis is not out and axis is not source]
     square = source._replace(tile=target.lanes), out._replace(tile=target.lanes)
-    return _chunked(Transposition((dtype, dtype), (*others, *square)))
+    return chunked(Transposition((dtype, dtype), (*others, *square)))
 
 
 @lru_cache(maxsize=4096)
@@ -150,4 +150,4 @@ def transform(
     """The nest's first axes are those of the patch."""
     *others, lane = in_memory_order(merged(nest[len(matrices) :]), 0) or [idle_axis(len(dtypes))]
     patch = tuple(axis.strides for axis in nest[: len(matrices)])
-    return _chunked(Transform(dtypes, (*others, lane._replace(tile=target.lanes)), matrices, patch, epilogue))
+    return chunked(Transform(dtypes, (*others, lane._replace(tile=target.lanes)), matrices, patch, epilogue))

@@ -1,0 +1,36 @@
+"""Taking values at indices, spelled as in NumPy."""
+
+from __future__ import annotations
+
+from striate.errors import ShapeError
+from striate.functional.eager import on_arrays
+from striate.functional.options import whole_number
+from striate.graph import Node, Value, as_node, describe, indexing
+from striate.graph.shapes import resolve_axes
+
+
+@on_arrays
+def take(x: Value, indices: Value, axis: int | None = None) -> Node:
+    """x[indices] along an axis, or in the flattened value. Unlike `x[indices]`, x may be a NumPy array."""
+    table = as_node(x).reshape(-1) if axis is None else as_node(x)
+    (axis,) = resolve_axes(axis or 0, table.ndim)
+    return indexing.take(table, {axis: indexing.as_index(indices)}, axis)
+
+
+@on_arrays
+def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Node:
+    """From each line of x along an axis, the values at that line's own indices. PyTorch calls it gather."""
+    table, index = as_node(x).reshape(-1) if axis is None else as_node(x), indexing.as_index(indices)
+    if index.ndim != table.ndim:
+        raise ShapeError(
+            f"indices of shape {describe(index.shape)} need as many axes as {describe(table.shape)}"
+        )
+    return indexing.checked_gather(table, resolve_axes(axis or 0, table.ndim), [index])
+
+
+@on_arrays
+def dynamic_slice(x: Value, start: Value, length: int, axis: int = 0) -> Node:
+    """x[start : start + length] along an axis. `start` is one integer, or one for each sample."""
+    table = as_node(x)
+    (axis,) = resolve_axes(axis, table.ndim)
+    return indexing.slice_at(table, axis, start, whole_number("length", length, 0))

@@ -1,0 +1,24 @@
+"""A table of learned vectors."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+
+from striate.functional import take
+from striate.functional.options import whole_number
+from striate.graph import INT, Node, cast
+from striate.nn.initializers import Initializer, uniform
+from striate.nn.layer import Layer
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding(Layer):
+    """Whole numbers (...) from 0 to count - 1 -> vectors (..., width). The weight is (count, width)."""
+
+    count: int
+    width: int
+    _: KW_ONLY
+    init: Initializer = field(default=partial(uniform, variance=1), repr=False)
+
+    def forward(self, x: Node) -> Node:
+        shape = whole_number("count", self.count), whole_number("width", self.width)
+        return take(self.parameter("weight", shape, init=self.init), cast(x, INT), axis=0)
