@@ -289,7 +289,7 @@ MISTAKES = {
     "cannot index the batch axis": lambda: st.Model(lambda x: x[0], (2,)),
     "with the batch size in Python": lambda: st.Model(lambda x: x / x.shape[0] ** 0.5, (2,)),
     "computes with the batch size": lambda: st.Model(lambda x: x * (1 / x.size), (2,)),
-    "net computes with the batch": lambda: st.Model(lambda x: x / (x.shape[0] - 1), (2,)),
+    r"net \(Lambda\): it computes with the batch": lambda: st.Model(lambda x: x / (x.shape[0] - 1), (2,)),
     "no variable 'net.wait'": lambda: st.Model(SHARED, (2,), values={"net.wait": 0}),
     r"pass x\[None\]": lambda: st.Model(SHARED, (4, 2))(np.ones((4, 2))),
     "channels come last": lambda: st.Model(SHARED, (4, 4, 2))(np.ones((1, 2, 4, 4))),
@@ -301,8 +301,3 @@ MISTAKES = {
 def test_a_mistake_is_named(message):
     with pytest.raises(st.StriateError, match=message):
         MISTAKES[message]()
-
-
-def test_pytorchs_habit_is_an_error():
-    with pytest.raises(TypeError):
-        nn.Conv(1, 6, 5)

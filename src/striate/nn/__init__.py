@@ -1,5 +1,7 @@
 """Layers, which describe a network, and `Model`, which gives one its weights."""
 
+from typing import TYPE_CHECKING
+
 from striate.nn.activations import (
     GELU,
     HardSigmoid,
@@ -13,6 +15,7 @@ from striate.nn.activations import (
 )
 from striate.nn.containers import Branches, Lambda, Residual, Sequential
 from striate.nn.embedding import Embedding
+from striate.nn.habits import missing_layer
 from striate.nn.initializers import he_uniform, lecun_uniform, ones, zeros
 from striate.nn.layer import Layer
 from striate.nn.layers import BatchNorm, Conv, ConvTranspose, Dense, Dropout
@@ -36,3 +39,8 @@ __all__ = [
     "MaxPool", "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid", "Softmax",
     "Summary", "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise missing_layer(name)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from striate.graph import BATCH, Graph, Node, Reshape, Size, bind, is_open
 from striate.graph.node import Cellwise
+from striate.ops import Draw, Print
 
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 LARGEST_VALUE_BYTES = 2**28  # a batch is cut into pieces before any one value in the network passes this
@@ -56,9 +57,14 @@ def keeps_samples_apart(graph: Graph) -> bool:
     def by_sample(node: Node) -> bool:
         return node.ndim > 0 and is_open(node.shape[0]) and not is_open(node.size // BATCH)
 
+    def concerns_the_batch(node: Node) -> bool:
+        if isinstance(node.op, Draw):
+            return node.op.kind == "permutation" or not by_sample(node)
+        return isinstance(node.op, Size | Print)
+
     touched = [x for x in graph.nodes if is_open(x.size) or any(is_open(y.size) for y in x.inputs)]
     return (
         all(x.shape[:1] == (BATCH,) for x in graph.inputs)
         and all(map(by_sample, [*touched, *graph.outputs]))
-        and not any(isinstance(node.op, Size) for node in graph.nodes)
+        and not any(map(concerns_the_batch, graph.nodes))
     )

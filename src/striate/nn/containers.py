@@ -8,19 +8,23 @@ from typing import Any, TypeAlias
 from striate.errors import ShapeError, StriateError
 from striate.functional import concatenate
 from striate.graph import Node, describe
-from striate.nn.layer import Layer
+from striate.nn.inlining import one_or_all
+from striate.nn.layer import Layer, training_position
 
-Part: TypeAlias = Layer | Callable[[Node], Any]
+Part: TypeAlias = Layer | Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Lambda(Layer):
-    """A function of one traced value, as a layer. The containers wrap plain functions themselves."""
+    """A function of traced values, as a layer. The containers wrap plain functions themselves."""
 
-    function: Callable[[Node], Any]
+    function: Callable[..., Any]
 
-    def forward(self, x: Node) -> Any:
-        return self.function(x)
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        return self.function(*inputs, **options)
+
+    def _training_position(self) -> float | None:
+        return training_position(self.function)
 
 
 def as_layer(part: Part) -> Layer:
@@ -36,6 +40,8 @@ class _Series(Layer):
     """Layers whose paths are their positions, net[0], or the keywords that they were given by, net.stem."""
 
     def __init__(self, /, *layers: Part, **named: Part) -> None:
+        if isinstance(named.get("name"), str) or (layers and isinstance(layers[0], dict)):
+            raise StriateError("layers are named by keywords, as in nn.Sequential(stem=nn.Conv(8, 3))")
         self.layers = tuple(map(as_layer, [*layers, *named.values()]))
         self._suffixes = [
             *(f"[{position}]" for position in range(len(layers))),
@@ -64,19 +70,19 @@ class _Series(Layer):
 
 
 class Sequential(_Series):
-    """Each layer in turn."""
+    """Each layer in turn. The first gets all the inputs."""
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, *inputs: Any) -> Any:
         for layer in self.layers:
-            x = layer(x)
-        return x
+            inputs = (layer(*inputs),)
+        return one_or_all(inputs)
 
 
 class Branches(_Series):
-    """Every layer on the same input, with their outputs joined along the channels."""
+    """Every layer on the same inputs, with their outputs joined along the channels."""
 
-    def forward(self, x: Node) -> Node:
-        return concatenate([layer(x) for layer in self.layers], axis=-1)
+    def forward(self, *inputs: Node) -> Node:
+        return concatenate([layer(*inputs) for layer in self.layers], axis=-1)
 
 
 class Residual(Layer):

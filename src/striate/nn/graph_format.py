@@ -152,7 +152,7 @@ class Reader:
         return node
 
     def _record(self, kind: Any, options: Any) -> Any:
-        hints = _option_types(kind)
+        hints = option_types(kind)
         if expect(options, dict, f"the options of {kind.__name__}").keys() != hints.keys():
             raise StriateError(f"{kind.__name__} must have exactly the options {list(hints)}")
         return kind(**{name: self._option(name, hint, options[name]) for name, hint in hints.items()})
@@ -186,7 +186,7 @@ def _picked(nodes: list[Node], numbers: Any, what: str) -> tuple[Node, ...]:
 
 
 @functools.cache
-def _option_types(kind: Any) -> dict[str, Any]:
+def option_types(kind: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(kind)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 

@@ -14,27 +14,31 @@ from striate.graph import (
     Variable,
     bind,
     cast,
+    current_trace,
     describe,
     rebuild,
 )
-from striate.ops import BatchNorm, Dropout
+from striate.ops import BatchNorm, Dropout, Print
+from striate.text import counted
 
 
 def batch_size(graph: Graph, shapes: Sequence[Shape]) -> int:
     """The number of samples in inputs of these shapes, which must be what the graph takes."""
     if len(shapes) != len(graph.inputs):
-        raise ShapeError(f"the model takes {len(graph.inputs)} inputs, not {len(shapes)}")
+        raise ShapeError(f"the model takes {counted(len(graph.inputs), 'input')}, not {len(shapes)}")
     pairs = list(zip((x.shape for x in graph.inputs), shapes, strict=True))
     batch = next((given[0] for wanted, given in pairs if wanted[:1] == (BATCH,) and given), 1)
     for wanted, given in pairs:
         if given != tuple(bind(length, batch) for length in wanted):
             raise ShapeError(
-                f"the model takes {describe(wanted)}, not {describe(given)}{_hint(wanted, given)}"
+                f"the model takes {describe(wanted)}, not {describe(given)}{layout_hint(wanted, given)}"
             )
     return batch
 
 
-def _hint(wanted: Shape, given: Shape) -> str:
+def layout_hint(wanted: Shape, given: Shape) -> str:
+    if given == wanted:
+        return ""
     if given == wanted[1:]:
         return "; for one sample, pass x[None]"
     if (*given[1:], 1) == wanted[1:]:
@@ -60,9 +64,12 @@ def inline(
             variable = stand_ins.get(node.op.variable, node.op.variable)
             sources[variable.traced()] = variable
             return variable.traced()
+        if isinstance(node.op, Print) and (trace := current_trace()) is not None:
+            trace.printouts.append((node.op.text, node.inputs[1:]))
+            return node.inputs[0]
         if training is None:
             return node
-        return _for_training(node, sources) if training else _for_evaluation(node)
+        return _for_training(node, sources) if training else for_evaluation(node)
 
     copies = rebuild(graph.roots, given, rewrite, batch, rename)
     if training:
@@ -88,7 +95,7 @@ def _for_training(node: Node, sources: Mapping[Node, Variable]) -> Node:
     return result
 
 
-def _for_evaluation(node: Node) -> Node:
+def for_evaluation(node: Node) -> Node:
     """Decided for good, even if this model is a layer of another that trains."""
     if isinstance(node.op, BatchNorm):
         return node.op(*node.inputs[:3], *map(StopGradient(), node.inputs[3:]))

@@ -10,6 +10,7 @@ from striate.errors import ShapeError, StriateError
 from striate.functional import conv, conv_transpose
 from striate.functional.options import Padding, PerAxis, per_axis, spatial, whole_number
 from striate.graph import FLOAT, INT, Node, Shape, cast, describe
+from striate.nn.building import in_layers_mode
 from striate.nn.initializers import Initializer, he_uniform, lecun_uniform, ones, uniform, zeros
 from striate.nn.layer import Layer
 
@@ -143,7 +144,7 @@ class BatchNorm(Layer):
             self.parameter("variance", shape, init=ones, trainable=False),
         )
         op = ops.BatchNorm(float(self.momentum), float(self.eps))
-        return op(cast(x, FLOAT), *(vector.traced() for vector in vectors))
+        return in_layers_mode(op(cast(x, FLOAT), *(vector.traced() for vector in vectors)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,7 @@ class Dropout(Layer):
         if self.rate == 0:
             return x
         counter = self.parameter("counter", (), init=_random_count, trainable=False, dtype=INT)
-        return ops.Dropout(float(self.rate))(cast(x, FLOAT), counter.traced())
+        return in_layers_mode(ops.Dropout(float(self.rate))(cast(x, FLOAT), counter.traced()))
 
 
 def _random_count(shape: Shape, random: Any) -> Any:

@@ -3,55 +3,65 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from striate.errors import ShapeError, TraceError
 from striate.functional.options import whole_number
 from striate.graph import Array, Graph, Node, Shape, Variable, as_node, current_trace
+from striate.graph.leaves import canonical_dtype
 from striate.nn import model_file
-from striate.nn.building import Builder, build, current_builder
+from striate.nn.building import Builder, current_builder
 from striate.nn.containers import Part, as_layer
+from striate.nn.evaluation import Evaluator
+from striate.nn.habits import Parameters
 from striate.nn.inlining import inline, one_or_all
 from striate.nn.layer import Layer
-from striate.nn.network import ROOT, Network, Tap, layers_by_path
-from striate.nn.running import Runner
-from striate.nn.summary import Summary, of_one_sample, summarize
+from striate.nn.nesting import nest
+from striate.nn.network import ROOT, Network, Tap, layers_by_path, of_one_sample
+from striate.nn.sizes import Shapes, Sizes
+from striate.nn.source import Source
+from striate.nn.summary import Summary, summarize
 from striate.nn.tensor_file import FilePath
 from striate.program import Compiled, compile
 
-_SELECTIONS_KEPT = 4  # sets of layers whose activations keep their programs
+InputShape: TypeAlias = Iterable[int] | Iterable[Iterable[int]]
 
 
 class Model(Layer):
     """Sizes the weights of `net` for samples of `input_shape`, (*space, channels), and draws them by `seed`.
 
-    Variables whose paths are in `values` start from those instead. A model can be a layer of another, which
-    then starts from a copy of its variables.
+    For several inputs, `input_shape` is a list of shapes, and `input_dtype` may be a list too. The model
+    then takes any other size that its layers allow. Variables whose paths are in `values` start from those.
+    A model can be a layer of another, which then starts from a copy of its variables.
     """
 
     def __init__(
         self,
         net: Part,
-        input_shape: Iterable[int],
+        input_shape: InputShape,
         *,
+        input_dtype: DTypeLike | Sequence[DTypeLike] | None = None,
         seed: int | None = 0,
         values: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        if not isinstance(input_shape, Iterable):
-            raise ShapeError(f"input_shape must be a tuple, such as (28, 28, 1), not {input_shape!r}")
-        shape = tuple(whole_number("each length of input_shape", length) for length in input_shape)
-        self._network = build(as_layer(net), shape, seed, values or {})
+        shapes = _sample_shapes(input_shape)
+        source = Source(as_layer(net), _dtypes(input_dtype, len(shapes)))
+        self._sizes = Sizes(source.build(shapes, seed, values or {}), source.network)
 
     @classmethod
-    def _of(cls, network: Network) -> Self:
+    def _of(cls, network: Network, rerun: Callable[[Shapes], Network] | None = None) -> Self:
         model = cls.__new__(cls)
-        model._network = network
+        model._sizes = Sizes(network, rerun)
         return model
+
+    @property
+    def _network(self) -> Network:
+        return self._sizes.network
 
     @classmethod
     def from_graph(
@@ -83,6 +93,14 @@ class Model(Layer):
         return of_one_sample(self.graph.outputs[0])
 
     @property
+    def input_shapes(self) -> list[Shape]:
+        return list(self._network.input_shapes)
+
+    @property
+    def output_shapes(self) -> list[Shape]:
+        return [of_one_sample(output) for output in self.graph.outputs]
+
+    @property
     def layers(self) -> dict[str, Tap]:
         """Each layer's kind and output node, by path. A container follows its contents."""
         return dict(self._network.layers)
@@ -100,7 +118,7 @@ class Model(Layer):
     @property
     def parameters(self) -> list[Variable]:
         """The trainable variables, in order of first use."""
-        return [variable for variable in self._network.weights if variable.trainable]
+        return Parameters(variable for variable in self._network.weights if variable.trainable)
 
     def freeze(self, frozen: bool = True) -> Self:
         """Stop the training of all the weights, or with False resume it."""
@@ -111,12 +129,12 @@ class Model(Layer):
     def __call__(self, *inputs: Any, training: bool | None = None) -> Any:
         """The output for a batch: an array for arrays, and a traced value in a compiled function."""
         if not training and current_trace() is None:
-            outputs = self._evaluate(inputs)
+            outputs = self._evaluator.outputs(inputs)
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         return self.trace(*inputs, training=training, layers=())[0]
 
-    def forward(self, x: Any, /) -> Any:
-        return self(x)
+    def forward(self, *inputs: Any) -> Any:
+        return self(*inputs)
 
     def activations(
         self, *inputs: Any, training: bool | None = None, layers: Iterable[str] | None = None
@@ -124,70 +142,65 @@ class Model(Layer):
         """Each layer's output by its path, or those of the given `layers` alone."""
         if training or current_trace() is not None:
             return self.trace(*inputs, training=training, layers=layers)[1]
-        paths = self._selected(layers)
-        runner = self._selections.get(paths)
-        if runner is None:
-            graph = Graph(self.graph.inputs, tuple(map(self._network.output_of, paths)))
-            runner = Runner(graph, self._network.largest_value * len(paths))
-            self._selections = dict([*self._selections.items(), (paths, runner)][-_SELECTIONS_KEPT:])
-        return dict(zip(paths, runner(inputs), strict=True))
+        paths = _selected(self._sizes.at(self._evaluator.shapes_of(inputs)), layers)
+        return dict(zip(paths, self._evaluator.activations(inputs, paths), strict=True))
 
     def trace(
         self, *inputs: Any, training: bool | None = None, layers: Iterable[str] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """The output and the activations of one pass. In a compiled function, `grad` can relate the two."""
-        paths, trace = self._selected(layers), current_trace()
-        if trace is None:
+        if (trace := current_trace()) is None:
+            paths = None if layers is None else _selected(self._network, layers)
             return self._compiled_trace(*map(np.asarray, inputs), training=training, layers=paths)
         nodes = [as_node(x) for x in inputs]
+        shapes = self._sizes.sample_shapes([x.plain_shape for x in nodes])
         if (builder := current_builder()) is not None:
-            copies: dict[Node, Node] = {}
-            builder.enter(self, (), lambda: self._as_layer(builder, nodes, training, copies))
-        else:
-            copies = inline(self.graph, nodes, training)
-            if training is None and self._network.has_modes:
-                trace.modeless.update(self._network.weights)
-        output = one_or_all([copies[node] for node in self.graph.outputs])
-        return output, {path: copies[self._network.output_of(path)] for path in paths}
+            return self._as_layer(builder, nodes, shapes, training, layers)
+        network = self._sizes.at(shapes, training=bool(training))
+        copies = inline(network.graph, nodes, training)
+        if training is None and self._network.has_modes:
+            trace.modeless.update(self._network.weights)
+        output = one_or_all([copies[node] for node in network.graph.outputs])
+        return output, {path: copies[network.output_of(path)] for path in _selected(network, layers)}
 
     def _as_layer(
-        self, builder: Builder, inputs: Sequence[Node], training: bool | None, copies: dict[Node, Node]
-    ) -> Any:
-        if training:
+        self,
+        builder: Builder,
+        inputs: Sequence[Node],
+        shapes: Shapes,
+        training: bool | None,
+        layers: Iterable[str] | None,
+    ) -> tuple[Any, dict[str, Node]]:
+        if training and not builder.is_training():
             raise TraceError("a model used as a layer trains when the outer model does; leave `training` out")
-        outer = builder.path
-        stand_ins = {
-            x: builder.variable(self, _suffix(name), x.shape, x.dtype, x.storage, x.trainable)
-            for name, x in self._network.variables.items()
-        }
-        copies |= inline(self.graph, inputs, training, stand_ins, lambda path: outer + _suffix(path))
-        for variable, value in self.graph.updates.items() if training is None else ():
-            stand_ins[variable].assign(copies[value])
-        for path, (kind, node) in self._network.layers.items():
-            builder.layers[outer + _suffix(path)] = Tap(kind, copies[node])
-        return one_or_all([copies[node] for node in self.graph.outputs])
+        activations: dict[str, Node] = {}
 
-    def _selected(self, layers: Iterable[str] | None) -> tuple[str, ...]:
-        if layers is not None:
-            return (layers,) if isinstance(layers, str) else tuple(layers)
-        taps = self._network.layers
-        return tuple(path for path, tap in taps.items() if path != ROOT or tap.output.path == ROOT)
+        def forward() -> Any:
+            is_training = self._network.training is not None and builder.is_training()
+            network = self._sizes.at(shapes, training=is_training)
+            outputs, found = nest(builder, self, network, inputs)
+            for path in _selected(network, layers):
+                network.output_of(path)  # names a path that it lacks
+                activations[path] = found[path]
+            return one_or_all(outputs)
+
+        return builder.enter(self, (), forward, held=training is False), activations
 
     @cached_property
-    def _evaluate(self) -> Runner:
-        return Runner(Graph(self.graph.inputs, self.graph.outputs), self._network.largest_value)
-
-    @cached_property
-    def _selections(self) -> dict[tuple[str, ...], Runner]:
-        return {}
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self._sizes)
 
     @cached_property
     def _compiled_trace(self) -> Compiled:
         return compile(self.trace)
 
+    def resized(self, input_shape: InputShape) -> Self:
+        """The model whose own size is `input_shape`. It shares this model's variables."""
+        return self._of(self._sizes.whole(_sample_shapes(input_shape)), self._sizes.whole)
+
     def until(self, path: str) -> Self:
         """The model that ends with the layer at `path`. It shares this model's variables."""
-        return self._of(self._network.until(path))
+        return self._of(self._network.until(path), lambda shapes: self._sizes.whole(shapes).until(path))
 
     def after(self, path: str) -> Self:
         """The model that takes the output of the layer at `path`. It shares this model's variables."""
@@ -197,9 +210,11 @@ class Model(Layer):
         """A model with the same graph and its own copy of every variable."""
         return copy.deepcopy(self)
 
-    def summary(self) -> Summary:
-        """Each layer's shape, weights, work and receptive field. It compiles nothing."""
-        return summarize(self._network)
+    def summary(self, input_shape: InputShape | None = None) -> Summary:
+        """Each layer's shape, weights, work and receptive field, at any size. It compiles nothing."""
+        if input_shape is None:
+            return summarize(self._network)
+        return summarize(self._sizes.whole(_sample_shapes(input_shape)))
 
     def save(
         self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
@@ -226,14 +241,36 @@ class Model(Layer):
         return *model_file.describe_network(self._network), self._network.variables
 
     def __setstate__(self, state: Any) -> None:
-        self._network = model_file.restore_network(*state)
+        self._sizes = Sizes(model_file.restore_network(*state))
 
     def __repr__(self) -> str:
         count = sum(variable.size for variable in self._network.weights)
-        return f"<Model {self.input_shape} -> {self.output_shape}, {count:,} parameters>"
+        takes, gives = (", ".join(map(str, shapes)) for shapes in (self.input_shapes, self.output_shapes))
+        return f"<Model {takes} -> {gives}, {count:,} parameters>"
 
 
-def _suffix(path: str) -> str:
-    """What a path adds to that of the layer that holds its model."""
-    inside = path == ROOT or path.startswith((f"{ROOT}.", f"{ROOT}["))
-    return path.removeprefix(ROOT) if inside or not path else f".{path}"
+def _sample_shapes(input_shape: InputShape) -> Shapes:
+    if not isinstance(input_shape, Iterable):
+        raise ShapeError(f"input_shape must be a tuple, such as (28, 28, 1), not {input_shape!r}")
+    entries: list[Any] = list(input_shape)
+    has_several = bool(entries) and all(isinstance(entry, Iterable) for entry in entries)
+    shapes = [list(entry) for entry in entries] if has_several else [entries]
+    if any(length is None for shape in shapes for length in shape):
+        raise ShapeError(
+            "input_shape is one sample's, without the batch axis and without None: give one size, "
+            "and the model takes any other that its layers allow"
+        )
+    return tuple(tuple(whole_number("each length of input_shape", n) for n in shape) for shape in shapes)
+
+
+def _dtypes(input_dtype: Any, count: int) -> list[str | None]:
+    given = input_dtype if isinstance(input_dtype, list | tuple) else [input_dtype] * count
+    if len(given) != count:
+        raise ShapeError(f"input_dtype has {len(given)} entries, and input_shape has {count}")
+    return [None if dtype is None else canonical_dtype(dtype) for dtype in given]
+
+
+def _selected(network: Network, layers: Iterable[str] | None) -> tuple[str, ...]:
+    if layers is not None:
+        return (layers,) if isinstance(layers, str) else tuple(layers)
+    return tuple(path for path, tap in network.layers.items() if path != ROOT or tap.output.path == ROOT)

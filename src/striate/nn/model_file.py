@@ -1,6 +1,7 @@
 """The model file: a network's graph, layers and variables, with room for its owner's metadata."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from striate.errors import StriateError
@@ -8,6 +9,7 @@ from striate.graph import Array, Variable
 from striate.nn import tensor_file
 from striate.nn.graph_format import Reader, Writer, expect, pick, text
 from striate.nn.network import Network, Tap
+from striate.nn.script_format import ScriptReader, ScriptWriter
 from striate.nn.tensor_file import FilePath
 
 _CONSTANT = "constant/{}"
@@ -17,15 +19,35 @@ _EXTRA = "extra/"
 def describe_network(network: Network) -> tuple[dict[str, Any], list[Array]]:
     """The network's structure as JSON, and the constants that it refers to by number."""
     writer = Writer(network.variables)
+    document = _describe_mode(network, writer)
+    if network.training is not None:
+        document["training"] = _describe_mode(network.training, writer)
+    return document, writer.constants
+
+
+def _describe_mode(network: Network, writer: Writer) -> dict[str, Any]:
     graph = writer.graph(network.graph)
     layers = [
         {"path": path, "kind": kind, "output": writer.numbers[node]}
         for path, (kind, node) in network.layers.items()
     ]
-    return {"graph": graph, "layers": layers}, writer.constants
+    script = network.script and ScriptWriter(network.variables, writer.constants).script(network.script)
+    return {"graph": graph, "layers": layers, "script": script, "fixed_by": network.fixed_by}
 
 
 def restore_network(
+    document: Mapping[str, Any], constants: list[Array], variables: Mapping[str, Variable]
+) -> Network:
+    network = _restore_mode(document, constants, variables)
+    if "training" not in document:
+        return network
+    training = _restore_mode(expect(document["training"], dict, "the training graph"), constants, variables)
+    if training.input_shapes != network.input_shapes:
+        raise StriateError("its two graphs take different inputs")
+    return network.with_training(training)
+
+
+def _restore_mode(
     document: Mapping[str, Any], constants: list[Array], variables: Mapping[str, Variable]
 ) -> Network:
     reader = Reader(list(variables.values()), constants)
@@ -38,7 +60,13 @@ def restore_network(
         )
         for layer in _records(document, "layers")
     }
-    return Network.assembled(graph, variables, layers)
+    script = None
+    if document.get("script") is not None:
+        script = ScriptReader(list(variables.values()), constants, len(graph.inputs)).script(
+            document["script"]
+        )
+    fixed_by = text(document.get("fixed_by", ""), "fixed_by")
+    return replace(Network.assembled(graph, variables, layers), script=script, fixed_by=fixed_by)
 
 
 def _records(document: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
@@ -54,7 +82,9 @@ def save(path: FilePath, network: Network, metadata: Any, extras: Mapping[str, A
     arrays = {name: variable.storage for name, variable in network.variables.items()}
     arrays |= {_CONSTANT.format(number): array for number, array in enumerate(constants)}
     arrays |= {_EXTRA + name: array for name, array in extras.items()}
-    tensor_file.write(path, "model", {**document, "metadata": metadata}, arrays)
+    # A reader of format 1 passes over the script and loses only other sizes, but would train the wrong graph.
+    version = 1 if network.training is None else 2
+    tensor_file.write(path, "model", {**document, "metadata": metadata}, arrays, version)
 
 
 def load(path: FilePath) -> tuple[Network, Any, dict[str, Array]]:

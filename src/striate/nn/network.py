@@ -1,16 +1,17 @@
-"""What a model is made of: one graph with an open batch axis, its variables, and its layers' outputs."""
+"""What a model is made of at one input size: a graph with an open batch axis, variables and layers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import NamedTuple
 
 from striate.errors import StriateError
-from striate.graph import FLOAT, Graph, Input, Node, Read, Variable, bind, rebuild
+from striate.graph import BATCH, FLOAT, Graph, Input, Node, Read, Shape, Variable, bind, rebuild, tracing
 from striate.graph.memory import require_memory
+from striate.nn.script import Script, SizeRefusal
 from striate.ops import BatchNorm, Dropout
 
 ROOT = "net"  # the path of the outermost layer
@@ -28,6 +29,9 @@ class Network:
     graph: Graph
     variables: dict[str, Variable]
     layers: dict[str, Tap]  # in the order in which they finish, so a container follows its contents
+    script: Script | None = None  # which gives the graph at other sizes
+    fixed_by: str = ""  # the layer that is why there is no script, if that is known
+    training: Network | None = None  # what runs in training, if some layer asks which mode it is in
 
     @staticmethod
     def assembled(graph: Graph, variables: Mapping[str, Variable], layers: Mapping[str, Tap]) -> Network:
@@ -41,18 +45,59 @@ class Network:
                 named[f"{variable.name}#{len(named)}" if variable.name in named else variable.name] = variable
         return Network(graph, named, {path: tap for path, tap in layers.items() if tap.output in nodes})
 
+    @staticmethod
+    def replayed(script: Script, inputs: tuple[Node, ...], variables: Mapping[str, Variable]) -> Network:
+        with tracing() as trace:
+            outputs, layers = script.replay(inputs)
+        if not outputs or not all(isinstance(x, Node) for x in [*outputs, *(y for _, y in layers.values())]):
+            raise StriateError("the model's script gives something that is no traced value")
+        taps = {path: Tap(*layer) for path, layer in layers.items()}
+        network = Network.assembled(Graph(inputs, tuple(outputs), trace.updates), variables, taps)
+        return replace(network, script=script)
+
+    def resized(self, shapes: Sequence[Shape]) -> Network:
+        """This mode's network for samples of other shapes, over the same variables."""
+        if self.script is None:
+            if self.fixed_by:
+                raise SizeRefusal(f"{self.fixed_by} does something that cannot be repeated at another size")
+            raise SizeRefusal(
+                "it holds a graph for that size alone, as a file of an earlier release does; to take others, "
+                "build it again with st.Model(net, input_shape, values=model.variables)"
+            )
+        pairs = zip(shapes, self.graph.inputs, strict=True)
+        inputs = tuple(Input((BATCH, *shape), x.dtype)() for shape, x in pairs)
+        return Network.replayed(self.script, inputs, self.variables)
+
+    def with_training(self, training: Network) -> Network:
+        variables = {**self.variables, **training.variables}
+        return replace(self, variables=variables, training=replace(training, variables=variables))
+
+    def in_mode(self, training: bool) -> Network:
+        return self.training if training and self.training is not None else self
+
+    @cached_property
+    def input_shapes(self) -> tuple[Shape, ...]:
+        return tuple(map(of_one_sample, self.graph.inputs))
+
+    @cached_property
+    def has_open_batch(self) -> bool:
+        return all(x.plain_shape[:1] == (BATCH,) for x in self.graph.inputs)
+
     @cached_property
     def has_modes(self) -> bool:
-        return any(isinstance(node.op, BatchNorm | Dropout) for node in self.graph.nodes)
+        nodes = self.graph.nodes
+        return self.training is not None or any(isinstance(node.op, BatchNorm | Dropout) for node in nodes)
 
     @cached_property
     def weights(self) -> list[Variable]:
         """The variables that are learned, or would be if they were not frozen."""
-        state = set(self.graph.updates)
-        for node in self.graph.nodes:
-            if isinstance(node.op, BatchNorm):
-                statistics = Graph((), node.inputs[3:])
-                state.update(statistics.variables)
+        state: set[Variable] = set()
+        for graph in {self.graph, self.in_mode(training=True).graph}:
+            state.update(graph.updates)
+            for node in graph.nodes:
+                if isinstance(node.op, BatchNorm):
+                    statistics = Graph((), node.inputs[3:])
+                    state.update(statistics.variables)
         return [x for x in self.variables.values() if x.dtype == FLOAT and x not in state]
 
     @cached_property
@@ -72,24 +117,40 @@ class Network:
         return self.layers[path].output
 
     def until(self, path: str) -> Network:
-        graph = Graph(self.graph.inputs, (self.output_of(path),))
-        paths = list(self.layers)
-        return self._part(graph, {name: self.layers[name] for name in paths[: paths.index(path) + 1]})
+        output, paths = self.output_of(path), list(self.layers)
+        layers = {name: self.layers[name] for name in paths[: paths.index(path) + 1]}
+        graph = Graph(self.graph.inputs, (output,), self._updates_for(Graph(self.graph.inputs, (output,))))
+        part = self._part(graph, layers, self.script and self.script.until(path), path)
+        return part if self.training is None else part.with_training(self.training.until(path))
 
     def after(self, path: str) -> Network:
         cut = self.output_of(path)
         entry = Input(cut.shape, cut.dtype)()
-        rest = Graph((cut,), self.graph.outputs)
+        rest = Graph((cut,), self.graph.outputs, self._updates_for(Graph((cut,), self.graph.outputs)))
         if set(rest.nodes) & set(self.graph.inputs) - {cut}:
             raise StriateError(f"the model cannot be cut at {path}, since a branch passes round it")
-        copies = rebuild(rest.outputs, {cut: entry})
+        copies = rebuild(rest.roots, {cut: entry})
         later = {name: tap for name, tap in self.layers.items() if tap.output is not cut}
         layers = {name: Tap(kind, copies[node]) for name, (kind, node) in later.items() if node in copies}
-        return self._part(Graph((entry,), tuple(copies[node] for node in rest.outputs)), layers)
+        updates = {variable: copies[value] for variable, value in rest.updates.items()}
+        graph = Graph((entry,), tuple(copies[node] for node in rest.outputs), updates)
+        part = self._part(graph, layers, self.script and self.script.after(path), path)
+        return part if self.training is None else part.with_training(self.training.after(path))
 
-    def _part(self, graph: Graph, layers: Mapping[str, Tap]) -> Network:
+    def _updates_for(self, part: Graph) -> dict[Variable, Node]:
+        """The updates of the variables that a part of the graph reads."""
+        return {x: self.graph.updates[x] for x in part.variables if x in self.graph.updates}
+
+    def _part(self, graph: Graph, layers: Mapping[str, Tap], script: Script | None, cut: str) -> Network:
         used = set(graph.variables)
-        return Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
+        part = Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
+        fixed_by = self.fixed_by if self.script is None else f"a layer that uses lengths from across {cut}"
+        return replace(part, script=script, fixed_by="" if script else fixed_by)
+
+
+def of_one_sample(node: Node) -> Shape:
+    shape = node.plain_shape
+    return tuple(bind(length, 1) for length in (shape[1:] if shape[:1] == (BATCH,) else shape))
 
 
 def layers_by_path(nodes: Iterable[Node], kinds: Mapping[str, str]) -> dict[str, Tap]:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from striate.graph import BATCH, Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
+from striate.graph import Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
 from striate.graph.field import EVERYTHING, Field, Reach
 from striate.graph.shapes import format_shape
-from striate.nn.network import Network
+from striate.nn.network import Network, of_one_sample
 from striate.ops import BatchNorm, Conv, ConvInputGradient
 
 
@@ -41,6 +41,7 @@ class Summary:
     multiply_adds: int
     shares: dict[str, dict[str, float]]  # "convolutional" and "dense" -> "parameters" and "multiply_adds"
     layers: list[Row]
+    input_shapes: list[list[int]]  # `input_shape` is the first
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self, dict_factory=lambda items: {key: _listed(value) for key, value in items})
@@ -62,9 +63,11 @@ class Summary:
 
     def _totals(self) -> list[str]:
         frozen = self.parameters - self.trainable
+        note = f" ({frozen:,} frozen)" if frozen else ""
+        sample = " and ".join(format_shape(shape) or "scalar" for shape in self.input_shapes)
         return [
-            f"{self.parameters:,} parameters{f' ({frozen:,} frozen)' * bool(frozen)}; "
-            f"{self.multiply_adds:,} multiply-adds for one {format_shape(self.input_shape)} sample",
+            f"{self.parameters:,} parameters{note}; "
+            f"{self.multiply_adds:,} multiply-adds for one {sample} sample",
             *(
                 f"{family.capitalize()} layers: {share['parameters']:.1%} of the parameters, "
                 f"{share['multiply_adds']:.1%} of the multiply-adds"
@@ -113,10 +116,6 @@ def _cells(row: Row) -> list[str]:
     return [row.name, row.kind, format_shape(row.shape), *counts, *sight, count(row.dense_weights)]
 
 
-def of_one_sample(node: Node) -> Shape:
-    return tuple(bind(length, 1) for length in node.shape[node.shape[:1] == (BATCH,) :])
-
-
 def _origin(graph: Graph) -> Node:
     """The first input, or its channels-last form in a network that takes channels first."""
     x = graph.inputs[0]
@@ -128,7 +127,7 @@ def _origin(graph: Graph) -> Node:
 def receptive_fields(graph: Graph) -> dict[Node, Field]:
     """The field of each node that depends on the first input."""
     origin = _origin(graph)
-    fields = {origin: Field(origin.shape[1:-1], (Reach(),) * (origin.ndim - 2))}
+    fields = {origin: Field(origin.shape[1:-1], (Reach(),) * len(origin.shape[1:-1]))}
     for node in graph.nodes:
         if any(x in fields for x in node.inputs):
             fields[node] = node.op.field(node, [fields.get(x) for x in node.inputs])
@@ -146,7 +145,8 @@ def _multiply_adds(node: Node) -> int:
         return 0
     x, w = node.inputs
     if isinstance(node.op, MatMul):
-        return bind(node.size * x.shape[node.op.transposed != "left"], 1)
+        summed = x.shape[-2] if node.op.transposed == "left" else x.shape[-1]
+        return bind(node.size * summed, 1)
     return bind((node if isinstance(node.op, Conv) else x).size, 1) * math.prod(w.shape[:-1])
 
 
@@ -216,4 +216,5 @@ def summarize(network: Network) -> Summary:
             "multiply_adds": sum(tally["multiply_adds"] for tally in members) / max(work, 1),
         }
     trainable = sum(variable.size for variable in network.weights if variable.trainable)
-    return Summary(of_one_sample(graph.inputs[0]), parameters, trainable, work, shares, rows)
+    shapes = network.input_shapes
+    return Summary(shapes[0], parameters, trainable, work, shares, rows, list(map(list, shapes)))

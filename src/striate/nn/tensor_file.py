@@ -18,14 +18,16 @@ from striate.graph.memory import require_memory
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-VERSION = 1
+VERSION = 2  # the latest. A file states the earliest whose readers would get it right.
 _KEY = "striate"
 _DTYPES = ("F32", "I64", "U8", "BOOL")
 
 
-def write(path: FilePath, kind: str, document: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def write(
+    path: FilePath, kind: str, document: Mapping[str, Any], arrays: Mapping[str, Array], version: int = 1
+) -> None:
     """Replace the file at `path` in one step, or leave it as it was."""
-    header = json.dumps({"kind": kind, "version": VERSION, **document}, separators=(",", ":"))
+    header = json.dumps({"kind": kind, "version": version, **document}, separators=(",", ":"))
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with replacing(path) as temporary:
         try:

@@ -1,0 +1,197 @@
+"""A list of calls: how to make them again, and how to cut a part out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from striate.errors import StriateError
+from striate.graph import Node, Variable, scope
+from striate.graph.recording import FUNCTIONS
+
+MARK, REQUIRE, ASSIGN, PRIMITIVE = "mark_layer", "require", "Variable.assign", "Op.__call__"
+_ON_LENGTHS = ("axis_length", "calculate")
+# What a function raises when a length or a damaged file gives it arguments that it cannot use.
+_FAILURES = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Stands for a value. The inputs are numbered first, and then the calls."""
+
+    number: int
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Stands for a dataclass, such as a primitive, whose fields may hold results."""
+
+    name: str
+    make: Callable[..., Any]
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    function: str  # a key of FUNCTIONS
+    arguments: tuple[Any, ...]
+    options: dict[str, Any]
+    path: str
+
+    @cached_property
+    def leaves(self) -> list[Any]:
+        found: list[Any] = []
+        _mapped(found.append, (self.arguments, self.options))
+        return found
+
+    @cached_property
+    def needs(self) -> set[int]:
+        return {leaf.number for leaf in self.leaves if isinstance(leaf, Result)}
+
+    @cached_property
+    def variables(self) -> set[Variable]:
+        return {leaf for leaf in self.leaves if isinstance(leaf, Variable)}
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    inputs: int
+    calls: tuple[Call, ...]
+    outputs: tuple[Result, ...]
+
+    def replay(
+        self,
+        inputs: Sequence[Node],
+        *,
+        stand_ins: Mapping[Variable, Variable] | None = None,
+        rename: Callable[[str], str] = str,
+        rewrite: Callable[[Node], Node] = lambda node: node,
+        assigns: bool = True,
+    ) -> tuple[list[Node], dict[str, tuple[str, Node]]]:
+        """Make the calls on these inputs. Returns the outputs, and each layer's kind and output by path.
+
+        Each primitive that a layer applied itself passes through `rewrite`.
+        """
+        values: list[Any] = list(inputs)
+        layers = {}
+
+        def actual(leaf: Any) -> Any:
+            if isinstance(leaf, Result):
+                return values[leaf.number]
+            if isinstance(leaf, Record):
+                return leaf.make(**leaf.fields)
+            return stand_ins.get(leaf, leaf) if stand_ins and isinstance(leaf, Variable) else leaf
+
+        for call in self.calls:
+            value: Any = None
+            try:
+                with scope(rename(call.path)):
+                    arguments, options = _mapped(actual, (call.arguments, call.options))
+                    if assigns or call.function != ASSIGN:
+                        value = FUNCTIONS[call.function](*arguments, **options)
+                    if call.function == PRIMITIVE:
+                        value = rewrite(value)
+                    elif call.function == MARK:
+                        output, kind = arguments
+                        layers[call.path] = kind, output
+            except _FAILURES as error:
+                blamed = type(error) if isinstance(error, StriateError) else StriateError
+                raise blamed(f"{self._named(call.path)}: {error}") from None
+            values.append(value)
+        return [values[result.number] for result in self.outputs], layers
+
+    def _named(self, path: str) -> str:
+        kinds = (call.arguments[-1] for call in self.calls if call.function == MARK and call.path == path)
+        return next((f"{path} ({kind})" for kind in kinds), path)
+
+    @cached_property
+    def variables(self) -> set[Variable]:
+        return {variable for call in self.calls for variable in call.variables}
+
+    def _numbered(self) -> list[tuple[int, Call]]:
+        return list(enumerate(self.calls, self.inputs))
+
+    def _mark(self, path: str) -> tuple[int, Result]:
+        """The number of the call that ends this layer, and its output."""
+        marks = {x.path: (number, x.arguments[0]) for number, x in self._numbered() if x.function == MARK}
+        if path not in marks:
+            raise StriateError(f"the model's script has no layer {path!r}")
+        return marks[path]
+
+    def trimmed(self) -> Script:
+        """Without the calls whose results nothing uses."""
+        effects = [number for number, x in self._numbered() if x.function in (MARK, REQUIRE, ASSIGN)]
+        kept = self._needed([*effects, *(result.number for result in self.outputs)])
+        return self._of(range(self.inputs), kept, self.outputs)
+
+    def until(self, path: str) -> Script | None:
+        end, output = self._mark(path)
+        return replace(self, calls=self.calls[: end + 1 - self.inputs])._part(range(self.inputs), (output,))
+
+    def after(self, path: str) -> Script | None:
+        """None if what follows the layer uses the lengths of what came before it."""
+        return self._part([self._mark(path)[1].number], self.outputs)
+
+    def _part(self, inputs: Sequence[int], outputs: tuple[Result, ...]) -> Script | None:
+        calls = dict(self._numbered())
+        missing = set(range(self.inputs)) - set(inputs)
+        for number, call in calls.items():
+            if number not in inputs and not missing.isdisjoint(call.needs):
+                missing.add(number)
+        used = self._needed([result.number for result in outputs], inputs)
+        variables = {variable for number in used for variable in calls[number].variables}
+        updates = [n for n, x in calls.items() if x.function == ASSIGN and x.arguments[0] in variables]
+        used = self._needed([*used, *updates], inputs)
+        paths = {calls[number].path for number in used if calls[number].function not in _ON_LENGTHS}
+        known = {*inputs, *used}
+        for number, call in calls.items():
+            if call.function in (*_ON_LENGTHS, REQUIRE, MARK) and call.needs <= known:
+                known.add(number)
+        # A condition on any other value matters only to the layer that made it, and to those inside that.
+        conditions = [
+            number
+            for number, call in calls.items()
+            if call.function == REQUIRE and number not in known and any(_holds(call.path, x) for x in paths)
+        ]
+        kept = self._needed([*known, *conditions], inputs)
+        return self._of(inputs, kept, outputs).trimmed() if missing.isdisjoint(kept) else None
+
+    def _needed(self, roots: Sequence[int], given: Sequence[int] = ()) -> set[int]:
+        """The calls that these results come from, as far back as the `given` ones."""
+        needed = set(roots)
+        for number, call in reversed(self._numbered()):
+            if number in needed and number not in given:
+                needed |= call.needs
+        return needed - {*given, *range(self.inputs)}
+
+    def _of(self, inputs: Sequence[int], kept: set[int], outputs: tuple[Result, ...]) -> Script:
+        numbers = {old: Result(new) for new, old in enumerate([*inputs, *sorted(kept)])}
+
+        def renumbered(leaf: Any) -> Any:
+            return numbers[leaf.number] if isinstance(leaf, Result) else leaf
+
+        calls = []
+        for number, call in self._numbered():
+            if number in kept:
+                arguments, options = _mapped(renumbered, (call.arguments, call.options))
+                calls.append(Call(call.function, arguments, options, call.path))
+        return Script(len(inputs), tuple(calls), _mapped(renumbered, outputs))
+
+
+def _holds(outer: str, inner: str) -> bool:
+    return inner == outer or inner.startswith((f"{outer}.", f"{outer}["))
+
+
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The tree with `function` applied to each leaf, and to each record after its fields."""
+    if type(tree) in (tuple, list):
+        return type(tree)([_mapped(function, item) for item in tree])
+    if type(tree) is dict:
+        return {key: _mapped(function, item) for key, item in tree.items()}
+    if type(tree) is slice:
+        return slice(*_mapped(function, (tree.start, tree.stop, tree.step)))
+    if type(tree) is Record:
+        return function(Record(tree.name, tree.make, _mapped(function, tree.fields)))
+    return function(tree)

@@ -1,0 +1,77 @@
+"""A network for inputs of another size than it was built for."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+from striate.errors import ShapeError, StriateError
+from striate.graph import BATCH, Shape, describe
+from striate.graph.recording import recording
+from striate.graph.shapes import plain
+from striate.nn.building import OtherVariables, building
+from striate.nn.inlining import batch_size, layout_hint
+from striate.nn.network import Network
+from striate.nn.script import SizeRefusal
+
+Shapes: TypeAlias = tuple[Shape, ...]  # of one sample, for each input
+_NETWORKS_KEPT = 64
+
+
+class Sizes:
+    """Makes a network's script again at each size. Where that refuses, `rerun` runs the layers' Python."""
+
+    def __init__(self, network: Network, rerun: Callable[[Shapes], Network] | None = None) -> None:
+        self.network, self._rerun = network, rerun
+        self._resized = lru_cache(_NETWORKS_KEPT)(self._make)
+
+    def sample_shapes(self, batches: Sequence[Shape]) -> Shapes:
+        """The shape of one sample in each of these batches."""
+        inputs = self.network.graph.inputs
+        given = [tuple(map(plain, shape)) for shape in batches]
+        if [x.ndim for x in inputs] != list(map(len, given)) or not self.network.has_open_batch:
+            with recording(None):
+                batch_size(self.network.graph, given)  # refuses any shapes but the graph's own
+            return self.network.input_shapes
+        return tuple(shape[1:] for shape in given)
+
+    def at(self, shapes: Shapes, *, training: bool = False) -> Network:
+        """The network for one mode."""
+        if shapes == self.network.input_shapes:
+            return self.network.in_mode(training)
+        with recording(None), building(None):
+            return self._resized(shapes, training and self.network.training is not None)
+
+    def whole(self, shapes: Shapes) -> Network:
+        """The network for both modes."""
+        if [len(shape) for shape in shapes] != [len(shape) for shape in self.network.input_shapes]:
+            self.sample_shapes([(BATCH, *shape) for shape in shapes])
+        network = self.at(shapes)
+        if self.network.training is None or network is self.network:
+            return network
+        return network.with_training(self.at(shapes, training=True))
+
+    def _make(self, shapes: Shapes, training: bool) -> Network:
+        try:
+            network = self._infer(shapes, training)
+        except StriateError as error:
+            raise ShapeError(self._refusal(shapes, error)) from None
+        return network
+
+    def _infer(self, shapes: Shapes, training: bool) -> Network:
+        try:
+            return self.network.in_mode(training).resized(shapes)
+        except SizeRefusal as refusal:
+            if self._rerun is None:
+                raise
+            try:
+                return self._rerun(shapes).in_mode(training)
+            except OtherVariables:
+                raise refusal from None
+
+    def _refusal(self, shapes: Shapes, error: StriateError) -> str:
+        built, given = ([(BATCH, *shape) for shape in x] for x in (self.network.input_shapes, shapes))
+        hints = "".join(map(layout_hint, built, given))
+        return (
+            f"the model takes {' and '.join(map(describe, built))}, "
+            f"not {' and '.join(map(describe, given))}{hints}: {error}"
+        )

@@ -1,0 +1,82 @@
+"""The Python that a model was built from, which can be run again over the same variables."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from striate.errors import StriateError
+from striate.graph import BATCH, FLOAT, INT, Cast, Graph, Input, Node, Operand, Shape, Variable, tracing
+from striate.graph.recording import recording
+from striate.nn.building import Builder, OtherVariables, VariableStore, building
+from striate.nn.network import Network
+from striate.nn.script import Recorder
+from striate.ops import Print
+from striate.text import printable
+
+
+class Source:
+    def __init__(self, net: Callable[..., Any], dtypes: Sequence[str | None]) -> None:
+        """An input whose dtype is None holds floats, unless the network only ever makes it integers."""
+        self._net, self._dtypes = net, list(dtypes)
+        self._store = VariableStore()
+        self._asked: dict[bool, set[Variable]] = {}  # the variables of the first run in each mode
+
+    def build(self, shapes: Sequence[Shape], seed: int | None, values: Mapping[str, ArrayLike]) -> Network:
+        """The first network. Only once it is known to fit are its variables made."""
+        network = self.network(shapes)
+        if indices := [at for at, dtype in enumerate(self._dtypes) if not dtype and _is_index(network, at)]:
+            self._dtypes = [INT if at in indices else dtype for at, dtype in enumerate(self._dtypes)]
+            network = self.network(shapes)
+        network.require_fit()
+        self._store.initialize(seed, values)
+        return network
+
+    def network(self, shapes: Sequence[Shape]) -> Network:
+        """Run the layers on samples of these shapes: once, and once more if any asks whether it trains."""
+        with recording(None):
+            network, mode_matters = self._run(shapes, training=False)
+            return network.with_training(self._run(shapes, training=True)[0]) if mode_matters else network
+
+    def _run(self, shapes: Sequence[Shape], *, training: bool) -> tuple[Network, bool]:
+        pairs = zip(shapes, self._dtypes, strict=True)
+        inputs = tuple(Input((BATCH, *shape), dtype or FLOAT)() for shape, dtype in pairs)
+        builder, recorder = Builder(self._store, training=training), Recorder(inputs)
+        with tracing() as trace, building(builder), recording(recorder):
+            first, *others = _outputs(self._net(*inputs))
+            for text, printed in trace.printouts:
+                first = Print(printable(text))(first, *printed)
+        outputs = (first, *others)
+        self._require_same_variables(builder, training)
+        variables = self._store.variables
+        if (script := recorder.script(outputs)) is not None:
+            network = Network.replayed(script.trimmed(), inputs, variables)
+        else:
+            network = Network.assembled(Graph(inputs, outputs, trace.updates), variables, builder.layers)
+            network = replace(network, fixed_by=recorder.lost_at or "")
+        return network, builder.mode_matters
+
+    def _require_same_variables(self, builder: Builder, training: bool) -> None:
+        """A layer made inside `forward` is known only by its turn, so every run must make the same ones."""
+        asked = set(builder.used.values())
+        if builder.found_by_path and asked != self._asked.get(training, self._asked[False]):
+            raise OtherVariables(
+                "the layers that are made inside `forward` differ from one run to the next; "
+                "make them in __init__"
+            )
+        self._asked.setdefault(training, asked)
+
+
+def _outputs(result: Any) -> tuple[Node, ...]:
+    results = result if isinstance(result, tuple | list) else [result]
+    if not results or not all(isinstance(output, Operand) for output in results):
+        raise StriateError(f"a network must return a traced value or a tuple of them, not {result!r}")
+    return tuple(output.traced() for output in results)
+
+
+def _is_index(network: Network, position: int) -> bool:
+    """Whether this input is only ever used as integers, which float32 would round past 2**24."""
+    x = network.graph.inputs[position]
+    users = [node.op for node in network.graph.nodes if any(operand is x for operand in node.inputs)]
+    return set(map(type, users)) == {Cast} and set(users) == {Cast(INT)} and network.training is None
