@@ -21,6 +21,7 @@ ROUGH_LENGTH = 32
 ROUGH_UNIT = 32  # the root mean square of a rough fingerprint, which leaves int8 room for four times that
 
 _PATTERN_SIDE = {1: 256, 2: 16, 3: 8}  # by rank: fine enough for detail, coarser than compression's errors
+_BLUR = 1.0  # in a pattern's cells; resizing changes sharp detail most
 _LUMA = (0.299, 0.587, 0.114)  # JPEG keeps this mix of red, green and blue best
 _ROUNDING = 0.01  # of a grey level: more than float32 leaves of a flat picture, and less than one pixel adds
 _BLOCK_BYTES = 1 << 18  # its floats stay in the processor's cache
@@ -95,12 +96,20 @@ def _patterns(grid: Shape, channels: int) -> Array:
     rank, side = len(grid), _PATTERN_SIDE[len(grid)]
     is_colour = rank > 1 and channels == len(_LUMA)
     random = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in every NumPy
+    gaps = np.arange(side) - np.arange(side)[:, None]
+    blur = np.exp(-0.5 * (gaps / _BLUR) ** 2)
     columns = []
     while len(columns) < ROUGH_LENGTH:
         pattern = random.standard_normal((*[side] * rank, 1 if is_colour else channels))
+        for axis in range(rank):
+            pattern = _along(pattern, axis, blur)
         pattern -= pattern.mean(tuple(range(rank)))
         for form in _symmetries(pattern):
             for axis, length in enumerate(grid):
-                form = np.moveaxis(np.tensordot(form, _averaging(length, side), (axis, 0)), -1, axis)
+                form = _along(form, axis, _averaging(length, side))
             columns.append((form * _LUMA if is_colour else form).ravel())
     return np.stack(columns, 1).astype(np.float32)
+
+
+def _along(values: Array, axis: int, matrix: Array) -> Array:
+    return np.moveaxis(np.tensordot(values, matrix, (axis, 0)), -1, axis)

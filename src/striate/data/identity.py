@@ -24,8 +24,8 @@ def copies(parts: Sequence[Loaded]) -> list[Array]:
     exact = np.concatenate([part.fingerprints for part in parts])
     rough = np.concatenate([part.rough_fingerprints for part in parts])
     labels = np.concatenate([_label_hashes(part) for part in parts])
-    distinct = _first_rows(exact ^ labels)
-    near = distinct[near_pairs(rough[distinct], labels[distinct], np.arange(len(distinct)))]
+    distinct, rank = _first_rows(exact ^ labels), parts[0].array.ndim - 2
+    near = distinct[near_pairs(rough[distinct], labels[distinct], np.arange(len(distinct)), rank)]
     near = _without_whole_classes(near, labels, distinct)
     clusters = connected(len(exact), [equal_pairs(exact), near])
     return np.split(clusters, np.cumsum([len(part) for part in parts])[:-1])
@@ -80,7 +80,7 @@ class Seen:
             return met
         rough = np.concatenate([self.rough, loaded.rough_fingerprints[new]])
         labels = np.concatenate([self.labels, _label_hashes(loaded)[new]])
-        near = near_pairs(rough, labels, np.arange(len(self)))
+        near = near_pairs(rough, labels, np.arange(len(self)), loaded.array.ndim - 2)
         near = _without_whole_classes(near, labels, np.arange(len(self)))
         met[new] = connected(len(rough), [near])[len(self) :] < len(self)
         return met

@@ -12,11 +12,14 @@ from striate.data.fingerprints import ROUGH_LENGTH, ROUGH_UNIT
 from striate.data.samples import Array
 
 _NORM = ROUGH_UNIT * math.sqrt(ROUGH_LENGTH)
-_FARTHEST = 0.2 * _NORM  # the most that editing moves a fingerprint; unrelated photos lie about 0.7 apart
-_CROWD_RATIO = 0.2  # a copy is at least five times nearer than the crowd
-_MOST_COPIES = 32  # more samples than this that are all alike are a crowd
+# The most that editing moves a fingerprint. Signals are not compressed as pictures are, and two recordings of
+# one movement may lie very close.
+_FARTHEST_BY_RANK = {1: 0.04 * _NORM, 2: 0.15 * _NORM, 3: 0.15 * _NORM}
+# A copy lies within this fraction of the distance to a sample's 6th nearest neighbour. A sample may have more
+# copies than that, so lying within the far smaller fraction of the distance to the 32nd will also do.
+_FRACTION_BY_PLACE = {6: 0.2, 32: 0.05}
 _REFERENCES = 512  # the crowd is measured among this many samples, which keeps the time linear
-_LEAST_CROWD_RANK = 3  # among those, so that a chance copy or two is not taken for the crowd
+_FIRST_CROWD_PLACE = 3  # among those, so that a chance copy or two is not taken for the crowd
 
 _HASHES = 3  # of 64 bits each
 _ROTATIONS = (0, 16, 32, 48)
@@ -26,10 +29,10 @@ _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier spreads a label
 _BLOCK = 4096
 
 
-def near_pairs(rough: Array, labels: Array, crowd: Array) -> Array:
+def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
     """`(2, pairs)` rows that are near copies with equal labels. Those of one sample are joined by a chain.
 
-    `crowd` holds the rows against which nearness is judged.
+    `crowd` holds the rows against which nearness is judged, and `rank` is the samples' count of spatial axes.
     """
     pairs = _candidates(rough, labels)
     distances = np.empty(pairs.shape[1], np.float32)
@@ -37,12 +40,13 @@ def near_pairs(rough: Array, labels: Array, crowd: Array) -> Array:
         first, second = pairs[:, start : start + _BLOCK]
         difference = rough[first].astype(np.float32) - rough[second]
         distances[start : start + _BLOCK] = np.sqrt(np.einsum("ij,ij->i", difference, difference))
-    pairs, distances = pairs[:, distances < _FARTHEST], distances[distances < _FARTHEST]
+    is_close = distances < _FARTHEST_BY_RANK[rank]
+    pairs, distances = pairs[:, is_close], distances[is_close]
     if not len(distances):
         return pairs
     rows, places = np.unique(pairs[0], return_inverse=True)
-    spacing = _crowd_distances(rough[rows], rough[crowd])
-    return pairs[:, distances < _CROWD_RATIO * spacing[places]]
+    radii = _copy_radii(rough[rows], rough[crowd])
+    return pairs[:, distances < radii[places]]
 
 
 def _candidates(rough: Array, labels: Array) -> Array:
@@ -84,18 +88,22 @@ def _plane_hashes(rough: Array) -> Array:
     return np.concatenate(bits).view("<u8")
 
 
-def _crowd_distances(rough: Array, crowd: Array) -> Array:
-    """How far each sample lies from its nearest look-alikes, once past those that may be its copies."""
-    most_copies = min(_MOST_COPIES, len(crowd) // 2)
+def _copy_radii(rough: Array, crowd: Array) -> Array:
+    """How near to each sample another must lie to stand out from the crowd."""
     chosen = np.random.RandomState(0).permutation(len(crowd))[:_REFERENCES]
     references = crowd[chosen].astype(np.float32)
-    rank = max(_LEAST_CROWD_RANK, math.ceil(most_copies * len(references) / len(crowd)))
-    rank = min(rank, len(references) - 1)
+    places = [_place_among(len(references), len(crowd), place) for place in _FRACTION_BY_PLACE]
     lengths = np.einsum("ij,ij->i", references, references)
-    squares = np.empty(len(rough), np.float32)
+    squares = np.empty((len(rough), len(places)), np.float32)
     for start in range(0, len(rough), _REFERENCES):
         block = rough[start : start + _REFERENCES].astype(np.float32)
         table = block @ (-2 * references.T) + lengths
-        table.partition(rank)
-        squares[start : start + _REFERENCES] = table[:, rank] + np.einsum("ij,ij->i", block, block)
-    return np.sqrt(squares)
+        table.sort()
+        squares[start : start + _REFERENCES] = table[:, places] + np.einsum("ij,ij->i", block, block)[:, None]
+    return (np.sqrt(squares) * list(_FRACTION_BY_PLACE.values())).max(1)
+
+
+def _place_among(references: int, crowd: int, place: int) -> int:
+    """Where the neighbour in that place in the whole crowd falls among the references."""
+    place = min(place, crowd // 2)
+    return min(max(_FIRST_CROWD_PLACE, math.ceil(place * references / crowd)), references - 1)
