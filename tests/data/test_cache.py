@@ -1,5 +1,6 @@
 import os
 import stat
+import time
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from data_files import loaded, noise, save_picture, save_pictures
 
 from striate import StriateError
 from striate.data import cache as decoded_cache
-from striate.data.formats import pictures
+from striate.data.formats import registry
 
 SHAPE = (12, 16, 3)
 
@@ -27,7 +28,7 @@ def cache(tmp_path, monkeypatch):
 def test_files_are_decoded_once_into_a_private_folder(photos, cache, monkeypatch):
     before = sorted(photos.rglob("*"))
     first = loaded(photos, SHAPE, cache=True)
-    monkeypatch.delattr(pictures, "decode")
+    monkeypatch.delattr(registry, "content")
     assert loaded(photos, SHAPE, cache=True).digest() == first.digest()
     assert stat.S_IMODE(cache.stat().st_mode) == 0o700
     assert sorted(photos.rglob("*")) == before
@@ -45,13 +46,13 @@ def test_a_photo_replaced_under_the_same_name_size_and_date_is_noticed(photos):
 
 
 def test_skipped_files_are_named_again_and_tried_again(photos, monkeypatch):
-    def refuse(source, *arguments, decode=pictures.decode, **options):
+    def refuse(source, *arguments, decode=registry.content, **options):
         if source.name == "2.bmp":
             raise StriateError("no decoder yet")
         return decode(source, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(pictures, "decode", refuse)
+        patch.setattr(registry, "content", refuse)
         for _ in range(2):
             assert loaded(photos, SHAPE, cache=True, skip=True).skipped == [
                 (1, "ant/2.bmp", "no decoder yet")
@@ -68,10 +69,11 @@ def test_a_cut_off_entry_is_rebuilt(photos, cache, size):
 
 def test_the_least_recently_used_entries_make_room(photos, cache, monkeypatch):
     monkeypatch.setenv("STRIATE_DATA_CACHE_GB", "2500e-9")
-    for age, side in enumerate((10, 11, 10, 12)):
+    for hours, side in zip((4, 3, 2, 1), (10, 11, 10, 12), strict=True):
+        then = time.time() - 3600 * hours
         loaded(photos, (side, 10, 3), cache=True)
-        os.utime(max(cache.iterdir(), key=os.path.getmtime), (age, age))
-    assert sorted(path.stat().st_size for path in cache.iterdir()) == [903, 1083]
+        os.utime(max(cache.iterdir(), key=os.path.getmtime), (then, then))
+    assert sorted(path.stat().st_size for path in cache.iterdir()) == [911, 1091]
 
 
 def test_data_past_the_cap_and_past_memory_is_mapped_and_leaves_nothing(photos, cache, monkeypatch):

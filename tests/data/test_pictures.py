@@ -2,6 +2,7 @@ import struct
 import sys
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 from data_files import loaded, noise, save_picture, save_pictures, train_split
@@ -52,9 +53,9 @@ def test_every_orientation_is_set_upright(tmp_path, orientation, suffix):
             np.testing.assert_allclose(loaded([source], (32, 48, 1)).array[0, ..., 0], TILES, atol=2)
 
 
-def test_sixteen_bits_are_scaled_and_not_clipped(tmp_path):
+def test_a_model_of_bytes_gets_sixteen_bits_scaled_and_not_clipped(tmp_path):
     path = save_picture(tmp_path / "a.png", np.array([[0, 257, 32896, 65535]], np.uint16))
-    assert loaded([path]).array.ravel().tolist() == [0, 1, 128, 255]
+    assert loaded([path], (1, 4, 1)).array.ravel().tolist() == [0, 1, 128, 255]
 
 
 @pytest.mark.parametrize(
@@ -111,14 +112,16 @@ def test_heic_loads_or_the_extra_is_named(tmp_path, monkeypatch):
 
 
 def test_broken_files_are_named_skipped_and_counted(tmp_path):
-    _, cut, empty, _ = save_pictures(tmp_path, "ant/1.jpg", "ant/cut.jpg", "bee/empty.jpg", "bee/z.jpg")
+    cut, empty, *_ = save_pictures(
+        tmp_path, "ant/cut.jpg", "bee/empty.jpg", "ant/1.jpg", "ant/2.jpg", "bee/z.jpg"
+    )
     cut.write_bytes(cut.read_bytes()[:-60])
     empty.write_bytes(b"")
     (tmp_path / "bee/page.jpg").write_text("%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n")
     result = loaded(tmp_path, skip=True)
     assert [name for _, name, _ in result.skipped] == ["ant/cut.jpg", "bee/empty.jpg", "bee/page.jpg"]
     assert str(tmp_path) not in repr(result.skipped)
-    assert (result.labels.tolist(), result.name(1), len(result)) == (["ant", "bee"], "bee/z.jpg", 2)
+    assert (result.labels.tolist(), result.name(2)) == (["ant", "ant", "bee"], "bee/z.jpg")
     with pytest.raises(StriateError, match=r"ant/cut.jpg .*truncated.*bee/empty.jpg .*empty"):
         loaded(tmp_path)
 
@@ -126,7 +129,8 @@ def test_broken_files_are_named_skipped_and_counted(tmp_path):
 def test_a_large_jpeg_decoded_small_looks_like_a_full_decode(tmp_path):
     photo = Image.fromarray(noise(30, 40, 3)).resize((1600, 1200), Image.Resampling.BICUBIC)
     photo.save(tmp_path / "a.jpg")
-    assert pictures.decode(tmp_path / "a.jpg", 3, at_least=(96, 96)).size == (200, 150)
+    with Image.open(tmp_path / "a.jpg") as picture:
+        assert pictures.still(picture, 3, at_least=(96, 96)).size == (200, 150)
     with Image.open(tmp_path / "a.jpg") as picture:
         reduced, full = loaded([tmp_path / "a.jpg", picture], (64, 64, 3)).array.astype(int)
     assert abs(reduced - full).mean() < 2
@@ -146,3 +150,77 @@ def test_threads_change_nothing(tmp_path):
     many = loaded(tmp_path, threads=4, progress=lambda *counts: seen.append(counts))
     assert many.digest() == loaded(tmp_path, threads=1).digest()
     assert seen[-1] == (40, 40)
+
+
+def save_deep(path, values):
+    """A 16-bit picture, which Pillow can write only in grey."""
+    if path.suffix == ".pnm":
+        height, width, channels = values.shape
+        head = f"P{6 if channels == 3 else 5} {width} {height} 65535\n"
+        path.write_bytes(head.encode() + values.astype(">u2").tobytes())
+    else:
+        codec = {".png": "png", ".jp2": "jpeg2k", ".jxl": "jpegxl"}[path.suffix]
+        options = {"lossless": True} if codec == "jpegxl" else {}
+        imagecodecs.imwrite(path, values.squeeze(), codec=codec, **options)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".png", ".pnm", ".jp2", ".jxl"])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_sixteen_bits_are_all_kept(tmp_path, suffix, channels):
+    values = np.random.default_rng(0).integers(0, 65536, (9, 11, channels), np.uint16)
+    np.testing.assert_array_equal(loaded([save_deep(tmp_path / f"a{suffix}", values)]).array[0], values)
+
+
+def test_eight_and_sixteen_bits_in_one_set_share_a_scale(tmp_path):
+    deep = save_deep(tmp_path / "a.png", np.full((4, 4, 1), 13108, np.uint16))
+    plain = save_picture(tmp_path / "b.png", np.full((4, 4), 51, np.uint8))
+    np.testing.assert_allclose(loaded([deep, plain]).array[:, 0, 0, 0], [13108 / 65535, 0.2], rtol=1e-6)
+
+
+def test_a_faint_scan_is_refused_by_a_model_of_bytes(tmp_path):
+    with pytest.raises(StriateError, match="all but black"):
+        loaded([save_deep(tmp_path / "a.png", np.full((4, 4, 1), 120, np.uint16))], (4, 4, 1))
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_deep_pictures_are_set_upright(tmp_path, orientation, suffix):
+    exif, values = Image.Exif(), TILES.astype(np.uint16) * 200
+    exif[0x0112] = orientation
+    path = save_picture(tmp_path / f"a.{suffix}", STORED[orientation](values).copy(), exif=exif)
+    np.testing.assert_array_equal(loaded([path]).array[0, ..., 0], values)
+
+
+@pytest.mark.parametrize("suffix", ["jp2", "j2k", "tga", "pcx", "qoi", "sgi", "dds", "dib", "ico"])
+def test_rarer_formats(tmp_path, suffix):
+    pixels = noise(16, 16, 3)
+    np.testing.assert_array_equal(loaded([save_picture(tmp_path / f"a.{suffix}", pixels)]).array[0], pixels)
+
+
+@pytest.mark.parametrize(("inks", "background"), [([0], 255), ([255], 0), ([0, 255], 128), ([128], 255)])
+@pytest.mark.parametrize("side", [8, 600])
+def test_what_is_drawn_on_transparency_shows(tmp_path, inks, background, side):
+    pixels = np.zeros((side, side, 2), np.uint8)
+    for row, ink in enumerate(inks, 1):
+        pixels[row] = ink, 255
+    found = loaded([save_picture(tmp_path / "a.png", pixels)], (side, side, 1)).array[0, :, 0, 0]
+    assert found[: len(inks) + 1].tolist() == [background, *inks]
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
+def test_an_animation_is_a_clip_whose_frames_are_spread_over_time(tmp_path, suffix):
+    path, (first, *others) = (
+        tmp_path / f"a.{suffix}",
+        [Image.new("RGB", (8, 8), (n,) * 3) for n in (0, 90, 180)],
+    )
+    first.save(path, save_all=True, append_images=others, duration=[100, 100, 200], lossless=True)
+    assert data.survey(train_split([path])).shape == (3, 8, 8, 3)
+    assert loaded([path], (4, 8, 8, 1)).array[0, :, 0, 0, 0].tolist() == [0, 90, 180, 180]
+    assert not loaded([path], (8, 8, 1)).array.any()
+
+
+def test_a_format_that_is_not_built_is_named(tmp_path):
+    (tmp_path / "a.dcm").write_bytes(bytes(128) + b"DICM")
+    with pytest.raises(StriateError, match="DICOM files cannot be read"):
+        loaded([tmp_path / "a.dcm"])

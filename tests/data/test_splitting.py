@@ -71,3 +71,34 @@ def test_classes_match_by_name():
     assert data.encode(["dog", "bee"], ["ant", "bee"], unknown=-1).tolist() == [-1, 1]
     with pytest.raises(StriateError, match="unknown class dog; the model's classes are ant, bee"):
         data.encode(["dog", "bee"], ["ant", "bee"])
+
+
+def test_pinned_rows_and_those_tied_to_them_stay_in_training():
+    labels, groups, pinned = np.arange(200) % 2, np.arange(200) // 2, np.arange(200) < 99
+    _, held = data.split(labels, fraction=0.2, seed=0, groups=groups, pinned=pinned)
+    assert len(held) == 40 and held.min() >= 100
+    assert not len(data.split(labels, fraction=0.2, seed=0, pinned=np.ones(200, bool))[1])
+
+
+@settings(max_examples=100, derandomize=True)
+@given(some.lists(some.tuples(some.integers(0, 3), some.integers(0, 30), some.booleans()), max_size=60))
+def test_folds_hold_out_each_free_row_once_and_never_part_a_group(rows):
+    labels, groups, pinned = np.array([*rows, (0, 31, 0), (1, 32, 0), (1, 33, 0)]).T
+    folds = data.folds(labels, 3, 0, groups=groups, pinned=pinned.astype(bool))
+    free = np.flatnonzero(~np.isin(groups, groups[pinned == 1]))
+    assert sorted(np.concatenate([held for _, held in folds])) == free.tolist()
+    for kept, held in folds:
+        assert len(held) and len(kept) + len(held) == len(labels)
+        assert not set(groups[kept]) & set(groups[held])
+
+
+@pytest.mark.parametrize("group_size", [1, 2])
+def test_folds_share_out_each_class_evenly(group_size):
+    labels = np.repeat([0, 1, 2], [100, 50, 10])
+    for _, held in data.folds(labels, 5, 0, groups=np.arange(160) // group_size):
+        assert np.bincount(labels[held]).tolist() == [20, 10, 2]
+
+
+def test_too_few_groups_for_the_folds():
+    with pytest.raises(StriateError, match="5 folds need 5 independent samples or groups"):
+        data.folds([0, 1] * 4, 5, 0, groups=np.arange(8) // 2)

@@ -6,6 +6,7 @@
 
 from striate.data.augmentation import Augmentation
 from striate.data.batching import batches
+from striate.data.cache import clear_cache
 from striate.data.identity import Seen, copies
 from striate.data.labels import encode
 from striate.data.loading import Loaded, Skipped, load
@@ -32,6 +33,7 @@ __all__ = [
     "Skipped",
     "Survey",
     "batches",
+    "clear_cache",
     "copies",
     "duplicates",
     "encode",

@@ -1,6 +1,8 @@
 """Where decoded data lives: in memory while it is small, else in memory-mapped files private to the user."""
 
+import math
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import xxhash
 
 from striate.data.samples import Array
 from striate.errors import StriateError
@@ -20,6 +23,9 @@ MEMORY_BYTES = 128 << 20
 MOST_BYTES = 64 << 30
 _DEFAULT_CAP_GB = 10
 _ABANDONED_SECONDS = 3600
+_EXPIRY_SECONDS = 7 * 24 * 3600  # the files themselves may have been deleted, and be private
+_CHECKSUM_BYTES = 8
+_PIECE_BYTES = 1 << 20
 
 Chunk = bytes | Array
 
@@ -45,7 +51,7 @@ def read_exactly(file: BufferedIOBase | IO[bytes], size: int) -> Iterator[bytes]
     if size > MOST_BYTES:
         raise StriateError(f"an array of {size:,} bytes is past the limit of {MOST_BYTES >> 30} GiB")
     while size:
-        piece = file.read(min(size, 1 << 20))
+        piece = file.read(min(size, _PIECE_BYTES))
         if not piece:
             raise StriateError(f"the file is cut off: {size:,} more bytes were expected")
         size -= len(piece)
@@ -53,13 +59,20 @@ def read_exactly(file: BufferedIOBase | IO[bytes], size: int) -> Iterator[bytes]
 
 
 def recall(key: str) -> Array | None:
-    """The bytes that `remember` kept under this key, if they are still there."""
+    """The bytes that `remember` kept under this key, if they are still there and unchanged."""
     if (folder := _folder()) is None:
         return None
     try:
-        os.utime(folder / key)  # marks it as recently used
-        return np.asarray(np.memmap(folder / key, np.uint8, "r"))
-    except (OSError, ValueError):
+        with (folder / key).open("rb") as file:
+            # Read, not mapped, so that checking a large entry does not bring all of it into this process.
+            checksum = xxhash.xxh3_64(key.encode())
+            for piece in read_exactly(file, max(0, os.fstat(file.fileno()).st_size - _CHECKSUM_BYTES)):
+                checksum.update(piece)
+            if file.read() != checksum.digest():
+                return None
+            os.utime(folder / key)  # marks it as recently used
+            return np.asarray(np.memmap(file, np.uint8, "r"))[:-_CHECKSUM_BYTES]
+    except (OSError, ValueError, StriateError):
         return None
 
 
@@ -70,8 +83,41 @@ def remember(key: str, chunks: Iterable[Chunk], size: int) -> Array:
         return collect(chunks)
     _evict(folder, cap - size)
     with replacing(folder / key) as temporary, temporary.open("wb") as file:
-        _write(file, chunks)
-    return np.asarray(np.memmap(folder / key, np.uint8, "r"))
+        _write(file, _with_checksum(key, chunks))
+    return np.asarray(np.memmap(folder / key, np.uint8, "r"))[:-_CHECKSUM_BYTES]
+
+
+def expire() -> None:
+    """Delete the decoded copies that have not been used for a week."""
+    if folder := _folder():
+        _evict(folder, math.inf)
+
+
+def clear_cache() -> int:
+    """Delete the decoded copies of the user's files, but any being written. Returns the bytes freed."""
+    folder = _folder()
+    return _evict(folder, -1) if folder else 0
+
+
+def require_room(size: int) -> None:
+    """Refuse at once what would only fill the disk after a long wait."""
+    if size <= MEMORY_BYTES:
+        return
+    folder = _folder()
+    free = shutil.disk_usage(folder or tempfile.gettempdir()).free
+    if size > free + (_cap() if folder else 0):  # older entries may yet make room
+        raise StriateError(
+            f"at this size the samples take {size / 1e9:,.0f} GB, but the disk has {free / 1e9:,.0f} GB "
+            "free; choose a smaller --size, or set STRIATE_CACHE to a roomier folder"
+        )
+
+
+def _with_checksum(key: str, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    checksum = xxhash.xxh3_64(key.encode())
+    for chunk in chunks:
+        checksum.update(_raw(chunk))
+        yield chunk
+    yield checksum.digest()
 
 
 def _raw(chunk: Chunk) -> memoryview:
@@ -108,16 +154,25 @@ def _cap() -> float:
         raise StriateError(f"STRIATE_DATA_CACHE_GB must be a number, but is {setting!r}") from None
 
 
-def _evict(folder: Path, room: float) -> None:
-    """Keep the most recently used files that fit in `room` bytes, and those still being written."""
-    entries = []
+def _evict(folder: Path, room: float) -> int:
+    """Keep the most recently used files that fit in `room` bytes, and those still being written.
+
+    Returns the bytes freed.
+    """
+    entries, freed = [], 0
     for path in folder.iterdir():
         with suppress(OSError):  # another process may be evicting too
             entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
-        abandoned = time.time() - status.st_mtime > _ABANDONED_SECONDS
-        if abandoned if path.suffix == ".partial" else status.st_size > room:
+        idle = time.time() - status.st_mtime
+        if path.suffix == ".partial":
+            is_kept = idle < _ABANDONED_SECONDS
+        else:
+            is_kept = idle < _EXPIRY_SECONDS and status.st_size <= room
+        if is_kept:
+            room -= status.st_size
+        else:
             with suppress(OSError):
                 path.unlink()
-        else:
-            room -= status.st_size
+                freed += status.st_size
+    return freed

@@ -10,139 +10,179 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.formats import pictures, video
+from striate.data.formats import registry, version1
+from striate.data.formats.base import Request, depth_of
 from striate.data.names import is_video
 from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_block, fit_picture
-from striate.data.samples import KINDS, Array, row_blocks
-from striate.data.units import Extent, convert
+from striate.data.samples import KINDS, Array, Shape, row_blocks
+from striate.data.units import ABSURD, array_factors, convert, file_factor
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
 
 Block = tuple[Array, dict[int, str]]  # the samples that could be read, and for each other row, why not
 
-_NOT_FINITE = "it holds NaN, an infinity or a missing value"
 # A JPEG is decoded at this many times the final size or more, so that the final filter decides how it looks.
 _HEADROOM = 1.5
 _LEAST_DECODED = 128  # pixels a side: fewer would save little time, and change the result more
 _TINY_BYTES = 4096
+_BLOCK_BYTES = 4 << 20
+_MOST_FILES_A_TASK = 16
 
 
 def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
     _check_shape(array.shape[1:], preprocessing)
-    factor = _factor([array], preprocessing)
 
     def work(rows: slice) -> Block:
-        finite = _finite_rows(array[rows])
-        block = array[rows] if finite.all() else array[rows][finite]
-        problems = dict.fromkeys((rows.start + np.flatnonzero(~finite)).tolist(), _NOT_FINITE)
-        if not len(block):
-            return block, problems
-        return fit_block(convert(block, factor, preprocessing.units), preprocessing), problems
+        block, problems = _prepared(array[rows], preprocessing)
+        return block, {rows.start + row: reason for row, reason in problems.items()}
 
     growth = math.ceil(math.prod(preprocessing.shape) / array[0].size)
-    tasks = list(row_blocks(array, block_bytes=(4 << 20) // growth))
+    tasks = list(row_blocks(array, block_bytes=_BLOCK_BYTES // growth))
     return _in_order(work, tasks, (threads or _cores()) if len(tasks) > 1 else 1)
 
 
 def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
-    arrays = [item for item in items if isinstance(item, np.ndarray)]
-    # Floats and integers are told apart, so that one list may hold pictures of both kinds.
-    factors = {
-        floats: _factor([array for array in arrays if (array.dtype.kind == "f") == floats], preprocessing)
-        for floats in {array.dtype.kind == "f" for array in arrays}
-    }
+    request = _request(preprocessing)
 
     def work(rows: range) -> Block:
         samples, problems = [np.empty((0, *preprocessing.shape), preprocessing.dtype)], {}
         for row in rows:
             try:
-                samples.append(_decode_item(items[row], preprocessing, factors))
+                samples.append(_decode_item(items[row], preprocessing, request))
             except StriateError as error:
                 problems[row] = str(error)
         return np.concatenate(samples), problems
 
     threads = (threads or _cores()) if _suit_threads(items) else 1
-    step = max(1, min(16, len(items) // (4 * threads)))
+    step = max(1, min(_MOST_FILES_A_TASK, len(items) // (4 * threads)))
     return _in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
 
 
 def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
     """Whether loading would only copy the array."""
+
+    def is_unchanged(block: Array) -> bool:
+        prepared, problems = _prepared(block, preprocessing)
+        return not problems and np.may_share_memory(prepared, block)
+
     return (
         array.shape[1:] == preprocessing.shape == preprocessing.content_shape == preprocessing.expected_shape
         and array.dtype == preprocessing.dtype
         and array.flags.c_contiguous
-        and preprocessing.crop_fraction == 1
-        and _factor([array], preprocessing) == 1
-        and all(_finite_rows(array[rows]).all() for rows in row_blocks(array))
+        and all(is_unchanged(array[rows]) for rows in row_blocks(array))
     )
 
 
-def _finite_rows(block: Array) -> Array:
-    if block.dtype.kind != "f":
-        return np.ones(len(block), bool)
-    with np.errstate(over="ignore"):
-        finite: Array = np.isfinite(block.astype(np.float32, copy=False))
-    return np.asarray(finite.reshape(len(block), -1).all(1))
+def _prepared(block: Array, preprocessing: Preprocessing, factor: float | None = None) -> Block:
+    """Samples of one shape, in the model's units and size. Without `factor`, each shows its own units."""
+    rows, problems = np.arange(len(block)), {}
+    nothing = np.empty((0, *preprocessing.shape), preprocessing.dtype)
+
+    def without(refused: dict[int, str], *arrays: Array) -> list[Array]:
+        problems.update({int(rows[place]): reason for place, reason in refused.items()})
+        return [np.delete(array, list(refused), 0) if refused else array for array in arrays]
+
+    if reason := _length_problem(block.shape[1], preprocessing):
+        return nothing, dict.fromkeys(range(len(block)), reason)
+    block, rows = without(_unusable(block), block, rows)
+    factors = np.full(len(block), factor or 1, np.float32)
+    if factor is None and preprocessing.rank > 1 and len(block):
+        factors, refused = array_factors(block, preprocessing.units, preprocessing.whole_floats_are_bytes)
+        block, factors, rows = without(refused, block, factors, rows)
+    if not len(block):
+        return nothing, problems
+    block = fit_block(convert(block, factors, preprocessing.units), preprocessing)
+    (block,) = without(preprocessing.unfamiliar(block), block)
+    return block, problems
 
 
-def _factor(arrays: list[Array], preprocessing: Preprocessing) -> float:
-    if preprocessing.rank == 1 or (
-        preprocessing.units == "bytes" and all(a.dtype == np.uint8 for a in arrays)
-    ):
-        return 1.0
-    return Extent.of(arrays).factor_to(preprocessing.units)
+def _unusable(block: Array) -> dict[int, str]:
+    if block.dtype.kind != "f" or -ABSURD < float(block.min()) <= float(block.max()) < ABSURD:
+        return {}
+    peaks = np.abs(block).reshape(len(block), -1).max(1).astype(np.float64)
+    problems = {}
+    for row in np.flatnonzero(~(peaks < ABSURD)).tolist():
+        if peaks[row] <= float(np.finfo(np.float32).max):
+            problems[row] = f"it holds {peaks[row]:.3g}, which is too large, and may mark a missing value"
+        else:
+            problems[row] = "it holds NaN, an infinity or a missing value"
+    return problems
 
 
-def _check_shape(shape: Sequence[int], preprocessing: Preprocessing) -> None:
+def _length_problem(length: int, preprocessing: Preprocessing) -> str | None:
+    shortest, longest = preprocessing.lengths or (1, math.inf)
+    if preprocessing.resize == "repeat":
+        longest = preprocessing.shape[0]
+    if shortest <= length <= longest:
+        return None
+    return f"it has {length:,} steps, but the model takes signals of {shortest:,} to {longest:,}"
+
+
+def _check_shape(shape: Shape, preprocessing: Preprocessing) -> None:
     # A signal of another length is far more often a stray column than one that ought to be stretched.
     fixed = preprocessing.original if preprocessing.rank == 1 else None
-    if len(shape) != len(preprocessing.shape) or (fixed and tuple(shape) != fixed):
+    if len(shape) != len(preprocessing.shape) or (fixed and shape != fixed):
         raise ShapeError(
             f"the model takes {KINDS[preprocessing.rank]}s of {format_shape(preprocessing.expected_shape)}, "
             f"but got {KINDS[len(shape) - 1]}s of {format_shape(shape)}"
         )
 
 
-def _decode_item(item: Any, preprocessing: Preprocessing, factors: dict[bool, float]) -> Array:
+def _request(preprocessing: Preprocessing) -> Request:
+    *space, channels = preprocessing.content_shape
+    if preprocessing.rank == 3:
+        return Request(channels, frames=space[0])
+    # A crop fraction comes with published weights, and their published answers come from a full decode.
+    if preprocessing.crop_fraction < 1:
+        return Request(channels)
+    return Request(channels, at_least=tuple(max(math.ceil(_HEADROOM * n), _LEAST_DECODED) for n in space))
+
+
+def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> Array:
     """A block of one sample."""
     if isinstance(item, StriateError):
         raise item
     if isinstance(item, np.ndarray):
-        _check_shape(item.shape, preprocessing)
-        if not _finite_rows(item[None]).all():
-            raise StriateError(_NOT_FINITE)
-        return fit_block(
-            convert(item[None], factors[item.dtype.kind == "f"], preprocessing.units), preprocessing
-        )
+        return _one_prepared(item, preprocessing)
     if isinstance(item, Path) and not _is_file(item):
         raise StriateError("No such file")
-    rank, kind = (3, "video") if is_video(item) else (2, "picture")
-    if rank != preprocessing.rank or preprocessing.shape[-1] not in (1, 3):
-        raise StriateError(
-            f"a {kind}, but the model takes {KINDS[preprocessing.rank]}s "
-            f"of {format_shape(preprocessing.shape)}"
+    if preprocessing.rank == 1:
+        raise _misfit("video" if is_video(item) else "picture", preprocessing)
+    opened = version1.content if preprocessing.version == 1 else registry.content
+    with opened(item, request) as content:
+        if isinstance(content, np.ndarray):
+            is_pixels = depth_of(content.dtype) != "values"
+            factor = file_factor(content, preprocessing.units) if is_pixels else None
+            return _one_prepared(content, preprocessing, factor)
+        if request.channels not in (1, 3):
+            raise _misfit("video" if is_video(item) else "picture", preprocessing)
+        pixels = (
+            _fit_clip(content, preprocessing) if request.frames else fit_picture(next(content), preprocessing)
         )
-    factor = Extent(0, 255, whole=True, floats=False, uint8=True).factor_to(preprocessing.units)
-    pixels = _decode_clip(item, preprocessing) if rank == 3 else _decode_picture(item, preprocessing)
-    return convert(pixels, factor, preprocessing.units)
+    if preprocessing.units == "bytes":
+        return pixels
+    return convert(pixels, file_factor(pixels, preprocessing.units), preprocessing.units)
 
 
-def _decode_picture(source: Any, preprocessing: Preprocessing) -> Array:
-    *space, channels = preprocessing.content_shape
-    # A crop fraction comes with published weights, and their published answers come from a full decode.
-    enough = tuple(max(math.ceil(_HEADROOM * n), _LEAST_DECODED) for n in space)
-    at_least = enough if preprocessing.crop_fraction == 1 else None
-    return fit_picture(pictures.decode(source, channels, at_least=at_least), preprocessing)
+def _one_prepared(sample: Array, preprocessing: Preprocessing, factor: float | None = None) -> Array:
+    _check_shape(sample.shape, preprocessing)
+    block, problems = _prepared(sample[None], preprocessing, factor)
+    if problems:
+        raise StriateError(problems[0])
+    return block
 
 
-def _decode_clip(path: Path, preprocessing: Preprocessing) -> Array:
+def _misfit(kind: str, preprocessing: Preprocessing) -> StriateError:
+    wanted = f"{KINDS[preprocessing.rank]}s of {format_shape(preprocessing.shape)}"
+    return StriateError(f"a {kind}, but the model takes {wanted}")
+
+
+def _fit_clip(frames: Iterator[Any], preprocessing: Preprocessing) -> Array:
     """Time is always stretched, and each frame is resized as a picture would be."""
-    count, channels = preprocessing.content_shape[0], preprocessing.shape[-1]
     still = replace(preprocessing, shape=preprocessing.shape[1:], original=None)
-    frames = [fit_picture(pictures.flattened(frame, channels), still) for frame in video.frames(path, count)]
-    return np.pad(np.stack(frames, 1), [(0, 0), (preprocessing.margin,) * 2, (0, 0), (0, 0), (0, 0)])
+    clip = np.stack([fit_picture(frame, still) for frame in frames], 1)
+    return np.pad(clip, [(0, 0), (preprocessing.margin,) * 2, (0, 0), (0, 0), (0, 0)])
 
 
 def _suit_threads(items: list[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from striate.data.cache import collect, recall, remember
+from striate.data.cache import collect, expire, recall, remember, require_room
 from striate.data.decoding import array_blocks, is_ready, item_blocks
 from striate.data.fingerprints import exact_fingerprints, rough_fingerprints
 from striate.data.preprocessing import Preprocessing
@@ -76,10 +77,12 @@ def load(
     progress: Callable[[int, int], object] | None = None,
 ) -> Loaded:
     """Decode and resize the samples. Unreadable ones are an error, or with `skip` are left out and listed.
+    Even then, it is an error to lose most of a labelled set, or a whole class.
 
     With `cache`, decoded files are kept for the next run. `progress` is told how many are done, of how many.
     Decoding uses all cores unless `threads` says otherwise.
     """
+    expire()
     items = samples.items
     problems: dict[int, str] = {}
     if not isinstance(items, list) and is_ready(items, preprocessing):
@@ -88,22 +91,44 @@ def load(
         key = _key(items, preprocessing) if cache and isinstance(items, list) else None
         stored = _recall(key, items, preprocessing, problems) if key and isinstance(items, list) else None
         if stored is None:
-            chunks = _chunks(items, preprocessing, problems, threads, progress)
             most = len(items) * (_sample_bytes(preprocessing) + 1)
+            require_room(most)
+            chunks = _chunks(items, preprocessing, problems, threads, progress)
             stored = remember(key, chunks, most) if key else collect(chunks)
         array = stored[: -len(items)].view(preprocessing.dtype).reshape(-1, *preprocessing.shape)
 
     skipped = [Skipped(row, samples.name(row), reason) for row, reason in sorted(problems.items())]
     if skipped and not skip:
-        prefix = "sample " if samples.names is None else ""
-        raise StriateError(
-            "cannot read " + listed([f"{prefix}{name} ({reason})" for _, name, reason in skipped])
-        )
+        raise StriateError(f"cannot read {_described(skipped, samples)}")
+    if skipped and samples.labels is not None:
+        _require_representative(skipped, samples, samples.labels)
     kept = np.delete(np.arange(len(items)), list(problems))
     labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
     return Loaded(
         array, labels, groups, kept, skipped, None if samples.names is None else list(samples.names)
     )
+
+
+def _described(skipped: list[Skipped], samples: Samples) -> str:
+    prefix = "sample " if samples.names is None else ""
+    return listed([f"{prefix}{name} ({reason})" for _, name, reason in skipped])
+
+
+def _require_representative(skipped: list[Skipped], samples: Samples, labels: Array) -> None:
+    """What is left must still be the data set that the user meant."""
+    if 2 * len(skipped) > len(samples):
+        raise StriateError(
+            f"{len(skipped):,} of the {len(samples):,} samples cannot be read: {_described(skipped, samples)}"
+        )
+    if labels.dtype.kind == "f" or labels.ndim > 1:
+        return
+    totals = Counter(labels.tolist())
+    if 2 * len(totals) > len(samples):  # so many labels are measurements, not classes
+        return
+    for label, count in Counter(labels[[sample.row for sample in skipped]].tolist()).items():
+        if count == totals[label] > 1:
+            lost = [sample for sample in skipped if labels[sample.row] == label]
+            raise StriateError(f"no sample of the class {label} can be read: {_described(lost, samples)}")
 
 
 def _chunks(
@@ -151,8 +176,9 @@ def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
     """Only files are cached. A replaced one has a new change time, even if its other times were preserved."""
     import PIL
 
-    unscaled = replace(preprocessing, mean=(0.0,), std=(1.0,))
-    digest = hashlib.sha256(repr((PIL.__version__, unscaled)).encode())
+    if preprocessing.most_reach is None:  # the scaling then has no part in what is loaded
+        preprocessing = replace(preprocessing, mean=(0.0,), std=(1.0,))
+    digest = hashlib.sha256(repr((PIL.__version__, preprocessing)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):  # another release may decode differently
         digest.update(source.read_bytes())
     for item in items:

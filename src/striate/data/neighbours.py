@@ -46,7 +46,8 @@ def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
         return pairs
     rows, places = np.unique(pairs[0], return_inverse=True)
     radii = _copy_radii(rough[rows], rough[crowd])
-    return pairs[:, distances < radii[places]]
+    # Rounding makes some fingerprints in a very tight crowd equal, which says nothing.
+    return pairs[:, np.maximum(distances, 1) < radii[places]]
 
 
 def _candidates(rough: Array, labels: Array) -> Array:

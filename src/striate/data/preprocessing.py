@@ -7,18 +7,42 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from striate.data.samples import Array, Shape, row_blocks
-from striate.data.statistics import Survey
+from striate.data.statistics import Survey, channel_moments
 from striate.data.units import Units
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
 
-Resize = Literal["stretch", "crop", "pad"]
+Resize = Literal["stretch", "crop", "pad", "repeat"]
 Filter = Literal["bilinear", "bicubic", "nearest"]
 
-_LONGEST = {1: 16384, 2: 64, 3: 64}
+VERSION = 2
+
+_LONGEST_SIDE = 64  # of images and volumes, unless the network asks for more
+_THINNEST_SIDE = 8  # so that a network can still pool it
 _MOST_FRAMES = 16
 _MOST_MARGIN = 2
 _MOST_VALUES = 1 << 31
+_MOST_POSITIONS = 1 << 24  # 4096x4096 or 256x256x256; one layer's output for more takes gigabytes a sample
+
+# Signals of unequal length
+_ROOM = 1.5  # times the longest in training, since new ones may be a little longer
+_MOST_OVER_MEDIAN = 16  # one endless recording must not set the size of all
+_LENGTH_TOLERANCE = 3  # a signal this many times shorter or longer than all in training is another kind
+
+_SCALE_TOLERANCE = 3  # the same for its values
+_FEWEST_TO_JUDGE = 8  # training samples; fewer say too little about what is usual
+
+_VERSION_1_FIELDS = (
+    "shape",
+    "resize",
+    "filter",
+    "crop_fraction",
+    "margin",
+    "units",
+    "mean",
+    "std",
+    "original",
+)
 
 
 @dataclass(frozen=True)
@@ -26,8 +50,9 @@ class Preprocessing:
     """Convert to `units`, resize to `content_shape`, add `margin` zeros on every side, then `scale`.
 
     "stretch" keeps the whole frame and "pad" keeps its proportions too. "crop" keeps the proportions and
-    the middle, of which it takes only `crop_fraction`. `mean` and `std` are in `units`, with one number for
-    each channel or one for all. `original` is the shape that all the training arrays had, if they had one.
+    the middle, of which it takes only `crop_fraction`. "repeat" plays a signal again until the length is
+    full, and so keeps its time scale. `mean` and `std` are in `units`, with one number for each channel or
+    one for all. `original` is the shape that all the training arrays had, if they had one.
     """
 
     shape: Shape
@@ -39,6 +64,12 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     original: Shape | None = None
+    whole_floats_are_bytes: bool = False
+    # What is too unlike the training samples to be answered. `reach` and `spread` are of scaled values.
+    lengths: tuple[int, int] | None = None  # the shortest and longest signal
+    most_reach: tuple[float, ...] | None = None  # each channel's root mean square
+    least_spread: float = 0.0  # a sample's deviation from its own mean
+    version: int = VERSION  # of the model format, which decides how files are read
 
     def __post_init__(self) -> None:
         for option, choices in (("resize", Resize), ("filter", Filter), ("units", Units)):
@@ -48,15 +79,23 @@ class Preprocessing:
         for shape in (self.shape, self.original or self.shape):
             if len(shape) not in (2, 3, 4) or len(shape) != len(self.shape) or not all(map(_is_size, shape)):
                 raise ShapeError(f"a sample's shape is 1 to 3 sizes and then the channels, but got {shape}")
+        if self.version not in (1, VERSION):
+            raise StriateError("a later release wrote this preprocessing record; upgrade Striate")
+        if self.version > 1:
+            require_feasible(self.shape[:-1])
         if math.prod(self.shape) > _MOST_VALUES:
             raise ShapeError(f"a sample of {format_shape(self.shape)} has more than {_MOST_VALUES:,} values")
         if not _is_size(self.margin + 1) or min(self.content_shape) < 1:
             raise ShapeError(f"a margin of {self.margin} does not fit a sample of {format_shape(self.shape)}")
         if not 0.1 <= self.crop_fraction <= 1:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
-        for values in (self.mean, self.std):
+        if self.resize == "repeat" and (self.rank > 1 or self.margin):
+            raise StriateError("only signals can be resized by repeat; choose stretch, crop or pad")
+        for values in (self.mean, self.std, self.most_reach or (0,), (self.least_spread,)):
             if len(values) not in (1, self.shape[-1]) or not all(map(math.isfinite, values)):
-                raise StriateError(f"mean and std need a finite number for each channel, but got {values}")
+                raise StriateError(f"the scaling needs a finite number for each channel, but got {values}")
+        if self.lengths is not None and (len(self.lengths) != 2 or not all(map(_is_size, self.lengths))):
+            raise StriateError(f"lengths must be the shortest and the longest, but got {self.lengths}")
 
     @classmethod
     def choose(
@@ -65,13 +104,18 @@ class Preprocessing:
         *,
         space: Shape | None = None,
         channels: int | None = None,
-        resize: Resize = "stretch",
+        resize: Resize | None = None,
         longest: int | None = None,
     ) -> "Preprocessing":
         """Geometry for the surveyed samples: the `space` that a network demands, or else their own, shrunk
         until no side exceeds `longest`. Samples a little smaller than `space` get a margin, not a resize.
+
+        Signals keep their own length and time scale: those of unequal length are repeated to one length.
         """
         native = survey.shape[:-1]
+        if survey.lengths and not survey.uniform and space is None and resize in (None, "repeat"):
+            resize = "repeat"
+            space = (math.ceil(_ROOM * min(survey.lengths[1], _MOST_OVER_MEDIAN * native[0])),)
         space = _shrunk(survey, longest) if space is None else tuple(space)
         if len(space) != survey.rank:
             raise ShapeError(
@@ -81,11 +125,40 @@ class Preprocessing:
         margins = [m for m in range(1, _MOST_MARGIN + 1) if gaps == {2 * m}]
         return cls(
             (*space, channels or survey.shape[-1]),
-            resize,
+            resize or "stretch",
             margin=margins[0] if margins and survey.uniform and survey.units != "raw" else 0,
             units=survey.units,
             original=survey.shape if survey.uniform and not survey.files else None,
+            whole_floats_are_bytes=survey.whole_floats_are_bytes,
+            lengths=_allowed_lengths(survey),
         )
+
+    def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
+        """A trained network's record, for training it further on the surveyed samples.
+
+        Its scaling is kept, unless the samples are deeper than the pixels that it knew: see `is_fitted`.
+        """
+        record = replace(
+            self,
+            whole_floats_are_bytes=self.whole_floats_are_bytes or survey.whole_floats_are_bytes,
+            lengths=_allowed_lengths(survey),
+            most_reach=None,
+            least_spread=0.0,
+            version=VERSION,
+        )
+        # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
+        if resize is not None or self.resize == "crop":
+            record = replace(record, resize=resize or "stretch", crop_fraction=1.0)
+        if survey.units == "raw" and self.units != "raw":
+            return replace(record, units="raw", mean=(0.0,), std=(1.0,))
+        if survey.units == "fractions" and self.units == "bytes" and survey.files:
+            mean, std = (tuple(value / 255 for value in values) for values in (self.mean, self.std))
+            return replace(record, units="fractions", mean=mean, std=std)
+        return record
+
+    @property
+    def is_fitted(self) -> bool:
+        return (self.mean, self.std) != ((0.0,), (1.0,))
 
     @property
     def rank(self) -> int:
@@ -124,49 +197,93 @@ class Preprocessing:
         scaled *= factor
         return scaled
 
-    def fitted(self, loaded: Array, rows: Array | None = None) -> "Preprocessing":
-        """This record with each channel's mean and standard deviation over the given rows."""
+    def fitted(
+        self, loaded: Array, rows: Array | None = None, *, keep_scaling: bool = False
+    ) -> "Preprocessing":
+        """This record with each channel's mean and standard deviation over the given rows, and with the
+        limits past which raw values are too unlike those rows.
+        """
         rows = np.arange(len(loaded)) if rows is None else np.sort(rows)
         if not len(rows):
             raise StriateError("there are no samples to learn from")
-        channels = self.shape[-1]
-        # Measuring from the first value keeps a large offset from swamping the variance.
-        origin = loaded[rows[0]].reshape(-1, channels)[0].astype(np.float64)
-        sums, squares = np.zeros(channels), np.zeros(channels)
-        for block in row_blocks(loaded, len(rows), block_bytes=1 << 17):
-            planes = loaded[rows[block]].reshape(-1, channels).T.astype(np.float64, order="C")
-            planes -= origin[:, None]
-            sums += planes.sum(1)
-            squares += np.einsum("ij,ij->i", planes, planes)
-        count = len(rows) * math.prod(loaded.shape[1:-1])
-        variance = np.maximum(squares / count - (sums / count) ** 2, 0)
+        record = self
+        if not keep_scaling:
+            mean, std = channel_moments(loaded, rows)
+            record = replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+        if self.units != "raw" or self.version == 1 or len(rows) < _FEWEST_TO_JUDGE:
+            return record
+        blocks = (record._reach_and_spread(loaded[rows[block]]) for block in row_blocks(loaded, len(rows)))
+        reach, spread = map(np.concatenate, zip(*blocks, strict=True))
+        # Where training samples differ much in spread, a far quieter one is no surprise.
+        evenness = spread.min() / spread.max() if spread.max() else 0
         return replace(
-            self, mean=tuple((origin + sums / count).tolist()), std=tuple(np.sqrt(variance).tolist())
+            record,
+            most_reach=tuple((_SCALE_TOLERANCE * reach.max(0)).tolist()),
+            least_spread=float(evenness * spread.min() / _SCALE_TOLERANCE),
         )
+
+    def unfamiliar(self, loaded: Array) -> dict[int, str]:
+        """The loaded samples whose values are on another scale than training's, each with the reason."""
+        if self.most_reach is None:
+            return {}
+        reach, spread = self._reach_and_spread(loaded)
+        advice = "than in any training sample; are they in other units?"
+        quiet = np.flatnonzero(spread < self.least_spread).tolist()
+        loud = np.flatnonzero(~(reach <= self.most_reach).all(1)).tolist()
+        return {
+            **dict.fromkeys(quiet, f"its values vary far less {advice}"),
+            **dict.fromkeys(loud, f"its values lie far further from the usual {advice}"),
+        }
+
+    def _reach_and_spread(self, loaded: Array) -> tuple[Array, Array]:
+        planes = loaded.reshape(len(loaded), math.prod(self.shape[:-1]), self.shape[-1]).swapaxes(1, 2)
+        planes = planes.astype(np.float64, order="C")
+        means, variances = (planes.mean(2) - self.offset) * self.factor, planes.var(2)
+        variances *= self.factor.astype(np.float64) ** 2
+        return np.sqrt(means**2 + variances), np.sqrt(variances.mean(1))
 
     def to_json(self) -> dict[str, Any]:
         return {
-            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self).items()
+            if self.version > 1 or name in _VERSION_1_FIELDS
         }
 
     @classmethod
     def from_json(cls, record: Any) -> "Preprocessing":
         try:
             fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
-            return cls(**fields)
+            return cls(**{"version": 1, **fields})
         except (AttributeError, TypeError, OverflowError) as error:
             raise StriateError(f"the preprocessing record is damaged: {error}") from None
+
+
+def require_feasible(space: Shape) -> None:
+    if math.prod(space) > _MOST_POSITIONS:
+        raise ShapeError(
+            f"a size of {format_shape(space)} is past the limit of {_MOST_POSITIONS:,} pixels or steps a "
+            "sample, such as 4096x4096; choose a smaller --size"
+        )
 
 
 def _is_size(value: Any) -> bool:
     return isinstance(value, int) and value >= 1
 
 
+def _allowed_lengths(survey: Survey) -> tuple[int, int] | None:
+    if survey.lengths is None:
+        return None
+    shortest, longest = survey.lengths
+    return math.ceil(shortest / _LENGTH_TOLERANCE), longest * _LENGTH_TOLERANCE
+
+
 def _shrunk(survey: Survey, longest: int | None) -> Shape:
     """The last two axes keep their proportions. Depth or time is cut down on its own."""
-    longest = longest or _LONGEST[survey.rank]
+    if survey.rank == 1 and longest is None:  # resampling would lose a signal's high frequencies
+        return survey.shape[:-1]
+    longest = longest or _LONGEST_SIDE
     depth, plane = survey.shape[:-3], survey.shape[-3:-1]
     scale = min(1, longest / max(plane))
-    deepest = min(longest, _MOST_FRAMES) if survey.files else longest
-    # A thin side keeps 8 cells, so that a network can still pool it.
-    return (*(min(n, deepest) for n in depth), *(max(round(n * scale), min(n, 8, longest)) for n in plane))
+    deepest = min(longest, _MOST_FRAMES) if survey.clips else longest
+    sides = (max(round(side * scale), min(side, _THINNEST_SIDE, longest)) for side in plane)
+    return (*(min(length, deepest) for length in depth), *sides)

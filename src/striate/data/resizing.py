@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from striate.data.formats.pictures import flattened
+from striate.data.formats.transparency import WHITE, flattened
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Shape
 from striate.data.units import convert
 from striate.errors import ShapeError
+from striate.text import counted
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -85,6 +86,8 @@ def fit_picture(picture: "Image", preprocessing: Preprocessing) -> Array:
 def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
     block = _with_channels(block, preprocessing)
+    if preprocessing.resize == "repeat":
+        return block.take(np.arange(preprocessing.shape[0]), 1, mode="wrap")
     where = _spans(block.shape[1:-1], preprocessing)
     changing = [
         axis for axis, span in enumerate(where, 1) if not span.resized == span.length == block.shape[axis]
@@ -118,11 +121,13 @@ def _with_channels(block: Array, preprocessing: Preprocessing) -> Array:
     given, wanted = block.shape[-1], preprocessing.shape[-1]
     if given == wanted:
         return block
-    if preprocessing.units == "raw" or given not in (1, 3, 4) or wanted not in (1, 3):
-        raise ShapeError(f"the model takes {wanted} channels, but got {given}")
-    if given == 1:
+    is_raw = preprocessing.units == "raw"
+    if given == 1 and wanted == 3 and (preprocessing.rank > 1 or not is_raw):
         return block.repeat(wanted, -1)
+    if is_raw or given not in (3, 4) or wanted not in (1, 3):
+        raise ShapeError(f"the model takes {counted(wanted, 'channel')}, but got {given}")
     factor = 1 if preprocessing.units == "bytes" else 255
-    strip = _picture(convert(block, factor, "bytes").reshape(-1, *block.shape[-2:]))
-    pixels = np.asarray(flattened(strip, wanted)).reshape(*block.shape[:-1], wanted)
-    return convert(pixels, 1 / factor, preprocessing.units)
+    background = WHITE if preprocessing.version == 1 else None
+    strips = convert(block, factor, "bytes").reshape(len(block), -1, *block.shape[-2:])
+    pixels = np.stack([np.asarray(flattened(_picture(strip), wanted, background)) for strip in strips])
+    return convert(pixels.reshape(*block.shape[:-1], wanted), 1 / factor, preprocessing.units)

@@ -1,19 +1,24 @@
-"""A quick look at raw samples, from which a network and an input size can be chosen."""
+"""What samples are like: a survey of raw ones, and the scale of loaded ones."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from statistics import median_low
 from typing import Any
 
 import numpy as np
 
-from striate.data.formats import pictures, video
+from striate.data.formats import registry
+from striate.data.formats.base import Header
 from striate.data.names import is_video
-from striate.data.samples import KINDS, Samples, Shape
+from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
 from striate.data.units import Extent, Units
 from striate.errors import StriateError
 from striate.text import listed
 
 _ENOUGH_FILES = 256
+_SMALLEST_PHOTO = 96  # pixels a side; a pretrained network finds little in fewer
+_BLOCK_VALUES = 1 << 16  # as float64, they stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -22,48 +27,101 @@ class Survey:
     uniform: bool  # whether every sample that was looked at has that size
     units: Units
     files: bool  # whether there are pictures or clips to decode
+    clips: bool = False
+    lengths: tuple[int, int] | None = None  # of the shortest and the longest signal
+    whole_floats_are_bytes: bool = False
 
     @property
     def rank(self) -> int:
         return len(self.shape) - 1
 
+    @property
+    def is_photo(self) -> bool:
+        """Whether they are grey or colour pictures, of any depth, large enough for a pretrained network."""
+        is_picture = self.rank == 2 and self.shape[-1] in (1, 3) and (self.files or self.units != "raw")
+        return is_picture and min(self.shape[:2]) >= _SMALLEST_PHOTO
+
 
 def survey(samples: Samples) -> Survey:
     """Arrays are measured in full. Of files, only some evenly spread headers are read."""
     items = samples.items
-    if isinstance(items, list):
-        arrays = [item for item in items if isinstance(item, np.ndarray)]
-        shapes = [array.shape for array in arrays] if len(arrays) == len(items) else _some_shapes(samples)
-        files = len(arrays) < len(items)
-    else:
-        arrays, shapes, files = [items], [items.shape[1:]], False
+    if not isinstance(items, list):
+        return _of_arrays([items], [items.shape[1:]])
+    arrays = [item for item in items if isinstance(item, np.ndarray)]
+    if arrays and all(isinstance(item, np.ndarray | StriateError) for item in items):
+        return _of_arrays(arrays, [array.shape for array in arrays])
+    return _of_files(_some_headers(samples))
+
+
+def _of_arrays(arrays: list[Array], shapes: list[Shape]) -> Survey:
     if len(ranks := {len(shape) - 1 for shape in shapes}) > 1:
-        kinds = " and ".join(f"{KINDS[rank]}s".replace("volumes", "clips") for rank in sorted(ranks))
+        kinds = " and ".join(f"{KINDS[rank]}s" for rank in sorted(ranks))
         raise StriateError(f"the samples mix {kinds}, but a model takes one kind")
+    shape, uniform = _typical(shapes)
+    if ranks == {1}:
+        return Survey(shape, uniform, "raw", files=False, lengths=(min(shapes)[0], max(shapes)[0]))
+    extent = Extent.of(arrays)
+    return Survey(shape, uniform, extent.units, False, whole_floats_are_bytes=extent.whole_floats_are_bytes)
+
+
+def _of_files(headers: list[Header]) -> Survey:
+    """The commonest rank decides. Files of another are reported when they are loaded."""
+    rank = Counter(len(header.shape) for header in headers).most_common(1)[0][0]
+    headers = [header for header in headers if len(header.shape) == rank]
+    depths = Counter(header.depth for header in headers)
+    units: Units = "bytes"
+    if not depths["bytes"] or depths["values"] > depths["bytes"]:
+        units = "raw"
+    elif depths["words"]:
+        # Each file is divided by its own top, so both depths mean the same, and keep their bits.
+        units = "fractions"
+    shape, uniform = _typical([header.shape for header in headers])
+    return Survey(shape, uniform, units, files=True, clips=any(header.is_clip for header in headers))
+
+
+def _typical(shapes: list[Shape]) -> tuple[Shape, bool]:
+    """The median shape, and whether all have its size. Grey among colour becomes colour."""
     *lengths, channels = zip(*shapes, strict=True)
-    units: Units = "bytes" if files else "raw" if ranks == {1} else Extent.of(arrays).units
-    uniform = len({shape[:-1] for shape in shapes}) == 1
-    return Survey((*map(median_low, lengths), max(channels)), uniform, units, files)
+    usual = Counter(channels).most_common(1)[0][0]
+    if usual == 1 and len(lengths) > 1 and {3, 4} & set(channels):
+        usual = 3
+    return (*map(median_low, lengths), usual), len({shape[:-1] for shape in shapes}) == 1
 
 
-def _some_shapes(samples: Samples) -> list[Shape]:
+def _some_headers(samples: Samples) -> list[Header]:
     # A few clips among photos, as phones leave them, are passed over here and reported when they are loaded.
     clips = [row for row, item in enumerate(samples.items) if is_video(item)]
     rows = clips if 2 * len(clips) > len(samples) else sorted(set(range(len(samples))) - set(clips))
-    shapes, problems = [], []
+    headers, problems = [], []
     for place in np.linspace(0, len(rows) - 1, min(len(rows), _ENOUGH_FILES)).astype(int):
         try:
-            shapes.append(_shape(samples.items[rows[place]]))
+            headers.append(_header(samples.items[rows[place]]))
         except StriateError as error:
             problems.append(f"{samples.name(rows[place])} ({error})")
-    if not shapes:
+    if not headers:
         raise StriateError(f"none of the files can be read: {listed(problems, 3)}")
-    return shapes
+    return headers
 
 
-def _shape(item: Any) -> Shape:
+def _header(item: Any) -> Header:
     if isinstance(item, StriateError):
         raise item
     if isinstance(item, np.ndarray):
-        return item.shape
-    return video.native_shape(item) if is_video(item) else pictures.native_shape(item)
+        return Header(item.shape, "values" if Extent.of([item]).units == "raw" else "bytes")
+    return registry.header(item)
+
+
+def channel_moments(loaded: Array, rows: Array) -> tuple[Array, Array]:
+    """Each channel's mean and standard deviation over these rows."""
+    channels = loaded.shape[-1]
+    # Measuring from the first value keeps a large offset from swamping the variance.
+    origin = loaded[rows[0]].reshape(-1, channels)[0].astype(np.float64)
+    sums, squares = np.zeros(channels), np.zeros(channels)
+    for block in row_blocks(loaded, len(rows), block_bytes=_BLOCK_VALUES * loaded.itemsize):
+        planes = loaded[rows[block]].reshape(-1, channels).T.astype(np.float64, order="C")
+        if origin.any():
+            planes -= origin[:, None]
+        sums += np.einsum("ij->i", planes)
+        squares += np.einsum("ij,ij->i", planes, planes)
+    count = len(rows) * math.prod(loaded.shape[1:-1])
+    return origin + sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, 0))

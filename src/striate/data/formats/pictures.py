@@ -1,130 +1,175 @@
-"""Picture files as 8-bit, upright, opaque Pillow images."""
+"""Everyday pictures and animations, through Pillow."""
 
-import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from striate.data.samples import Shape
+from striate.data.formats.base import Content, Depth, Format, Header, Request, spread_over_time
+from striate.data.formats.transparency import flattened, opaque
 from striate.errors import StriateError
+from striate.graph import Array, Shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
     from PIL.ImageFile import ImageFile
 
-# Pillow goes by content, not by suffix, and some of its other formats run outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
+_SUFFIXES = (
+    ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .bmp .dib .gif .ppm .pgm .pbm .pnm .pfm .avif .heic .heif "
+    ".tga .pcx .ico .qoi .psd .dds .sgi .ras"
+)
+# Pillow goes by content, not by suffix, and some of its other formats run outside programs. Naming a rare one
+# makes it import them all, so the common ones come first. TGA has no signature, and so comes last.
+_COMMON = ("JPEG", "PNG", "BMP", "GIF", "PPM")
+_RARE = ("WEBP", "TIFF", "AVIF", "JPEG2000", "QOI", "PSD", "DDS", "SGI", "SUN", "PCX", "ICO", "DIB", "TGA")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of other formats are previews or layers
+_USUAL_MILLISECONDS = 100  # how long browsers show a frame that states no time
 _ORIENTATION = 0x0112
-# By EXIF orientation: the name of the `Image.Transpose` that sets the picture upright. From 5 on, sides swap.
-_TURNS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
+_WORD_TOP = 65535
 
 
-def native_shape(source: "Path | Image") -> Shape:
-    """Height, width and channels once upright."""
-    with _opened(source) as picture:
-        grey = picture.mode in ("1", "L", "LA", "F") or picture.mode.startswith("I")
-        # Pillow gives a TIFF's size as upright, and would decode a whole PNG in search of a late tag.
-        turned = picture.format != "TIFF" and "exif" in picture.info and _orientation(picture) >= 5
-        sides = picture.size if turned else picture.size[::-1]
-        return (*sides, 1 if grey else 3)
-
-
-def decode(source: "Path | Image", channels: int, *, at_least: Shape | None) -> "Image":
-    """The picture in grey or RGB. A JPEG file is decoded at 1/2, 1/4 or 1/8 of its size where that still
-    leaves the height and width `at_least`, which is several times faster.
-    """
-    from PIL import Image
-
-    with _opened(source) as picture:
-        reduced = None
-        if at_least and isinstance(source, Path) and picture.format in ("JPEG", "MPO"):
-            height, width = at_least[::-1] if _orientation(picture) >= 5 else at_least
-            reduced = picture.draft(None, (width, height))
-        flat = flattened(picture, channels)
-        if reduced:  # its size was rounded up, so the last row and column lie partly outside the picture
-            flat = flat.resize(flat.size, Image.Resampling.BICUBIC, reduced[1])
-        # Asked only now, because Pillow turns a TIFF as it loads it, and then drops the tag.
-        turn = _TURNS.get(_orientation(picture))
-        return flat.transpose(Image.Transpose[turn]) if turn else flat
-
-
-def flattened(picture: "Image", channels: int) -> "Image":
-    """Eight bits a channel, with transparency laid on white."""
-    from PIL import Image
-
-    if picture.mode == "F" or picture.mode.startswith("I"):
-        picture = _eight_bits(picture)
-    if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("L" if channels == 1 else "RGB")
-
-
-def _eight_bits(picture: "Image") -> "Image":
-    from PIL import Image
-
-    values = np.asarray(picture)
-    top = 1 if picture.mode == "F" else 65535
-    low, high = float(values.min()), float(values.max())
-    if math.isnan(low) or low < 0 or high > top:
-        raise StriateError(
-            f"its values range from {low:g} to {high:g}, not 0 to {top}; save such data as .npy"
-        )
-    pixels = np.rint(values * np.float32(255 / top)).astype(np.uint8)
-    if "transparency" in picture.info:
-        pixels[values == picture.info["transparency"]] = 255
-    return Image.fromarray(pixels)
-
-
-def _rescale_transparent_colour(picture: "ImageFile") -> None:
-    """Pillow brings a PNG's pixels to eight bits, but leaves the colour that means transparent as it was."""
-    key = picture.info.get("transparency")
-    if picture.format == "PNG" and key is not None:
-        stored = picture.tile[0].args
-        if stored == "RGB;16B":
-            picture.info["transparency"] = tuple(value >> 8 for value in key)
-        elif stored in ("L;2", "L;4"):
-            picture.info["transparency"] = key * (85 if stored == "L;2" else 17)
-
-
-def _orientation(picture: "Image") -> int:
-    value = picture.getexif().get(_ORIENTATION)
-    return value if isinstance(value, int) and value in _TURNS else 1
-
-
-@contextmanager
-def _opened(source: "Path | Image") -> Iterator["Image"]:
-    """Any failure, in the block too, becomes a reason that holds no path, since reports show it."""
+def opened(file: IO[bytes]) -> "ImageFile":
+    """The picture with its header read, and its pixels still in the file."""
     from PIL import Image, UnidentifiedImageError
 
+    formats = _heif_formats() if file.read(12)[4:] in _HEIF_BRANDS else _COMMON + _RARE
     try:
-        if not isinstance(source, Path):
-            yield source
-            return
-        with source.open("rb") as file:
-            head = file.read(12)
-            if not head:
-                raise StriateError("the file is empty")
-            formats = _heif_formats() if head[4:] in _HEIF_BRANDS else _FORMATS
-            with Image.open(file, formats=formats) as picture:
-                _rescale_transparent_colour(picture)
-                yield picture
+        picture = Image.open(file, formats=formats)
     except UnidentifiedImageError:
         raise StriateError("not a picture in a known format") from None
-    except Exception as error:  # Pillow's decoders raise many types for damaged files
-        raise StriateError(getattr(error, "strerror", None) or str(error) or type(error).__name__) from None
+    _rescale_transparent_grey(picture)
+    return picture
+
+
+def header_of(picture: "Image") -> Header:
+    is_grey = picture.mode in ("1", "L", "LA", "F") or picture.mode.startswith("I")
+    is_grey = is_grey or _stored_mode(picture) == "LA;16B"
+    # Pillow gives a TIFF's size as upright, and would decode a whole PNG in search of a late tag.
+    is_sideways = picture.format != "TIFF" and "exif" in picture.info and _is_sideways(picture)
+    shape = (*(picture.size if is_sideways else picture.size[::-1]), 1 if is_grey else 3)
+    frames = _frame_count(picture)
+    return Header((frames, *shape), is_clip=True) if frames > 1 else Header(shape, _depth(picture))
+
+
+def content_of(picture: "Image", request: Request) -> Content:
+    """Of an animation, a model of stills gets the frame on show, which in a file is the first."""
+    if request.frames:
+        return _animation(picture, request.frames, request.channels)
+    if _depth(picture) == "bytes":
+        return iter([still(picture, request.channels, request.at_least)])
+    return upright(_deep_values(picture), picture.getexif().get(_ORIENTATION))
+
+
+def still(picture: "Image", channels: int, at_least: Shape | None, background: int | None = None) -> "Image":
+    """The picture in 8-bit grey or RGB. A JPEG is decoded at 1/2, 1/4 or 1/8 of its size where that still
+    leaves the height and width `at_least`, which is several times faster.
+    """
+    from PIL import Image, ImageOps
+
+    reduced = None
+    if at_least and picture.format in ("JPEG", "MPO"):
+        height, width = at_least[::-1] if _is_sideways(picture) else at_least
+        reduced = picture.draft(None, (width, height))
+    flat = flattened(picture, channels, background)
+    if reduced:  # its size was rounded up, so the last row and column lie partly outside the picture
+        flat = flat.resize(flat.size, Image.Resampling.BICUBIC, reduced[1])
+    # Asked only now, because Pillow turns a TIFF as it loads it, and then drops the tag.
+    orientation = picture.getexif().get(_ORIENTATION, 1)
+    if orientation != 1:
+        flat.info = {}  # Pillow would write the other tags out again, which fails if one is damaged
+        flat.getexif()[_ORIENTATION] = orientation
+        ImageOps.exif_transpose(flat, in_place=True)
+    return flat
+
+
+def upright(values: Array, orientation: Any) -> Array:
+    """An array `(..., height, width, channels)` as EXIF's and TIFF's orientation says to show it."""
+    if orientation in (2, 3, 7, 8):
+        values = np.flip(values, -2)
+    if orientation in (3, 4, 6, 7):
+        values = np.flip(values, -3)
+    return values.swapaxes(-3, -2) if is_sideways(orientation) else values
+
+
+def is_sideways(orientation: Any) -> bool:
+    return orientation in (5, 6, 7, 8)
+
+
+def _is_sideways(picture: "Image") -> bool:
+    return is_sideways(picture.getexif().get(_ORIENTATION))
+
+
+def _frame_count(picture: Any) -> int:
+    return getattr(picture, "n_frames", 1) if picture.format in _ANIMATED else 1
+
+
+def _animation(picture: "Image", count: int, channels: int) -> Iterator["Image"]:
+    if _frame_count(picture) == 1 and picture.format != "GIF":
+        raise StriateError("a still picture, but the model takes clips or volumes")
+    shown, durations = picture.tell(), []
+    for index in range(_frame_count(picture)):
+        picture.seek(index)
+        picture.load()  # WebP and AVIF state the time only then
+        durations.append(picture.info.get("duration") or _USUAL_MILLISECONDS)
+    ends = np.cumsum(durations)
+    for index in spread_over_time(ends - durations, ends[-1], count).tolist():
+        picture.seek(index)
+        yield still(picture, channels, None)
+    picture.seek(shown)
+
+
+def _stored_mode(picture: Any) -> Any:
+    """How the file holds its pixels, until they are decoded."""
+    tiles = getattr(picture, "tile", None)
+    return tiles[0].args if tiles else None
+
+
+def _depth(picture: "Image") -> Depth:
+    stored = _stored_mode(picture)
+    if picture.format == "PNG" and str(stored).endswith(";16B"):
+        return "words"
+    if picture.format == "PPM" and (picture.mode == "I" or _colour_top(picture) > 255):
+        return "words"
+    if picture.mode.startswith("I;16"):
+        return "words"
+    return "values" if picture.mode in ("I", "F") else "bytes"
+
+
+def _colour_top(picture: "Image") -> int:
+    """The value that means full brightness in a PPM file."""
+    stored = _stored_mode(picture)
+    return stored[-1] if picture.mode == "RGB" and isinstance(stored, tuple) else 255
+
+
+def _deep_values(picture: Any) -> Array:
+    """Pillow holds only grey at more than eight bits, so deep colour is taken from the file."""
+    if picture.format == "PNG" and _stored_mode(picture):
+        import imagecodecs
+
+        picture.fp.seek(0)
+        values = imagecodecs.png_decode(picture.fp.read()).reshape(picture.height, picture.width, -1)
+        return opaque(values) if values.shape[-1] in (2, 4) else values
+    if picture.format == "PPM" and picture.mode == "RGB":
+        (tile,), count = picture.tile, 3 * picture.height * picture.width
+        picture.fp.seek(tile.offset)
+        if tile.codec_name == "ppm_plain":
+            counts = np.array(picture.fp.read().split()[:count], np.uint16)
+        else:
+            counts = np.frombuffer(picture.fp.read(), ">u2", count)
+        values = np.rint(counts * (_WORD_TOP / _colour_top(picture))).astype(np.uint16)
+        return values.reshape(picture.height, picture.width, 3)
+    values = np.asarray(picture)[..., None]
+    return values.astype(np.uint16) if _depth(picture) == "words" else values
+
+
+def _rescale_transparent_grey(picture: "ImageFile") -> None:
+    """Pillow brings a PNG's pixels to eight bits, but leaves the grey that means transparent as it was."""
+    if picture.format == "PNG" and "transparency" in picture.info:
+        step = {"L;2": 255 // 3, "L;4": 255 // 15}.get(_stored_mode(picture))
+        if step:
+            picture.info["transparency"] *= step
 
 
 @cache
@@ -135,3 +180,10 @@ def _heif_formats() -> tuple[str, ...]:
         raise StriateError('HEIC pictures need the heic extra: pip install ".[heic]"') from None
     pillow_heif.register_heif_opener()
     return ("HEIF", "AVIF")
+
+
+FORMAT = Format(
+    tuple(_SUFFIXES.split()),
+    lambda file: header_of(opened(file)),
+    lambda file, request: content_of(opened(file), request),
+)

@@ -1,61 +1,106 @@
-"""Video files as a few evenly spaced frames, through PyAV."""
+"""Video files as a few frames spread evenly over their time, through PyAV."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from itertools import chain
+from typing import IO, TYPE_CHECKING, Any
 
-from striate.data.samples import Shape
+import numpy as np
+
+from striate.data.formats.base import Format, Header, Request, spread_over_time
+from striate.data.formats.transparency import flattened
 from striate.errors import StriateError
+from striate.graph import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_SUFFIXES = ".mp4 .m4v .mov .3gp .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv .ogv"
 # FFmpeg goes by content, and a playlist under a video's name would have it open other files or addresses.
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg"
+_LEAST_PRESENT = 0.9  # of a clip's stated time; a clean cut may leave a few frames that cannot be shown
+_MOST_REORDERED = 16  # frames, in H.264 and HEVC
 
 
-def native_shape(path: Path) -> Shape:
-    """Frames, height, width and channels."""
-    count = _count_frames(path)
-    with _opened(path) as stream:
+def _header(file: IO[bytes]) -> Header:
+    starts, _ = timeline(file.name)
+    with opened(file.name) as stream:
         for frame in stream.container.decode(stream):
             width, height = _upright(frame).size
-            return (count, height, width, 3)
+            return Header((len(starts), height, width, 3), is_clip=True)
     raise StriateError("the video has no frames")
 
 
-def frames(path: Path, wanted: int) -> Iterator["Image"]:
-    """The middle frame of each of `wanted` equal parts of the clip. A short clip repeats its frames."""
-    count = _count_frames(path)
-    picks = Counter((2 * part + 1) * count // (2 * wanted) for part in range(wanted))
-    with _opened(path) as stream:
-        for index, frame in enumerate(stream.container.decode(stream)):
+def _read(file: IO[bytes], request: Request) -> Iterator["Image"]:
+    """A short clip repeats its frames."""
+    if not request.frames:
+        raise StriateError("a video, but the model takes still images")
+    starts, end = timeline(file.name)
+    with opened(file.name) as stream:
+        frames = stream.container.decode(stream)
+        if (first := next(frames, None)) is None:
+            raise StriateError("the video has no frames")
+        # After a cut at an open group of pictures, the first frames lack what they refer to, and never come.
+        if first.pts in starts[:_MOST_REORDERED] and _has_display_times(stream):
+            starts = starts[starts >= first.pts]
+        picks = Counter(spread_over_time(starts, end, request.frames).tolist())
+        for index, frame in enumerate(chain([first], frames)):
             if index in picks:
-                yield from [_upright(frame)] * picks.pop(index)
+                yield from [flattened(_upright(frame), request.channels)] * picks.pop(index)
             if not picks:
                 return
-    raise StriateError("the video is cut off or damaged")
+        if index + 1 < math.floor(_LEAST_PRESENT * len(starts)):
+            raise StriateError("the video is cut off or damaged")
+        yield from [flattened(_upright(frame), request.channels)] * picks.total()
 
 
-def _count_frames(path: Path) -> int:
-    """Many containers do not state a count, and counting packets needs no decoding."""
-    with _opened(path) as stream:
-        shown = [not packet.is_discard for packet in stream.container.demux(stream) if packet.size]
-        # Only MP4's count is exact: AVI's includes dropped frames.
-        if "mp4" in stream.container.format.name and len(shown) < stream.frames and all(shown):
-            raise StriateError(f"the video is cut off after {len(shown)} of {stream.frames} frames")
-    return sum(shown)
+def timeline(path: str) -> tuple[Array, float]:
+    """When each frame that is shown starts, and when the last one ends. It needs no decoding."""
+    with opened(path) as stream:
+        times, count, is_cut = [], 0, False
+        for packet in stream.container.demux(stream):
+            if packet.size:
+                count, is_cut = count + 1, packet.is_corrupt
+                if not packet.is_discard:  # an edit list hides some
+                    times.append((packet.pts if _has_display_times(stream) else packet.dts, packet.duration))
+        if not times:
+            raise StriateError("the video has no frames")
+        if any(start is None for start, _ in times):
+            return np.arange(len(times)), len(times)
+        starts = np.sort([start for start, _ in times])
+        last, duration = max(times, key=lambda time: time[0])
+        end = last + (duration or (last - starts[0]) / max(1, len(starts) - 1) or 1)
+        # Only MP4 states its length exactly. Its count of frames takes in those that an edit list leaves out.
+        if "mp4" in stream.container.format.name and (is_cut or count < stream.frames):
+            is_short = end - starts[0] < _LEAST_PRESENT * (stream.duration or 0)
+            if is_cut or is_short:
+                raise StriateError(f"the video is cut off after {count} of {stream.frames} frames")
+    return starts, end
+
+
+def _has_display_times(stream: Any) -> bool:
+    """AVI holds only the order of decoding, which keeps the same pace."""
+    return stream.container.format.name != "avi"
 
 
 def _upright(frame: Any) -> "Image":
-    picture = frame.to_image()
-    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
+    """The display matrix takes the pixel (x, y) to (ax + cy, bx + dy)."""
+    from PIL import ImageOps
+
+    picture, matrix = frame.to_image(), frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return picture
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if a * d < b * c:
+        picture, a, b = ImageOps.mirror(picture), -a, -b
+    return picture.rotate(round(-math.degrees(math.atan2(b, a))), expand=True)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: str) -> Iterator[Any]:
+    """The file's first video stream."""
     try:
         import av
     except ImportError:
@@ -68,7 +113,8 @@ def _opened(path: Path) -> Iterator[Any]:
             if not container.streams.video:
                 raise StriateError("the file holds no video")
             yield container.streams.video[0]
-    except FileNotFoundError:
-        raise StriateError("No such file or directory") from None
     except av.FFmpegError as error:
         raise StriateError(f"not a readable video: {error.strerror}") from None
+
+
+FORMAT = Format(tuple(_SUFFIXES.split()), _header, _read)

@@ -22,6 +22,22 @@ _DOUBLE = "float64"
 
 
 def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
+    if preprocessing.resize == "repeat":
+        x = _repeated(emit, samples, preprocessing.shape[0])
+    else:
+        x = _resized(emit, preprocessing, samples)
+    return emit("Mul", emit("Sub", x, preprocessing.offset), preprocessing.factor)
+
+
+def _repeated(emit: Writer, signals: str, wanted: int) -> str:
+    length = emit("Shape", signals, start=1, end=2)
+    steps = emit("Mod", emit("Range", np.array(0, INT), np.array(wanted, INT), np.array(1, INT)), length)
+    # A signal that is too long pushes every step out of bounds, so that it fails, and is not cut short.
+    excess = emit("Mul", emit("Div", length, [wanted + 1]), length)
+    return emit.cast(emit("Gather", signals, emit("Add", steps, excess), axis=1), FLOAT)
+
+
+def _resized(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
     *space, channels = preprocessing.content_shape
     lengths = _resized_lengths(emit, preprocessing, emit("Shape", samples, start=1, end=-1))
     is_bytes = preprocessing.units == "bytes"
@@ -40,7 +56,7 @@ def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str
     x = emit("Reshape", x, [-1, *space, channels])
     if preprocessing.margin:
         x = emit("Pad", x, [0, *[preprocessing.margin] * len(space), 0] * 2)
-    return emit("Mul", emit("Sub", x, preprocessing.offset), preprocessing.factor)
+    return x
 
 
 def fixed_space(preprocessing: Preprocessing) -> list[int] | None:

@@ -1,0 +1,85 @@
+"""Which format reads which file. To add one, write its module and list its `Format` here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NoReturn
+
+from striate.data.formats import jpeg_family, pictures, tiff, video
+from striate.data.formats.base import Content, Format, Header, Request
+from striate.errors import StriateError
+
+
+def _refused(kind: str, suffixes: str) -> Format:
+    """Files that are plainly samples, and so must be named as unreadable and not passed over."""
+
+    def refuse(*_: Any) -> NoReturn:
+        raise StriateError(f"{kind} files cannot be read; convert them to TIFF or PNG")
+
+    return Format(tuple(suffixes.split()), refuse, refuse)
+
+
+FORMATS = (
+    pictures.FORMAT,
+    tiff.FORMAT,
+    jpeg_family.JPEG_2000,
+    jpeg_family.JPEG_XL,
+    video.FORMAT,
+    _refused("DICOM", ".dcm .dicom"),
+    _refused("NIfTI", ".nii"),
+    _refused("camera raw", ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2"),
+    _refused("OpenEXR and Radiance", ".exr .hdr"),
+    _refused("vector", ".svg .eps"),
+)
+_BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
+_STILLS = (pictures.FORMAT, tiff.FORMAT, jpeg_family.JPEG_2000, jpeg_family.JPEG_XL)
+
+MEDIA_SUFFIXES = frozenset(_BY_SUFFIX)
+VIDEO_SUFFIXES = frozenset(video.FORMAT.suffixes)
+
+
+def header(source: Any) -> Header:
+    """Of a path, or of a Pillow image."""
+    with reasons():
+        if not isinstance(source, Path):
+            return pictures.header_of(source)
+        with source.open("rb") as file:
+            return _format(source, file).header(file)
+
+
+@contextmanager
+def content(source: Any, request: Request) -> Iterator[Content]:
+    """Frames are decoded as they are asked for, so they must be taken inside the block."""
+    with reasons():
+        if not isinstance(source, Path):
+            # Decoding it smaller would change the caller's own image.
+            yield pictures.content_of(source, request._replace(at_least=None))
+            return
+        with source.open("rb") as file:
+            yield _format(source, file).read(file, request)
+
+
+@contextmanager
+def reasons() -> Iterator[None]:
+    """Any failure becomes a reason that holds no path, since reports show it."""
+    try:
+        yield
+    except StriateError:
+        raise
+    except Exception as error:  # decoders raise many types for damaged files
+        raise StriateError(getattr(error, "strerror", None) or str(error) or type(error).__name__) from None
+
+
+def _format(path: Path, file: IO[bytes]) -> Format:
+    """Pictures are often saved under another picture's suffix, so among those the first bytes decide."""
+    head = file.read(12)
+    file.seek(0)
+    if not head:
+        raise StriateError("the file is empty")
+    by_suffix = _BY_SUFFIX.get(path.suffix.lower(), pictures.FORMAT)
+    if by_suffix not in _STILLS:
+        return by_suffix
+    for each in _STILLS:
+        if head.startswith(each.signatures):
+            return each
+    return pictures.FORMAT
