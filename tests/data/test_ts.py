@@ -20,9 +20,9 @@ def test_channels_come_last_and_a_folder_gives_both_splits(tmp_path):
     assert [part.labels.tolist() for part in splits.values()] == [["Up", "down"], ["down"]]
 
 
-def test_unequal_lengths_are_stretched_and_a_missing_value_is_named(tmp_path):
+def test_unequal_lengths_are_repeated_and_a_missing_value_is_named(tmp_path):
     result = loaded(write(tmp_path, HEADER + "5,5:Up\n1,?,3,4:down\n1,2,3,4:down\n"), skip=True)
-    assert result.array[..., 0].tolist() == [[5, 5, 5, 5], [1, 2, 3, 4]]
+    assert result.array[..., 0].tolist() == [[5, 5, 5, 5, 5, 5], [1, 2, 3, 4, 1, 2]]
     assert [name for _, name, _ in result.skipped] == ["2"]
 
 

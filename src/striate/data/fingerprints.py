@@ -98,7 +98,7 @@ def _patterns(grid: Shape, channels: int) -> Array:
     random = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in every NumPy
     gaps = np.arange(side) - np.arange(side)[:, None]
     blur = np.exp(-0.5 * (gaps / _BLUR) ** 2)
-    columns = []
+    columns: list[Array] = []
     while len(columns) < ROUGH_LENGTH:
         pattern = random.standard_normal((*[side] * rank, 1 if is_colour else channels))
         for axis in range(rank):

@@ -5,11 +5,8 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-_PICTURES = ".jpg .jpeg .jpe .jfif .png .webp .bmp .gif .tif .tiff .ppm .pgm .pbm .pnm .avif .heic .heif"
-PICTURE_SUFFIXES = frozenset(_PICTURES.split())
-VIDEO_SUFFIXES = frozenset(
-    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".ogv"}
-)
+from striate.data.formats.registry import MEDIA_SUFFIXES, VIDEO_SUFFIXES
+
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt"})
 
 SPLITS = ("train", "validation", "test")
@@ -32,7 +29,7 @@ def suffix(name: str) -> str:
 
 
 def is_media(name: str) -> bool:
-    return suffix(name) in PICTURE_SUFFIXES or suffix(name) in VIDEO_SUFFIXES
+    return suffix(name) in MEDIA_SUFFIXES
 
 
 def is_video(item: Any) -> bool:

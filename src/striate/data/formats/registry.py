@@ -28,7 +28,7 @@ FORMATS = (
     _refused("DICOM", ".dcm .dicom"),
     _refused("NIfTI", ".nii"),
     _refused("camera raw", ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2"),
-    _refused("OpenEXR and Radiance", ".exr .hdr"),
+    _refused("OpenEXR", ".exr"),
     _refused("vector", ".svg .eps"),
 )
 _BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
