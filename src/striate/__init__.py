@@ -11,12 +11,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "data": ("batches",),
     "errors": ("ShapeError", "StriateError", "TraceError"),
+    "estimators": ("Classifier", "Regressor", "Tagger", "load", "pretrained"),
     "graph": ("Variable", "grad"),
     "interop": ("from_onnx",),
     "nn": ("Model", "load_state", "save_state"),
     "optim": ("SGD", "Adam", "AdamW", "one_cycle"),
     "program": ("cluster", "compile", "print", "profile", "set_device", "set_threads"),
-    "training": ("Classifier", "pretrained"),
 }
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ if TYPE_CHECKING:
     from striate.errors import ShapeError as ShapeError
     from striate.errors import StriateError as StriateError
     from striate.errors import TraceError as TraceError
+    from striate.estimators import Classifier as Classifier
+    from striate.estimators import Regressor as Regressor
+    from striate.estimators import Tagger as Tagger
+    from striate.estimators import load as load
+    from striate.estimators import pretrained as pretrained
     from striate.functional import *  # noqa: F403
     from striate.graph import Variable as Variable
     from striate.graph import grad as grad
@@ -47,8 +52,6 @@ if TYPE_CHECKING:
     from striate.program import profile as profile
     from striate.program import set_device as set_device
     from striate.program import set_threads as set_threads
-    from striate.training import Classifier as Classifier
-    from striate.training import pretrained as pretrained
 else:
 
     def __getattr__(name: str) -> object:

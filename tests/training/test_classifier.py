@@ -110,7 +110,7 @@ def test_a_picture_gives_one_answer_as_a_path_as_bytes_and_as_fractions(fitted, 
     ("options", "message"),
     [
         ({"model": nn.Sequential(small_net(), st.softmax)}, "ends in softmax"),
-        ({"model": small_net(5)}, "must end in 3 logits"),
+        ({"model": small_net(5)}, "must end in 3 outputs"),
         ({"model": st.Model(small_net(), SHAPE).freeze()}, "no trainable"),
         ({"model": "lenet6"}, "no network named 'lenet6'"),
         ({"epochs": 0}, "epochs must be"),
@@ -145,12 +145,24 @@ def test_mistaken_data_is_named():
 
 
 @pytest.mark.parametrize(
-    "damage", [{"version": 99}, {"classes": ["a"]}, {"class_dtype": "U999999999"}, {"preprocessing": None}]
+    "damage",
+    [
+        {"version": 99},
+        {"classes": ["a"]},
+        {"class_dtype": "U999999999"},
+        {"preprocessing": None},
+        {"temperature": 0},
+        {"weights": [1, 1, float("nan")]},
+        {"name": "dream"},
+        {"schema": 7},
+    ],
 )
 def test_a_damaged_description_is_refused(fitted, damage, tmp_path):
     fitted.save(path := tmp_path / "model.safetensors")
     model, metadata = st.Model.load_with_metadata(path)
     assert str(tmp_path) not in json.dumps(metadata)
-    model.save(path, metadata={"classifier": metadata["classifier"] | damage})
-    with pytest.raises(st.StriateError, match="cannot read the classifier"):
+    described = metadata["predictor"]
+    (described if damage.keys() <= described.keys() else described["task"]).update(damage)
+    model.save(path, metadata=metadata)
+    with pytest.raises(st.StriateError, match="cannot read the model"):
         st.Classifier.load(path)

@@ -6,19 +6,24 @@ from toy_data import NAMES, SHAPE, assert_same_values, bars, small_net, values, 
 
 import striate as st
 from striate import data, nn
-from striate.training import recipes
-from striate.training.networks import Origin
+from striate.tasks import Classify, Labels
+from striate.training import recipes, splits
+from striate.training.inputs import Inputs
+from striate.training.networks import Network
 from striate.training.progress import Monitor
-from striate.training.splits import prepare
 
 IMAGES, LABELS = bars()
 VALIDATION = bars(30, seed=1)
 
 
-def corpus_of(images, labels, *, groups=None, sample_weight=None, **options):
-    splits = data.read(images, labels, groups=groups).splits
-    arguments = {"from_files": True, "sample_weight": sample_weight, "seed": 0, "monitor": Monitor()}
-    return prepare(splits, data.Preprocessing(SHAPE), st.Classifier(**options), **arguments)
+def splits_of(images, labels, *, groups=None, sample_weight=None, **options):
+    samples = data.read(images, labels, groups=groups).splits["train"]
+    loaded = {"train": data.load(samples, data.Preprocessing(SHAPE))}
+    options, inputs = st.Classifier(**options), Inputs(images, sample_weight=sample_weight)
+    task, parts = splits.weighted(loaded, Classify.of(Labels(labels)), inputs, options, Monitor())
+    return splits.divide(
+        parts, task, data.Seen.empty(), options, wants_validation=True, seed=0, monitor=Monitor()
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,12 +31,14 @@ def corpus_of(images, labels, *, groups=None, sample_weight=None, **options):
     [((300, 6), "fcn"), ((28, 28, 1), "convnet"), ((400, 300, 1), "convnet"), ((16, 32, 32, 3), "conv3d")],
 )
 def test_the_network_suits_the_samples(shape, name):
-    assert Origin.default(data.Survey(shape, True, "bytes", True), st.Classifier()).name == name
+    assert Network.default(data.Survey(shape, True, "bytes", True), Classify, st.Classifier()).name == name
 
 
 def test_small_sets_get_more_epochs_of_smaller_batches():
     def recipe(samples):
-        return recipes.choose(st.Classifier(), Origin("convnet", "convnet"), (28, 28, 1), samples)[0]
+        return recipes.choose(
+            st.Classifier(), Network.named("convnet"), Classify.named(NAMES), (28, 28, 1), samples
+        )[0]
 
     large, small, tiny = map(recipe, (50_000, 500, 5))
     assert small.epochs > large.epochs and tiny.batch_size == 5 < small.batch_size < large.batch_size
@@ -39,15 +46,15 @@ def test_small_sets_get_more_epochs_of_smaller_batches():
 
 
 def test_rows_sorted_by_class_are_split_evenly():
-    held = corpus_of(*bars(90)).parts["validation"].truth
+    held = splits_of(*bars(90)).parts["validation"].truth
     assert np.bincount(held).tolist() == [6, 6, 6]
 
 
 def test_groups_and_duplicates_stay_on_one_side():
     subjects = np.arange(96) // 4
-    parts = corpus_of(IMAGES, LABELS, groups=subjects).parts
+    parts = splits_of(IMAGES, LABELS, groups=subjects).parts
     assert not set(subjects[parts["train"].rows]) & set(subjects[parts["validation"].rows])
-    parts = corpus_of(IMAGES.repeat(2, axis=0), LABELS.repeat(2)).parts
+    parts = splits_of(IMAGES.repeat(2, axis=0), LABELS.repeat(2)).parts
     assert not set(parts["train"].rows // 2) & set(parts["validation"].rows // 2)
 
 
@@ -57,9 +64,9 @@ def test_a_small_set_is_validated_and_then_refitted_on_all(tmp_path):
     assert [record["stage"] for record in classifier.history_] == ["train"] * 3 + ["train refit"] * 3
     assert classifier.split_ == "validation"
     assert classifier.scores_.accuracy == classifier.history_[2]["validation_accuracy"]
-    trained_on = corpus_of(IMAGES, LABELS).parts["train"].rows
+    trained_on = splits_of(IMAGES, LABELS).parts["train"].rows
     assert classifier.preprocessing_.mean == pytest.approx((IMAGES[trained_on].mean(),), rel=1e-9)
-    assert corpus_of(*bars(1200)).everything is None
+    assert splits_of(*bars(1200)).held_out == []
 
 
 def test_evidence_at_the_left_edge_and_its_direction_are_learned(tmp_path):
@@ -85,7 +92,7 @@ def test_a_rare_class_is_learned():
 
 def test_weights_multiply_and_a_weight_of_zero_leaves_a_sample_out():
     given = np.where(np.arange(96) < 8, 0.0, 1.0)
-    part = corpus_of(IMAGES, LABELS, sample_weight=given, class_weight={2: 3}, validation=0).parts["train"]
+    part = splits_of(IMAGES, LABELS, sample_weight=given, class_weight={2: 3}, validation=0).parts["train"]
     assert part.rows.tolist() == list(range(8, 96))
     assert part.weights[95] / part.weights[40] == pytest.approx(3) and part.weights[
         8:
@@ -122,7 +129,8 @@ def test_patience_stops_early_and_keeps_the_best_epoch():
         for record in classifier.fit(IMAGES, LABELS, validation_data=(images, wrong)).history_
     ]
     assert len(losses) == np.argmin(losses) + 3 < 30
-    assert -classifier.predict_log_proba(images)[np.arange(30), wrong].mean() == pytest.approx(min(losses))
+    logits = classifier.model_(classifier.preprocess(images))
+    assert st.cross_entropy(logits, wrong) == pytest.approx(min(losses), rel=1e-5)
 
 
 def test_a_callback_sees_each_epoch_and_can_stop_the_run():

@@ -8,7 +8,7 @@ from toy_data import assert_same_values, bars, small_net
 
 import striate as st
 from striate import nn
-from striate.training.loop import Course
+from striate.training.loop import Loop
 
 IMAGES, LABELS = bars()
 
@@ -41,7 +41,7 @@ def unbroken(tmp_path_factory):
 def test_the_folder_holds_the_run(unbroken):
     assert {path.name for path in unbroken.out.glob("[!.]*")} == {
         "model.safetensors", "checkpoint.safetensors", "settings.json",
-        "history.csv", "scores.json", "report.html",
+        "history.csv", "scores.json", "report.html", "predictions.csv",
     }  # fmt: skip
     rows = list(csv.DictReader((unbroken.out / "history.csv").read_text().splitlines()))
     assert [float(row["loss"]) for row in rows] == [record["loss"] for record in unbroken.history_]
@@ -57,7 +57,7 @@ def test_resuming_gives_the_same_bits(unbroken, epochs, tmp_path):
     trained = []
     resumed = settings(tmp_path, resume=True, callback=trained.append).fit(IMAGES, LABELS)
     assert len(trained) == 6 - epochs and timeless(resumed.history_) == timeless(unbroken.history_)
-    for name in "model.safetensors", "scores.json":
+    for name in "model.safetensors", "scores.json", "predictions.csv":
         assert (tmp_path / name).read_bytes() == (unbroken.out / name).read_bytes()
 
 
@@ -107,14 +107,14 @@ def test_resuming_something_else_is_refused(unbroken, options, images, message):
 
 
 def poison_after(epochs, monkeypatch):
-    run_epoch = Course._epoch
+    run_epoch = Loop._epoch
 
     def poisoned(course, trainer, *arguments):
         if len(course.position.history) == epochs:
             trainer.part = replace(trainer.part, weights=trainer.part.weights * np.nan)
         return run_epoch(course, trainer, *arguments)
 
-    monkeypatch.setattr(Course, "_epoch", poisoned)
+    monkeypatch.setattr(Loop, "_epoch", poisoned)
 
 
 def test_a_non_finite_loss_keeps_the_last_good_model(tmp_path, monkeypatch):

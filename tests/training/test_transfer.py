@@ -3,7 +3,8 @@ import pytest
 from toy_data import NAMES, assert_same_values, bars, small_net, values, write_folders
 
 import striate as st
-from striate.training.transfer import Probe, backbone, with_classes
+from striate.tasks import Classify
+from striate.training.transfer import Probe, backbone, with_head
 
 IMAGES, LABELS = bars()
 NEW_IMAGES, NEW_LABELS = bars(30, seed=1)
@@ -27,7 +28,7 @@ def test_a_model_file_goes_on_from_its_weights_and_scaling(saved):
 def test_known_classes_keep_their_logits(saved):
     before = st.Classifier.load(saved)
     inputs = before.preprocess(NEW_IMAGES)
-    fewer = with_classes(before.predictor_, np.array(["cow", "ant"]))
+    fewer = with_head(before.predictor_, Classify.named(np.array(["cow", "ant"])))
     np.testing.assert_allclose(fewer(inputs), before.model_(inputs)[:, [2, 0]], atol=1e-5)
 
 
@@ -65,8 +66,9 @@ def test_every_stage_of_fine_tuning_resumes_to_the_same_bits(saved, tmp_path):
     def interrupt(record):
         raise KeyboardInterrupt
 
+    images, labels = bars(seed=2)
     options = {"model": saved, "epochs": 2, "unfreeze": 2, "validation": 0.25}
-    unbroken = st.Classifier(**options).fit(IMAGES, OTHER_NAMES[LABELS])
+    unbroken = st.Classifier(**options).fit(images, OTHER_NAMES[labels])
     assert {record["stage"] for record in unbroken.history_} == {
         "head",
         "unfreeze",
@@ -76,8 +78,8 @@ def test_every_stage_of_fine_tuning_resumes_to_the_same_bits(saved, tmp_path):
     broken = st.Classifier(**options, out=tmp_path, resume=True, callback=interrupt)
     for _ in unbroken.history_:
         with pytest.raises(KeyboardInterrupt):
-            broken.fit(IMAGES, OTHER_NAMES[LABELS])
-    assert_same_values(broken.fit(IMAGES, OTHER_NAMES[LABELS]).model_, unbroken.model_)
+            broken.fit(images, OTHER_NAMES[labels])
+    assert_same_values(broken.fit(images, OTHER_NAMES[labels]).model_, unbroken.model_)
 
 
 def test_colour_photos_get_a_pretrained_backbone_that_sees_the_whole_frame(tmp_path):

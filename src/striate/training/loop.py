@@ -1,29 +1,28 @@
-"""The course of a run: its stages, the refit, early stopping, and a checkpoint after every epoch."""
+"""The epochs of a run, round by round and stage by stage, with early stopping and a checkpoint after each."""
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from statistics import median_high
 
 import numpy as np
 
-from striate import data, nn
+from striate import migration, random
 from striate.graph import Array, Variable
+from striate.predictor import shared_outputs
 from striate.program import cluster
-from striate.text import counted, duration, percent
-from striate.training.options import Options, Record
-from striate.training.predictor import outputs
-from striate.training.progress import Advance, Forecast, Monitor
+from striate.text import counted, duration
+from striate.training.forecast import FORWARD_PASS, Forecast, work_left
+from striate.training.options import Record
+from striate.training.part import Part, Round
+from striate.training.plan import Plan
+from striate.training.progress import Advance, Monitor
 from striate.training.recipes import Recipe
-from striate.training.run_folder import Run
-from striate.training.splits import Corpus, Part
-from striate.training.step import NonFiniteLoss, Tick, Trainer, snapshot
-from striate.training.transfer import Probe, backbone
+from striate.training.run_folder import Run, State
+from striate.training.step import HeadSolver, Learner, NonFiniteLoss, Tick, Trainer, snapshot
+from striate.training.transfer import FrozenFeatures
 
-_EARLY_STEPS = 60  # until then, batch norm's moving averages mostly remember their start
-_SHORT_RUN_STEPS = 1000  # a shorter schedule ends too abruptly for them to catch up
 _EPOCH_LINES = 12
 _TICK_SECONDS = 0.1
 
@@ -34,7 +33,6 @@ class Position:
 
     history: list[Record] = field(default_factory=list)
     earned: list[int] = field(default_factory=list)  # the epochs that each finished stage proved worth
-    held_out: list[list[float]] = field(default_factory=list)  # validation log-probabilities, before a refit
     # The rest is of the stage in progress.
     epoch: int = 0
     seconds: float = 0.0
@@ -43,7 +41,7 @@ class Position:
     stopped: bool = False
 
     def next_stage(self, earned: int) -> "Position":
-        return Position(self.history, [*self.earned, earned], self.held_out)
+        return Position(self.history, [*self.earned, earned])
 
     def improves(self, loss: float) -> bool:
         """Whether this is the lowest validation loss so far. If so, this epoch becomes the best."""
@@ -53,160 +51,199 @@ class Position:
         return True
 
 
-@dataclass(eq=False)
-class Course:
-    corpus: Corpus
-    preprocessing: data.Preprocessing
-    recipes: list[Recipe]
-    build: Callable[[], nn.Model]
-    model: nn.Model  # after a NonFiniteLoss, it is as the last good epoch left it
-    options: Options
-    seed: int
-    run: Run
-    monitor: Monitor
-    position: Position = field(default_factory=Position)
+class Loop:
+    def __init__(self, plan: Plan, run: Run, monitor: Monitor, started: float) -> None:
+        self.plan, self.run, self.monitor = plan, run, monitor
+        self.model = plan.new_model()  # after a NonFiniteLoss, it is as the last good epoch left it
+        self.position = Position()
+        self._trial_outputs = [
+            Variable(np.zeros((len(part), *plan.task.output_shape), np.float32))
+            for part in plan.splits.held_out
+        ]
+        self._forecast = Forecast(monitor, started, plan.options.time_budget)
+        self._features: FrozenFeatures | None = None
 
-    def complete(self) -> None:
-        """Train from the start, or from the run's checkpoint."""
+    @property
+    def trials(self) -> list[tuple[Part, Array]]:
+        """The samples that each trial held out, and its outputs for them."""
+        return [
+            (part, x.numpy()) for part, x in zip(self.plan.splits.held_out, self._trial_outputs, strict=True)
+        ]
+
+    def outputs(self, part: Part, rows: Array) -> Array:
+        """Those of the finished model. Every rank must call this."""
+        if self._features and self.plan.recipes[-1].stage == "head":
+            return self._features.outputs(self.model, part, rows)
+        return shared_outputs(self.model, self.plan.preprocessing, part.samples, rows)
+
+    def train(self) -> None:
+        """From the start, or from the run's checkpoint."""
+        with random.Generator(self.plan.seed).as_default():  # for layers that draw numbers
+            is_resumed = self._resume()
+            self._forecast.expect(work_left(self.plan, len(self.position.earned), self.position.epoch))
+            if self.plan.recipes[0].stage == "head":
+                self._compute_features()
+            rounds, recipes = self.plan.splits.rounds, self.plan.recipes
+            first, validated = len(self.position.earned), None
+            for number in range(first, len(rounds) * len(recipes)):
+                round_number, stage_number = divmod(number, len(recipes))
+                if stage_number == 0 and number > first:
+                    validated, self.model = self.model, self.plan.new_model()
+                try:
+                    earned = self._stage(round_number, stage_number, restore=is_resumed and number == first)
+                except NonFiniteLoss:
+                    self.model = validated or self.model  # a finished model is better than half of one
+                    raise
+                self.position = self.position.next_stage(earned)
+
+    def _resume(self) -> bool:
         saved = cluster.broadcast(self.run.position())
-        if saved is not None:
-            self.position = Position(**saved)
-            self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
-        resumed, first_refit = len(self.position.earned), len(self.recipes)
-        stages, validated = self.recipes * (2 if self.corpus.everything else 1), None
-        for number, recipe in enumerate(stages[resumed:], resumed):
-            if number == first_refit and number > resumed:
-                validated, self.model = self.model, self.build()
-            if is_refit := number >= first_refit:
-                recipe = replace(recipe, epochs=self.position.earned[number - first_refit])
-            try:
-                earned = self._stage(recipe, is_refit, restore=saved is not None and number == resumed)
-            except NonFiniteLoss:
-                self.model = validated or self.model  # a finished model is better than half a refit
-                raise
-            self.position = self.position.next_stage(earned)
+        if saved is None:
+            return False
+        position, old_outputs = migration.checkpoint_position(saved)
+        self.position = Position(**position)
+        if old_outputs is None:
+            self.run.restore({"trials": self._trial_outputs})
+        elif len(old_outputs):
+            self._trial_outputs[0].assign(old_outputs)
+        self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
+        return True
 
-    def _stage(self, recipe: Recipe, is_refit: bool, *, restore: bool) -> int:
-        part = self.corpus.everything if is_refit and self.corpus.everything else self.corpus.parts["train"]
-        validation = None if is_refit else self.corpus.parts.get("validation")
-        model, probe = self.model, None
-        if recipe.stage == "head":
-            features = self._features
-            probe = Probe.of(model, features[part.loaded][part.rows])
-            model, part = probe.head, replace(part, samples=probe.standardised(features[part.loaded]))
-            if validation:
-                validation = replace(validation, samples=probe.standardised(features[validation.loaded]))
-        # The last recipe is the costly one. It runs twice if there is a refit.
-        budget = self.options.time_budget if recipe.stage == self.recipes[-1].stage else None
-        budget = budget and budget / (2 if self.corpus.everything else 1)
-        scaling = None if probe else self.preprocessing
-        trainer = Trainer(model, scaling, part, recipe, seed=self.seed, time_budget=budget)
+    def _compute_features(self) -> None:
+        parts = self.plan.splits.loaded.values()
+        total, done = sum(len(part.loaded) for part in parts), 0
+        with self.monitor.bar("features") as advance:
+
+            def count(samples: int) -> None:
+                nonlocal done
+                done += samples * cluster.size()
+                self._forecast.advance(samples * cluster.size() * FORWARD_PASS)
+                advance(done, total)
+
+            self._features = FrozenFeatures.of(self.model, self.plan.preprocessing, parts, count)
+
+    def _stage(self, round_number: int, stage_number: int, *, restore: bool) -> int:
+        """Run what is left of a stage, and return the number of epochs whose work is kept."""
+        plan, recipe = self.plan, self.plan.recipes[stage_number]
+        current = plan.splits.rounds[round_number]
+        if round_number > 0 and current.validation is None:  # a refit lasts as long as the trials found best
+            earned = self.position.earned[stage_number :: len(plan.recipes)]
+            recipe = replace(recipe, epochs=median_high(earned))
+        is_last = stage_number == len(plan.recipes) - 1
+        budget = plan.options.time_budget if is_last else None  # the last stage is the costly one
+        budget = budget and budget / len(plan.splits.rounds)
+
+        model, preprocessing, probe = self.model, plan.preprocessing, None
+        if self._features and recipe.stage == "head":
+            probe, current = self._features.probe(model, current)
+            model = probe.head
+        kind = HeadSolver if recipe.is_solved else Trainer
+        learner = kind(
+            model, None if probe else preprocessing, plan.task, current.training, recipe, plan.seed, budget
+        )
         try:
-            return self._epochs(trainer, validation, recipe.stage + " refit" * is_refit, restore)
+            kept = self._epochs(learner, current, restore)
         finally:
             if probe:
                 probe.write_into(self.model)
+        if is_last and current.validation and round_number < len(self._trial_outputs):
+            self._trial_outputs[round_number].assign(
+                learner.outputs(current.validation, current.validation.rows)
+            )
+        return kept
 
-    @cached_property
-    def _features(self) -> dict[data.Loaded, Array]:
-        body, features = backbone(self.model), {}
-        sources = [part.loaded for name, part in self.corpus.parts.items() if name != "test"]
-        forecast = Forecast(self.monitor, "computing the features")
-        with self.monitor.bar("features") as advance:
-
-            def report(done: float, total: float, detail: str = "", /) -> None:
-                forecast.hear(done, total)
-                advance(done, total)
-
-            for loaded in dict.fromkeys(sources):
-                rows = np.arange(len(loaded))
-                features[loaded] = outputs(body, self.preprocessing, loaded.array, report, shared_rows=rows)
-        return features
-
-    def _epochs(self, trainer: Trainer, validation: Part | None, title: str, restore: bool) -> int:
-        """Run what is left of a stage, and return the number of epochs whose work is kept."""
-        position, recipe = self.position, trainer.recipe
-        variables = list(trainer.model.variables.values())
-        keeps_best = bool(validation and (self.options.patience or recipe.stage == "unfreeze"))
+    def _epochs(self, learner: Learner, current: Round, restore: bool) -> int:
+        position, recipe, validation = self.position, learner.recipe, current.validation
+        patience = self.plan.options.patience
+        variables = list(learner.model.variables.values())
+        keeps_best = bool(validation and (patience or recipe.stage == "unfreeze"))
         best = [Variable(x.numpy()) for x in variables if keeps_best]
-        state = {"model": variables, "optimizer": list(trainer.optimizer.variables.values()), "best": best}
+        state = {"model": variables, "optimizer": learner.own_variables, "best": best}
         if restore:
             self.run.restore(state)
-            trainer.seconds = position.seconds
+            learner.seconds = position.seconds
         elif validation and recipe.stage == "unfreeze":  # to be kept, unfreezing must beat the head alone
-            position.best_loss = trainer.validate(validation)[0]
+            position.best_loss = learner.validate(validation)[0]
 
+        title = f"{recipe.stage} {current.title}".strip()
         with self.monitor.bar(title) as advance:
             if position.epoch < recipe.epochs:
-                trainer.compile()
-            tick = self._ticker(trainer, advance)
+                learner.compile()
+            self._forecast.ignore_next()
+            tick = self._ticker(learner, advance)
             while position.epoch < recipe.epochs and not position.stopped:
-                record: Record = {"stage": title, "epoch": position.epoch + 1}
-                record |= self._epoch(trainer, validation, tick)
+                record: Record = {"stage": title, "epoch": position.epoch + 1} | self._epoch(
+                    learner, validation, tick
+                )
                 position.history.append(record)
-                position.epoch, position.seconds = position.epoch + 1, trainer.seconds
+                position.epoch, position.seconds = position.epoch + 1, learner.seconds
                 if keeps_best and position.improves(record["validation_loss"]):
                     _copy(variables, best)
                 waited = position.epoch - position.best_epoch if keeps_best else 0
-                position.stopped = trainer.is_out_of_time or waited >= (self.options.patience or math.inf)
-                self._finish_epoch(record, recipe, state)
+                position.stopped = learner.is_out_of_time or waited >= (patience or math.inf)
+                self._finish_epoch(record, recipe, state | {"trials": self._trial_outputs})
 
-        if keeps_best:
-            _copy(best, variables)
-            kept = f"epoch {position.best_epoch}" if position.best_epoch else "the frozen backbone"
-            self.monitor.note(f"keeping {kept}, which had the lowest validation loss")
-        if validation and self.corpus.everything:
-            position.held_out = trainer.validate(validation)[2].tolist()
-        return position.best_epoch if keeps_best else position.epoch
+        if not keeps_best:
+            return position.epoch
+        _copy(best, variables)
+        kept = f"epoch {position.best_epoch}" if position.best_epoch else "the frozen backbone"
+        self.monitor.note(f"keeping {kept}, which had the lowest validation loss")
+        return position.best_epoch
 
-    def _epoch(self, trainer: Trainer, validation: Part | None, tick: Tick) -> Record:
+    def _epoch(self, learner: Learner, validation: Part | None, tick: Tick) -> Record:
         """One epoch. If it diverges, the variables go back to what they were."""
-        epoch, before = self.position.epoch, snapshot(trainer.model)
+        epoch, before, measure = self.position.epoch, snapshot(learner.model), self.plan.task.measure
         started, record = time.monotonic(), {}
         try:
-            record["loss"], record["accuracy"] = trainer.train_epoch(epoch, tick)
-            steps = trainer.optimizer.count.numpy()
-            is_last = epoch + 1 == trainer.recipe.epochs or trainer.is_out_of_time
-            if steps < (_SHORT_RUN_STEPS if is_last else _EARLY_STEPS):
-                trainer.settle_statistics(epoch)
+            record["loss"], record[measure] = learner.train_epoch(epoch, tick)
             if not all(np.isfinite(variable.storage).all() for variable in before):
                 raise NonFiniteLoss(f"the weights were no longer finite after epoch {epoch + 1}")
             if validation:
-                record["validation_loss"], record["validation_accuracy"], _ = trainer.validate(validation)
+                record["validation_loss"], record[f"validation_{measure}"] = learner.validate(validation)
+                if epoch == 0:
+                    self._forecast.ignore_next()
+                if learner.recipe.stage != "head":
+                    self._forecast.advance(len(validation) * FORWARD_PASS)
         except NonFiniteLoss:
             for variable, value in before.items():
                 variable.assign(value)
             raise
         return record | {"seconds": round(time.monotonic() - started, 4)}
 
-    def _finish_epoch(self, record: Record, recipe: Recipe, state: dict[str, Any]) -> None:
+    def _finish_epoch(self, record: Record, recipe: Recipe, state: State) -> None:
         """An epoch is announced only once it is safe on disk."""
         self.run.checkpoint(state, vars(self.position))
-        epoch = record["epoch"]
+        epoch, callback = record["epoch"], self.plan.options.callback
         is_last = epoch == recipe.epochs or self.position.stopped
         if is_last or epoch % math.ceil(recipe.epochs / _EPOCH_LINES) == 0:
-            self.monitor.note(_epoch_line(record, recipe.epochs))
-        if self.options.callback:
-            wants_stop = cluster.rank() == 0 and bool(self.options.callback(dict(record)))
+            self.monitor.note(self._epoch_line(record, recipe.epochs))
+        if callback:
+            wants_stop = cluster.rank() == 0 and bool(callback(dict(record)))
             if cluster.broadcast(wants_stop):
                 self.position.stopped = True
                 self.run.checkpoint(state, vars(self.position))
 
-    def _ticker(self, trainer: Trainer, advance: Advance) -> Tick:
-        """Moves the bar. The last stage before any refit is the costly one, so it gives the time estimate."""
-        is_costly = len(self.position.earned) == len(self.recipes) - 1
-        forecast = Forecast(self.monitor if is_costly else Monitor(), "training")
-        refit = len(self.corpus.everything.rows) / len(trainer.part.rows) if self.corpus.everything else 0
-        heard, steps = time.monotonic(), 0
+    def _epoch_line(self, record: Record, epochs: int) -> str:
+        measure, show = self.plan.task.measure, self.plan.task.format_measure
+        stage = record["stage"].removeprefix("train").strip() or "epoch"
+        line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
+        line += f"  loss {record['loss']:.3f}  {measure} {show(record[measure]):>6}"
+        if "validation_loss" in record:
+            line += f"  validation {record['validation_loss']:.3f}, {show(record[f'validation_{measure}'])}"
+        return f"{line}  {duration(record['seconds'])}"
+
+    def _ticker(self, learner: Learner, advance: Advance) -> Tick:
+        """Moves the bar, and tells the forecast."""
+        recipe, heard, samples = learner.recipe, time.monotonic(), 0
 
         def tick(progress: float, loss: float) -> None:
-            nonlocal heard, steps
-            now, steps = time.monotonic(), steps + 1
+            nonlocal heard, samples
+            now, samples = time.monotonic(), samples + recipe.batch_size
             if now - heard > _TICK_SECONDS:
-                speed = steps * trainer.recipe.batch_size / (now - heard)
-                advance(progress, 1, f"loss {loss:.3f}  {speed:,.0f} samples/s")
-                forecast.hear(progress, 1 + refit)
-                heard, steps = now, 0
+                advance(progress, 1, f"loss {loss:.3f}  {samples / (now - heard):,.0f} samples/s")
+                if recipe.stage != "head":
+                    self._forecast.advance(samples)
+                heard, samples = now, 0
 
         return tick
 
@@ -214,12 +251,3 @@ class Course:
 def _copy(sources: Iterable[Variable], targets: Iterable[Variable]) -> None:
     for source, target in zip(sources, targets, strict=True):
         target.assign(source.storage)
-
-
-def _epoch_line(record: Record, epochs: int) -> str:
-    stage = record["stage"].removeprefix("train").strip() or "epoch"
-    line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
-    line += f"  loss {record['loss']:.3f}  accuracy {percent(record['accuracy']):>6}"
-    if "validation_loss" in record:
-        line += f"  validation {record['validation_loss']:.3f}, {percent(record['validation_accuracy'])}"
-    return f"{line}  {duration(record['seconds'])}"

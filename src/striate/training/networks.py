@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from striate import data, interop, nn, zoo
+from striate import data, interop, nn, tasks, zoo
 from striate.errors import ShapeError, StriateError
 from striate.functional.options import per_axis
-from striate.graph import Array, Node, Reduce, Shape, describe
+from striate.graph import Node, Reduce, Shape, describe
+from striate.predictor import Predictor, open_model
+from striate.text import counted
 from striate.training.options import Options
-from striate.training.predictor import Predictor, open_model
-from striate.training.transfer import with_classes
+from striate.training.transfer import with_head
 
 PHOTO_NETWORK = "timm/resnet18.a1_in1k"
 _SMALLEST_PHOTO = 96
-_NETWORK_BY_RANK = {1: "fcn", 2: "convnet", 3: "conv3d"}
-_LONGEST_SIDES = {"resnet18": 224, "resnet50": 224}  # of images; other networks take the default
+_LONG_SIGNAL = 4096  # steps; past that, networks that look at every step take too long
+_DIGIT = (28, 28)
 
 
 def is_photo(shape: Shape) -> bool:
@@ -24,13 +25,13 @@ def is_photo(shape: Shape) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class Network:
     name: str  # never a path, since the report shows it
-    network: str | nn.Layer | Predictor
+    source: zoo.Architecture | nn.Layer | Predictor
     is_pretrained: bool = False
 
     @classmethod
-    def of(cls, options: Options) -> "Origin | None":
+    def of(cls, options: Options) -> "Network | None":
         """What the `model` option names, if anything."""
         given = options.model
         if given is None:
@@ -40,15 +41,23 @@ class Origin:
         if not isinstance(given, str | os.PathLike):
             raise StriateError(f"model must be a name, a path, a layer or a Model, not {given!r}")
         if is_network_name(given):
-            zoo.usual_input(str(given))  # refuses an unknown name before any data is read
-            return cls(str(given), str(given))
+            return cls.named(str(given))
         name = Path(given).resolve().name if Path(given).exists() else str(given)
         return cls(name, open_model(given, options.size), interop.is_pretrained(given))
 
     @classmethod
-    def default(cls, survey: data.Survey, options: Options) -> "Origin":
+    def named(cls, name: str) -> "Network":
+        return cls(name, zoo.architecture(name))
+
+    @classmethod
+    def default(cls, survey: data.Survey, task: type[tasks.Task], options: Options) -> "Network":
+        if survey.rank == 1:
+            length = survey.shape[0] if options.size is None else per_axis("size", options.size, 1)[0]
+            return cls.named("waveform" if length > _LONG_SIGNAL else task.signal_network)
+        if survey.rank == 3:
+            return cls.named("conv3d")
         if not is_photo(survey.shape) or survey.units == "raw":
-            return cls(_NETWORK_BY_RANK[survey.rank], _NETWORK_BY_RANK[survey.rank])
+            return cls.named("convnet")
         try:
             return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size), is_pretrained=True)
         except StriateError as error:
@@ -56,19 +65,23 @@ class Origin:
 
     @property
     def trained(self) -> Predictor | None:
-        return self.network if isinstance(self.network, Predictor) else None
+        return self.source if isinstance(self.source, Predictor) else None
+
+    @property
+    def seen(self) -> data.Seen:
+        return self.trained.seen if self.trained else data.Seen.empty()
 
     @property
     def expected_shape(self) -> Shape | None:
         if self.trained:
             return self.trained.preprocessing.expected_shape
-        return self.network.input_shape if isinstance(self.network, nn.Model) else None
+        return self.source.input_shape if isinstance(self.source, nn.Model) else None
 
     def preprocessing(self, survey: data.Survey, options: Options) -> data.Preprocessing:
         """A trained network keeps its scaling. Any other's is still to be fitted."""
         resize: Any = options.resize
         space = None if options.size is None else per_axis("size", options.size, survey.rank)
-        model = self.trained.model if self.trained else self.network
+        model = self.trained.model if self.trained else self.source
         if isinstance(model, nn.Model):
             fixed = model.input_shape
             if len(fixed) != len(survey.shape) or space not in (None, fixed[:-1]):
@@ -85,22 +98,25 @@ class Origin:
                 return own
             # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
             return replace(own, resize=resize or "stretch", crop_fraction=1.0)
-        if space is None and self.name.startswith("lenet5") and survey.shape[:-1] == (28, 28):
-            space = (32, 32)  # as LeCun padded them
-        longest = _LONGEST_SIDES.get(self.name) if survey.rank == 2 else None
+        longest = None
+        if isinstance(model, zoo.Architecture) and survey.rank == 2:
+            longest = model.longest_side
+            if space is None and model.pads_digits and survey.shape[:-1] == _DIGIT:
+                space = model.usual_input[:-1]
         return data.Preprocessing.choose(survey, space=space, resize=resize or "stretch", longest=longest)
 
-    def build(self, shape: Shape, classes: Array, seed: int) -> nn.Model:
+    def build(self, shape: Shape, task: tasks.Task, seed: int) -> nn.Model:
         """A new model, which shares no variable with anything that the user holds."""
-        if isinstance(self.network, Predictor):
-            return with_classes(self.network, classes)
-        if isinstance(self.network, str):
-            return nn.Model(zoo.network(self.network, shape, len(classes)), shape, seed=seed)
-        given = self.network
+        if isinstance(self.source, Predictor):
+            return with_head(self.source, task)
+        if isinstance(self.source, zoo.Architecture):
+            return nn.Model(self.source.build(shape, len(task.names)), shape, seed=seed)
+        given = self.source
         model = given.copy() if isinstance(given, nn.Model) else nn.Model(given, shape, seed=seed)
-        if model.output_shape != classes.shape or len(model.graph.outputs) > 1:
+        if model.output_shape != task.output_shape or len(model.graph.outputs) > 1:
             raise ShapeError(
-                f"the data has {len(classes)} classes, so the network must end in {len(classes)} logits, "
+                f"the data has {counted(len(task.names), task.noun, task.plural)}, "
+                f"so the network must end in {counted(len(task.names), 'output')}, "
                 f"but each sample's output has shape {describe(model.output_shape)}"
             )
         if _is_softmax(model.graph.outputs[0]):

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from striate.graph import Shape
 
 Record = dict[str, Any]  # one epoch of history
 
-_LEAST_COUNTS = {"epochs": 1, "batch_size": 1, "seed": 0, "unfreeze": 0, "patience": 1}
+_LEAST_COUNTS = {"epochs": 1, "batch_size": 1, "seed": 0, "unfreeze": 0, "patience": 1, "folds": 2}
 _LIMITS = {
     "lr": math.inf,
     "weight_decay": math.inf,
@@ -28,9 +28,7 @@ _LIMITS = {
 class Options:
     """An option left at None is chosen to suit the network and the data."""
 
-    model: str | Path | nn.Layer | None = (
-        None  # a network's name, a hub name, a model file, a layer or a Model
-    )
+    model: str | Path | nn.Layer | None = None  # a network's name, a hub name, a model file or a layer
     _: KW_ONLY
     epochs: int | None = None
     batch_size: int | None = None
@@ -38,29 +36,37 @@ class Options:
     seed: int | None = 0
     weight_decay: float | None = None
     label_smoothing: float | None = None
-    class_weight: str | Mapping[Any, float] | None = (
-        "auto"  # or "balanced", "none", or a weight for each class
-    )
-    shift: float | None = None  # the largest random shift, as a share of each side
-    flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these axes of space
+    class_weight: str | Mapping[Any, float] | None = "auto"  # or "balanced", "none", or a weight a class
+    shift: float | None = None  # the largest random shift, as a fraction of each side
+    flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these spatial axes
     size: int | Shape | None = None  # the lengths that samples are brought to
     resize: str | None = None  # "stretch", "crop" or "pad"
     unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
-    validation: float | None = None  # the share of the training samples to hold out
+    validation: float | None = None  # the fraction of the training samples to hold out
+    folds: int | None = None  # cross-validate on so many folds, before training on them all
+    test: Any = None  # labelled data to score the model on: a path, or (samples, labels)
     patience: int | None = None  # stop after this many epochs without a lower validation loss
     time_budget: float | None = None  # seconds; the schedule is squeezed to end within them
     callback: Callable[[Record], bool | None] | None = None  # sees each epoch's record; True stops
-    label: str | None = None  # this and the next three are those of `data.Hints`
+    label: str | Sequence[str] | None = None  # this and the next four are those of `data.Hints`
     group: str | None = None
+    group_pattern: str | None = None
     layout: data.Layout | None = None
     shape: Shape | None = None
     out: str | Path | None = None  # a run folder, for the model, the checkpoint and the report
     resume: bool = False
     verbose: bool = False
 
-    def hints(self, expected: Shape | None) -> data.Hints:
+    def hints(self, task: str | None, expected: Shape | None, schema: data.Schema | None) -> data.Hints:
         return data.Hints(
-            label=self.label, group=self.group, layout=self.layout, shape=self.shape, expected=expected
+            label=self.label,
+            group=self.group,
+            group_pattern=self.group_pattern,
+            layout=self.layout,
+            shape=self.shape,
+            task=task,
+            expected=expected,
+            schema=schema,
         )
 
     def check(self) -> None:
@@ -79,7 +85,15 @@ class Options:
         weight = self.class_weight
         if not isinstance(weight, Mapping) and weight not in ("auto", "balanced", "none", None):
             raise StriateError(f"class_weight must be auto, balanced, none or a dict, not {weight!r}")
+        if isinstance(weight, Mapping) and not all(map(_is_weight, weight.values())):
+            raise StriateError("weights must be finite and at least 0")
+        if self.folds and self.validation:
+            raise StriateError("folds hold out every sample in turn, so give either folds or validation")
         if self.time_budget == 0:
             raise StriateError("a time_budget of 0 leaves no time to train")
         if self.resume and self.out is None:
             raise StriateError("resume needs the run's folder as `out`")
+
+
+def _is_weight(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and 0 <= float(value) < math.inf

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from striate.text import duration, printable
+from striate.program import cluster
+from striate.text import printable
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
-_JUDGING_SECONDS = 0.3
-_WORTH_TELLING_SECONDS = 1
 
 
 class Advance(Protocol):
@@ -18,38 +17,34 @@ class Advance(Protocol):
 
 
 class Monitor:
-    """Says nothing at all, as suits every MPI rank but the first."""
+    """Collects the warnings and says nothing at all, as suits every MPI rank but the first."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
 
     def note(self, text: str) -> None:
         pass
 
-    def caution(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         """Something that makes the result less than it seems."""
+        self.warnings.append(text)
+        self.alert(text)
+
+    def caveat(self, text: str) -> None:
+        """A warning that follows from what was asked for, and so is no reason to interrupt a program."""
+        self.warnings.append(text)
+        self.note(text)
+
+    def alert(self, text: str) -> None:
+        """Show one of many like warnings, which is not collected."""
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
         yield lambda *_: None
 
 
-class Forecast:
-    """Says how long some work will take, once there is enough of it to judge by."""
-
-    def __init__(self, monitor: Monitor, work: str) -> None:
-        self._monitor, self._work = monitor, work
-        self._first: tuple[float, float] | None = None  # timing starts after the piece that compiles
-        self._is_given = False
-
-    def hear(self, done: float, total: float) -> None:
-        now = time.monotonic()
-        then, done_then = self._first = self._first or (now, done)
-        if not self._is_given and now - then > _JUDGING_SECONDS and total > done > done_then:
-            self._is_given, left = True, (total - done) * (now - then) / (done - done_then)
-            if left > _WORTH_TELLING_SECONDS:
-                self._monitor.note(f"{self._work} will take about {duration(left)}")
-
-
 class Quiet(Monitor):
-    def caution(self, text: str) -> None:
+    def alert(self, text: str) -> None:
         warnings.warn(printable(text), stacklevel=2)
 
 
@@ -57,12 +52,13 @@ class Terminal(Monitor):
     def __init__(self) -> None:
         from rich.console import Console
 
+        super().__init__()
         self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
     def note(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
 
-    def caution(self, text: str) -> None:
+    def alert(self, text: str) -> None:
         self._console.print(f"warning: {printable(text)}", style="yellow", soft_wrap=True)
 
     @contextmanager
@@ -89,3 +85,9 @@ class Terminal(Monitor):
 
         with progress:
             yield advance
+
+
+def monitor_for(verbose: bool) -> Monitor:
+    if cluster.rank() > 0:
+        return Monitor()
+    return Terminal() if verbose else Quiet()

@@ -26,7 +26,7 @@ from striate.text import duration, json_text, sentence, short_path
 from striate.training import run_folder
 from striate.training.findings import Findings
 from striate.training.options import Record
-from striate.training.splits import Part
+from striate.training.part import Part
 
 _MEASURE_AXES = {"accuracy": Axis("accuracy", "fraction"), "mae": Axis("mean absolute error")}
 

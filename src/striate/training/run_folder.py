@@ -1,8 +1,10 @@
 """The run folder. Each file is replaced in one step, so a kill or a full disk leaves none half written."""
 
 import csv
+import hashlib
 import io
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,24 +12,19 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from striate import nn
+from striate import migration, nn
 from striate.errors import StriateError
 from striate.files import replacing
 from striate.graph import Variable
+from striate.predictor import MODEL_FILE, SETTINGS_FILE
 from striate.program import cluster
 
-MODEL, CHECKPOINT, REPORT = "model.safetensors", "checkpoint.safetensors", "report.html"
-SETTINGS, HISTORY, SCORES = "settings.json", "history.csv", "scores.json"
-FILES = (MODEL, CHECKPOINT, REPORT, SETTINGS, HISTORY, SCORES)
-VERSION = 1
-_COLUMNS = ("stage", "epoch", "loss", "accuracy", "validation_loss", "validation_accuracy", "seconds")
-_DIGESTS = (
-    "data",
-    "sample weights",
-    "network",
-    "starting weights",
-    "scaling",
-)  # their values would tell a user nothing
+MODEL, CHECKPOINT, REPORT = MODEL_FILE, "checkpoint.safetensors", "report.html"
+SETTINGS, HISTORY, SCORES, PREDICTIONS = SETTINGS_FILE, "history.csv", "scores.json", "predictions.csv"
+FILES = (MODEL, CHECKPOINT, REPORT, SETTINGS, HISTORY, SCORES, PREDICTIONS)
+VERSION = 2
+# The values of these settings would tell a user nothing.
+_DIGESTS = ("data", "split", "sample weights", "network", "starting weights", "scaling")
 
 State = Mapping[str, Sequence[Variable]]
 
@@ -39,6 +36,13 @@ class Run:
         self.folder = None if folder is None or cluster.rank() else Path(folder)
         self._resume = resume
         self._require_ours()
+        self.old_run = cluster.broadcast(self._old_run())
+
+    def _old_run(self) -> migration.OldRun | None:
+        if self.folder is None or not (self.folder / SETTINGS).exists():
+            return None
+        saved = saved_settings(self.folder)
+        return migration.OldRun(saved["settings"]) if saved["version"] < VERSION else None
 
     def _require_ours(self) -> None:
         if self.folder is None or (self._resume and (self.folder / SETTINGS).exists()):
@@ -50,7 +54,7 @@ class Run:
             raise StriateError(f"{self.folder} already holds a {taken[0]}; choose another folder{remedy}")
 
     @contextmanager
-    def opened(self, settings: Mapping[str, Any], options: Mapping[str, Any]) -> Iterator[None]:
+    def opened(self, settings: Mapping[str, Any], options: Mapping[str, Any], source: Any) -> Iterator[None]:
         """Hold the folder. `settings` are all that decide the result, and `options` what was asked for."""
         if self.folder is None:
             yield
@@ -66,7 +70,12 @@ class Run:
                 _require_same(saved_settings(self.folder)["settings"], json.loads(json.dumps(settings)))
                 _sweep(self.folder)
             else:
-                document = {"version": VERSION, "options": options, "settings": settings}
+                document = {
+                    "version": VERSION,
+                    "source": source_key(source),
+                    "options": options,
+                    "settings": settings,
+                }
                 self.write(SETTINGS, json.dumps(document, indent=1))
             yield
 
@@ -99,10 +108,22 @@ class Run:
             self._write_history(position)
 
     def _write_history(self, position: Mapping[str, Any]) -> None:
-        writer = csv.DictWriter(table := io.StringIO(), _COLUMNS, lineterminator="\n")
+        first = position["history"][0]
+        figures = [
+            key for key in first if key not in ("stage", "epoch", "seconds") and "validation" not in key
+        ]
+        columns = ["stage", "epoch", *figures, *(f"validation_{key}" for key in figures), "seconds"]
+        writer = csv.DictWriter(table := io.StringIO(), columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(position["history"])
         self.write(HISTORY, table.getvalue(), durable=False)  # the checkpoint holds it too
+
+
+def source_key(source: Any) -> str | None:
+    """Tells which runs were on the data at this path, without giving the path away."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    return hashlib.sha256(os.fsencode(Path(source).expanduser().resolve())).hexdigest()[:16]
 
 
 def saved_settings(folder: Path) -> dict[str, Any]:
@@ -111,7 +132,12 @@ def saved_settings(folder: Path) -> dict[str, Any]:
         document = json.loads(path.read_bytes())
         if document["version"] > VERSION:
             raise ValueError("a later release wrote it; upgrade Striate")
-        return {"options": dict(document["options"]), "settings": dict(document["settings"])}
+        return {
+            "version": document["version"],
+            "source": document.get("source"),
+            "options": dict(document["options"]),
+            "settings": dict(document["settings"]),
+        }
     except (KeyError, TypeError, ValueError) as error:
         raise StriateError(f"cannot read the run's settings in {path}: {error}") from None
 

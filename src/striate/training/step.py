@@ -1,77 +1,139 @@
-"""The compiled step, and the epochs of one stage."""
+"""One epoch of one stage: compiled steps of AdamW, or a head that is solved for."""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle, islice
 
 import numpy as np
 
-from striate import data, nn
+from striate import data, nn, random, tasks
 from striate.errors import StriateError
-from striate.functional import argmax, cross_entropy, where
 from striate.graph import Array, Graph, Node, Variable, grad
 from striate.ops import BatchNorm
 from striate.optim import AdamW, one_cycle
-from striate.program import cluster, compile
-from striate.training.metrics import log_softmax
-from striate.training.predictor import outputs
+from striate.predictor import blocks, shared_outputs
+from striate.program import Compiled, cluster, compile
+from striate.training import linear
+from striate.training.part import Part
 from striate.training.recipes import Recipe
-from striate.training.splits import Part
 
-_RATE_LEVELS = 4096  # the schedule is a table, read by the share of the steps or of the time that has gone
+_RATE_LEVELS = 4096  # the schedule is a table, read by the fraction of the steps or of the time that has gone
 _WARMUP = 0.25
-_SETTLING_STEPS = 16
+_EARLY_STEPS = 60  # until then, batch norm's moving averages mostly remember their start
+_SHORT_RUN_STEPS = 1000  # a shorter schedule ends too abruptly for them to catch up
+_FEWEST_SETTLING_STEPS, _MOST_SETTLING_STEPS = 4, 16
+_HEAD_FOLDS = 5
+_ENOUGH_TO_TUNE = 2000  # held-out samples; further folds would choose the same penalty
 
-Tick = Callable[[float, float], None]  # hears the share of the stage that is done, and the epoch's mean loss
+Tick = Callable[
+    [float, float], None
+]  # hears the fraction of the stage that is done, and the epoch's mean loss
 
 
 class NonFiniteLoss(StriateError):
     """Training has diverged."""
 
 
-class Trainer:
+@dataclass(eq=False)
+class Learner(ABC):
     """Trains `model` in place. Each epoch depends only on the variables, the seed and its own number."""
 
-    def __init__(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing | None,
-        part: Part,
-        recipe: Recipe,
-        *,
-        seed: int,
-        time_budget: float | None,
-    ) -> None:
-        self.model, self.preprocessing, self.part, self.recipe = model, preprocessing, part, recipe
-        self.seed, self.time_budget = seed, time_budget
-        vectors = [x for x in model.parameters if x.ndim < 2]
-        self.optimizer = AdamW(model.parameters, 0.0, weight_decay=recipe.weight_decay, undecayed=vectors)
-        self.steps_an_epoch = math.ceil(len(part.rows) / recipe.batch_size)
-        self.seconds = 0.0  # spent in steps; compiling does not count
-        schedule = one_cycle(recipe.lr, _RATE_LEVELS, warmup=_WARMUP)
-        self._rates: list[float] = schedule(np.arange(_RATE_LEVELS)).tolist()
-        self._step = compile(self._traced_step)
+    model: nn.Model
+    preprocessing: data.Preprocessing | None  # None where the samples are features
+    task: tasks.Task
+    part: Part
+    recipe: Recipe
+    seed: int
+    time_budget: float | None
+    seconds: float = 0.0  # spent in steps; compiling does not count
 
-    def _traced_step(self, samples: Node, labels: Node, weights: Node) -> tuple[Node, Node]:
-        inputs = self.preprocessing.scale(samples) if self.preprocessing else samples
+    @property
+    def own_variables(self) -> list[Variable]:
+        """What a checkpoint needs beside the model."""
+        return []
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self.time_budget is not None and self.seconds >= self.time_budget
+
+    def compile(self) -> None:  # noqa: B027
+        """Do now whatever would make the first step slow."""
+
+    @abstractmethod
+    def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
+        """Epochs count from 0. Returns the mean loss and the task's measure."""
+
+    def outputs(self, part: Part, rows: Array) -> Array:
+        return shared_outputs(self.model, self.preprocessing, part.samples, rows)
+
+    def validate(self, part: Part) -> tuple[float, float]:
+        """The mean loss, with no weights or smoothing, and the task's measure."""
+        losses, measures = [], []
+        for rows in blocks(part.rows, self.model):
+            outputs = self.outputs(part, rows)
+            if not np.isfinite(outputs).all():
+                raise NonFiniteLoss("the validation loss is no longer finite")
+            loss, measure = self.task.validation_loss(outputs, self.task.loss_targets(part.targets[rows]))
+            losses.append(loss)
+            measures.append(measure)
+        return float(np.concatenate(losses).mean(dtype=float)), float(
+            np.concatenate(measures).mean(dtype=float)
+        )
+
+
+class Trainer(Learner):
+    @cached_property
+    def optimizer(self) -> AdamW:
+        vectors = [x for x in self.model.parameters if x.ndim < 2]
+        return AdamW(self.model.parameters, 0.0, weight_decay=self.recipe.weight_decay, undecayed=vectors)
+
+    @property
+    def own_variables(self) -> list[Variable]:
+        return list(self.optimizer.variables.values())
+
+    @property
+    def steps_an_epoch(self) -> int:
+        return math.ceil(len(self.part) / self.recipe.batch_size)
+
+    @cached_property
+    def _rates(self) -> list[float]:
+        return one_cycle(self.recipe.lr, _RATE_LEVELS, warmup=_WARMUP)(np.arange(_RATE_LEVELS)).tolist()
+
+    @cached_property
+    def _loss_targets(self) -> Array:
+        return self.task.loss_targets(self.part.targets)
+
+    @cached_property
+    def _step(self) -> Compiled:
+        model, preprocessing, task, optimizer = self.model, self.preprocessing, self.task, self.optimizer
+        smoothing = self.recipe.label_smoothing
         # A few hundred photos would measure worse statistics than those that the backbone came with.
-        logits = self.model(inputs, training=self.recipe.stage != "unfreeze")
-        losses = cross_entropy(logits, labels, reduction="none", label_smoothing=self.recipe.label_smoothing)
-        loss, accuracy = (losses * weights).mean(), where(argmax(logits, axis=-1) == labels, 1.0, 0.0).mean()
-        local = [loss, accuracy, *grad(loss, self.optimizer.parameters)]
-        loss, accuracy, *gradients = cluster.average(local, weight=labels.size)
-        self.optimizer.update(gradients)
-        return loss, accuracy
+        measures_statistics = self.recipe.stage != "unfreeze"
+
+        def step(samples: Node, targets: Node, weights: Node) -> tuple[Node, Node]:
+            inputs = preprocessing.scale(samples) if preprocessing else samples
+            losses, measures = task.loss(model(inputs, training=measures_statistics), targets, smoothing)
+            loss = (losses * weights).mean()
+            local = [loss, measures.mean(), *grad(loss, optimizer.parameters)]
+            loss, measure, *gradients = cluster.average(local, weight=weights.size)
+            optimizer.update(gradients)
+            return loss, measure
+
+        return compile(step)
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
         """Repeated samples fill the last batch, so that one shape compiles and batch norm has enough."""
         part, recipe = self.part, self.recipe
-        missing = self.steps_an_epoch * recipe.batch_size - len(part.rows)
-        repeated = np.random.default_rng([self.seed, epoch]).choice(part.rows, missing, replace=False)
+        missing = self.steps_an_epoch * recipe.batch_size - len(part)
+        generator = np.random.default_rng([self.seed, epoch])
+        repeated = generator.choice(part.rows, missing, replace=missing > len(part))
         batches = data.batches(
             part.samples,
-            part.labels,
+            self._loss_targets,
             part.weights,
             size=recipe.batch_size,
             seed=(self.seed, epoch),
@@ -84,29 +146,29 @@ class Trainer:
         self._step.prepare(*next(self._batches(0)))
 
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
-        """Epochs count from 0. Returns the mean loss and accuracy."""
-        started, steps = time.monotonic() - self.seconds, self.recipe.epochs * self.steps_an_epoch
-        total_loss = total_accuracy = 0.0
+        random.seed(int(np.random.default_rng([self.seed, epoch]).integers(2**31)))
+        started, steps_an_epoch = time.monotonic() - self.seconds, self.steps_an_epoch
+        steps = self.recipe.epochs * steps_an_epoch
+        total_loss = total_measure = 0.0
         for done, batch in enumerate(self._batches(epoch), 1):
-            progress = (epoch * self.steps_an_epoch + done - 0.5) / steps
+            progress = (epoch * steps_an_epoch + done - 0.5) / steps
             if self.time_budget:
                 progress = max(progress, cluster.broadcast(time.monotonic() - started) / self.time_budget)
             self.optimizer.rate = self._rates[min(int(progress * _RATE_LEVELS), _RATE_LEVELS - 1)]
-            loss, accuracy = self._step(*batch)
-            total_loss, total_accuracy = total_loss + loss.item(), total_accuracy + accuracy.item()
+            loss, measure = self._step(*batch)
+            total_loss, total_measure = total_loss + loss.item(), total_measure + measure.item()
             if not math.isfinite(total_loss):
                 raise NonFiniteLoss(f"the loss became {loss.item()} at step {done} of epoch {epoch + 1}")
             tick(progress, total_loss / done)
             if progress >= 1:
                 break
         self.seconds = cluster.broadcast(time.monotonic() - started)
-        return total_loss / done, total_accuracy / done
+        is_last = epoch + 1 == self.recipe.epochs or self.is_out_of_time
+        if self.optimizer.count.numpy() < (_SHORT_RUN_STEPS if is_last else _EARLY_STEPS):
+            self._settle_statistics(epoch)
+        return total_loss / done, total_measure / done
 
-    @property
-    def is_out_of_time(self) -> bool:
-        return self.time_budget is not None and self.seconds >= self.time_budget
-
-    def settle_statistics(self, epoch: int) -> None:
+    def _settle_statistics(self, epoch: int) -> None:
         """Measure batch norm's running statistics afresh, for the weights as they now are.
 
         They are moving averages, so early in a run they mostly remember their start. Some steps at a rate of
@@ -115,7 +177,8 @@ class Trainer:
         norms = [node for node in self.model.graph.nodes if isinstance(node.op, BatchNorm)]
         if not norms or self.recipe.stage == "unfreeze":
             return
-        steps, before = max(4, min(self.steps_an_epoch, _SETTLING_STEPS)), snapshot(self.model)
+        steps = min(max(self.steps_an_epoch, _FEWEST_SETTLING_STEPS), _MOST_SETTLING_STEPS)
+        before = snapshot(self.model)
         self.optimizer.rate = 0.0
         for batch in islice(cycle(self._batches(epoch)), steps):
             self._step(*batch)
@@ -127,14 +190,33 @@ class Trainer:
                     if old is not None and left < 1:
                         variable.assign((old + (variable.numpy() - old) / (1 - left)).clip(least))
 
-    def validate(self, part: Part) -> tuple[float, float, Array]:
-        """The plain cross-entropy, the accuracy, and each sample's log-probabilities."""
-        logits = outputs(self.model, self.preprocessing, part.samples, shared_rows=part.rows)
-        if not np.isfinite(logits).all():
-            raise NonFiniteLoss("the validation loss is no longer finite")
-        logs = log_softmax(logits)
-        loss = -np.take_along_axis(logs, part.truth[:, None], axis=1).mean()
-        return float(loss), float((logs.argmax(-1) == part.truth).mean()), logs
+
+class HeadSolver(Learner):
+    """Fits one dense layer, in a single epoch."""
+
+    def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
+        solution = cluster.broadcast(self._solve() if cluster.rank() == 0 else ())
+        for variable, value in zip(self.model.weights, solution, strict=True):
+            variable.assign(value)
+        return self.validate(self.part)
+
+    def _solve(self) -> tuple[Array, ...]:
+        task, part = self.task, self.part
+        assert task.linear_model is not None
+        part = part.take(part.weights[part.rows] > 0)
+        try:
+            strata = task.strata(part.truth)
+            folds = data.folds(strata, _HEAD_FOLDS, self.seed, groups=part.groups, fingerprints=part.copies)
+        except StriateError:  # too few samples or groups to tune on
+            folds = []
+        return linear.solve(
+            task.linear_model,
+            part.samples[part.rows],
+            task.loss_targets(part.truth),
+            part.weights[part.rows],
+            folds[: math.ceil(_HEAD_FOLDS * _ENOUGH_TO_TUNE / len(part))],
+            lambda outputs, targets: task.validation_loss(outputs, targets)[0],
+        )
 
 
 def snapshot(model: nn.Model) -> dict[Variable, Array]:

@@ -1,13 +1,17 @@
-"""Putting a trained network to new classes: a new head, trained on features that are computed once."""
+"""Putting a trained network to a new task: a new head, trained on features that are computed once."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from striate import data, nn
+from striate import data, nn, tasks
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.training.predictor import Predictor
+from striate.predictor import Predictor, shared_outputs
+from striate.training.part import Part, Round
+
+_LEAST_DEVIATION = 0.1  # of the mean one: a feature that is nearly constant must not become loud
 
 
 def backbone(model: nn.Model) -> nn.Model:
@@ -23,16 +27,22 @@ def backbone(model: nn.Model) -> nn.Model:
     raise StriateError("the network cannot be given a new head: it does not end in a Dense with a bias")
 
 
-def with_classes(trained: Predictor, classes: Array) -> nn.Model:
-    """A copy with one logit for each of `classes`. If it knows them all, its head keeps its weights."""
-    known = data.encode(classes, trained.classes, unknown=-1)
-    if np.array_equal(known, np.arange(len(trained.classes))):
+def with_head(trained: Predictor, task: tasks.Task) -> nn.Model:
+    """A copy with the outputs that `task` needs. If it knows them all, its head keeps its weights."""
+    known = task.positions_in(trained.task)
+    if np.array_equal(known, np.arange(len(trained.task.names))):
         return trained.model.copy()
     body = backbone(trained.model)
-    model = nn.Model(nn.Sequential(backbone=body, head=nn.Dense(len(classes))), body.input_shape)
+    model = nn.Model(nn.Sequential(backbone=body, head=nn.Dense(len(known))), body.input_shape)
     for new, old in zip(model.weights[-2:], trained.model.weights[-2:], strict=True):
         new.assign(old.storage[..., known] if known.min() >= 0 else np.zeros(new.shape))
     return model
+
+
+def left_behind(earlier: tasks.Task, task: tasks.Task) -> list[str]:
+    """What an earlier model answered for, and the new one will not."""
+    kept = set(task.positions_in(earlier).tolist())
+    return [str(name) for position, name in enumerate(earlier.names) if position not in kept]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +59,7 @@ class Probe:
     @classmethod
     def of(cls, model: nn.Model, features: Array) -> "Probe":
         mean, deviation = features.mean(0), features.std(0)
-        deviation += 0.1 * deviation.mean() or 1  # a feature that is nearly constant must not become loud
+        deviation += _LEAST_DEVIATION * deviation.mean() or 1
         head = nn.Model(nn.Dense(model.output_shape[0]), mean.shape)
         weight, bias = (x.numpy() for x in model.weights[-2:])
         head.weights[0].assign(weight * deviation[:, None])
@@ -64,3 +74,41 @@ class Probe:
         weight = self.head.weights[0].numpy() / self.deviation[:, None]
         model.weights[-2].assign(weight)
         model.weights[-1].assign(self.head.weights[1].numpy() - (self.mean[:, None] * weight).sum(0))
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenFeatures:
+    """The backbone's output for every sample. All rounds share it, and so does the final scoring."""
+
+    of_loaded: dict[data.Loaded, Array]
+
+    @classmethod
+    def of(
+        cls,
+        model: nn.Model,
+        preprocessing: data.Preprocessing,
+        parts: Iterable[Part],
+        count: Callable[[int], None],
+    ) -> "FrozenFeatures":
+        """`count` hears how many samples each batch has added."""
+        body, features = backbone(model), {}
+        for part in parts:
+            rows = np.arange(len(part.loaded))
+            features[part.loaded] = shared_outputs(body, preprocessing, part.samples, rows, count)
+        return cls(features)
+
+    def probe(self, model: nn.Model, current: Round) -> tuple[Probe, Round]:
+        """The model's head, and the round with standardised features in place of its samples."""
+        training, validation = current.training, current.validation
+        probe = Probe.of(model, self.of_loaded[training.loaded][training.rows])
+
+        def as_features(part: Part) -> Part:
+            return replace(part, samples=probe.standardised(self.of_loaded[part.loaded]))
+
+        return probe, Round(
+            current.title, as_features(training), as_features(validation) if validation else None
+        )
+
+    def outputs(self, model: nn.Model, part: Part, rows: Array) -> Array:
+        weight, bias = (x.storage for x in model.weights[-2:])
+        return np.einsum("nf,fk->nk", self.of_loaded[part.loaded][rows], weight) + bias

@@ -1,59 +1,82 @@
-"""The networks by name."""
+"""The networks by name, each with all that Striate knows about it."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from striate import nn
 from striate.errors import ShapeError, StriateError
 from striate.graph import Shape, describe
 from striate.zoo.classic import lenet5, lenet5_classic, mlp, neocognitron
-from striate.zoo.modern import conv3d, convnet, fcn, inception
+from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
+from striate.zoo.signals import derivatives, fcn, waveform
 
-Design: TypeAlias = Callable[[Shape, int], nn.Layer]
 
-NETWORKS: dict[str, Design] = {
-    "mlp": mlp,
-    "neocognitron": neocognitron,
-    "lenet5-classic": lenet5_classic,
-    "lenet5": lenet5,
-    "convnet": convnet,
-    "inception": inception,
-    "resnet20": resnet20,
-    "resnet18": resnet18,
-    "resnet50": resnet50,
-    "fcn": fcn,
-    "conv3d": conv3d,
+class Defaults(NamedTuple):
+    """How a network trains well. A small set gets more `epochs`, up to `most_epochs`, to make `steps`."""
+
+    epochs: int = 12
+    batch_size: int = 64
+    lr: float = 3e-3
+    weight_decay: float = 0.05
+    steps: int = 1000
+    most_epochs: int = 100
+
+
+@dataclass(frozen=True)
+class Architecture:
+    build: Callable[[Shape, int], nn.Layer]  # from a sample's shape and the number of outputs
+    defaults: Defaults = field(default_factory=Defaults)
+    usual_input: Shape = (32, 32, 1)  # with `usual_classes`, how it is usually shown
+    usual_classes: int = 10
+    longest_side: int | None = None  # of the images that it takes unshrunk, if not the usual limit
+    pads_digits: bool = False  # whether 28x28 images get a margin that makes them `usual_input`
+
+
+def _imagenet(build: Callable[[Shape, int], nn.Layer]) -> Architecture:
+    return Architecture(build, usual_input=(224, 224, 3), usual_classes=1000, longest_side=224)
+
+
+NETWORKS = {
+    "mlp": Architecture(mlp),
+    "neocognitron": Architecture(neocognitron, Defaults(epochs=6, batch_size=128, lr=1e-2)),
+    "lenet5-classic": Architecture(lenet5_classic, Defaults(epochs=20, lr=5e-3), pads_digits=True),
+    "lenet5": Architecture(lenet5, Defaults(epochs=20, lr=5e-3), pads_digits=True),
+    "convnet": Architecture(convnet, Defaults(epochs=8, batch_size=128, lr=5e-3)),
+    "inception": Architecture(inception, Defaults(epochs=8, batch_size=128, lr=1e-2)),
+    "resnet20": Architecture(resnet20, Defaults(epochs=8, batch_size=128, lr=1e-2), (32, 32, 3)),
+    "resnet18": _imagenet(resnet18),
+    "resnet50": _imagenet(resnet50),
+    "fcn": Architecture(fcn, Defaults(epochs=20, batch_size=32, steps=1500, most_epochs=200), (256, 1)),
+    "derivatives": Architecture(
+        derivatives, Defaults(epochs=20, batch_size=32, steps=1500, most_epochs=200), (256, 1), 1
+    ),
+    "waveform": Architecture(
+        waveform, Defaults(epochs=20, batch_size=32, lr=1e-2, steps=300, most_epochs=40), (16000, 1)
+    ),
+    "conv3d": Architecture(conv3d, Defaults(batch_size=32, steps=400, most_epochs=60), (28, 28, 28, 1)),
 }
 
-_USUAL_INPUTS = {
-    "resnet20": (32, 32, 3),
-    "resnet18": (224, 224, 3),
-    "resnet50": (224, 224, 3),
-    "fcn": (256, 1),
-    "conv3d": (28, 28, 28, 1),
-}
+
+def architecture(name: str) -> Architecture:
+    if name not in NETWORKS:
+        raise StriateError(f"there is no network named {name!r}; choose from {', '.join(NETWORKS)}")
+    return NETWORKS[name]
 
 
 def network(name: str, input_shape: Sequence[int], classes: int) -> nn.Layer:
     """The named network for samples of shape (*space, channels), with one logit for each class."""
-    design, shape = _design(name), tuple(input_shape)
+    build, shape = architecture(name).build, tuple(input_shape)
     if not 2 <= len(shape) <= 4 or min(shape) < 1:
         raise ShapeError(
             f"{name} takes samples of (*space, channels) with 1 to 3 axes of space, not {describe(shape)}"
         )
     if classes < 1:
         raise StriateError(f"{name} needs at least one class, not {classes}")
-    return design(shape, classes)
+    return build(shape, classes)
 
 
 def usual_input(name: str) -> Shape:
     """The shape of the samples that the named network is usually shown with."""
-    _design(name)
-    return _USUAL_INPUTS.get(name, (32, 32, 1))
-
-
-def _design(name: str) -> Design:
-    if name not in NETWORKS:
-        raise StriateError(f"there is no network named {name!r}; choose from {', '.join(NETWORKS)}")
-    return NETWORKS[name]
+    return architecture(name).usual_input

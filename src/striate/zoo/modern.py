@@ -31,11 +31,6 @@ def _inception_module(width: int) -> nn.Layer:
     )
 
 
-def fcn(input_shape: Shape, classes: int) -> nn.Sequential:
-    """The fully convolutional network for signals (Wang, Yan and Oates, 2016), with odd windows."""
-    return nn.Sequential(*unit(128, 7), *unit(256, 5), *unit(128, 3), *head(classes))
-
-
 def conv3d(input_shape: Shape, classes: int) -> nn.Sequential:
     """For volumes and clips: 3x3x3 windows see motion as well as shape."""
     require_rank("conv3d", input_shape, "depth or frames", "height", "width")

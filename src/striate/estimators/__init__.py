@@ -1,0 +1,38 @@
+"""One class a task, each with `fit`, `predict`, `evaluate` and `save`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from striate.estimators.classifier import Classifier
+from striate.estimators.estimator import Estimator, open_predictor
+from striate.estimators.regressor import Regressor
+from striate.estimators.tagger import Tagger
+from striate.training.options import Options
+
+__all__ = ["Classifier", "Estimator", "Regressor", "Tagger", "load", "pretrained", "train"]
+
+
+def load(path: str | Path) -> Any:
+    """The estimator of a model file, a run folder or pretrained weights, whatever its task."""
+    predictor = open_predictor(path)
+    return _for_task(predictor.task.name)(os.fspath(path))._hold(predictor)
+
+
+def pretrained(name_or_folder: str | Path) -> Classifier:
+    """A classifier of timm's weights, by hub name or from a folder, with their preprocessing and classes."""
+    return Classifier.load(name_or_folder)
+
+
+def train(source: Any, task: str | None = None, **options: Any) -> Estimator:
+    """An estimator that is fitted to labelled data, for the task that is named or that the labels show."""
+    from striate.training.fit import fit  # prediction starts sooner without these
+    from striate.training.inputs import Inputs
+
+    outcome = fit(Inputs(source, task=task), Options(**options))
+    return _for_task(outcome.predictor.task.name)(**options)._adopt(outcome)
+
+
+def _for_task(name: str) -> type[Estimator]:
+    """The first is ours; a user may have made further subclasses."""
+    return next(kind for kind in Estimator.__subclasses__() if kind.task_type.name == name)

@@ -1,0 +1,55 @@
+"""One label a sample."""
+
+import warnings
+from typing import Any, cast
+
+import numpy as np
+
+from striate.estimators.estimator import Estimator
+from striate.graph import Array
+from striate.predictor import labels_of
+from striate.tasks import Classify
+from striate.tasks.probabilities import log_softmax
+from striate.text import listed
+
+
+class Classifier(Estimator):
+    """Gives each sample one of its `classes_`."""
+
+    task_type = Classify
+
+    @property
+    def task_(self) -> Classify:
+        return cast(Classify, self.predictor_.task)
+
+    @property
+    def classes_(self) -> Array:
+        return self.task_.classes
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class, once each has been weighed as it was in training."""
+        return self.classes_[self.task_.decide(self._predictions(X))]
+
+    def predict_proba(self, X: Any) -> Array:
+        """(samples, classes), with the columns in the order of `classes_`."""
+        return self._predictions(X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return log_softmax(self.task_.calibrated_logits(self.predictor_.outputs(self._load(X).array)))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy. A class that training never saw counts as missed, as it may in cross-validation."""
+        loaded = self._load_labelled(X, y)
+        labels = labels_of(loaded)
+        truth = self.task_.encode(labels, unknown=-1)
+        if unknown := [str(label) for label in np.unique(labels[truth < 0])]:
+            warnings.warn(f"these classes were not in the training data: {listed(unknown)}", stacklevel=2)
+        predicted = self.task_.decide(self.predictor_.predictions(loaded.array))
+        return float(np.average(predicted == truth, weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags

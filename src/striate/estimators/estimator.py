@@ -1,0 +1,160 @@
+"""Training and prediction in one object, by scikit-learn's conventions. Each task has a subclass."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from striate import data, nn, tasks
+from striate.errors import StriateError
+from striate.estimators import scikit_learn
+from striate.graph import Array
+from striate.predictor import Predictor, open_model
+from striate.program import cluster
+from striate.training.options import Options, Record
+from striate.training.progress import Quiet
+
+if TYPE_CHECKING:
+    from striate.training.fit import Outcome
+
+
+class Estimator(Options, scikit_learn.Protocol):
+    """A `Model` with its preprocessing and its task. It takes raw samples: arrays, pictures or paths.
+
+    `model` is a network's name, a hub name, a model file, a layer or a `Model`; `Options` lists the rest.
+    """
+
+    task_type: ClassVar[type[tasks.Task]]
+
+    history_: list[Record]  # one record an epoch
+    warnings_: list[str]
+    split_: str | None  # the one that `fit` scored, if any
+    scores_: tasks.Scores | None  # on that split
+    folds_: list[tasks.Scores]  # one for each fold of a cross-validation
+    _fitted: Predictor | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        validation_data: Any = None,
+    ) -> Self:
+        """Train afresh on samples and their labels, or on a path that holds both."""
+        from striate.training.fit import fit  # prediction starts sooner without these
+        from striate.training.inputs import Inputs
+
+        self._fitted = None
+        given = Inputs(X, y, groups, sample_weight, validation_data, self.task_type.name)
+        return self._adopt(fit(given, self))
+
+    def _adopt(self, outcome: "Outcome") -> Self:
+        self._hold(outcome.predictor)
+        self.history_, self.warnings_ = outcome.history, outcome.warnings
+        if found := outcome.found:
+            self.split_, self.scores_, self.folds_ = found.split, found.scores, found.folds
+        if outcome.failure:
+            raise outcome.failure
+        return self
+
+    def _hold(self, predictor: Predictor) -> Self:
+        self._fitted, self.split_, self.scores_ = predictor, None, None
+        self.history_, self.warnings_, self.folds_ = [], [], []
+        return self
+
+    @property
+    def predictor_(self) -> Predictor:
+        if self._fitted is None:
+            name = type(self).__name__
+            raise scikit_learn.not_fitted(f"this {name} is not fitted yet; call fit, or {name}.load")
+        return self._fitted
+
+    @property
+    def model_(self) -> nn.Model:
+        """The model inside. It takes `preprocess(samples)`, and the task makes predictions of its outputs."""
+        return self.predictor_.model
+
+    @property
+    def preprocessing_(self) -> data.Preprocessing:
+        return self.predictor_.preprocessing
+
+    @property
+    def cross_validation_(self) -> tasks.Scores | None:
+        """The scores of all the folds' samples together."""
+        return type(self.folds_[0]).joined(self.folds_) if self.folds_ else None
+
+    @property
+    def input_hints_(self) -> data.Hints:
+        """How to read samples for this model."""
+        predictor = self.predictor_
+        return self.hints(predictor.task.name, predictor.preprocessing.expected_shape, predictor.schema)
+
+    def preprocess(self, X: Any) -> Array:
+        """The samples resized and scaled, as `model_` takes them."""
+        return self.preprocessing_.scale(self._load(X).array)
+
+    def evaluate(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
+        """The task's `Scores`, on those of the samples that the model has never met, if there are any."""
+        evaluation = self.predictor_.evaluate(data.read(X, y, groups=groups, hints=self.input_hints_))
+        for warning in evaluation.warnings:
+            Quiet().warn(warning)
+        return evaluation.scores
+
+    def _predictions(self, X: Any) -> Array:
+        return self.predictor_.predictions(self._load(X).array)
+
+    def _load(self, X: Any) -> data.Loaded:
+        """A path gives the samples that `striate predict` would take from it."""
+        if isinstance(X, str | os.PathLike):
+            return self.predictor_.load(next(data.read_inputs([X], hints=self.input_hints_)))
+        return self._load_labelled(X, None)
+
+    def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
+        return self.predictor_.load(data.read(X, y, hints=self.input_hints_).for_evaluation()[1])
+
+    def save(self, path: str | Path) -> None:
+        """Write the graph, weights, preprocessing and task to one file. Under MPI, only rank 0 does."""
+        predictor = self.predictor_
+        if cluster.rank() == 0:
+            predictor.save(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Open a model file, a run folder, or pretrained weights. A later `fit` starts from these weights."""
+        predictor = open_predictor(path)
+        if predictor.task.name != cls.task_type.name:
+            raise StriateError(
+                f"{path} is for the task {predictor.task.name}, which a {cls.__name__} does not do; "
+                "open it with st.load"
+            )
+        return cls(os.fspath(path))._hold(predictor)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise StriateError(
+                f"{type(self).__name__} has no option {min(unknown)!r}; it has {', '.join(self.get_params())}"
+            )
+        vars(self).update(params)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __repr__(self) -> str:
+        shown = ((field, repr(getattr(self, field.name))) for field in fields(self))
+        changed = [f"{field.name}={value}" for field, value in shown if value != repr(field.default)]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def open_predictor(path: str | Path) -> Predictor:
+    opened = open_model(path)
+    if not isinstance(opened, Predictor):
+        raise StriateError(
+            f"{path} holds a bare Model, with no preprocessing or class names; open it with Model.load"
+        )
+    return opened

@@ -1,0 +1,54 @@
+"""Any number of labels a sample."""
+
+from typing import Any, cast
+
+import numpy as np
+
+from striate.estimators.estimator import Estimator
+from striate.graph import Array
+from striate.predictor import labels_of
+from striate.tasks import Tag
+
+
+class Tagger(Estimator):
+    """`y` is a column of 0 and 1 for each tag, or each sample's tags as a list, a set or one text."""
+
+    task_type = Tag
+
+    @property
+    def task_(self) -> Tag:
+        return cast(Tag, self.predictor_.task)
+
+    @property
+    def classes_(self) -> Array:
+        """The tags, in the order of the columns of `predict` and `predict_proba`."""
+        return np.array(self.task_.tags)
+
+    @property
+    def thresholds_(self) -> Array:
+        return self.task_.thresholds
+
+    def predict(self, X: Any) -> Array:
+        """(samples, tags), with 1 where a probability reaches its tag's threshold."""
+        return self.task_.decide(self._predictions(X)).astype(np.int64)
+
+    def predict_tags(self, X: Any) -> list[list[str]]:
+        return self.task_.tag_lists(self.predict(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._predictions(X)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean average precision."""
+        loaded = self._load_labelled(X, y)
+        scores = self.predictor_.score(loaded, np.arange(len(labels_of(loaded))))
+        return scores.metrics[scores.headline]
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier"
+        tags.classifier_tags = ClassifierTags(multi_label=True)
+        tags.target_tags.two_d_labels = True
+        return tags

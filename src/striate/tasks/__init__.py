@@ -1,0 +1,39 @@
+"""The jobs that a network can be trained for, and the choice among them."""
+
+from typing import Any
+
+from striate.errors import StriateError
+from striate.tasks.classify import Classify
+from striate.tasks.metrics import Scores
+from striate.tasks.regress import Regress
+from striate.tasks.tag import Tag
+from striate.tasks.task import Labels, Task
+from striate.text import listed
+
+__all__ = ["TASKS", "Classify", "Labels", "Regress", "Scores", "Tag", "Task", "choose", "named", "restore"]
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress)}
+
+
+def named(name: str) -> type[Task]:
+    if name not in TASKS:
+        raise StriateError(f"there is no task named {name!r}; choose from {', '.join(TASKS)}")
+    return TASKS[name]
+
+
+def choose(labels: Labels, preferred: Task | None = None) -> type[Task]:
+    """The task that the labels show. Where they could mean two, only a `preferred` one settles it."""
+    suited = [task for task in TASKS.values() if task.suits(labels)]
+    if len(suited) == 1:
+        return suited[0]
+    if preferred is not None and type(preferred) in suited:
+        return type(preferred)
+    source = f"the labels in {', '.join(labels.columns)}" if labels.columns else "the labels"
+    examples = listed([str(label) for label in sorted(set(labels.values.tolist()))])
+    choices = ", or ".join(f"--task {task.name} for {task.summary}" for task in suited)
+    raise StriateError(f"{source} ({examples}) could mean more than one task; give {choices}")
+
+
+def restore(saved: Any) -> Task:
+    """The task that `Task.to_json` described."""
+    return named(saved["name"]).from_json(saved)

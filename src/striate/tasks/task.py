@@ -1,0 +1,209 @@
+"""What differs from one job to another. The rest of Striate calls these members and asks nothing else.
+
+labels --encode--> targets --loss_targets--> loss <-- outputs --activate--> predictions --decide--> answers
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from striate import data
+from striate.errors import StriateError
+from striate.graph import Array, Node, Shape
+from striate.report.blocks import Examples, Row
+from striate.tasks.metrics import Scores
+from striate.text import listed
+
+MOST_NAMES_SHOWN = 12
+DECIMALS = 6  # of a probability in a table
+
+Columns = dict[str, list[Any]]  # part of a table: a list of cells under each heading
+
+
+class Labels(NamedTuple):
+    """The labels of the training samples, as the data layer found them."""
+
+    values: Array  # in one of the forms of `data.Samples.labels`
+    columns: tuple[str, ...] = ()  # their headings, if they had any
+    kind: str | None = None  # "classes" or "numbers", where the source itself says so
+
+
+class LinearModel(NamedTuple):
+    """A loss whose gradient by the outputs is `mean(outputs) - targets`, as in a generalised linear model."""
+
+    mean: Callable[[Array], Array]
+    curvature: float  # the steepest slope of `mean`
+
+
+@dataclass(frozen=True, eq=False)
+class Task(ABC):
+    """A frozen record, saved in the model file. `activate` and `decide` take arrays or traced values."""
+
+    name: ClassVar[str]  # as --task spells it
+    summary: ClassVar[str]  # what it gives a sample, for messages
+    noun: ClassVar[str]  # for one of `names`
+    plural: ClassVar[str]
+    measure: ClassVar[str]  # the figure that each epoch records beside the loss
+    record_keys: ClassVar[tuple[str, ...]]  # those of `records`
+
+    # What the task asks of a recipe, where the user does not say.
+    label_smoothing: ClassVar[float] = 0.0
+    is_shift_invariant: ClassVar[bool] = True  # whether a shifted sample keeps its target
+    needs_validation: ClassVar[bool] = False  # if so, some samples are held out even from arrays
+    signal_network: ClassVar[str] = "fcn"
+    linear_model: ClassVar[LinearModel | None] = None  # with one, a head on frozen features is solved for
+
+    # From labels to targets
+
+    @classmethod
+    @abstractmethod
+    def suits(cls, labels: Labels) -> bool:
+        """Whether a user who names no task could mean this one."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, labels: Labels) -> Self:
+        """The task that these labels set. Raises if they cannot be its labels."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[Any]:
+        """One for each of the network's outputs, as JSON can hold them."""
+
+    @property
+    def output_shape(self) -> Shape:
+        return (len(self.names),)
+
+    @abstractmethod
+    def encode(self, labels: Array) -> Array:
+        """The targets, with one row a sample."""
+
+    def unknown_names(self, labels: Array) -> list[str]:
+        """Whatever `encode` passes over in these labels."""
+        return []
+
+    @abstractmethod
+    def describe(self, targets: Array) -> list[str]:
+        """What was understood, a line at a time."""
+
+    @abstractmethod
+    def strata(self, targets: Array) -> Array:
+        """A number for each sample. A split holds out the same fraction of each."""
+
+    def positions_in(self, earlier: "Task") -> Array:
+        """Which output of an earlier model answers for each of `names`, or -1 where none does."""
+        if earlier.name != self.name:
+            return np.full(len(self.names), -1)
+        return data.encode(self.names, earlier.names, unknown=-1)
+
+    # Training
+
+    def balanced(self, targets: Array, class_weight: Any) -> tuple[Self, Array]:
+        """The task as it is under this `class_weight` option, and how much each sample then counts."""
+        return self, np.ones(len(targets))
+
+    def loss_targets(self, targets: Array) -> Array:
+        """The targets in the units of the network's outputs."""
+        return targets
+
+    @abstractmethod
+    def loss(self, outputs: Node, loss_targets: Node, label_smoothing: float) -> tuple[Node, Node]:
+        """Each sample's loss and `measure`, traced."""
+
+    @abstractmethod
+    def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
+        """The same for arrays, with no smoothing. `outputs` may have further axes in front."""
+
+    @abstractmethod
+    def format_measure(self, value: float) -> str: ...
+
+    def calibrated(self, outputs: Array, targets: Array) -> Self:
+        """The task with its final activation and decision fitted to held-out samples."""
+        return self
+
+    # Answers
+
+    @abstractmethod
+    def activate(self, outputs: Any) -> Any:
+        """Predictions: probabilities, or numbers in the user's units. Arrays come back as float64."""
+
+    @abstractmethod
+    def decide(self, predictions: Any) -> Any:
+        """The answers, in the form of targets."""
+
+    @property
+    @abstractmethod
+    def headings(self) -> list[str]:
+        """Those of `cells`."""
+
+    @abstractmethod
+    def cells(self, predictions: Array) -> list[list[str]]:
+        """A row of `striate predict`'s table for each sample."""
+
+    @abstractmethod
+    def records(self, predictions: Array) -> list[dict[str, Any]]:
+        """An object of `striate predict --json` for each sample."""
+
+    @abstractmethod
+    def captions(self, targets: Array) -> list[str]: ...
+
+    @abstractmethod
+    def comparison(self, targets: Array, predictions: Array) -> Columns:
+        """The truth beside the prediction, for the run's table of samples."""
+
+    @abstractmethod
+    def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
+        """The output to explain for one sample, and a title for it. `wanted` is one of `names`."""
+
+    @abstractmethod
+    def export_outputs(self, outputs: Node) -> dict[str, Node]:
+        """The outputs of an ONNX file, by name."""
+
+    @abstractmethod
+    def export_metadata(self) -> dict[str, str]: ...
+
+    # Scores
+
+    @abstractmethod
+    def score(self, targets: Array, predictions: Array, groups: Array | None = None) -> Scores: ...
+
+    @abstractmethod
+    def sections(self, scores: Any, examples: Examples) -> list[Row]:
+        """The task's part of the report."""
+
+    # The model file
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]: ...
+
+    @classmethod
+    @abstractmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        """It trusts nothing, and raises KeyError, TypeError, ValueError or OverflowError on damage."""
+
+    def position_of(self, wanted: str) -> int:
+        (position,) = data.encode([wanted], self.names, unknown=-1)
+        if position < 0:
+            raise self.unknown(wanted)
+        return int(position)
+
+    def unknown(self, name: str) -> StriateError:
+        known = listed([str(name) for name in self.names], MOST_NAMES_SHOWN)
+        return StriateError(f"unknown {self.noun} {name}; the model's {self.plural} are {known}")
+
+
+def saved_numbers(saved: Any, count: int, *, positive: bool = False) -> Array:
+    """So many finite numbers, from a model file."""
+    numbers = np.array(saved, np.float64)
+    if numbers.shape != (count,) or not np.isfinite(numbers).all() or (positive and numbers.min() <= 0):
+        raise ValueError("its task holds numbers that cannot be right")
+    return numbers
+
+
+def saved_names(saved: Any) -> tuple[str, ...]:
+    if not isinstance(saved, list) or not all(isinstance(name, str) for name in saved):
+        raise ValueError("its task's names are not a list of texts")
+    return tuple(saved)

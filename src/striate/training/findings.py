@@ -1,0 +1,127 @@
+"""What a run found: calibrating the model and scoring it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from striate import data, tasks
+from striate.graph import Array
+from striate.predictor import blocks, require_finite
+from striate.training.leaks import Dropped
+from striate.training.loop import Loop
+from striate.training.options import Record
+from striate.training.part import Part
+from striate.training.sample_table import SampleTable
+
+CROSS_VALIDATION = "cross-validation"
+_CALIBRATION_OUTPUTS = 2**20  # a few numbers are fitted, so more would only cost memory
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    title: str
+    facts: dict[str, str]
+    warnings: list[str]
+    history: list[Record]  # of the first round
+    task: tasks.Task
+    split: str
+    scores: tasks.Scores
+    scored: Part  # the samples of `scores`, in their order
+    training: Part
+    folds: list[tasks.Scores]
+    skipped: list[data.Skipped]
+    dropped: list[Dropped]
+    table: str | None  # every sample's split, truth and prediction, as CSV
+
+
+def calibrate(loop: Loop) -> tasks.Task:
+    """Fit the task to the model's own validation samples, or else to those of the trials."""
+    task, validation = loop.plan.task, loop.plan.splits.final.validation
+    parts = [validation] if validation else loop.plan.splits.held_out
+    if not parts:
+        return task
+    targets = np.concatenate([part.truth for part in parts])
+    count = min(len(targets), _CALIBRATION_OUTPUTS // len(task.names) + 1)
+    chosen = np.linspace(0, len(targets) - 1, count).round().astype(int)
+    if validation:
+        return task.calibrated(loop.outputs(validation, validation.rows[chosen]), targets[chosen])
+    return task.calibrated(np.concatenate([outputs for _, outputs in loop.trials])[chosen], targets[chosen])
+
+
+def assess(loop: Loop, task: tasks.Task, title: str, facts: dict[str, str]) -> Findings | None:
+    """Score the split that was held out furthest. With none, and no folder to write, there is no need."""
+    splits, wants_table = loop.plan.splits, loop.plan.options.out is not None
+    split = _scored_split(loop)
+    if split == "train" and not wants_table:
+        return None
+    table = SampleTable(task, loop.plan.loaded) if wants_table else None
+
+    def score(name: str, part: Part, outputs: Array | None = None) -> tasks.Scores:
+        pieces = []
+        for piece, predictions in _predictions(loop, task, name, part, outputs):
+            pieces.append(task.score(piece.truth, predictions, piece.groups))
+            if table:
+                table.add(name, piece, predictions)
+        return type(pieces[0]).joined(pieces)
+
+    names = [trial.title or "validation" for trial in splits.rounds[:-1]]
+    trials = [score(name, part, outputs) for name, (part, outputs) in zip(names, loop.trials, strict=True)]
+    if trials and split != "test":
+        scores, scored = type(trials[0]).joined(trials), Part.joined(splits.held_out)
+    else:
+        scored = splits.parts[split]
+        scores = score(split, scored)
+    if table:
+        for name, part in [*splits.parts.items(), *(("left out", part) for part in splits.every_sample)]:
+            for piece, predictions in _predictions(loop, task, name, table.unlisted(part), None):
+                table.add(name, piece, predictions)
+    if caveat := _caveat(loop, split):
+        loop.monitor.caveat(caveat)
+
+    history = loop.position.history
+    first_round = {f"{recipe.stage} {splits.rounds[0].title}".strip() for recipe in loop.plan.recipes}
+    return Findings(
+        title=title,
+        facts=facts,
+        warnings=loop.monitor.warnings,
+        history=[record for record in history if record["stage"] in first_round],
+        task=task,
+        split=split,
+        scores=scores,
+        scored=scored,
+        training=splits.parts["train"],
+        folds=trials if splits.has_folds else [],
+        skipped=[sample for loaded in loop.plan.loaded for sample in loaded.skipped],
+        dropped=splits.dropped,
+        table=table.text() if table else None,
+    )
+
+
+def _scored_split(loop: Loop) -> str:
+    splits = loop.plan.splits
+    if splits.has_folds and "test" not in splits.parts:
+        return CROSS_VALIDATION
+    return next(name for name in ("test", "validation", "train") if name in splits.parts)
+
+
+def _predictions(
+    loop: Loop, task: tasks.Task, name: str, part: Part, known: Array | None
+) -> Iterator[tuple[Part, Array]]:
+    """Block by block, from `known` outputs or else from the finished model."""
+    with loop.monitor.bar(f"scoring {name}") as advance:
+        for places in blocks(np.arange(len(part)), loop.model):
+            piece = part.take(places)
+            outputs = loop.outputs(piece, piece.rows) if known is None else known[places]
+            advance(places[-1] + 1, len(part))
+            require_finite(outputs, piece.rows)
+            yield piece, task.activate(outputs)
+
+
+def _caveat(loop: Loop, split: str) -> str | None:
+    options = loop.plan.options
+    if split == "train":
+        return "no samples were held out, so the score says nothing of how new ones will fare"
+    if split != "test" and (options.patience or options.unfreeze):
+        return "the validation samples also chose the best epoch, so the score may be a little high"
+    return None

@@ -1,0 +1,73 @@
+"""How long the whole run will take, from its work so far."""
+
+import math
+import time
+from itertools import product
+
+from striate.text import duration
+from striate.training.plan import Plan
+from striate.training.progress import Monitor
+
+FORWARD_PASS = 0.3  # the work of a sample that only goes forward; one that trains is 1
+_SHORTEST_TRIAL, _LONGEST_TRIAL = 1.0, 10.0  # seconds of work to judge by
+_TRIAL_FRACTION = 0.05  # between those, so much of the run
+_WORTH_TELLING_SECONDS = 1
+_WORTH_CORRECTING = 0.25
+
+
+def work_left(plan: Plan, stages_done: int, epochs_done: int) -> float:
+    """In samples trained. A head on frozen features costs next to nothing beside them."""
+    every_sample = sum(map(len, plan.loaded)) * FORWARD_PASS
+    work = 0.0
+    if plan.recipes[0].stage == "head":
+        work += every_sample
+    if plan.recipes[-1].stage != "head" and plan.options.out is not None:
+        work += every_sample  # for the table of predictions
+    for current, recipe in list(product(plan.splits.rounds, plan.recipes))[stages_done:]:
+        if recipe.stage != "head":
+            trained = math.ceil(len(current.training) / recipe.batch_size) * recipe.batch_size
+            validated = len(current.validation or ()) * FORWARD_PASS
+            work += (recipe.epochs - epochs_done) * (trained + validated)
+        epochs_done = 0
+    return work
+
+
+class Forecast:
+    """Announces the run's whole time once there is enough to judge by, and again if that proves far off.
+
+    The clock runs between calls of `advance`, so it takes in validating and checkpoints as they come.
+    """
+
+    def __init__(self, monitor: Monitor, started: float, budget: float | None) -> None:
+        self._monitor, self._started = monitor, started
+        self._budget = budget or math.inf
+        self._work_left = self._timed_work = self._timed_seconds = 0.0
+        self._last_heard: float | None = None
+        self._announced: float | None = None
+
+    def expect(self, work: float) -> None:
+        self._work_left = work
+
+    def ignore_next(self) -> None:
+        """The next piece of work says nothing of the rest, because it compiles."""
+        self._last_heard = None
+
+    def advance(self, work: float) -> None:
+        now = time.monotonic()
+        self._work_left -= work
+        if self._last_heard is not None and work > 0:
+            self._timed_work += work
+            self._timed_seconds += now - self._last_heard
+            self._announce(now)
+        self._last_heard = now
+
+    def _announce(self, now: float) -> None:
+        left = self._work_left * self._timed_seconds / self._timed_work
+        left = min(left, self._budget - self._timed_seconds)
+        whole = now - self._started + left
+        trial = min(max(_TRIAL_FRACTION * whole, _SHORTEST_TRIAL), _LONGEST_TRIAL)
+        if self._timed_seconds < trial or left < _WORTH_TELLING_SECONDS:
+            return
+        if self._announced is None or abs(whole - self._announced) > _WORTH_CORRECTING * whole:
+            self._announced = whole
+            self._monitor.note(f"training will take about {duration(whole)} in all")

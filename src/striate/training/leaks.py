@@ -1,0 +1,88 @@
+"""Keeps the splits that a user made apart, so that a score is about samples that the model has never met."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from striate import data, tasks
+from striate.graph import Array
+from striate.text import counted, listed
+from striate.training.part import Part
+from striate.training.progress import Monitor
+
+_PAIRS = ("validation", "test"), ("train", "test"), ("train", "validation")  # the first gives way
+_MOST_DROPPED = 0.5  # of the training samples; past that, the held-out samples give way instead
+
+
+class Dropped(NamedTuple):
+    """A sample that was left out, and the one in another split that it copies."""
+
+    name: str
+    split: str
+    other_name: str
+    other_split: str
+
+
+def separate(
+    parts: dict[str, Part], task: tasks.Task, seen: data.Seen, monitor: Monitor
+) -> tuple[dict[str, Part], list[Dropped]]:
+    """The parts with no copy and no group in two of them, and with nothing `seen` held out."""
+    parts, dropped = dict(parts), []
+    for name in ("validation", "test"):
+        if name in parts and (met := is_seen(parts[name], seen)).any():
+            count = counted(int(met.sum()), f"{name} sample")
+            monitor.warn(f"{count} left out, since the starting model was trained on them or on their like")
+            parts[name] = parts[name].take(~met)
+
+    for loser, keeper in _PAIRS:
+        if loser not in parts or keeper not in parts:
+            continue
+        if loser == "train" and not _can_spare(parts[loser], _is_tied(parts[loser], parts[keeper]), task):
+            loser, keeper = keeper, loser
+        part, other = parts[loser], parts[keeper]
+        copies = _copies(part, loser, other, keeper)
+        if copies:
+            monitor.warn(
+                f"{counted(len(copies), f'{loser} sample')} dropped as duplicates of {keeper} samples, "
+                f"such as {copies[0].name} ({loser}) and {copies[0].other_name} ({keeper})"
+            )
+        if (shared := _shares_group(part, other)).any():
+            names = sorted(set(map(str, np.asarray(part.groups)[shared].tolist())))
+            monitor.warn(
+                f"{counted(int(shared.sum()), f'{loser} sample')} dropped, since the {keeper} split has "
+                f"their groups too ({listed(names)}); if they are meant to be shared, give --group none"
+            )
+        parts[loser] = part.take(~_is_tied(part, other))
+        dropped += copies
+    return {name: part for name, part in parts.items() if len(part)}, dropped
+
+
+def is_seen(part: Part, seen: data.Seen) -> Array:
+    return seen.includes(part.loaded)[part.rows] if len(seen) else np.zeros(len(part), bool)
+
+
+def _is_tied(part: Part, other: Part) -> Array:
+    return np.isin(part.copies, other.copies) | _shares_group(part, other)
+
+
+def _shares_group(part: Part, other: Part) -> Array:
+    if part.groups is None or other.groups is None:
+        return np.zeros(len(part), bool)
+    return np.isin(part.groups.astype(str), other.groups.astype(str))
+
+
+def _can_spare(training: Part, tied: Array, task: tasks.Task) -> bool:
+    """Whether enough is left without the tied samples, and some of every stratum."""
+    if not tied.any():
+        return True
+    strata = task.strata(training.truth)
+    return bool(tied.mean() <= _MOST_DROPPED and np.isin(strata[tied], strata[~tied]).all())
+
+
+def _copies(part: Part, split: str, other: Part, other_split: str) -> list[Dropped]:
+    originals = dict(zip(other.copies.tolist(), other.rows.tolist(), strict=True))
+    found = part.take(np.isin(part.copies, other.copies))
+    return [
+        Dropped(part.loaded.name(row), split, other.loaded.name(originals[key]), other_split)
+        for row, key in zip(found.rows.tolist(), found.copies.tolist(), strict=True)
+    ]

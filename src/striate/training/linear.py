@@ -1,0 +1,100 @@
+"""A linear head on frozen features, with a ridge penalty that cross-validation chooses.
+
+    minimise  sum_i weight_i * loss(x_i W + b, target_i)  +  penalty / 2 * |W|^2
+
+Along the features' principal axes, the loss curves by at most the task's `curvature` times each axis's sum
+of squares. Dividing the gradient by that bound gives a step that needs no learning rate (Böhning and Lindsay,
+1988), and that solves least squares at once.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from striate.graph import Array
+from striate.tasks.task import LinearModel
+
+_PENALTIES = np.logspace(
+    3, -4, 22
+)  # for each feature, strongest first, so that each fit starts from the last
+_UNTUNED_PENALTY = 1.0
+_PATIENCE = 2  # penalties in a row that do worse
+_MOST_STEPS = 300
+_CLOSE_ENOUGH = 1e-6  # the gain that a step still promises, for each target
+_NOISE = 1e-7  # of the largest sum of squares: float32's rounding, and no axis of the data
+
+
+@dataclass(eq=False)
+class Problem:
+    """Some samples along their principal axes, with a last column of ones, and the best fit so far."""
+
+    model: LinearModel
+    mean: Array
+    axes: Array  # (features, rank)
+    inputs: Array  # (samples, rank + 1)
+    targets: Array
+    weights: Array  # (samples, 1)
+    coefficients: Array  # (rank + 1, outputs)
+
+    @classmethod
+    def of(cls, model: LinearModel, features: Array, targets: Array, weights: Array) -> "Problem":
+        mean = np.average(features, axis=0, weights=weights)
+        axes = _principal_axes((features - mean) * np.sqrt(weights)[:, None])
+        inputs = np.c_[(features - mean) @ axes, np.ones(len(features), np.float32)]
+        coefficients = np.zeros((inputs.shape[1], targets.shape[1]), np.float32)
+        return cls(model, mean, axes, inputs, targets, weights[:, None], coefficients)
+
+    def solve(self, penalty: float) -> tuple[Array, Array]:
+        """The weight and the bias. The steps take Nesterov's momentum, which restarts when it overshoots."""
+        penalties = np.full((self.inputs.shape[1], 1), penalty * len(self.mean), np.float32)
+        penalties[-1] = 0
+        bounds = self.model.curvature * (self.weights * self.inputs**2).sum(0)[:, None] + penalties
+        ahead, streak = self.coefficients, 0
+        for _ in range(_MOST_STEPS):
+            errors = self.weights * (self.model.mean(self.inputs @ ahead) - self.targets)
+            gradient = self.inputs.T @ errors + penalties * ahead
+            step = gradient / bounds
+            change = ahead - step - self.coefficients
+            self.coefficients = ahead - step
+            if (gradient * step).sum() < _CLOSE_ENOUGH * self.targets.size:
+                break
+            streak = 0 if (gradient * change).sum() > 0 else streak + 1
+            ahead = self.coefficients + streak / (streak + 3) * change
+        weight = self.axes @ self.coefficients[:-1]
+        return weight, self.coefficients[-1] - self.mean @ weight
+
+
+def solve(
+    model: LinearModel,
+    features: Array,
+    targets: Array,
+    weights: Array,
+    folds: Sequence[tuple[Array, Array]],
+    losses: Callable[[Array, Array], Array],
+) -> tuple[Array, Array]:
+    """The weight and bias under the penalty that gives the held-out rows of `folds` the lowest `losses`."""
+    problems = [Problem.of(model, features[kept], targets[kept], weights[kept]) for kept, _ in folds]
+    best, lowest, waited = _UNTUNED_PENALTY, math.inf, 0
+    for penalty in _PENALTIES if folds else ():
+        total = 0.0
+        for problem, (_, held) in zip(problems, folds, strict=True):
+            weight, bias = problem.solve(penalty)
+            total += weights[held] @ losses(features[held] @ weight + bias, targets[held])
+        waited += 1
+        if total < lowest:
+            best, lowest, waited = penalty, total, 0
+        if waited > _PATIENCE and penalty < _UNTUNED_PENALTY:
+            break
+    return Problem.of(model, features, targets, weights).solve(best)
+
+
+def _principal_axes(centred: Array) -> Array:
+    """From the smaller of the two matrices of products."""
+    is_wide = len(centred) < centred.shape[1]
+    products = centred @ centred.T if is_wide else centred.T @ centred
+    squares, vectors = np.linalg.eigh(products.astype(np.float64))
+    real = squares > _NOISE * squares.max()
+    axes = centred.T @ (vectors[:, real] / np.sqrt(squares[real])) if is_wide else vectors[:, real]
+    return axes.astype(np.float32)

@@ -1,0 +1,64 @@
+"""The run's `predictions.csv`: every sample's split, truth and prediction."""
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from striate import data, tasks
+from striate.graph import Array
+from striate.text import spreadsheet_cell
+from striate.training.part import Part
+
+
+class SampleTable:
+    """It lists each sample once, in the order of the data, whatever the order in which they are added."""
+
+    def __init__(self, task: tasks.Task, loaded: list[data.Loaded]) -> None:
+        self._task = task
+        self._has_groups = any(split.groups is not None for split in loaded)
+        self._headings: list[str] = []
+        self._lines = {split: np.full(len(split), "", object) for split in loaded}
+
+    def unlisted(self, part: Part) -> Part:
+        return part.take(self._lines[part.loaded][part.rows] == "")
+
+    def add(self, split: str, part: Part, predictions: Array) -> None:
+        loaded = part.loaded
+        if loaded.names is None:
+            names = (loaded.kept[part.rows] + 1).tolist()
+        else:
+            names = [loaded.name(row) for row in part.rows.tolist()]
+        columns = {"input": names, "split": [split] * len(part)}
+        if self._has_groups:
+            columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
+        columns |= self._task.comparison(part.truth, predictions)
+        self._headings = list(columns)
+        self._lines[loaded][part.rows] = _as_lines(zip(*map(_safe, columns.values()), strict=True))
+
+    def text(self) -> str:
+        lines = _as_lines([_safe(self._headings)])
+        blanks = [""] * (len(self._headings) - 2)
+        for loaded, listed in self._lines.items():
+            lines += listed.tolist()
+            lines += _as_lines(
+                [spreadsheet_cell(sample.name), "skipped", *blanks] for sample in loaded.skipped
+            )
+        return "\n".join(lines) + "\n"
+
+
+def _safe(cells: list[Any]) -> list[Any]:
+    """Numbers are safe as they are, and each different text is looked at once."""
+    if isinstance(cells[0], int | float):
+        return cells
+    safe = {cell: spreadsheet_cell(cell) for cell in set(cells)}
+    return [safe[cell] for cell in cells]
+
+
+def _as_lines(rows: Iterable[Iterable[Any]]) -> list[str]:
+    """No safe cell holds a line break."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().split("\n")[:-1]

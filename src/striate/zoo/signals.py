@@ -1,0 +1,47 @@
+"""Networks for signals."""
+
+from striate import nn
+from striate.functional import concatenate
+from striate.graph import Node, Shape
+from striate.zoo.parts import head, require_rank, unit
+
+_FILTER_LENGTH, _FILTER_STEP = 129, 32  # 8 ms and 2 ms at 16 kHz
+_LONGEST_MAP = 32  # steps; pooling goes on until a map is no longer
+
+
+def fcn(input_shape: Shape, classes: int) -> nn.Sequential:
+    """The fully convolutional network for signals (Wang, Yan and Oates, 2016), with odd windows."""
+    return nn.Sequential(*unit(128, 7), *unit(256, 5), *unit(128, 3), *head(classes))
+
+
+def waveform(input_shape: Shape, classes: int) -> nn.Sequential:
+    """For long signals: a bank of long filters finds the frequencies, and pooling then shortens them fast.
+
+    It follows M5 (Dai, Dai, Qu, Li and Das, 2016). A step costs about a thousandth of fcn's.
+    """
+    require_rank("waveform", input_shape, "length")
+    layers = unit(32, _FILTER_LENGTH, stride=_FILTER_STEP)
+    length, width = input_shape[0] // _FILTER_STEP, 32
+    while length > _LONGEST_MAP:
+        layers += [nn.AvgPool(4), *unit(width)]
+        length, width = length // 4, min(2 * width, 128)
+    return nn.Sequential(*layers, *head(classes))
+
+
+def derivatives(input_shape: Shape, classes: int) -> nn.Sequential:
+    """For numbers from signals. It sees each channel's slope and curvature beside its value."""
+    require_rank("derivatives", input_shape, "length")
+    layers: list[nn.Layer] = [nn.Lambda(_with_derivatives), nn.BatchNorm()]
+    for width, size in (32, 7), (32, 5), (64, 3):
+        layers += [nn.Conv(width, size, padding=size // 2), nn.GELU(), nn.AvgPool(2, ceil_mode=True)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Dense(classes))
+
+
+def _with_derivatives(x: Node) -> Node:
+    slope = _central_difference(x)
+    return concatenate([x, slope, _central_difference(slope)], axis=-1)
+
+
+def _central_difference(x: Node) -> Node:
+    extended = concatenate([x[:, :1], x, x[:, -1:]], axis=1)
+    return extended[:, 2:] - extended[:, :-2]
