@@ -17,16 +17,20 @@ _NORM = ROUGH_UNIT * math.sqrt(ROUGH_LENGTH)
 _FARTHEST_BY_RANK = {1: 0.04 * _NORM, 2: 0.15 * _NORM, 3: 0.15 * _NORM}
 # A copy lies within this fraction of the distance to a sample's 6th nearest neighbour. A sample may have more
 # copies than that, so lying within the far smaller fraction of the distance to the 32nd will also do.
-_FRACTION_BY_PLACE = {6: 0.2, 32: 0.05}
-_REFERENCES = 512  # the crowd is measured among this many samples, which keeps the time linear
-_FIRST_CROWD_PLACE = 3  # among those, so that a chance copy or two is not taken for the crowd
+_FRACTION_BY_PLACE = {6: 0.25, 32: 0.06}
+# The crowd is measured among a fixed number of samples, which keeps the time linear. The few make it seem
+# further off than it is, so a pair that passes only narrowly is measured again among the many.
+_FEW_REFERENCES, _MANY_REFERENCES = 128, 8192
+_NARROWLY = 1 / 3  # of the radius
+_CHANCE_COPIES = 3  # that may lie among the references, beyond their share
 
 _HASHES = 3  # of 64 bits each
 _ROTATIONS = (0, 16, 32, 48)
 _WINDOW = 4  # how many followers in each order are compared
-_MOST_DIFFERING_BITS = 10
+_MOST_DIFFERING_BITS = 4  # a JPEG differs from its original in one or two
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier spreads a label over all 64 bits
 _BLOCK = 4096
+_TABLE_VALUES = 1 << 17  # a table of distances that stays in the processor's cache
 
 
 def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
@@ -44,10 +48,13 @@ def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
     pairs, distances = pairs[:, is_close], distances[is_close]
     if not len(distances):
         return pairs
-    rows, places = np.unique(pairs[0], return_inverse=True)
-    radii = _copy_radii(rough[rows], rough[crowd])
     # Rounding makes some fingerprints in a very tight crowd equal, which says nothing.
-    return pairs[:, np.maximum(distances, 1) < radii[places]]
+    distances = np.maximum(distances, 1)
+    shuffled = crowd[np.random.RandomState(0).permutation(len(crowd))[:_MANY_REFERENCES]]
+    radii = _copy_radii(rough, pairs[0], rough[shuffled[:_FEW_REFERENCES]], len(crowd))
+    narrow = (distances < radii) & (distances > _NARROWLY * radii)
+    radii[narrow] = _copy_radii(rough, pairs[0, narrow], rough[shuffled], len(crowd))
+    return pairs[:, distances < radii]
 
 
 def _candidates(rough: Array, labels: Array) -> Array:
@@ -89,22 +96,25 @@ def _plane_hashes(rough: Array) -> Array:
     return np.concatenate(bits).view("<u8")
 
 
-def _copy_radii(rough: Array, crowd: Array) -> Array:
-    """How near to each sample another must lie to stand out from the crowd."""
-    chosen = np.random.RandomState(0).permutation(len(crowd))[:_REFERENCES]
-    references = crowd[chosen].astype(np.float32)
-    places = [_place_among(len(references), len(crowd), place) for place in _FRACTION_BY_PLACE]
-    lengths = np.einsum("ij,ij->i", references, references)
-    squares = np.empty((len(rough), len(places)), np.float32)
-    for start in range(0, len(rough), _REFERENCES):
-        block = rough[start : start + _REFERENCES].astype(np.float32)
-        table = block @ (-2 * references.T) + lengths
-        table.sort()
-        squares[start : start + _REFERENCES] = table[:, places] + np.einsum("ij,ij->i", block, block)[:, None]
-    return (np.sqrt(squares) * list(_FRACTION_BY_PLACE.values())).max(1)
+def _copy_radii(rough: Array, rows: Array, references: Array, crowd_size: int) -> Array:
+    """How near to each of these rows another must lie to stand out from the crowd."""
+    distinct, repeats = np.unique(rows, return_inverse=True)
+    places = [_place_among(len(references), crowd_size, place) for place in _FRACTION_BY_PLACE]
+    references = references.astype(np.float32)
+    lengths, doubled = np.einsum("ij,ij->i", references, references), -2 * references.T
+    squares = np.empty((len(distinct), len(places)), np.float32)
+    step = max(1, _TABLE_VALUES // len(references))
+    for start in range(0, len(distinct), step):
+        block = rough[distinct[start : start + step]].astype(np.float32)
+        table = block @ doubled
+        table += lengths
+        table.partition(max(places))
+        nearest = np.sort(table[:, : max(places) + 1])
+        squares[start : start + step] = nearest[:, places] + np.einsum("ij,ij->i", block, block)[:, None]
+    return (np.sqrt(squares) * list(_FRACTION_BY_PLACE.values())).max(1)[repeats]
 
 
-def _place_among(references: int, crowd: int, place: int) -> int:
+def _place_among(references: int, crowd_size: int, place: int) -> int:
     """Where the neighbour in that place in the whole crowd falls among the references."""
-    place = min(place, crowd // 2)
-    return min(max(_FIRST_CROWD_PLACE, math.ceil(place * references / crowd)), references - 1)
+    place = min(place, max(crowd_size // 2, 2), references - 1)
+    return min(place, math.ceil(place * references / crowd_size) + _CHANCE_COPIES)

@@ -1,5 +1,6 @@
 """Which format reads which file. To add one, write its module and list its `Format` here."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,10 @@ from typing import IO, Any, NoReturn
 from striate.data.formats import jpeg_family, pictures, tiff, video
 from striate.data.formats.base import Content, Format, Header, Request
 from striate.errors import StriateError
+
+# They log every odd tag, and with no handler Python would print it all.
+for _library in ("tifffile", "imagecodecs"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def _refused(kind: str, suffixes: str) -> Format:

@@ -4,7 +4,6 @@ Samples and channels, as the tags and ImageJ's or OME's description name them, b
 and time points become the depth of a volume. Thumbnails and the reduced levels of a pyramid are no pages.
 """
 
-import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,9 +24,6 @@ _MIN_IS_WHITE, _PALETTE = 0, 3
 _FOR_PILLOW = (5, 6, 8)  # CMYK, YCbCr and CIELAB, which tifffile leaves as they are stored
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
 _PREVIEWS = ("Thumbnail", "Label", "Macro", "Overview")  # as slide scanners name them
-
-# It logs every odd tag, and with no handler Python would print them all.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def _header(file: IO[bytes]) -> Header:
