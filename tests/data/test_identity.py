@@ -118,3 +118,9 @@ def test_chains_of_pairs_lead_to_their_lowest_row(pairs):
         low, high = sorted([expected[one], expected[other]])
         expected[expected == high] = low
     assert connected(20, [np.array(pairs, int).reshape(-1, 2).T]).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("length", [2, 4, 8, 16])
+def test_short_signals_do_not_match_by_chance(length):
+    (clusters,) = data.copies([load(np.random.default_rng(0).normal(size=(3000, length, 1)))])
+    assert len(set(clusters)) == 3000

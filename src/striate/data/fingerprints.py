@@ -21,6 +21,7 @@ ROUGH_LENGTH = 32
 ROUGH_UNIT = 32  # the root mean square of a rough fingerprint, which leaves int8 room for four times that
 
 _PATTERN_SIDE = {1: 256, 2: 16, 3: 8}  # by rank: fine enough for detail, coarser than compression's errors
+_FEWEST_VALUES = 16  # samples of fewer resemble each other by chance
 _BLUR = 1.0  # in a pattern's cells; resizing changes sharp detail most
 _LUMA = (0.299, 0.587, 0.114)  # JPEG keeps this mix of red, green and blue best
 _ROUNDING = 0.01  # of a grey level: more than float32 leaves of a flat picture, and less than one pixel adds
@@ -33,8 +34,10 @@ def exact_fingerprints(samples: Array) -> Array:
 
 
 def rough_fingerprints(samples: Array) -> Array:
-    """`(n, ROUGH_LENGTH)` of int8. Near copies lie close together, and a flat sample is all zeros."""
+    """`(n, ROUGH_LENGTH)` of int8, close for near copies. Flat or tiny samples get zeros: no match."""
     *space, channels = samples.shape[1:]
+    if math.prod(samples.shape[1:]) < _FEWEST_VALUES:
+        return np.zeros((len(samples), ROUGH_LENGTH), np.int8)
     side = _PATTERN_SIDE[len(space)]
     grid = tuple(side if length > 2 * side else length for length in space)
     patterns = _patterns(grid, channels)
