@@ -97,3 +97,7 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     minutes = seconds / 60
     return f"{minutes:.0f} min" if minutes < 100 else f"{minutes / 60:.1f} h"
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

@@ -5,6 +5,7 @@ Each command imports what it needs when it runs, so that `--help` waits for neit
 
 import atexit
 import gc
+import io
 import sys
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
@@ -12,10 +13,11 @@ INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a last collection, which takes a twentieth of a prediction
+    _use_utf8()
     try:
         from striate.cli.app import app
 
-        app(arguments, prog_name="striate")
+        app(arguments, prog_name="striate", obj=sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except (OSError, MemoryError, ValueError) as error:
@@ -25,3 +27,10 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         report_mistake(error)
         sys.exit(1)
+
+
+def _use_utf8() -> None:
+    """Files and pipes get UTF-8, which can spell any name. A terminal gets escapes for what it cannot show."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -1,11 +1,11 @@
-"""The seven commands."""
+"""The commands."""
 
 from typing import Annotated
 
 import typer
 
 from striate import __version__
-from striate.cli import inspecting, predicting, training
+from striate.cli import caching, inspecting, predicting, training
 
 app = typer.Typer(
     add_completion=False,
@@ -22,6 +22,7 @@ for command in (
     inspecting.filter,
     inspecting.explain,
     inspecting.export,
+    caching.cache,
 ):
     app.command()(command)
 

@@ -16,7 +16,22 @@ ModelFile = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use; by default, one a core.")]
 Device = Annotated[Literal["cpu", "gpu"] | None, Option(help="Where to compute; by default, the CPU.")]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="A table's label column, by name or number.")]
+Label = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="A table's label column, by name or number. For several, repeat it or use commas.",
+    ),
+]
+Group = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN", help="The column of patients or other groups, or none. By default, any is found."
+    ),
+]
+GroupPattern = Annotated[
+    str | None, Option(metavar="REGEX", help="Finds a sample's group in its file's name.")
+]
 Layout = Annotated[
     Literal["channels-last", "channels-first", "no-channels"] | None,
     Option(metavar="LAYOUT", help="For an ambiguous array: channels-last, channels-first or no-channels."),
@@ -28,10 +43,27 @@ def lengths(text: str | None, option: str) -> Any:
     """`32x32x1` as a tuple."""
     if text is None:
         return None
-    parts = text.lower().replace(",", "x").split("x")
+    parts = text.lower().replace(",", "x").replace("\N{MULTIPLICATION SIGN}", "x").split("x")
     if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
         raise StriateError(f"{option} takes positive lengths joined by x, such as 32x32, not {text!r}")
     return tuple(map(int, parts))
+
+
+def reading_options(
+    label: list[str] | None,
+    layout: str | None,
+    shape: str | None,
+    group: str | None = None,
+    group_pattern: str | None = None,
+) -> dict[str, Any]:
+    """The options that say how to read data, as an estimator takes them."""
+    return {
+        "label": ",".join(label) if label else None,
+        "layout": layout,
+        "shape": lengths(shape, "--shape"),
+        "group": group,
+        "group_pattern": group_pattern,
+    }
 
 
 def use_hardware(threads: int | None, device: str | None = None) -> None:

@@ -1,14 +1,26 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from striate.cli.arguments import AsJson, Label, Layout, ModelFile, RowShape, lengths, prepare_output
-from striate.cli.predicting import open_classifier
-from striate.cli.printing import note, print_json
+from striate.cli.arguments import (
+    AsJson,
+    Label,
+    Layout,
+    ModelFile,
+    RowShape,
+    lengths,
+    prepare_output,
+    reading_options,
+)
+from striate.cli.printing import note, print_json, show
 from striate.errors import StriateError
+
+if TYPE_CHECKING:
+    from striate.data import Samples
 
 _IMAGENET_NETWORKS = ("resnet18", "resnet50")
 
@@ -28,9 +40,8 @@ def summary(
 ) -> None:
     """Show each layer's shape, weights, work and receptive field."""
     import striate as st
-    from striate.text import printable
+    from striate.predictor import Predictor, open_model
     from striate.training.networks import is_network_name
-    from striate.training.predictor import Predictor, open_model
 
     shape = lengths(input, "--input")
     if is_network_name(model):
@@ -47,7 +58,7 @@ def summary(
     if as_json:
         print_json(network.summary().to_dict())
     else:
-        print(*map(printable, str(network.summary()).split("\n")), sep="\n")
+        show(*str(network.summary()).split("\n"))
 
 
 def filter(
@@ -78,7 +89,7 @@ def filter(
     prepare_output(out, [image])
     with replacing(out) as temporary:
         picture.save(temporary, kind)
-    print(out)
+    show(out)
 
 
 def explain(
@@ -87,7 +98,8 @@ def explain(
     out: Annotated[Path, Option(metavar="FOLDER", help="Where to write index.html and its pictures.")],
     row: Annotated[int, Option(min=1, metavar="N", help="Which sample, if the input holds several.")] = 1,
     target: Annotated[
-        str | None, Option(metavar="CLASS", help="The class to explain; by default, the predicted one.")
+        str | None,
+        Option(metavar="NAME", help="The class, tag or column to explain; by default, the answer."),
     ] = None,
     layer: Annotated[
         str | None, Option(metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
@@ -97,45 +109,57 @@ def explain(
     shape: RowShape = None,
 ) -> None:
     """Draw a model's filters, feature maps, saliency and Grad-CAM."""
-    import numpy as np
-
-    from striate import data
+    from striate import data, estimators
     from striate.explain import write
 
-    classifier = open_classifier(model, label, layout, shape)
-    samples = next(data.read_inputs([source], hints=classifier.input_hints_))
-    if row > len(samples):
-        raise StriateError(f"--row is {row}, but {source} holds {len(samples):,}")
-    if len(samples) > 1:
-        note(f"explaining sample {row} of {len(samples):,}; --row chooses another")
-    preprocessing, classes = classifier.preprocessing_, classifier.classes_
-    (sample,) = preprocessing.scale(data.load(samples.take(np.array([row - 1])), preprocessing).array)
-    chosen = None if target is None else int(data.encode([target], classes)[0])
-    pages = write(
-        classifier.model_,
-        sample,
-        out,
-        classes=classes.tolist(),
-        target=chosen,
-        layer=layer,
-        keep=[source, model],
+    estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
+    predictor = estimator.predictor_
+    chosen = _nth_sample(data.read_inputs([source], hints=estimator.input_hints_), row, source)
+    loaded = predictor.load(chosen)
+    (prediction,) = predictor.predictions(loaded.array)
+    output, title = predictor.task.explained(prediction, target)
+    (sample,) = predictor.preprocessing.scale(loaded.array)
+    page, *_ = write(
+        predictor.model, sample, out, target=output, layer=layer, title=title, keep=[source, model]
     )
-    print(pages[0])
+    show(page)
+
+
+def _nth_sample(batches: Iterable["Samples"], number: int, source: str) -> "Samples":
+    """Counted from 1, as `predict` lists them."""
+    import numpy as np
+
+    found, total = None, 0
+    for samples in batches:
+        if total < number <= total + len(samples):
+            found = samples.take(np.array([number - total - 1]))
+        total += len(samples)
+    if found is None:
+        raise StriateError(f"--row is {number}, but {source} holds {total:,}")
+    if total > 1:
+        note(f"explaining sample {number} of {total:,}; --row chooses another")
+    return found
 
 
 def export(
     model: ModelFile,
     out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
 ) -> None:
-    """Write one ONNX file, preprocessing and class names included."""
+    """Write one ONNX file, with the preprocessing, final activation and names inside."""
     from striate.interop import to_onnx
-    from striate.training.predictor import Predictor, open_model
+    from striate.predictor import Predictor, open_model
 
     opened = open_model(model)
     prepare_output(out, [model])
     if isinstance(opened, Predictor):
-        difference = to_onnx(opened.model, out, preprocessing=opened.preprocessing, classes=opened.class_list)
+        difference = to_onnx(
+            opened.model,
+            out,
+            preprocessing=opened.preprocessing,
+            activation=opened.task.export_outputs,
+            metadata=opened.task.export_metadata(),
+        )
     else:
         difference = to_onnx(opened, out)
     note(f"ONNX Runtime gives the same answers, to within {difference:.1e}")
-    print(out)
+    show(out)

@@ -3,6 +3,7 @@
 import csv
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,28 +11,24 @@ import typer
 from striate.cli.arguments import (
     AsJson,
     Device,
+    Group,
+    GroupPattern,
     Label,
     Layout,
     ModelFile,
     RowShape,
     Threads,
-    lengths,
+    reading_options,
     use_hardware,
 )
-from striate.cli.printing import note, print_accuracy, print_classes, print_json
+from striate.cli.printing import note, print_json, print_table, show
 from striate.text import spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Samples
-    from striate.training import Classifier
+    from striate.predictor import Predictor
 
 _PIECE = 512  # samples decoded at once, so that rows appear early and memory stays flat
-
-
-def open_classifier(model: str, label: str | None, layout: str | None, shape: str | None) -> "Classifier":
-    from striate.training import Classifier
-
-    return Classifier.load(model).set_params(label=label, layout=layout, shape=lengths(shape, "--shape"))
 
 
 def evaluate(
@@ -40,33 +37,41 @@ def evaluate(
         str, typer.Argument(metavar="DATA", help="Labelled data. If it has splits, the test split is scored.")
     ],
     label: Label = None,
+    group: Group = None,
+    group_pattern: GroupPattern = None,
     layout: Layout = None,
     shape: RowShape = None,
     threads: Threads = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on labelled data."""
-    from striate import data
-    from striate.training.classifier import scores_of
+    """Score a model on labelled samples that it has not met."""
+    from striate import data, estimators
+    from striate.tasks.metrics.sections import group_table
     from striate.training.progress import Terminal
 
     use_hardware(threads, device)
-    classifier, terminal = open_classifier(model, label, layout, shape), Terminal()
-    dataset = data.read(source, hints=classifier.input_hints_)
-    for line in dataset.describe():
+    estimator = estimators.load(model).set_params(
+        **reading_options(label, layout, shape, group, group_pattern)
+    )
+    predictor, terminal = estimator.predictor_, Terminal()
+    dataset = data.read(source, hints=estimator.input_hints_)
+    for line in dataset.describe(classes=False):
         note(line)
-    split, samples = dataset.for_evaluation()
     with terminal.bar("loading") as advance:
-        loaded = classifier.predictor_.load(samples, skip=True, progress=advance)
-    for sample in loaded.skipped:
+        split, scores, skipped, warnings = predictor.evaluate(dataset, skip=True, progress=advance)
+    for sample in skipped:
         terminal.caution(f"skipped {sample.name}: {sample.reason}")
-    scores = scores_of(classifier.predictor_, loaded)
+    for warning in warnings:
+        terminal.caution(warning)
     if as_json:
-        print_json(scores.to_json() | {"skipped": len(loaded.skipped)})
-    else:
-        print_accuracy(scores, split if len(dataset.splits) > 1 else "")
-        print_classes(scores)
+        context = {"task": predictor.task.name, "split": split, "skipped": len(skipped), "warnings": warnings}
+        print_json(context | scores.to_json())
+        return
+    show(*scores.lines(split))
+    print_table(scores.table())
+    if scores.by_group:
+        print_table(group_table(scores))
 
 
 def predict(
@@ -82,46 +87,53 @@ def predict(
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Label samples, as CSV: input,label,probability."""
-    from striate import data
+    """Give each sample's label, tags or numbers, as CSV."""
+    from striate import data, estimators
 
     use_hardware(threads, device)
-    classifier = open_classifier(model, label, layout, shape)
-    table, failed = csv.writer(sys.stdout, lineterminator="\n"), False
+    estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
+    predictor, has_failed = estimator.predictor_, False
     if not as_json:
-        table.writerow(["input", "label", "probability"])
-    for samples in data.read_inputs(inputs, hints=classifier.input_hints_):
-        for row in _rows(classifier, samples, with_all=as_json):
-            if error := row.get("error"):
-                failed = True
-                note(f"error: {row['input']}: {error}")
-            if as_json:
-                print_json(row)
-            else:
-                answer = (f"error: {error}", "") if error else (row["label"], f"{row['probability']:.6f}")
-                table.writerow(map(spreadsheet_cell, (row["input"], *answer)))
-    if failed:
+        _print_row(["input", *predictor.task.headings])
+    for samples in data.read_inputs(inputs, hints=estimator.input_hints_):
+        for piece in _pieces(samples):
+            has_failed |= _print_answers(predictor, piece, as_json=as_json)
+    if has_failed:
         raise typer.Exit(1)
 
 
-def _rows(classifier: "Classifier", samples: "Samples", *, with_all: bool) -> Iterator[dict[str, Any]]:
+def _pieces(samples: "Samples") -> Iterator["Samples"]:
     import numpy as np
 
-    predictor = classifier.predictor_
-    classes = predictor.class_list
-    for rows in np.split(np.arange(len(samples)), range(_PIECE, len(samples), _PIECE)):
-        loaded = predictor.load(samples.take(rows), skip=True)
-        reasons = {sample.row: sample.reason for sample in loaded.skipped}
-        answers = iter(np.exp(predictor.log_probabilities(loaded.array)))
-        for place, row in enumerate(rows.tolist()):
-            result = {"input": samples.name(row), "label": None, "probability": None, "probabilities": None}
-            if place in reasons:
-                yield result | {"error": reasons[place]}
-                continue
-            shares = next(answers)
-            by_class = dict(zip(map(str, classes), shares.tolist(), strict=True)) if with_all else None
-            yield result | {
-                "label": classes[shares.argmax()],
-                "probability": shares.max(),
-                "probabilities": by_class,
-            }
+    unlabelled = replace(samples, labels=None)
+    for start in range(0, len(samples), _PIECE):
+        yield unlabelled.take(np.arange(start, min(start + _PIECE, len(samples))))
+
+
+def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool) -> bool:
+    """One row for each sample, in order. Returns whether any could not be answered."""
+    task, loaded = predictor.task, predictor.load(samples, skip=True)
+    predictions = predictor.predictions(loaded.array)
+    answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
+    reasons = {sample.row: sample.reason for sample in loaded.skipped}
+    for row in range(len(samples)):
+        name = samples.name(row)
+        if row in reasons:
+            _print_failure(predictor, name, reasons[row], as_json=as_json)
+        elif as_json:
+            print_json({"input": name, **next(answers)})
+        else:
+            _print_row([name, *next(answers)])
+    return bool(reasons)
+
+
+def _print_failure(predictor: "Predictor", name: str, reason: str, *, as_json: bool) -> None:
+    note(f"error: {name}: {reason}")
+    if as_json:
+        print_json({"input": name, **dict.fromkeys(predictor.task.record_keys), "error": reason})
+    else:
+        _print_row([name, f"error: {reason}", *("" for _ in predictor.task.headings[1:])])
+
+
+def _print_row(cells: list[str]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(spreadsheet_cell, cells))

@@ -1,26 +1,28 @@
 """Results go to standard output, and all else to standard error. Users' text stays text in both."""
 
-import json
 import sys
 from typing import TYPE_CHECKING, Any
 
 from striate.errors import StriateError
+from striate.text import json_text, printable
 
 if TYPE_CHECKING:
-    from striate.training import Scores
+    from striate.report.blocks import Table
 
-_MOST_CLASSES_SHOWN = 50
+_MOST_ROWS_SHOWN = 50
 
 
-def note(text: str) -> None:
-    from striate.text import printable
+def show(*lines: object) -> None:
+    print(*map(printable, lines), sep="\n")
 
+
+def note(line: str) -> None:
     sys.stdout.flush()  # keeps the order when both streams go to one file
-    print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr)
+    print(printable(line), file=sys.stderr)
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document))
+    print(json_text(document))
 
 
 def is_mistake(error: Exception) -> bool:
@@ -38,28 +40,17 @@ def report_mistake(error: Exception) -> None:
         note(f"error: {message}")
 
 
-def print_accuracy(scores: "Scores", split: str = "") -> None:
-    from striate.text import percent
-
-    low, high = map(percent, scores.interval)
-    samples = " ".join(filter(None, (f"{scores.samples:,}", split, "samples")))
-    print(f"accuracy {scores.accuracy:.2%} on {samples} (95% interval {low} to {high})")
-    print(f"balanced accuracy {scores.balanced_accuracy:.2%}")
-    print(f"always naming the commonest class would give {scores.baseline:.2%}")
-
-
-def print_classes(scores: "Scores") -> None:
+def print_table(table: "Table") -> None:
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Column
+    from rich.table import Table as RichTable
 
-    from striate.text import printable
-
-    rows = scores.rows()
-    figures = (Column(heading, justify="right") for heading in ("precision", "recall", "F1", "samples"))
-    table = Table(Column("class", overflow="fold"), *figures, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows[:_MOST_CLASSES_SHOWN]:
-        table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False, highlight=False).print(table)
-    if len(rows) > _MOST_CLASSES_SHOWN:
-        note(f"and {len(rows) - _MOST_CLASSES_SHOWN:,} more classes; --json has them all")
+    first, *others = table.headings
+    figures = (Column(heading, justify="right", overflow="fold") for heading in others)
+    drawn = RichTable(Column(first, overflow="fold"), *figures, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in table.rows[:_MOST_ROWS_SHOWN]:
+        drawn.add_row(*map(printable, row))
+    Console(markup=False, emoji=False, highlight=False).print(drawn)
+    if len(table.rows) > _MOST_ROWS_SHOWN:
+        note(f"and {len(table.rows) - _MOST_ROWS_SHOWN:,} more; --json has them all")

@@ -1,18 +1,33 @@
 """`striate train`."""
 
-import re
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from striate.cli.arguments import AsJson, Device, Label, Layout, RowShape, Threads, lengths, use_hardware
-from striate.cli.printing import note, print_accuracy, print_json
-from striate.errors import StriateError
+from striate.cli import runs
+from striate.cli.arguments import (
+    AsJson,
+    Device,
+    Group,
+    GroupPattern,
+    Label,
+    Layout,
+    RowShape,
+    Threads,
+    lengths,
+    reading_options,
+    use_hardware,
+)
+from striate.cli.printing import note, print_json, print_table, show
+
+if TYPE_CHECKING:
+    from striate.estimators import Estimator
 
 _SAMPLE_NETWORK = "lenet5"
+_NOT_OPTIONS = ("source", "out", "threads", "device", "as_json")  # the rest go to the estimator as they are
 
 
 def _count(help: str) -> Any:
@@ -24,6 +39,7 @@ def _number(help: str) -> Any:
 
 
 def train(
+    context: Context,
     source: Annotated[
         str | None,
         Argument(
@@ -31,6 +47,9 @@ def train(
             help="Class folders of pictures or clips, a table, arrays, IDX files, mnist or fashion-mnist. "
             "With none, a sample of Fashion-MNIST.",
         ),
+    ] = None,
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="classify, tag or regress. By default, the labels decide.")
     ] = None,
     model: Annotated[
         str | None,
@@ -54,100 +73,93 @@ def train(
     unfreeze: Annotated[
         int | None, _count("After a trained network's new head, train it all for N epochs.")
     ] = None,
-    size: Annotated[str | None, Option(metavar="64x96", help="The size that samples are brought to.")] = None,
+    size: Annotated[
+        str | None,
+        Option(metavar="64x96", help="The size that samples are brought to; one length serves every axis."),
+    ] = None,
     resize: Annotated[
         Literal["stretch", "crop", "pad"] | None, Option(help="How; by default, stretch.")
     ] = None,
     shift: Annotated[
-        float | None, _number("Shift samples at random by up to this share of each side.")
+        float | None, _number("Shift samples at random by up to this fraction of each side.")
     ] = None,
     flip: Annotated[bool, Option("--flip", help="Mirror samples left to right at random.")] = False,
     weight_decay: Annotated[float | None, _number("AdamW's weight decay.")] = None,
     label_smoothing: Annotated[
-        float | None, _number("The share of each target spread over all classes.")
+        float | None, _number("The fraction of each target spread over all classes.")
     ] = None,
     class_weight: Annotated[
         Literal["auto", "balanced", "none"] | None,
         Option(help="By default, auto: only rare classes weigh more."),
     ] = None,
-    validation: Annotated[float | None, _number("The share of the training samples to hold out.")] = None,
+    validation: Annotated[float | None, _number("The fraction of the training samples to hold out.")] = None,
+    test: Annotated[
+        str | None, Option(metavar="DATA", help="Labelled data to score the final model on.")
+    ] = None,
+    folds: Annotated[int | None, _count("Cross-validate in N folds, keeping each group in one.")] = None,
     patience: Annotated[int | None, _count("Stop after N epochs with no lower validation loss.")] = None,
     time_budget: Annotated[
         float | None, Option(metavar="SECONDS", help="Fit the schedule into this time.")
     ] = None,
     label: Label = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Rows alike in this column stay in one split.")
-    ] = None,
+    group: Group = None,
+    group_pattern: GroupPattern = None,
     layout: Layout = None,
     shape: RowShape = None,
     threads: Threads = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a classifier, score it and write a report.
+    """Train a model, score it and write a report.
 
     Whatever you leave out is chosen to suit the data.
     """
-    started, given = time.perf_counter(), dict(locals())
-    from striate import data
+    started = time.perf_counter()
+    from striate import data, estimators
     from striate.program import cluster
-    from striate.training import Classifier, run_folder
 
-    is_first = cluster.rank() == 0
+    given = context.params | reading_options(label, layout, shape, group, group_pattern)
+    given |= {"size": _size(size), "flip": flip or None}
+    options = {name: value for name, value in given.items() if name not in _NOT_OPTIONS and value is not None}
+    defaults = {} if source else {"model": _SAMPLE_NETWORK}
+    source_path = source or data.SAMPLE_FOLDER
     use_hardware(threads, device)
-    folder = out or cluster.broadcast(_default_folder(source, resume) if is_first else Path())
-    classifier = Classifier(None if source else _SAMPLE_NETWORK, out=folder, verbose=True)
-    if resume:
-        saved = (
-            run_folder.saved_settings(folder) if is_first and (folder / run_folder.SETTINGS).exists() else {}
-        )
-        classifier.set_params(**cluster.broadcast(saved.get("options", {})))
-    given |= {"size": lengths(size, "--size"), "shape": lengths(shape, "--shape"), "flip": flip or None}
-    classifier.set_params(
-        **{name: given[name] for name in classifier.get_params() if given.get(name) is not None}
-    )
 
-    try:
-        classifier.fit(data.SAMPLE_FOLDER if source is None else source)
-    except KeyboardInterrupt:
-        if is_first:
-            again = shlex.join(
-                ["striate", "train", *filter(None, [source]), "--out", str(folder), "--resume"]
+    with runs.folder_for(source, out, resume=resume) as folder:
+        inherited = runs.saved_options(folder) if resume else {}
+        try:
+            estimator = estimators.train(
+                source_path, out=folder, verbose=True, **defaults | inherited | options
             )
-            note(
-                f"interrupted; to continue: {again}"
-                if (folder / run_folder.SETTINGS).exists()
-                else "interrupted"
-            )
-        raise
-    scores, saved_model = classifier.scores_, folder / run_folder.MODEL
-    if not is_first or scores is None:
-        return
+        except KeyboardInterrupt:
+            if cluster.rank() == 0:
+                note(runs.after_interruption(folder, context.obj, has_out=out is not None, has_resume=resume))
+            raise
+    if cluster.rank() == 0:
+        _print_result(estimator, folder, time.perf_counter() - started, as_json=as_json)
+        if source is None:
+            note(f"Try next: {shlex.join(['striate', 'summary', str(folder)])}")
+            note("Or train on your own pictures, with one folder a class: striate train FOLDER")
+
+
+def _size(text: str | None) -> Any:
+    """One length, for every axis, or else one an axis."""
+    size = lengths(text, "--size")
+    return size[0] if size and len(size) == 1 else size
+
+
+def _print_result(estimator: "Estimator", folder: Path, seconds: float, *, as_json: bool) -> None:
+    from striate.tasks.metrics.sections import fold_table
+    from striate.training import run_folder
+    from striate.training.reporting import cross_validation
+
+    scores, split, folds = estimator.scores_, estimator.split_, estimator.folds_
+    assert scores and split  # a run with a folder is always scored
+    paths = {"model": str(folder / run_folder.MODEL), "report": str(folder / run_folder.REPORT)}
     if as_json:
-        figures = {
-            name: value for name, value in scores.to_json().items() if name not in ("classes", "confusion")
-        }
-        paths = {"model": str(saved_model), "report": str(folder / run_folder.REPORT)}
-        print_json({**paths, "split": classifier.split_, **figures, "seconds": time.perf_counter() - started})
-    else:
-        print_accuracy(scores, classifier.split_ or "")
-        print(f"model: {saved_model}\nreport: {folder / run_folder.REPORT}")
-    if source is None:
-        note(f"\nTry next: {shlex.join(['striate', 'summary', str(saved_model)])}")
-        note("Or train on your own pictures, with one folder a class: striate train FOLDER")
-
-
-def _default_folder(source: str | None, resume: bool) -> Path:
-    """runs/NAME-1, runs/NAME-2 and so on: the next one, or the latest to resume."""
-    import platformdirs
-
-    runs = Path("runs")
-    if source and runs.resolve().is_relative_to(Path(source).resolve()):  # never among the user's data
-        runs = platformdirs.user_data_path("striate") / "runs"
-    name = re.sub(r"[^\w-]+", "-", Path(source).resolve().stem) if source else "sample"
-    numbers = [path.name.removeprefix(f"{name}-") for path in runs.glob(f"{name}-*")]
-    latest = max((int(number) for number in numbers if number.isdecimal()), default=0)
-    if resume and not latest:
-        raise StriateError(f"{runs} holds no run on this data to resume; name the run's folder with --out")
-    return runs / f"{name}-{latest + (not resume)}"
+        context = {"task": estimator.predictor_.task.name, "split": split, "warnings": estimator.warnings_}
+        print_json(paths | context | scores.summary() | cross_validation(folds) | {"seconds": seconds})
+        return
+    if folds:
+        print_table(fold_table(folds))
+    show(*scores.lines(split), *(f"{name}: {path}" for name, path in paths.items()))

@@ -37,12 +37,16 @@ def headline(scores: Scores, split: str) -> Row:
 def groups(scores: Scores) -> Row:
     if not scores.by_group:
         return []
+    lead = "The samples of one group are not independent, so the intervals resample whole groups."
+    return [Section("groups", "Each group", lead, group_table(scores))]
+
+
+def group_table(scores: Scores) -> Table:
     rows = [
         (short_path(group), *_formatted(scores, metrics), f"{count:,}")
         for group, count, metrics in scores.by_group
     ]
-    lead = "The samples of one group are not independent, so the intervals resample whole groups."
-    return [Section("groups", "Each group", lead, Table(["group", *_titles(scores), "samples"], rows))]
+    return Table(["group", *_titles(scores), "samples"], rows)
 
 
 def folds(results: Sequence[Scores]) -> Row:

@@ -1,0 +1,47 @@
+"""`striate cache`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from striate.cli.arguments import AsJson
+from striate.cli.printing import note, print_json, show
+from striate.text import megabytes
+
+_CONTENTS = {
+    "decoded": "copies of your samples, at the network's size",
+    "kernels": "compiled code",
+    "downloads": "public data sets",
+}
+
+
+def cache(
+    clear: Annotated[bool, Option("--clear", help="Delete the decoded copies of your samples.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what Striate keeps between runs, or clear it of your samples."""
+    from striate import data
+    from striate.files import cache_folder
+
+    if clear:
+        note(f"deleted {megabytes(data.clear_cache())} of decoded samples")
+    folders = {name: cache_folder(name) for name in _CONTENTS}
+    if as_json:
+        print_json({name: {"folder": str(path), "bytes": _bytes_in(path)} for name, path in folders.items()})
+    else:
+        show(
+            *(
+                f"{megabytes(_bytes_in(path)):>10}  {path}: {_CONTENTS[name]}"
+                for name, path in folders.items()
+            )
+        )
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # another process may be pruning
+            total += path.stat().st_size if path.is_file() else 0
+    return total
