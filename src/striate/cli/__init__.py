@@ -30,7 +30,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _use_utf8() -> None:
-    """Files and pipes get UTF-8, which can spell any name. A terminal gets escapes for what it cannot show."""
+    """Files and pipes get UTF-8, which can spell any name. A terminal gets escapes for what it lacks."""
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
