@@ -7,10 +7,10 @@ import sys
 import time
 
 import pytest
+from command_line import COMMAND, allow_ctrl_c
 
 import striate as st
 
-COMMAND = [sys.executable, "-m", "striate.cli"]
 OPTIONS = ["--model", "mlp", "--epochs", "60"]
 
 
@@ -32,9 +32,7 @@ def test_ctrl_c_and_kills_lose_no_finished_epoch(striate, pictures, tmp_path):
     run, finished = tmp_path / "broken", 0
     for blow, delay in (signal.SIGKILL, 0.004), (signal.SIGINT, 0.01), (signal.SIGKILL, 0.02):
         command = [*COMMAND, "train", pictures, *OPTIONS, "--out", run, "--resume"]
-        with subprocess.Popen(
-            command, stderr=subprocess.PIPE, text=True, preexec_fn=_allow_ctrl_c
-        ) as process:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=allow_ctrl_c) as process:
             next(line for line in process.stderr if " loss " in line)
             time.sleep(delay)
             process.send_signal(blow)
@@ -49,8 +47,3 @@ def test_ctrl_c_and_kills_lose_no_finished_epoch(striate, pictures, tmp_path):
     assert sorted(path.name for path in run.iterdir()) == sorted(
         path.name for path in (tmp_path / "unbroken").iterdir()
     )
-
-
-def _allow_ctrl_c():
-    """A process that was started in the background passes on its deafness to Ctrl-C."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
