@@ -107,8 +107,7 @@ def open_model(source: str | Path, size: Any = None) -> Predictor | nn.Model:
     if not Path(source, "config.json").exists():  # which marks a folder of timm's
         if Path(source, MODEL_FILE).is_file():
             return _from_file(Path(source, MODEL_FILE))
-        if Path(source, SETTINGS_FILE).is_file():
-            raise StriateError(f"the run in {source} is unfinished; resume it with `striate train --resume`")
+        _refuse_unfinished_run(Path(source))
     if Path(source).is_file():
         return _from_file(source)
     from striate import interop
@@ -117,6 +116,18 @@ def open_model(source: str | Path, size: Any = None) -> Predictor | nn.Model:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(source))
     loaded = interop.load_pretrained(source, input_size=size)
     return Predictor(loaded.model, loaded.preprocessing, tasks.Classify.named(np.array(loaded.classes)))
+
+
+def _refuse_unfinished_run(path: Path) -> None:
+    """The path may be that of the run's folder, or of the model that it has yet to write."""
+    folder = path.parent if path.name == MODEL_FILE and not path.exists() else path
+    if (folder / SETTINGS_FILE).is_file():
+        raise StriateError(
+            f"the run in {folder} is unfinished, so it has no model yet; "
+            f"let it end, or resume it with `striate train DATA --out {folder} --resume`"
+        )
+    if folder.is_dir() and not any(folder.iterdir()):
+        raise StriateError(f"{folder} is empty; if a run is starting there, it is unfinished")
 
 
 def _from_file(path: str | Path) -> Predictor | nn.Model:

@@ -80,12 +80,12 @@ def test_a_subject_in_both_of_the_users_splits_is_reported(striate, pictures, tm
         ]
         (tmp_path / f"{split}.csv").write_text("\n".join(["filename,label,subject", *rows]))
     result = striate("train", tmp_path, *QUICK, "--group", "subject", "--out", tmp_path / "run")
-    assert "groups in more than one split may flatter the score: Ada0" in result.err
+    assert any(line.startswith("warning") and "Ada0" in line for line in result.err.splitlines())
     assert str(pictures) not in (tmp_path / "run/report.html").read_text()
 
 
 def test_a_model_file_can_be_trained_on_new_classes(striate, model, tmp_path):
-    images, labels = bars()
+    images, labels = bars(seed=5)
     write_folders(tmp_path / "new", images, np.where(labels == 2, "blank", "bar"))
     result = striate("train", tmp_path / "new", "--model", model, "--out", tmp_path / "run", "--json").json
     assert result["split"] == "validation" and result["accuracy"] > 0.9

@@ -18,7 +18,7 @@ def trained(tmp_path_factory):
     folder = write_splits(root / "<i>pets", CLASSES)
     (folder / "train" / CLASSES[1] / "<b>empty.png").touch()
     shutil.copy(folder / "train" / CLASSES[0] / "000.png", folder / "test" / CLASSES[1] / "twin.png")
-    with pytest.warns(UserWarning, match="skipped|cop"):
+    with pytest.warns(UserWarning, match="skipped|dropped"):
         return st.Classifier("mlp", epochs=6, out=root / "run").fit(folder)
 
 
@@ -88,7 +88,7 @@ def test_each_task_has_its_own_sections(browser, tmp_path, task, table, names, c
     page = browser.new_page()
     page.goto((tmp_path / "run/report.html").as_uri())
     assert page.locator(f"#{table} tbody td:first-child").all_inner_texts() == names
-    assert page.locator(f"#{chart} svg").is_visible() and page.locator("#mistakes img").count() > 0
+    assert page.locator(f"#{chart} svg").is_visible() and page.locator("#samples img").count() == 16
     assert page.locator("#groups tbody tr").count() == 3 and page.locator("#confusion, u, i").count() == 0
 
 

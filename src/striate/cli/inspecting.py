@@ -1,6 +1,7 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -21,8 +22,6 @@ from striate.errors import StriateError
 
 if TYPE_CHECKING:
     from striate.data import Samples
-
-_IMAGENET_NETWORKS = ("resnet18", "resnet50")
 
 
 def summary(
@@ -46,7 +45,7 @@ def summary(
     shape = lengths(input, "--input")
     if is_network_name(model):
         shape = shape or st.zoo.usual_input(model)
-        count = (1000 if model in _IMAGENET_NETWORKS else 10) if classes is None else classes
+        count = st.zoo.architecture(model).usual_classes if classes is None else classes
         network = st.Model(st.zoo.network(model, shape, count), shape)
     elif model.lower().endswith(".onnx"):
         network = st.from_onnx(model, input_shape=shape)
@@ -115,7 +114,7 @@ def explain(
     estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
     predictor = estimator.predictor_
     chosen = _nth_sample(data.read_inputs([source], hints=estimator.input_hints_), row, source)
-    loaded = predictor.load(chosen)
+    loaded = predictor.load(replace(chosen, labels=None))
     (prediction,) = predictor.predictions(loaded.array)
     output, title = predictor.task.explained(prediction, target)
     (sample,) = predictor.preprocessing.scale(loaded.array)

@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -22,12 +22,13 @@ from striate.cli.arguments import (
     use_hardware,
 )
 from striate.cli.printing import note, print_json, print_table, show
-from striate.text import spreadsheet_cell
+from striate.text import counted, spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Samples
     from striate.predictor import Predictor
 
+_OVERFLOW = "its values overflow the network"
 _PIECE = 512  # samples decoded at once, so that rows appear early and memory stays flat
 
 
@@ -61,9 +62,11 @@ def evaluate(
     with terminal.bar("loading") as advance:
         split, scores, skipped, warnings = predictor.evaluate(dataset, skip=True, progress=advance)
     for sample in skipped:
-        terminal.caution(f"skipped {sample.name}: {sample.reason}")
+        terminal.alert(f"skipped {sample.name}: {sample.reason}")
+    if skipped:
+        warnings = [f"{counted(len(skipped), 'unreadable sample')} skipped", *warnings]
     for warning in warnings:
-        terminal.caution(warning)
+        terminal.alert(warning)
     if as_json:
         context = {"task": predictor.task.name, "split": split, "skipped": len(skipped), "warnings": warnings}
         print_json(context | scores.to_json())
@@ -112,19 +115,21 @@ def _pieces(samples: "Samples") -> Iterator["Samples"]:
 
 def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool) -> bool:
     """One row for each sample, in order. Returns whether any could not be answered."""
+    import numpy as np
+
     task, loaded = predictor.task, predictor.load(samples, skip=True)
-    predictions = predictor.predictions(loaded.array)
-    answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
+    predictions, has_failed = predictor.each_prediction(loaded.array), False
     reasons = {sample.row: sample.reason for sample in loaded.skipped}
     for row in range(len(samples)):
-        name = samples.name(row)
-        if row in reasons:
-            _print_failure(predictor, name, reasons[row], as_json=as_json)
+        name, prediction = samples.name(row), None if row in reasons else next(predictions)
+        if prediction is None:
+            has_failed = True
+            _print_failure(predictor, name, reasons.get(row, _OVERFLOW), as_json=as_json)
         elif as_json:
-            print_json({"input": name, **next(answers)})
+            print_json({"input": name, **task.records(prediction[np.newaxis])[0]})
         else:
-            _print_row([name, *next(answers)])
-    return bool(reasons)
+            _print_row([name, *task.cells(prediction[np.newaxis])[0]])
+    return has_failed
 
 
 def _print_failure(predictor: "Predictor", name: str, reason: str, *, as_json: bool) -> None:

@@ -163,8 +163,15 @@ class Classify(Task):
         }
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
-        position = int(self.decide(prediction)) if wanted is None else self.position_of(wanted)
-        return position, f"{self.names[position]} ({percent(prediction[position])})"
+        answer = int(self.decide(prediction))
+        position = answer if wanted is None else self.position_of(wanted)
+        name, probability = self.names[position], percent(prediction[position])
+        if position == answer:
+            return position, f"Why {name}? Its probability is {probability}."
+        return (
+            position,
+            f"What speaks for {name}? The model gives it {probability}, and answers {self.names[answer]}.",
+        )
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"probabilities": self.activate(outputs)}

@@ -127,7 +127,10 @@ class Regress(Task):
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         position = 0 if wanted is None else self.position_of(wanted)
-        return position, f"{self.columns[position]} ({prediction[position]:.4g})"
+        return (
+            position,
+            f"What raises {self.columns[position]}? The model answers {prediction[position]:.4g}.",
+        )
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"values": self.activate(outputs)}

@@ -180,7 +180,10 @@ class Tag(Task):
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         position = int(prediction.argmax()) if wanted is None else self.position_of(wanted)
-        return position, f"{self.tags[position]} ({percent(prediction[position])})"
+        return (
+            position,
+            f"What speaks for {self.tags[position]}? Its probability is {percent(prediction[position])}.",
+        )
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"probabilities": self.activate(outputs)}
