@@ -21,6 +21,7 @@ VERSION = 2
 MODEL_FILE, SETTINGS_FILE = "model.safetensors", "settings.json"  # in a run folder
 _SEEN = "seen/"
 _LARGE_SAMPLE = 2**14  # values
+_TINY_SAMPLE = 32  # values; one such sample gains nothing from a program of its own, which rounds otherwise
 _LARGE_SAMPLES_A_BATCH, _SMALL_SAMPLES_A_BATCH = 16, 64
 _OUTPUTS_A_BLOCK = 2**18  # scoring goes by blocks, so that its memory is not samples times classes
 
@@ -195,8 +196,9 @@ def outputs(
 ) -> Array:
     """The model's output for each sample in `rows`. Each batch size costs a compile, so a model has two."""
     rows = np.arange(len(samples)) if rows is None else rows
-    size = _LARGE_SAMPLES_A_BATCH if math.prod(model.input_shape) > _LARGE_SAMPLE else _SMALL_SAMPLES_A_BATCH
-    if len(samples) == 1:
+    values = math.prod(model.input_shape)
+    size = _LARGE_SAMPLES_A_BATCH if values > _LARGE_SAMPLE else _SMALL_SAMPLES_A_BATCH
+    if len(samples) == 1 and values > _TINY_SAMPLE:
         size = 1
     results = np.empty((len(rows), *model.output_shape), np.float32)
     for start in range(0, len(rows), size):

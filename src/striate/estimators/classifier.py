@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from striate.estimators import scikit_learn
 from striate.estimators.estimator import Estimator
 from striate.graph import Array
 from striate.predictor import labels_of
@@ -25,6 +26,10 @@ class Classifier(Estimator):
     @property
     def classes_(self) -> Array:
         return self.task_.classes
+
+    def _check(self, X: Any, y: Any) -> None:
+        super()._check(X, y)
+        scikit_learn.warn_of_column(y)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class, once each has been weighed as it was in training."""

@@ -1,24 +1,26 @@
 """Training and prediction in one object, by scikit-learn's conventions. Each task has a subclass."""
 
+import math
 import os
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from striate import data, nn, tasks
-from striate.errors import StriateError
+from striate.errors import ShapeError, StriateError
 from striate.estimators import scikit_learn
 from striate.graph import Array
 from striate.predictor import Predictor, open_model
 from striate.program import cluster
-from striate.training.options import Options, Record
+from striate.training.options import Record
 from striate.training.progress import Quiet
 
 if TYPE_CHECKING:
     from striate.training.fit import Outcome
 
 
-class Estimator(Options, scikit_learn.Protocol):
+class Estimator(scikit_learn.Conventions):
     """A `Model` with its preprocessing and its task. It takes raw samples: arrays, pictures or paths.
 
     `model` is a network's name, a hub name, a model file, a layer or a `Model`; `Options` lists the rest.
@@ -47,8 +49,12 @@ class Estimator(Options, scikit_learn.Protocol):
         from striate.training.inputs import Inputs
 
         self._fitted = None
+        self._check(X, y)
         given = Inputs(X, y, groups, sample_weight, validation_data, self.task_type.name)
         return self._adopt(fit(given, self))
+
+    def _check(self, X: Any, y: Any) -> None:
+        scikit_learn.check_samples(X)
 
     def _adopt(self, outcome: "Outcome") -> Self:
         self._hold(outcome.predictor)
@@ -81,6 +87,14 @@ class Estimator(Options, scikit_learn.Protocol):
         return self.predictor_.preprocessing
 
     @property
+    def n_features_in_(self) -> int:
+        """The number of values in one raw sample, where all had the same."""
+        original = self.preprocessing_.original
+        if original is None:
+            raise AttributeError("the training samples had no one size")
+        return math.prod(original)
+
+    @property
     def cross_validation_(self) -> tasks.Scores | None:
         """The scores of all the folds' samples together."""
         return type(self.folds_[0]).joined(self.folds_) if self.folds_ else None
@@ -97,7 +111,7 @@ class Estimator(Options, scikit_learn.Protocol):
 
     def evaluate(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """The task's `Scores`, on those of the samples that the model has never met, if there are any."""
-        evaluation = self.predictor_.evaluate(data.read(X, y, groups=groups, hints=self.input_hints_))
+        evaluation = self.predictor_.evaluate(self._read(X, y, groups))
         for warning in evaluation.warnings:
             Quiet().warn(warning)
         return evaluation.scores
@@ -112,7 +126,20 @@ class Estimator(Options, scikit_learn.Protocol):
         return self._load_labelled(X, None)
 
     def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
-        return self.predictor_.load(data.read(X, y, hints=self.input_hints_).for_evaluation()[1])
+        return self.predictor_.load(self._read(X, y).for_evaluation()[1])
+
+    def _read(self, X: Any, y: Any, groups: Any = None) -> data.Dataset:
+        hints, original = self.input_hints_, self.preprocessing_.original
+        scikit_learn.check_samples(X)
+        are_rows = (
+            isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf" and X.shape != original
+        )
+        if are_rows and original and original[1:] == (1,) and X.shape[1] != original[0]:
+            name = type(self).__name__
+            raise ShapeError(
+                f"X has {X.shape[1]} features, but {name} is expecting {original[0]} features as input"
+            )
+        return data.read(X, y, groups=groups, hints=hints)
 
     def save(self, path: str | Path) -> None:
         """Write the graph, weights, preprocessing and task to one file. Under MPI, only rank 0 does."""
@@ -131,24 +158,8 @@ class Estimator(Options, scikit_learn.Protocol):
             )
         return cls(os.fspath(path))._hold(predictor)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        if unknown := params.keys() - self.get_params().keys():
-            raise StriateError(
-                f"{type(self).__name__} has no option {min(unknown)!r}; it has {', '.join(self.get_params())}"
-            )
-        vars(self).update(params)
-        return self
-
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
-
-    def __repr__(self) -> str:
-        shown = ((field, repr(getattr(self, field.name))) for field in fields(self))
-        changed = [f"{field.name}={value}" for field, value in shown if value != repr(field.default)]
-        return f"{type(self).__name__}({', '.join(changed)})"
 
 
 def open_predictor(path: str | Path) -> Predictor:

@@ -45,10 +45,7 @@ class Tagger(Estimator):
         return scores.metrics[scores.headline]
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags
-
+        """It is no "classifier", since those answer a flat `y` with a flat array."""
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "classifier"
-        tags.classifier_tags = ClassifierTags(multi_label=True)
-        tags.target_tags.two_d_labels = True
+        tags.target_tags.two_d_labels = tags.target_tags.multi_output = True
         return tags

@@ -75,8 +75,10 @@ def _plan(given: inputs.Inputs, options: Options, run: Run, monitor: Monitor) ->
     )
 
     training = divided.parts["train"]
-    if not old and network.trained is None:
-        preprocessing = preprocessing.fitted(training.samples, training.rows)
+    if not old:
+        preprocessing = preprocessing.fitted(
+            training.samples, training.rows, keep_scaling=preprocessing.is_fitted
+        )
     stages = recipes.choose(options, network, task, preprocessing.shape, len(training))
     return Plan(task, dataset.schema, preprocessing, divided, network, stages, options, seed)
 

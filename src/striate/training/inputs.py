@@ -41,6 +41,10 @@ def read(inputs: Inputs, options: Options, network: Network | None, monitor: Mon
     """The labelled splits. Further data is read as the training data was."""
     hints = options.hints(inputs.task, network.expected_shape if network else None, None)
     dataset = data.read(inputs.source, inputs.labels, groups=inputs.groups, hints=hints)
+    if schema := _earlier_order(dataset.schema, network):
+        dataset = data.read(
+            inputs.source, inputs.labels, groups=inputs.groups, hints=replace(hints, schema=schema)
+        )
     splits = dict(dataset.splits)
     if "train" not in splits or splits["train"].labels is None:
         problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
@@ -59,6 +63,15 @@ def read(inputs: Inputs, options: Options, network: Network | None, monitor: Mon
     for line in replace(dataset, splits=splits).describe(classes=False):
         monitor.note(line)
     return replace(dataset, splits={name: part for name, part in splits.items() if part.labels is not None})
+
+
+def _earlier_order(schema: data.Schema, network: Network | None) -> data.Schema | None:
+    """How to read a table again, if the model to go on from knows its columns in another order."""
+    earlier = network.trained.schema if network and network.trained else None
+    if earlier is None or not schema.values or set(schema.values) != set(earlier.values):
+        return None
+    as_earlier = replace(schema, values=earlier.values, layout=earlier.layout, shape=earlier.shape)
+    return None if as_earlier == schema else as_earlier
 
 
 def labels_of(dataset: data.Dataset, values: Array | None) -> tasks.Labels:

@@ -1,7 +1,7 @@
 """Where a run's network comes from: a name, a user's layers, or weights that were trained before."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,9 @@ from striate.training.options import Options
 from striate.training.transfer import with_head
 
 PHOTO_NETWORK = "timm/resnet18.a1_in1k"
-_SMALLEST_PHOTO = 96
 _LONG_SIGNAL = 4096  # steps; past that, networks that look at every step take too long
+_SMALLEST_PHOTO = 96  # pixels a side
 _DIGIT = (28, 28)
-
-
-def is_photo(shape: Shape) -> bool:
-    return len(shape) == 3 and shape[-1] == 3 and min(shape[:2]) >= _SMALLEST_PHOTO
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +52,7 @@ class Network:
             return cls.named("waveform" if length > _LONG_SIGNAL else task.signal_network)
         if survey.rank == 3:
             return cls.named("conv3d")
-        if not is_photo(survey.shape) or survey.units == "raw":
+        if not survey.is_photo:
             return cls.named("convnet")
         try:
             return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size), is_pretrained=True)
@@ -66,6 +62,11 @@ class Network:
     @property
     def trained(self) -> Predictor | None:
         return self.source if isinstance(self.source, Predictor) else None
+
+    @property
+    def takes_photos(self) -> bool:
+        shape = self.trained.model.input_shape if self.trained else ()
+        return len(shape) == 3 and shape[-1] == 3 and min(shape[:2]) >= _SMALLEST_PHOTO
 
     @property
     def seen(self) -> data.Seen:
@@ -78,7 +79,7 @@ class Network:
         return self.source.input_shape if isinstance(self.source, nn.Model) else None
 
     def preprocessing(self, survey: data.Survey, options: Options) -> data.Preprocessing:
-        """A trained network keeps its scaling. Any other's is still to be fitted."""
+        """Its geometry. The scaling is still to be fitted, unless a trained network brings its own."""
         resize: Any = options.resize
         space = None if options.size is None else per_axis("size", options.size, survey.rank)
         model = self.trained.model if self.trained else self.source
@@ -90,20 +91,14 @@ class Network:
                     f"{self.name} takes samples of shape {describe(fixed)}, not {describe(wanted)}"
                 )
             if self.trained is None:
-                return data.Preprocessing.choose(
-                    survey, space=fixed[:-1], channels=fixed[-1], resize=resize or "stretch"
-                )
-            own = self.trained.preprocessing
-            if resize is None and own.resize != "crop":
-                return own
-            # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
-            return replace(own, resize=resize or "stretch", crop_fraction=1.0)
+                return data.Preprocessing.choose(survey, space=fixed[:-1], channels=fixed[-1], resize=resize)
+            return self.trained.preprocessing.adapted(survey, resize)
         longest = None
         if isinstance(model, zoo.Architecture) and survey.rank == 2:
             longest = model.longest_side
             if space is None and model.pads_digits and survey.shape[:-1] == _DIGIT:
                 space = model.usual_input[:-1]
-        return data.Preprocessing.choose(survey, space=space, resize=resize or "stretch", longest=longest)
+        return data.Preprocessing.choose(survey, space=space, resize=resize, longest=longest)
 
     def build(self, shape: Shape, task: tasks.Task, seed: int) -> nn.Model:
         """A new model, which shares no variable with anything that the user holds."""

@@ -40,7 +40,7 @@ class Options:
     shift: float | None = None  # the largest random shift, as a fraction of each side
     flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these spatial axes
     size: int | Shape | None = None  # the lengths that samples are brought to
-    resize: str | None = None  # "stretch", "crop" or "pad"
+    resize: str | None = None  # "stretch", "crop", "pad", or for signals "repeat"
     unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
     validation: float | None = None  # the fraction of the training samples to hold out
     folds: int | None = None  # cross-validate on so many folds, before training on them all
@@ -80,8 +80,8 @@ class Options:
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < limit):
                 below = f" and below {limit}" if limit < math.inf else ""
                 raise StriateError(f"{name} must be a number of at least 0{below}, not {value!r}")
-        if self.resize not in (None, "stretch", "crop", "pad"):
-            raise StriateError(f"resize must be stretch, crop or pad, not {self.resize!r}")
+        if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
+            raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
         weight = self.class_weight
         if not isinstance(weight, Mapping) and weight not in ("auto", "balanced", "none", None):
             raise StriateError(f"class_weight must be auto, balanced, none or a dict, not {weight!r}")

@@ -9,7 +9,7 @@ from striate.data import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
 from striate.text import counted
-from striate.training.networks import Network, is_photo
+from striate.training.networks import Network
 from striate.training.options import Options
 
 _SHORT_RUN = 8  # epochs; so few do not overfit, and shifted samples would only slow the learning
@@ -58,7 +58,7 @@ class Recipe:
 
 def choose(options: Options, network: Network, task: tasks.Task, shape: Shape, samples: int) -> list[Recipe]:
     """The stages of a run on this many training samples."""
-    if network.trained and (network.is_pretrained or is_photo(shape) or options.unfreeze is not None):
+    if network.trained and (network.is_pretrained or network.takes_photos or options.unfreeze is not None):
         return _transfer(options, task, shape, samples)
     if options.unfreeze:
         raise StriateError(f"unfreeze needs a trained network, and {network.name} starts from scratch")

@@ -80,3 +80,15 @@ def network(name: str, input_shape: Sequence[int], classes: int) -> nn.Layer:
 def usual_input(name: str) -> Shape:
     """The shape of the samples that the named network is usually shown with."""
     return architecture(name).usual_input
+
+
+def stages(model: nn.Model) -> list[str]:
+    """The path of the last layer at each resolution, finest first: where `Model.until` can cut a backbone."""
+    layers, rank = model.layers, len(model.input_shape)
+    branching = tuple(path for path, tap in layers.items() if tap.kind not in ("Sequential", "Model"))
+    last_at = {}
+    for path, tap in layers.items():
+        is_inside_a_block = any(path.startswith((f"{block}.", f"{block}[")) for block in branching)
+        if tap.output.ndim == rank + 1 and not is_inside_a_block:
+            last_at[tap.output.shape[1:-1]] = path
+    return list(last_at.values())
