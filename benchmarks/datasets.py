@@ -1,5 +1,8 @@
-"""The data that accuracy is measured on: where it lies, and the forms that are made from MNIST."""
+"""The data that accuracy is measured on: where it lies, and the forms that are made from it."""
 
+import csv
+import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from striate.graph import Array
 DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
 CLIPS = {"train": 1200, "test": 400}
 FRAMES, SIDE = 8, 32
+AQUARIUM_ANIMALS = ("fish", "jellyfish", "penguin", "puffin", "shark", "starfish", "stingray")
 
 Splits = dict[str, tuple[Array, Array]]
 
@@ -85,3 +89,27 @@ def as_npz(splits: Splits, folder: Path) -> Path:
     }
     np.savez(folder / "arrays.npz", **keyed)
     return folder / "arrays.npz"
+
+
+def aquarium_tags(animals: list[str]) -> dict[str, object]:
+    return {name: int(name in animals) for name in AQUARIUM_ANIMALS}
+
+
+def aquarium_count(animals: list[str]) -> dict[str, object]:
+    return {"animals": len(animals)}
+
+
+def aquarium_tables(source: Path, folder: Path, labels: Callable[[list[str]], dict[str, object]]) -> Path:
+    """A table for each split, which gives each photo the `labels` of the animals in its YOLO boxes."""
+    for split in "train", "valid", "test":
+        shutil.copytree(source / split / "images", folder / "photos" / split)
+        rows = []
+        for photo in sorted((folder / "photos" / split).iterdir()):
+            boxes = (source / split / "labels" / f"{photo.stem}.txt").read_text().splitlines()
+            animals = [AQUARIUM_ANIMALS[int(box.split()[0])] for box in boxes]
+            rows.append({"file": photo.relative_to(folder).as_posix(), **labels(animals)})
+        with (folder / f"{split}.csv").open("w", newline="") as table:
+            writer = csv.DictWriter(table, list(rows[0]))
+            writer.writeheader()
+            writer.writerows(rows)
+    return folder

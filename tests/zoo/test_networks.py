@@ -4,7 +4,7 @@ import pytest
 import striate as st
 from striate import zoo
 
-ANY_RANK = sorted(set(zoo.NETWORKS) - {"neocognitron", "conv3d"})
+ANY_RANK = sorted(set(zoo.NETWORKS) - {"neocognitron", "conv3d", "derivatives", "waveform"})
 
 
 def model_of(name, shape, classes=10):
@@ -131,3 +131,15 @@ def test_every_network_has_a_usual_input():
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(st.StriateError, match=message):
         zoo.network(*arguments)
+
+
+@pytest.mark.parametrize("name", ["derivatives", "waveform"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 3), (160_001, 2)])
+def test_signal_networks_take_any_length(name, shape):
+    assert st.Model(zoo.network(name, shape, 2), shape).output_shape == (2,)
+
+
+def test_a_backbone_can_be_cut_after_each_stage():
+    model = st.Model(zoo.network("resnet18", (64, 64, 3), 2), (64, 64, 3))
+    shapes = [model.until(path).output_shape for path in zoo.stages(model)]
+    assert shapes == [(32, 32, 64), (16, 16, 64), (8, 8, 128), (4, 4, 256), (2, 2, 512)]

@@ -90,6 +90,8 @@ def _readings_of_text(cells: set[str]) -> set[Reading]:
     if has_decimals and len(measurements) > max(_MANY, len(cells) / 2):
         return {Reading.CLASSES, Reading.NUMBERS}  # numbers with units, or with a few words among them
 
+    if "" in cells:
+        return {Reading.TAGS}  # only a column of tags is read with empty cells
     separator = separator_of(cells)
     combinations = [parts for cell in cells if len(parts := split_tags(cell, separator)) > 1]
     uses = Counter(part for cell in cells for part in split_tags(cell, separator))

@@ -220,3 +220,5 @@ def _require_one_each(labels: Array) -> None:
             "a classifier takes one label a sample, and these samples have several. For one-hot labels pass "
             "their argmax; tags are for a Tagger, or --task tag"
         )
+    if labels.dtype.kind == "U" and (labels == "").any():
+        raise StriateError(f"sample {(labels == '').argmax() + 1} has no label, and a classifier needs one")
