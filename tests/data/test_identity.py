@@ -124,3 +124,9 @@ def test_chains_of_pairs_lead_to_their_lowest_row(pairs):
 def test_short_signals_do_not_match_by_chance(length):
     (clusters,) = data.copies([load(np.random.default_rng(0).normal(size=(3000, length, 1)))])
     assert len(set(clusters)) == 3000
+
+
+def test_one_scene_with_fresh_noise_is_no_copy():
+    scenes = np.stack([picture(seed) for seed in range(30)])[..., :1] // 2
+    parts = [load(scenes + noise(30, 48, 48, 1, seed=seed) // 4) for seed in (1, 2)]
+    assert len(set(np.concatenate(data.copies(parts)))) == 60

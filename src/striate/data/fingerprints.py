@@ -5,6 +5,9 @@ forms. The patterns sum to zero, so brightness drops out. The products are divid
 contrast does. Mirroring a sample only reorders one pattern's products, so they are sorted. What is left moves
 little under compression or resizing, and is too short to rebuild the sample from.
 
+Smooth patterns give its outline, by which near copies are found. Fine ones give its grain, which tells a copy
+from another exposure of the same scene, with noise of its own.
+
 Model files hold both kinds, so a change to either makes old models forget what they have met.
 """
 
@@ -17,14 +20,17 @@ import xxhash
 
 from striate.data.samples import Array, Shape, row_blocks
 
-ROUGH_LENGTH = 32
-ROUGH_UNIT = 32  # the root mean square of a rough fingerprint, which leaves int8 room for four times that
+OUTLINE_LENGTH, GRAIN_LENGTH = 32, 16
+ROUGH_LENGTH = OUTLINE_LENGTH + GRAIN_LENGTH
+ROUGH_UNIT = 32  # the root mean square of an outline, which leaves int8 room for four times that
 
-_PATTERN_SIDE = {1: 256, 2: 16, 3: 8}  # by rank: fine enough for detail, coarser than compression's errors
+# The patterns' sides, by the count of spatial axes
+_OUTLINE_SIDE = {1: 256, 2: 16, 3: 8}
+_GRAIN_SIDE = {1: 512, 2: 64, 3: 16}
+_BLUR = 1.0  # of an outline's patterns, in their cells; resizing changes sharp detail most
+_SMOOTH_ENOUGH = 0.5  # a sample whose outline is this strong beside its grain has its grain counted in full
 _FEWEST_VALUES = 16  # samples of fewer resemble each other by chance
-_BLUR = 1.0  # in a pattern's cells; resizing changes sharp detail most
-_LUMA = (0.299, 0.587, 0.114)  # JPEG keeps this mix of red, green and blue best
-_ROUNDING = 0.01  # of a grey level: more than float32 leaves of a flat picture, and less than one pixel adds
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # JPEG keeps this mix of red, green and blue best
 _BLOCK_BYTES = 1 << 18  # its floats stay in the processor's cache
 
 
@@ -35,25 +41,40 @@ def exact_fingerprints(samples: Array) -> Array:
 
 def rough_fingerprints(samples: Array) -> Array:
     """`(n, ROUGH_LENGTH)` of int8, close for near copies. Flat or tiny samples get zeros: no match."""
-    *space, channels = samples.shape[1:]
     if math.prod(samples.shape[1:]) < _FEWEST_VALUES:
         return np.zeros((len(samples), ROUGH_LENGTH), np.int8)
-    side = _PATTERN_SIDE[len(space)]
-    grid = tuple(side if length > 2 * side else length for length in space)
-    patterns = _patterns(grid, channels)
+    products, deviation = _products(samples)
+    products.reshape(-1, _symmetry_count(samples.ndim - 2)).sort()
+    outline, grain = products[:, :OUTLINE_LENGTH], products[:, OUTLINE_LENGTH:]
+    size = np.sqrt(np.einsum("ij,ij->i", outline, outline, dtype=np.float64) / OUTLINE_LENGTH)
+    is_flat = (size == 0) | (deviation == 0)
+    size[is_flat] = deviation[is_flat] = np.inf
+    outline *= (ROUGH_UNIT / size)[:, None].astype(np.float32)
+    # Compression changes the grain of a sample that is nearly all grain, so there it counts for less.
+    grain_size = np.maximum(deviation, _SMOOTH_ENOUGH * deviation**2 / np.where(is_flat, 1, size))
+    grain *= (ROUGH_UNIT / grain_size)[:, None].astype(np.float32)
+    return np.rint(products, out=products).clip(-127, 127, out=products).astype(np.int8)
+
+
+def _products(samples: Array) -> tuple[Array, Array]:
+    """Each sample's products with the patterns, and its standard deviation over all channels."""
+    *space, channels = samples.shape[1:]
+    is_colour = len(space) > 1 and channels == len(_LUMA)
+    grid = tuple(min(length, _GRAIN_SIDE[len(space)]) for length in space)
+    patterns = _patterns(grid, 1 if is_colour else channels)
     products = np.empty((len(samples), ROUGH_LENGTH), np.float32)
+    variances = np.empty(len(samples))
     for rows in row_blocks(samples, block_bytes=_BLOCK_BYTES):
         block = samples[rows].astype(np.float32)
         # Measured from its first pixel, a flat sample is exactly zero, and a large offset costs no precision.
-        if samples.dtype.kind == "f":
-            block -= block[:, *[slice(1)] * len(space)].copy()
-        products[rows] = _shrunk(block, grid).reshape(len(block), -1) @ patterns
-    orbits = np.sort(products.reshape(-1, _symmetry_count(len(space))))
-    products = orbits.reshape(products.shape)
-    size = np.sqrt(np.einsum("ij,ij->i", products, products, dtype=np.float64) / ROUGH_LENGTH)
-    is_flat = size <= (0 if samples.dtype.kind == "f" else _ROUNDING)
-    products *= (ROUGH_UNIT / np.where(is_flat, np.inf, size)).astype(np.float32)[:, None]
-    return np.rint(products).clip(-127, 127).astype(np.int8)
+        block -= block[:, *[slice(1)] * len(space)].copy()
+        if is_colour:
+            block = (block.reshape(-1, channels) @ _LUMA).reshape(-1, *space, 1)
+        values = _shrunk(block, grid).reshape(len(block), -1)
+        products[rows] = values @ patterns
+        means = np.einsum("ijk->ik", values.reshape(len(block), math.prod(grid), -1)) / math.prod(grid)
+        variances[rows] = np.vecdot(values, values) / math.prod(grid) - np.vecdot(means, means)
+    return products, np.sqrt(variances.clip(0))
 
 
 def _shrunk(block: Array, grid: Shape) -> Array:
@@ -62,12 +83,10 @@ def _shrunk(block: Array, grid: Shape) -> Array:
         if length == cells:
             continue
         if len(grid) == 1:  # a long signal would need a vast matrix
-            edges = np.arange(cells + 1) * length // cells
-            block = np.add.reduceat(block, edges[:-1], axis) / np.diff(edges)[:, None].astype(np.float32)
+            starts = np.arange(cells) * length // cells
+            block = np.add.reduceat(block, starts, axis) / np.diff(starts, append=length)[:, None]
         else:
-            lines = block.reshape(math.prod(block.shape[:axis]), length, -1)
-            shape = (*block.shape[:axis], cells, *block.shape[axis + 1 :])
-            block = (_averaging(length, cells) @ lines).reshape(shape)
+            block = _along(block, axis, _averaging(length, cells).T)
     return block
 
 
@@ -96,22 +115,28 @@ def _symmetries(pattern: Array) -> list[Array]:
 @lru_cache(4)
 def _patterns(grid: Shape, channels: int) -> Array:
     """A column for each form of each pattern, for samples of `(*grid, channels)`."""
-    rank, side = len(grid), _PATTERN_SIDE[len(grid)]
-    is_colour = rank > 1 and channels == len(_LUMA)
     random = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in every NumPy
+    rank, columns = len(grid), []
+    kinds = [(OUTLINE_LENGTH, _OUTLINE_SIDE[rank], _BLUR), (GRAIN_LENGTH, _GRAIN_SIDE[rank], None)]
+    for length, side, blur in kinds:
+        for _ in range(length // _symmetry_count(rank)):
+            # So scaled, patterns of any side answer a smooth sample equally strongly.
+            pattern = random.standard_normal((*[side] * rank, channels)) / math.sqrt(side**rank)
+            if blur:
+                for axis in range(rank):
+                    pattern = _along(pattern, axis, _blurring(side, blur))
+            pattern -= pattern.mean(tuple(range(rank)))
+            for form in _symmetries(pattern.astype(np.float32)):
+                for axis, cells in enumerate(grid):
+                    form = _along(form, axis, _averaging(cells, side))
+                columns.append(form.ravel())
+    return np.stack(columns, 1)
+
+
+@lru_cache
+def _blurring(side: int, deviation: float) -> Array:
     gaps = np.arange(side) - np.arange(side)[:, None]
-    blur = np.exp(-0.5 * (gaps / _BLUR) ** 2)
-    columns: list[Array] = []
-    while len(columns) < ROUGH_LENGTH:
-        pattern = random.standard_normal((*[side] * rank, 1 if is_colour else channels))
-        for axis in range(rank):
-            pattern = _along(pattern, axis, blur)
-        pattern -= pattern.mean(tuple(range(rank)))
-        for form in _symmetries(pattern):
-            for axis, length in enumerate(grid):
-                form = _along(form, axis, _averaging(length, side))
-            columns.append((form * _LUMA if is_colour else form).ravel())
-    return np.stack(columns, 1).astype(np.float32)
+    return np.exp(-0.5 * (gaps / deviation) ** 2) / (deviation * math.sqrt(2 * math.pi))
 
 
 def _along(values: Array, axis: int, matrix: Array) -> Array:

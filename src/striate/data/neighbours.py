@@ -8,16 +8,18 @@ import math
 
 import numpy as np
 
-from striate.data.fingerprints import ROUGH_LENGTH, ROUGH_UNIT
+from striate.data.fingerprints import GRAIN_LENGTH, OUTLINE_LENGTH, ROUGH_UNIT
 from striate.data.samples import Array
 
-_NORM = ROUGH_UNIT * math.sqrt(ROUGH_LENGTH)
-# The most that editing moves a fingerprint. Signals are not compressed as pictures are, and two recordings of
+_NORM = ROUGH_UNIT * math.sqrt(OUTLINE_LENGTH)
+# The most that editing moves an outline. Signals are not compressed as pictures are, and two recordings of
 # one movement may lie very close.
 _FARTHEST_BY_RANK = {1: 0.04 * _NORM, 2: 0.15 * _NORM, 3: 0.15 * _NORM}
+# Noise of a quarter of the contrast, drawn afresh, moves the grain further than this; a JPEG does not.
+_FARTHEST_GRAIN = 0.15 * ROUGH_UNIT * math.sqrt(GRAIN_LENGTH)
 # A copy lies within this fraction of the distance to a sample's 6th nearest neighbour. A sample may have more
-# copies than that, so lying within the far smaller fraction of the distance to the 32nd will also do.
-_FRACTION_BY_PLACE = {6: 0.25, 32: 0.06}
+# copies than that, so lying within the smaller fraction of the distance to the 32nd will also do.
+_FRACTION_BY_PLACE = {6: 0.25, 32: 0.15}
 # The crowd is measured among a fixed number of samples, which keeps the time linear. The few make it seem
 # further off than it is, so a pair that passes only narrowly is measured again among the many.
 _FEW_REFERENCES, _MANY_REFERENCES = 128, 8192
@@ -38,12 +40,10 @@ def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
 
     `crowd` holds the rows against which nearness is judged, and `rank` is the samples' count of spatial axes.
     """
-    pairs = _candidates(rough, labels)
-    distances = np.empty(pairs.shape[1], np.float32)
-    for start in range(0, len(distances), _BLOCK):
-        first, second = pairs[:, start : start + _BLOCK]
-        difference = rough[first].astype(np.float32) - rough[second]
-        distances[start : start + _BLOCK] = np.sqrt(np.einsum("ij,ij->i", difference, difference))
+    outlines, grains = map(np.ascontiguousarray, np.split(rough, [OUTLINE_LENGTH], axis=1))
+    pairs = _candidates(outlines, labels)
+    pairs = pairs[:, _distances(grains, pairs) < _FARTHEST_GRAIN]
+    distances = _distances(outlines, pairs)
     is_close = distances < _FARTHEST_BY_RANK[rank]
     pairs, distances = pairs[:, is_close], distances[is_close]
     if not len(distances):
@@ -51,23 +51,32 @@ def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
     # Rounding makes some fingerprints in a very tight crowd equal, which says nothing.
     distances = np.maximum(distances, 1)
     shuffled = crowd[np.random.RandomState(0).permutation(len(crowd))[:_MANY_REFERENCES]]
-    radii = _copy_radii(rough, pairs[0], rough[shuffled[:_FEW_REFERENCES]], len(crowd))
+    radii = _copy_radii(outlines, pairs[0], outlines[shuffled[:_FEW_REFERENCES]], len(crowd))
     narrow = (distances < radii) & (distances > _NARROWLY * radii)
-    radii[narrow] = _copy_radii(rough, pairs[0, narrow], rough[shuffled], len(crowd))
+    radii[narrow] = _copy_radii(outlines, pairs[0, narrow], outlines[shuffled], len(crowd))
     return pairs[:, distances < radii]
 
 
-def _candidates(rough: Array, labels: Array) -> Array:
+def _distances(vectors: Array, pairs: Array) -> Array:
+    squares = np.empty(pairs.shape[1], np.float32)
+    for start in range(0, len(squares), _BLOCK):
+        first, second = vectors.take(pairs[:, start : start + _BLOCK], axis=0).astype(np.float32)
+        first -= second
+        squares[start : start + _BLOCK] = np.einsum("ij,ij->i", first, first)
+    return np.sqrt(squares)
+
+
+def _candidates(outlines: Array, labels: Array) -> Array:
     """Charikar's search: a bit says on which side of a random plane a sample lies, so near samples share most
     bits, and fall side by side when the bits are sorted in one of several rotations.
     """
-    rows = np.flatnonzero(rough.any(1))
+    rows = np.flatnonzero(outlines.any(1))
     if len(rows) < 2:
         return np.empty((2, 0), np.int64)
     labels = labels[rows]
     scrambled = labels * _SCRAMBLER
     found = []
-    for hashes in _plane_hashes(rough[rows]).T:
+    for hashes in _plane_hashes(outlines[rows]).T:
         hashes = hashes ^ scrambled  # moves other labels far away, and keeps the distances within one
         for turn in _ROTATIONS:
             rotated = (hashes << np.uint64(turn)) | (hashes >> np.uint64(64 - turn))
@@ -84,19 +93,19 @@ def _candidates(rough: Array, labels: Array) -> Array:
     return rows[pairs[:, labels[pairs[0]] == labels[pairs[1]]]]
 
 
-def _plane_hashes(rough: Array) -> Array:
-    """`(n, _HASHES)` of uint64. The planes pass through the samples' mean, so that each divides them."""
-    planes = np.random.RandomState(0).standard_normal((ROUGH_LENGTH, 64 * _HASHES))
+def _plane_hashes(outlines: Array) -> Array:
+    """`(n, _HASHES)` of uint64. The planes pass thoutlines the samples' mean, so that each divides them."""
+    planes = np.random.RandomState(0).standard_normal((OUTLINE_LENGTH, 64 * _HASHES))
     planes = np.rint(planes * 16).astype(np.float32)  # whole numbers sum exactly, so every machine agrees
-    centre = np.rint(rough.mean(0)).astype(np.float32)
+    centre = np.rint(outlines.mean(0)).astype(np.float32)
     bits = [
-        np.packbits((rough[start : start + _BLOCK] - centre) @ planes > 0, axis=1)
-        for start in range(0, len(rough), _BLOCK)
+        np.packbits((outlines[start : start + _BLOCK] - centre) @ planes > 0, axis=1)
+        for start in range(0, len(outlines), _BLOCK)
     ]
     return np.concatenate(bits).view("<u8")
 
 
-def _copy_radii(rough: Array, rows: Array, references: Array, crowd_size: int) -> Array:
+def _copy_radii(outlines: Array, rows: Array, references: Array, crowd_size: int) -> Array:
     """How near to each of these rows another must lie to stand out from the crowd."""
     distinct, repeats = np.unique(rows, return_inverse=True)
     places = [_place_among(len(references), crowd_size, place) for place in _FRACTION_BY_PLACE]
@@ -105,7 +114,7 @@ def _copy_radii(rough: Array, rows: Array, references: Array, crowd_size: int) -
     squares = np.empty((len(distinct), len(places)), np.float32)
     step = max(1, _TABLE_VALUES // len(references))
     for start in range(0, len(distinct), step):
-        block = rough[distinct[start : start + step]].astype(np.float32)
+        block = outlines[distinct[start : start + step]].astype(np.float32)
         table = block @ doubled
         table += lengths
         table.partition(max(places))
