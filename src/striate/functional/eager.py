@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec
 
@@ -23,7 +23,7 @@ class _Options:
     values: dict[str, Any] = field(compare=False)
 
 
-def on_arrays(function: Callable[Parameters, Node]) -> Callable[Parameters, Any]:
+def on_arrays(function: Callable[Parameters, Node | Sequence[Node]]) -> Callable[Parameters, Any]:
     """Outside a compiled function, run `function` as a program of its own, and return an array.
 
     Parameters annotated with `Value` are that program's inputs. The others are options, compiled into it.
@@ -35,7 +35,7 @@ def on_arrays(function: Callable[Parameters, Node]) -> Callable[Parameters, Any]
         for name, annotation in annotations.items()
         if "Value" in annotation
     }
-    by_keyword: Callable[..., Node] = function
+    by_keyword: Callable[..., Any] = function
     run = compile(lambda inputs, options: by_keyword(**inputs, **options.values))
     traced = recorded(function)
 

@@ -10,7 +10,7 @@ from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.leaves import as_node
 from striate.graph.movement import Broadcast
 from striate.graph.node import Cellwise, Gradients, Node, Op, Value
-from striate.graph.shapes import FLOAT, INT, Axes, Shape, describe, resolve_axes
+from striate.graph.shapes import FLOAT, INT, Axes, Shape, broadcast_shapes, describe, resolve_axes
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,25 @@ class MatMul(Op):
         return rows if rows and not columns and self.transposed != "left" else EVERYTHING
 
 
+@dataclass(frozen=True)
+class StackedMatMul(Op):
+    """(..., rows, k) @ (..., k, columns), for two stacks with as many axes, which broadcast."""
+
+    def infer(self, *inputs: Node) -> tuple[Shape, str]:
+        a, b = inputs
+        if (a.dtype, b.dtype) != (FLOAT, FLOAT) or not 2 < a.ndim == b.ndim or a.shape[-1] != b.shape[-2]:
+            raise ShapeError(f"cannot multiply stacks of shapes {describe(a.shape)} and {describe(b.shape)}")
+        return (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]), FLOAT
+
+    def gradient(self, node: Node, upstream: Node) -> Gradients:
+        a, b = node.inputs
+        return self(upstream, _each_transposed(b)), self(_each_transposed(a), upstream)
+
+
+def _each_transposed(stack: Node) -> Node:
+    return stack.transpose(*range(stack.ndim - 2), -1, -2)
+
+
 def reduce(kind: Literal["sum", "max"], x: Node, axis: Axes, keepdims: bool) -> Node:
     axes = tuple(sorted(resolve_axes(axis, x.ndim)))
     result = Reduce(kind, axes)(x if x.dtype == FLOAT else cast(x, INT))
@@ -79,11 +98,18 @@ def mean(x: Node, axis: Axes, keepdims: bool) -> Node:
 
 
 def matmul(left: Value, right: Value) -> Node:
-    """(..., k) @ (k, m), or (..., k) @ (k,)."""
+    """NumPy's @, on vectors, matrices and stacks of matrices. The result is always a float."""
     a, b = cast(as_node(left), FLOAT), cast(as_node(right), FLOAT)
-    if a.ndim == 0 or b.ndim not in (1, 2) or a.shape[-1] != b.shape[0]:
+    if a.ndim == 0 or b.ndim == 0 or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
         raise ShapeError(
-            f"@ takes shapes (..., k) and (k, m), not {describe(a.shape)} and {describe(b.shape)}"
+            f"@ takes shapes (..., k) and (..., k, m), not {describe(a.shape)} and {describe(b.shape)}"
         )
-    rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-    return MatMul()(rows, b.reshape(b.shape[0], math.prod(b.shape[1:]))).reshape(*a.shape[:-1], *b.shape[1:])
+    if b.ndim <= 2:
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        product = MatMul()(rows, b.reshape(b.shape[0], math.prod(b.shape[1:])))
+        return product.reshape(*a.shape[:-1], *b.shape[1:])
+    if a.ndim <= 2:  # as one large product, a's gradient needs no copy for each matrix of the stack
+        product = matmul(_each_transposed(b), a.T)
+        return product if a.ndim == 1 else _each_transposed(product)
+    rank = max(a.ndim, b.ndim)
+    return StackedMatMul()(*(x.reshape(*(1,) * (rank - x.ndim), *x.shape) for x in (a, b)))

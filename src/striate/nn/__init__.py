@@ -13,6 +13,7 @@ from striate.nn.activations import (
     Softmax,
     Tanh,
 )
+from striate.nn.attention import Attention
 from striate.nn.containers import Branches, Lambda, Residual, Sequential
 from striate.nn.embedding import Embedding
 from striate.nn.habits import missing_layer
@@ -34,10 +35,11 @@ from striate.nn.state import load_state, save_state
 from striate.nn.summary import Summary
 
 __all__ = [
-    "GELU", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout", "Embedding",
-    "Flatten", "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer", "LeakyReLU",
-    "MaxPool", "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid", "Softmax",
-    "Summary", "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
+    "GELU", "Attention", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout",
+    "Embedding", "Flatten", "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer",
+    "LeakyReLU", "MaxPool", "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid",
+    "Softmax", "Summary", "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones",
+    "save_state", "zeros",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

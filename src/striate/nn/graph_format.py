@@ -29,9 +29,10 @@ _PRIMITIVES: dict[str, type[Op]] = {
     for op in (
         core.Broadcast, core.Cast, core.Constant, core.CustomGradient, core.Elementwise, core.Embed,
         core.Gather, core.Input, core.MatMul, core.Read, core.Reduce, core.Reshape, core.Scatter, core.Size,
-        core.Slice, core.StopGradient, core.Transpose, ops.AllSum, ops.BatchNorm, ops.Concatenate, ops.Conv,
-        ops.ConvInputGradient, ops.ConvWeightGradient, ops.Draw, ops.Dropout, ops.InRange, ops.MaxPool,
-        ops.Pad, ops.PadGradient, ops.Print, ops.Sample, ops.SampleGradient, ops.SumPool, ops.SumPoolGradient,
+        core.Slice, core.StackedMatMul, core.StopGradient, core.Transpose, ops.AllSum, ops.ArgSort,
+        ops.Attention, ops.AttentionGradient, ops.BatchNorm, ops.Concatenate, ops.Conv, ops.ConvInputGradient,
+        ops.ConvWeightGradient, ops.CumulativeSum, ops.Draw, ops.Dropout, ops.InRange, ops.MaxPool, ops.Pad,
+        ops.PadGradient, ops.Print, ops.Sample, ops.SampleGradient, ops.SumPool, ops.SumPoolGradient,
     )
 }  # fmt: skip
 

@@ -2,14 +2,26 @@
 
 from collections.abc import Sequence
 
-from striate.graph import FLOAT, Array, Cast, Constant, Gather, Graph, MatMul, Node, Reshape, Scatter
+from striate.graph import (
+    FLOAT,
+    Array,
+    Cast,
+    Constant,
+    Gather,
+    Graph,
+    MatMul,
+    Node,
+    Reshape,
+    Scatter,
+    StackedMatMul,
+)
 from striate.graph.indexing import require_in_range
-from striate.ops import Conv, ConvInputGradient, ConvWeightGradient
+from striate.ops import Attention, Conv, ConvInputGradient, ConvWeightGradient
 from striate.program.checks import Check
 from striate.program.devices import build
 
 # An index that comes out of one of these could be known only by running the network twice. It is clamped.
-_COSTLY = (Conv, ConvInputGradient, ConvWeightGradient, MatMul)
+_COSTLY = (Conv, ConvInputGradient, ConvWeightGradient, MatMul, StackedMatMul, Attention)
 
 
 def index_checks(graph: Graph) -> list[Check]:

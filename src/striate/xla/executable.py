@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from striate.errors import StriateError
-from striate.graph import Array, Graph, Node, Read, Variable
+from striate.graph import Array, Graph, Node, Read, Variable, expand
+from striate.ops.attention import from_whole_matrices
 from striate.xla.rules import lower
 
 
@@ -69,6 +70,7 @@ class Executable:
     """Runs an expanded graph. Only arguments and results cross to and from the device."""
 
     def __init__(self, graph: Graph, device: str, index: int = 0) -> None:
+        graph = expand(graph.rewritten(from_whole_matrices))
         self.graph, self.device = graph, find_device(device, index)
         self._run = jax.jit(partial(_evaluate, graph))
 

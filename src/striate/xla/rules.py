@@ -124,6 +124,11 @@ def _reduce(op: graph.Reduce, node: Node, x: Any) -> Any:
     return _largest(partial(jnp.max, axis=op.axes, keepdims=True), x)
 
 
+def _argsort(op: ops.ArgSort, node: Node, x: Any) -> Any:
+    order = jnp.argsort(x, op.axis, stable=True, descending=op.descending)
+    return lax.slice_in_dim(order, 0, op.count, axis=op.axis).astype(node.dtype)
+
+
 RULES: dict[type[graph.Op], Callable[..., Any]] = {
     graph.Constant: lambda op, node: jnp.asarray(op.array),
     graph.Elementwise: _elementwise,
@@ -135,6 +140,9 @@ RULES: dict[type[graph.Op], Callable[..., Any]] = {
     graph.Embed: _embed,
     graph.Reduce: _reduce,
     graph.MatMul: _matmul,
+    graph.StackedMatMul: lambda op, node, a, b: jnp.matmul(a, b, precision=EXACT),
+    ops.CumulativeSum: lambda op, node, x: lax.cumsum(x, op.axis, op.reverse),
+    ops.ArgSort: _argsort,
     graph.Gather: lambda op, node, table, *at: gather(op.axes, table, at),
     graph.Scatter: lambda op, node, y, *at: _transposed(lambda table: gather(op.axes, table, at), node, y),
     ops.Sample: lambda op, node, x, *at: sample(op, x, at),

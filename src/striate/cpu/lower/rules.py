@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 from striate import graph, ops
 from striate.cpu.ir.formulas import Formula
-from striate.cpu.lower import arrangement, convolution, elementwise, gathering, pooling, reductions
+from striate.cpu.lower import (
+    arrangement,
+    attention,
+    convolution,
+    elementwise,
+    gathering,
+    matrices,
+    ordering,
+    pooling,
+    reductions,
+)
 from striate.cpu.lower.site import Site
 
 RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
@@ -20,6 +30,11 @@ RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     graph.Reduce: reductions.reduce,
     graph.Gather: gathering.gather,
     graph.Scatter: gathering.scatter,
+    graph.StackedMatMul: matrices.stacked_product,
+    ops.Attention: attention.attend,
+    ops.AttentionGradient: attention.attention_gradients,
+    ops.CumulativeSum: ordering.cumulative_sum,
+    ops.ArgSort: ordering.argsort,
     ops.Sample: gathering.gather,
     ops.SampleGradient: gathering.scatter,
     ops.Conv: convolution.postpone,

@@ -1,0 +1,44 @@
+"""Running sums and sorting, spelled as in NumPy."""
+
+from __future__ import annotations
+
+from striate.functional.eager import on_arrays
+from striate.functional.options import whole_number
+from striate.graph import FLOAT, INT, Gather, Node, Value, as_node, cast
+from striate.graph.shapes import resolve_axes
+from striate.ops import ArgSort, CumulativeSum
+
+
+def _numbers_along(x: Value, axis: int | None) -> tuple[Node, int]:
+    """The value as integers or floats, flattened if no axis is given, and the axis counted from the front."""
+    values = as_node(x).reshape(-1) if axis is None else as_node(x)
+    (axis,) = resolve_axes(axis or 0, values.ndim)
+    return values if values.dtype == FLOAT else cast(values, INT), axis
+
+
+@on_arrays
+def cumsum(x: Value, axis: int | None = None) -> Node:
+    """Each value plus all before it along an axis, or in the flattened value."""
+    values, axis = _numbers_along(x, axis)
+    return CumulativeSum(axis)(values)
+
+
+@on_arrays
+def argsort(x: Value, axis: int | None = -1, *, descending: bool = False) -> Node:
+    """The positions that would sort x. NaN is largest, and equal values keep their order."""
+    values, axis = _numbers_along(x, axis)
+    return ArgSort(axis, values.shape[axis], bool(descending))(values)
+
+
+@on_arrays
+def sort(x: Value, axis: int | None = -1, *, descending: bool = False) -> Node:
+    values, axis = _numbers_along(x, axis)
+    return cast(Gather((axis,))(values, argsort(values, axis, descending=descending)), as_node(x).dtype)
+
+
+@on_arrays
+def top_k(x: Value, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Node, Node]:
+    """The k largest values along an axis, the largest first, and their positions. Or else the k smallest."""
+    values, axis = _numbers_along(x, axis)
+    positions = ArgSort(axis, whole_number("k", k, 0), bool(largest))(values)
+    return Gather((axis,))(values, positions), positions
