@@ -45,7 +45,7 @@ def test_each_class_has_its_curves(page, trained):
         ("roc", trained.scores_.roc_auc),
         ("precision-recall", trained.scores_.average_precision),
     ):
-        expected = [f"{name} {area:.3f}" for name, area in zip(CLASSES, areas, strict=True)]
+        expected = [f"{name} ({area:.3f})" for name, area in zip(CLASSES, areas, strict=True)]
         assert page.locator(f"#{chart} .legend li").all_inner_texts() == expected
     assert f"{trained.scores_.calibration_error:.1%}" in page.inner_text("#calibration p")
 

@@ -61,8 +61,8 @@ def _page(findings: Findings) -> str:
         [_samples(findings.training, task)],
         _left_out(findings),
     ]
-    seconds = sum(record["seconds"] for record in findings.history)
-    return html.render(findings.title, findings.facts | {"time in epochs": duration(seconds)}, rows)
+    longest = max((record["seconds"] for record in findings.history), default=0)
+    return html.render(findings.title, findings.facts | {"longest epoch": duration(longest)}, rows)
 
 
 def _warnings(findings: Findings) -> list[str]:
@@ -86,7 +86,9 @@ def _curves(history: list[Record], measure: str) -> Row:
             Series("validation", epochs, [record.get(f"validation_{key}", math.nan) for record in history]),
         ]
         return Section(
-            f"{key}-curves", sentence(axis.title), block=Chart(Axis("epoch", "whole"), axis, series)
+            f"{key}-curves",
+            f"{sentence(axis.title)} by epoch",
+            block=Chart(Axis("epoch", "whole"), axis, series),
         )
 
     if len(history) < 2:

@@ -19,16 +19,15 @@ _DIAGONAL = Series("", [0, 1], [0, 1], "guide")
 def headline(scores: Scores, split: str) -> Row:
     """The main metric, its baseline, and then the others."""
 
-    def card(key: str, suffix: str = "") -> Section:
+    def card(key: str, *remarks: str) -> Section:
         metric = scores.METRICS[key]
-        remarks = [sentence(scores.describe_interval(key)), metric.meaning]
-        figure = Figure(metric.format(scores.metrics[key]), remarks)
-        return Section(key, sentence(metric.title) + suffix, block=figure)
+        lines = [*remarks, sentence(scores.describe_interval(key)), metric.meaning]
+        return Section(key, sentence(metric.title), block=Figure(metric.format(scores.metrics[key]), lines))
 
     first, *others = scores.METRICS
     baseline = Figure(scores.METRICS[first].format(scores.baseline), [sentence(scores.BASELINE)])
     return [
-        card(first, f" on {scores.describe_samples(split)}"),
+        card(first, f"On {scores.describe_samples(split)}"),
         Section("baseline", "Baseline", block=baseline),
         *map(card, others),
     ]
@@ -84,10 +83,10 @@ def thresholds(scores: LabelScores, labels: Array, plural: str) -> Row:
         name, evidence = scores.names[label], scores.evidence(label)
         assert evidence is not None  # it has an area
         precision, recall, _ = curves.precision_recall(*evidence)
-        roc_lines.append(Series(f"{name} {decimal(scores.roc_auc[label])}", *curves.roc(*evidence)))
+        roc_lines.append(Series(f"{name} ({decimal(scores.roc_auc[label])})", *curves.roc(*evidence)))
         # Each precision holds from the recall before it, as the area counts it.
         steps = np.r_[0, recall].repeat(2)[1:-1], precision.repeat(2)
-        precision_lines.append(Series(f"{name} {decimal(scores.average_precision[label])}", *steps))
+        precision_lines.append(Series(f"{name} ({decimal(scores.average_precision[label])})", *steps))
     if not shown:
         return []
 
@@ -113,11 +112,8 @@ def thresholds(scores: LabelScores, labels: Array, plural: str) -> Row:
 
 def calibration(scores: LabelScores) -> Section:
     probability, frequency, _ = scores.reliability
-    points = Series("", probability, frequency, "line dots")
-    lead = (
-        f"Probabilities are off by {percent(scores.calibration_error)} on average. "
-        "Below the diagonal, the model is too sure."
-    )
+    points = Series("below the diagonal is too sure", probability, frequency, "line dots")
+    lead = f"Off by {percent(scores.calibration_error)} on average."
     chart = _unit_square("probability given", "how often it came true", [_DIAGONAL, points])
     return Section("calibration", "Calibration", lead, chart)
 
