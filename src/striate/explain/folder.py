@@ -21,8 +21,11 @@ from striate.graph.shapes import format_shape
 from striate.nn import Model
 from striate.report.blocks import Pictures, Section
 from striate.report.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
+from striate.report.thumbnails import thumbnail
 from striate.text import counted
 
+_SIGNAL_SIZE, _IMAGE_SIZE = 440, 300  # pixels
+_BRIGHTEST = 0.995  # a quantile of saliency, whose few spikes would leave the rest of a photo black
 _SECTIONS = {
     "Evidence": "Saliency marks the cells whose change would move this answer's score most. Grad-CAM marks "
     "the regions whose features raise it. Each is scaled to its own peak.",
@@ -84,10 +87,12 @@ def _evidence(
     model: Model, anatomy: Anatomy, batch: Array, target: int, layer: str | None
 ) -> Iterator[_Figure]:
     sample = batch.transpose(anatomy.channels_last).reshape(*anatomy.space, -1)
-    size = 440 if sample.ndim == 2 else 300
-    yield _Figure("Evidence", "input.png", "The sample as the network sees it", draw(sample, size=size))
+    is_signal = sample.ndim == 2
+    size = _SIGNAL_SIZE if is_signal else _IMAGE_SIZE
+    picture = draw(sample, size=size) if is_signal else thumbnail(sample, size)
+    yield _Figure("Evidence", "input.png", "The sample as the network sees it", picture)
     (heat,) = saliency(model, batch, target=target)
-    heat = heat.clip(max=np.quantile(heat, 0.995) or None)  # or a few spikes leave the rest of a photo black
+    heat = heat.clip(max=np.quantile(heat, _BRIGHTEST) or None)
     yield _Figure("Evidence", "saliency.png", "Saliency", draw_heat(sample, heat, size=size))
     last = anatomy.last_map
     if layer is not None or (last is not None and last.ndim == sample.ndim + 1):

@@ -24,9 +24,9 @@ def data_url(sample: Array) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def thumbnail(sample: Array) -> Image.Image:
+def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
     rank, channels = sample.ndim - 1, sample.shape[-1]
-    size = _SIZE_BY_RANK[rank]
+    size = size or _SIZE_BY_RANK[rank]
     if rank == 1:
         return _signal(_each_channel_stretched(filled(sample)), size)
     step = 1 + max(sample.shape[-3:-1]) // _LARGEST_SIDE
