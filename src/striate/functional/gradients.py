@@ -20,6 +20,7 @@ from striate.graph import (
     Value,
     as_node,
     cast,
+    current_trace,
     topological,
 )
 
@@ -44,6 +45,8 @@ def custom_gradient(rule: Callable[..., Any]) -> Callable[[Callable[..., Any]], 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @on_arrays
         def with_rule(values: Sequence[Value]) -> Node:
+            if (trace := current_trace()) is not None:
+                trace.consulted += [function, rule]
             arguments = [as_node(value) for value in values]
             result = cast(function(*arguments), FLOAT)
             _require_closed([result], arguments, "a function with a custom gradient")

@@ -35,6 +35,8 @@ def grad(scalar: Node, targets: Iterable[Operand]) -> list[Node]:
     for target, nodes in zip(wanted, held, strict=True):
         parts = [gradients[node] for node in nodes if node in gradients]
         results.append(sum(parts[1:], parts[0]) if parts else Broadcast(target.shape)(as_node(0.0)))
+        if not parts:
+            trace.unreached.add(results[-1])
     return results
 
 

@@ -77,6 +77,12 @@ class Graph:
         updates = {variable: copies[node] for variable, node in self.updates.items()}
         return Graph(self.inputs, tuple(copies[node] for node in self.outputs), updates)
 
+    def substituted(self, given: Mapping[Node, Node], more_inputs: Iterable[Node]) -> "Graph":
+        """The graph with some nodes replaced, by values that may depend on further inputs."""
+        copies = rebuild(self.roots, {**{x: x for x in self.inputs}, **given})
+        updates = {variable: copies[node] for variable, node in self.updates.items()}
+        return Graph((*self.inputs, *more_inputs), tuple(copies[node] for node in self.outputs), updates)
+
     def __str__(self) -> str:
         names = {node: f"%{number}" for number, node in enumerate(self.nodes)}
         lines = [

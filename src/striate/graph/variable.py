@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,11 @@ class Variable(Operand):
     clock: ClassVar[object] = object()  # replaced whenever any variable changes: one check covers them all
 
     def __init__(self, initial: Any, *, trainable: bool = True, name: str = "variable") -> None:
+        if (trace := current_trace()) is not None and trace.is_program:
+            raise TraceError(
+                "a Variable made inside a compiled function would be made once, and not on each call; "
+                "make it outside, or use a plain value"
+            )
         array = as_array(initial)
         self._declare(array.shape, array.dtype.name, trainable, name)
         self._storage[...] = array
@@ -48,13 +53,20 @@ class Variable(Operand):
 
     @property
     def trainable(self) -> bool:
+        if (trace := current_trace()) is not None:
+            self._assume_trainable(trace)
         return self._trainable
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
         if (trainable and self.dtype == FLOAT) != self._trainable:
             self._trainable = not self._trainable
-            Trace.invalidate_all()
+            Trace.revise()
+        if (trace := current_trace()) is not None:
+            self._assume_trainable(trace)
+
+    def _assume_trainable(self, trace: Trace) -> None:
+        trace.assumptions[self] = Assumption(self, "_trainable", self._trainable, f"{self.name}.trainable")
 
     @property
     def storage(self) -> Array:
@@ -131,11 +143,24 @@ class Read(Op):
         return self.variable.shape, self.variable.dtype
 
 
+class Assumption(NamedTuple):
+    """One of our settings, which is compiled into a program. Whoever changes one calls `Trace.revise`."""
+
+    owner: Any
+    attribute: str
+    value: Any
+    label: str
+
+    def holds(self) -> bool:
+        return getattr(self.owner, self.attribute) is self.value
+
+
 @dataclass
 class Trace:
     """What a function did to variables while it was traced."""
 
     generation: ClassVar[int] = 0  # programs traced in an earlier generation are traced again
+    revision: ClassVar[object] = object()  # while it stays, no program need check its assumptions
 
     is_program: bool = False  # a compiled function's trace, and not that of a model being built
     values: dict[Variable, list[Node]] = field(default_factory=dict)  # each value that a variable has held
@@ -143,7 +168,9 @@ class Trace:
     # Parameters of models with batch norm or dropout that were called without `training=`.
     modeless: set[Variable] = field(default_factory=set)
     # The user's functions that the library called, such as a rate schedule. What they read can go stale too.
-    consulted: list[Callable[..., Any]] = field(default_factory=list)
+    consulted: list[Any] = field(default_factory=list)
+    assumptions: dict[Any, Assumption] = field(default_factory=dict)  # by owner
+    unreached: set[Node] = field(default_factory=set)  # the zero gradients of what a loss does not depend on
     printouts: list[tuple[str, tuple[Node, ...]]] = field(default_factory=list)  # of st.print: text, values
     generator: Any = None  # the one that stands in for the default just now
     generators: dict[Node, Any] = field(default_factory=dict)  # of the draws made while one did
@@ -151,6 +178,11 @@ class Trace:
     @staticmethod
     def invalidate_all() -> None:
         Trace.generation += 1
+        Trace.revise()
+
+    @staticmethod
+    def revise() -> None:
+        Trace.revision = object()
 
     def read(self, variable: Variable) -> Node:
         if variable not in self.values:

@@ -1,8 +1,11 @@
 """What all optimisers share: the rate, the update count, clipping and frozen parameters."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,6 +16,8 @@ from striate.errors import ShapeError, StriateError, TraceError
 from striate.functional import clip, minimum, sqrt
 from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad
 from striate.graph.memory import require_memory
+from striate.graph.variable import Assumption
+from striate.optim.unreached import unreached_among
 from striate.program import Compiled, compile
 
 Rate: TypeAlias = float | Callable[[Any], Any]
@@ -48,7 +53,7 @@ class Optimizer(ABC):
     ) -> None:
         if current_trace() is not None:
             raise TraceError("make the optimiser outside the compiled function, so that its state lasts")
-        self._traced = False
+        self._edition = object()  # replaced whenever a setting is
         self.parameters = tuple(dict.fromkeys(parameters))
         if not self.parameters or not all(isinstance(x, Variable) for x in self.parameters):
             raise StriateError("an optimiser needs a list of one or more variables, such as model.parameters")
@@ -57,7 +62,8 @@ class Optimizer(ABC):
         self.clip_value = None if clip_value is None else require_range("clip_value", clip_value)
         self.count = Variable(0, name="count")
         self._number = Variable(0.0, trainable=False, name="rate")
-        self._missed = Variable(np.zeros(len(self.parameters), INT), name="missed")  # updates, while frozen
+        self._missed = Variable(np.zeros(len(self.parameters), INT), name="missed")  # updates, by parameter
+        self._subsets: frozenset[frozenset[Variable]] = frozenset()  # the parameters of each traced update
         self._state = [self.count, self._number, self._missed]
         self._schedule: Callable[[Any], Any] | None = None
         self._multipliers: dict[Variable, float] = {}
@@ -103,9 +109,10 @@ class Optimizer(ABC):
     @property
     def rate(self) -> Any:
         """Can be assigned at any time. Changing one number for another compiles nothing."""
-        tracing = current_trace() is not None
-        self._traced |= tracing
-        if self._schedule is not None or tracing:
+        if (trace := current_trace()) is not None:
+            self._assume_settings(trace)
+            trace.consulted.append(self._schedule)
+        if self._schedule is not None or trace is not None:
             return self._schedule or self._number.traced()
         return float(str(self._number.storage))  # the shortest decimal, as it was typed
 
@@ -123,10 +130,17 @@ class Optimizer(ABC):
         self._multipliers = self._multipliers | factors
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Settings are compiled into programs, so a new one traces them again."""
-        if vars(self).get("_traced") and vars(self).get(name, value) is not value:
-            Trace.invalidate_all()
+        """Settings are compiled into programs, so a new one traces those that use this optimiser again."""
+        is_new = vars(self).get(name, value) is not value
         super().__setattr__(name, value)
+        if is_new:
+            vars(self)["_edition"] = object()
+            Trace.revise()
+
+    def _assume_settings(self, trace: Trace) -> None:
+        trace.assumptions.setdefault(
+            self, Assumption(self, "_edition", self._edition, "an optimiser's setting")
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled_update"}
@@ -139,32 +153,65 @@ class Optimizer(ABC):
         """Take one step down the gradient of a traced scalar."""
         self.update(grad(loss, [x for x in self.parameters if x.trainable]))
 
-    def update(self, gradients: Sequence[Value]) -> None:
-        """Take one step, given a gradient for each parameter, or for each one that is not frozen."""
+    def update(self, gradients: Sequence[Value | None]) -> None:
+        """Take one step, given a gradient for each parameter, or for each one that is not frozen.
+
+        A parameter is left as it is, with its moments, if the loss does not reach it or its gradient is None.
+        """
         if (trace := current_trace()) is None:
-            self._compiled_update([np.asarray(gradient) for gradient in gradients])
+            self._compiled_update([None if x is None else np.asarray(x) for x in gradients])
             return
-        self._traced = True
-        paired = self._clipped(self._paired(list(gradients)))
-        if not trace.modeless.isdisjoint(paired):
+        paired = self._reached(trace, list(gradients))
+        self._step(trace, paired)
+
+    def _reached(self, trace: Trace, gradients: list[Value | None]) -> dict[Variable, Node]:
+        paired = self._paired(gradients)
+        unreached = unreached_among(paired.values(), trace)
+        reached = {x: gradient for x, gradient in paired.items() if gradient not in unreached}
+        if not reached and any(x.trainable for x in self.parameters):
+            raise TraceError(
+                "the loss depends on none of the optimiser's parameters, so nothing would train. A model "
+                "that is a layer of another, or is copied or loaded, has new variables: use the "
+                "parameters of the model that the loss calls"
+            )
+        if not trace.modeless.isdisjoint(reached):
             raise TraceError(
                 "a model with batch norm or dropout is being updated, so say which mode it runs in: "
                 "model(x, training=True), or training=False"
             )
-        rate, count = self._current_rate(trace), self.count.traced()
+        return reached
 
-        # Only a frozen parameter misses updates, and thawing it traces again, so these numbers hold.
-        missed = dict(zip(self.parameters, self._missed.storage.tolist(), strict=True))
-        groups = {x: (self._multipliers.get(x, 1.0), missed[x]) for x in paired}
-        rules = {
-            (factor, lag): self._update_at(rate if factor == 1 else rate * factor, count + (1 - lag))
-            for factor, lag in dict.fromkeys(groups.values())
-        }
-        for parameter, gradient in paired.items():
-            rules[groups[parameter]](parameter, gradient)
+    def _step(self, trace: Trace, gradients: dict[Variable, Node]) -> None:
+        if frozenset(gradients) not in self._subsets:
+            self._subsets |= {frozenset(gradients)}
+        self._assume_settings(trace)
+        rate, count, clipped = self._current_rate(trace), self.count.traced(), self._clipped(gradients)
+        for group in self._groups(gradients):
+            factor = self._multipliers.get(group[0], 1.0)
+            update = self._update_at(rate if factor == 1 else rate * factor, self._next_step(group[0], count))
+            for parameter in group:
+                update(parameter, clipped[parameter])
         self.count.assign(count + 1)
-        if len(paired) < len(self.parameters):
-            self._missed.assign(self._missed + np.array([x not in paired for x in self.parameters], INT))
+        if len(gradients) < len(self.parameters):
+            self._missed.assign(self._missed + np.array([x not in gradients for x in self.parameters], INT))
+
+    def _groups(self, parameters: Iterable[Variable]) -> list[list[Variable]]:
+        """Parameters that share a rate and a count of steps, and will go on sharing them.
+
+        Their counts can only part in an update of a new subset, and that traces the older updates again.
+        """
+        missed = dict(zip(self.parameters, self._missed.storage.tolist(), strict=True))
+        groups = defaultdict(list)
+        for x in parameters:
+            takes_part = tuple(x in subset for subset in self._subsets)
+            groups[self._multipliers.get(x, 1.0), missed[x], takes_part].append(x)
+        return list(groups.values())
+
+    def _next_step(self, parameter: Variable, count: Node) -> Node:
+        position = [id(x) for x in self.parameters].index(id(parameter))
+        if all(parameter in subset for subset in self._subsets):  # so it will miss no more
+            return count + (1 - self._missed.storage.item(position))
+        return count + 1 - self._missed[position]
 
     def _current_rate(self, trace: Trace) -> Node:
         if self._schedule is None:
@@ -180,7 +227,7 @@ class Optimizer(ABC):
             raise ShapeError(f"a rate's function must give one number, not shape {describe(rate.shape)}")
         return rate
 
-    def _paired(self, gradients: list[Value]) -> dict[Variable, Node]:
+    def _paired(self, gradients: list[Value | None]) -> dict[Variable, Node]:
         trainable = [x for x in self.parameters if x.trainable]
         owners = self.parameters if len(gradients) == len(self.parameters) else trainable
         if len(gradients) != len(owners):
@@ -188,7 +235,9 @@ class Optimizer(ABC):
                 f"the optimiser has {len(trainable)} parameters, but got {len(gradients)} gradients"
             )
         paired = {
-            x: cast(gradient, FLOAT) for x, gradient in zip(owners, gradients, strict=True) if x.trainable
+            x: cast(gradient, FLOAT)
+            for x, gradient in zip(owners, gradients, strict=True)
+            if x.trainable and gradient is not None
         }
         for x, gradient in paired.items():
             if gradient.shape != x.shape:

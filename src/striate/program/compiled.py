@@ -2,6 +2,8 @@
 
 import functools
 import threading
+import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, overload
 
@@ -9,66 +11,18 @@ import numpy as np
 
 from striate.errors import TraceError
 from striate.graph import (
-    INT,
     UINT8,
     Array,
-    Graph,
-    Input,
     Node,
-    Trace,
     as_array,
-    as_node,
-    cast,
     current_trace,
-    tracing,
 )
-from striate.program.checks import finite_check, label_checks
-from striate.program.devices import build
-from striate.program.draws import with_keys
-from striate.program.index_checks import index_checks
-from striate.program.printing import show
-from striate.program.trees import LEAF, Structure, flatten, read_variables, unflatten
-from striate.program.watch import Watch
+from striate.program.program import Program
+from striate.program.trees import Structure, flatten
 
 PROGRAMS_KEPT = 32  # for each function; the one traced longest ago goes first
+CHANGES_BEFORE_WARNING = 4  # of one value: fewer are a change of settings, and more a schedule
 _NATIVE_DTYPES = frozenset(map(np.dtype, ("float32", "int64", "uint8")))
-
-
-class Program:
-    """One trace of a function, ready to run."""
-
-    def __init__(self, owner: "Compiled", structure: Structure, arrays: Sequence[Array]) -> None:
-        self.generation = Trace.generation
-        inputs = tuple(Input(array.shape, array.dtype.name)() for array in arrays)
-        with tracing(is_program=True) as trace:
-            args, kwargs = unflatten(structure, (cast(x, INT) if x.dtype == UINT8 else x for x in inputs))
-            results: list[Any] = []
-            self.structure = flatten(read_variables(owner.function(*args, **kwargs)), results)
-            printed = [node for _, nodes in trace.printouts for node in nodes]
-            graph = Graph(inputs, (*map(as_node, results), *printed), trace.updates)
-        self._texts, self._result_count = [text for text, _ in trace.printouts], len(results)
-        if {x for x in graph.nodes if isinstance(x.op, Input)} - set(inputs):
-            raise TraceError("the function used a traced value that was kept from another trace")
-        self.graph, self._feeds = with_keys(graph, trace.generators)
-        self.watch = Watch(owner.function, [*args, *kwargs.values(), *trace.consulted])
-        self.checks = label_checks(self.graph) + index_checks(self.graph)
-        if owner.debug:
-            self.checks.append(finite_check(self.graph))
-        self.executable = build(self.graph)
-
-    def fed(self, arrays: Sequence[Array]) -> list[Array]:
-        """The arguments, and then the keys of this call's random draws."""
-        return [*arrays, *(feed() for feed in self._feeds)]
-
-    def __call__(self, arrays: Sequence[Array]) -> Any:
-        if self._feeds:
-            arrays = self.fed(arrays)
-        for check in self.checks:
-            check(arrays)
-        results = self.executable(arrays)
-        if self._texts:
-            show(self._texts, iter(results[self._result_count :]))
-        return results[0] if self.structure is LEAF else unflatten(self.structure, iter(results))
 
 
 class Compiled:
@@ -78,6 +32,7 @@ class Compiled:
         functools.update_wrapper(self, function, updated=())
         self.function, self.debug = function, debug
         self._programs: dict[Hashable, Program] = {}
+        self._changes: Counter[str] = Counter()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current_trace() is not None:
@@ -98,14 +53,27 @@ class Compiled:
             arrays = [leaf if _is_native(leaf) else _make_native(leaf) for leaf in leaves]
         key = structure, *[(array.shape, array.dtype) for array in arrays]
         program = self._programs.get(key)
-        if program is None or program.generation != Trace.generation or program.watch.changed():
-            program = Program(self, structure or flatten((args, kwargs), []), arrays)
+        if program is None or program.is_stale():
+            if program is not None:
+                self._note_change(program.what_changed())
+            structure = structure or flatten((args, kwargs), [])
+            program = Program(self.function, structure, arrays, debug=self.debug, previous=program)
             with _eviction:
                 self._programs.pop(key, None)
                 self._programs[key] = program
                 if len(self._programs) > PROGRAMS_KEPT:
                     del self._programs[next(iter(self._programs))]
         return program, arrays
+
+    def _note_change(self, label: str) -> None:
+        self._changes[label] += 1
+        if label and self._changes[label] == CHANGES_BEFORE_WARNING:
+            name = getattr(self, "__name__", "a compiled function")
+            warnings.warn(
+                f"{name} is traced again whenever {label} changes, which is slow. "
+                "Pass a number that keeps changing as an argument, or keep it in an st.Variable",
+                stacklevel=4,  # past prepare and __call__
+            )
 
 
 _eviction = threading.Lock()

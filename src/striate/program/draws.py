@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from striate.errors import StriateError, TraceError
-from striate.graph import INT, Array, Graph, Input, Node, Variable, current_trace, rebuild
+from striate.graph import INT, Array, Graph, Input, Node, Variable, current_trace
 from striate.ops.random import Draw, keyed_uniform
 from striate.program.cluster import rank
 
@@ -105,7 +105,7 @@ def with_keys(graph: Graph, streams: Mapping[Node, Stream]) -> tuple[Graph, list
         return graph, []
     feeds: dict[Node, Feed] = {}
     keys: dict[Stream | None, Node] = {}
-    given = {x: x for x in graph.inputs}
+    given: dict[Node, Node] = {}
     for number, (node, draw) in enumerate(draws):
         stream = streams.get(node)
         if draw.kind == "permutation":
@@ -116,7 +116,4 @@ def with_keys(graph: Graph, streams: Mapping[Node, Stream]) -> tuple[Graph, list
             keys[stream] = Input((), INT)()
             feeds[keys[stream]] = partial(_key, stream)
         given[node] = keyed_uniform(keys[stream] + _as_int64(number * GAMMA), draw.shape)
-    copies = rebuild(graph.roots, given)
-    outputs = tuple(copies[node] for node in graph.outputs)
-    updates = {variable: copies[node] for variable, node in graph.updates.items()}
-    return Graph((*graph.inputs, *feeds), outputs, updates), list(feeds.values())
+    return graph.substituted(given, feeds), list(feeds.values())

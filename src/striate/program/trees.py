@@ -5,11 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from striate.errors import TraceError
 from striate.graph import Node, Variable
 
 LEAF = "leaf"
 Structure = Hashable
+
+
+class _ByIdentity:
+    """An object that has no hash of its own, such as a dataclass of settings."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ByIdentity) and other.value is self.value
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Structure:
@@ -21,11 +33,25 @@ def flatten(tree: Any, leaves: list[Any]) -> Structure:
         return type(tree), tuple(flatten(item, leaves) for item in tree)
     if isinstance(tree, dict):
         return dict, tuple((key, flatten(item, leaves)) for key, item in tree.items())
-    if isinstance(tree, Hashable):
-        return None, tree
-    if hasattr(tree, "__array__"):
+    if hasattr(type(tree), "__array__") and not isinstance(tree, Variable | np.generic):
         return flatten(np.asarray(tree), leaves)
-    raise TraceError(f"a compiled function takes and returns arrays and numbers, not {type(tree).__name__}")
+    try:
+        hash(tree)
+    except TypeError:
+        return _ByIdentity, _ByIdentity(tree)
+    return None, tree
+
+
+def objects_in(structure: Any) -> Iterator[Any]:
+    """The parts that are neither leaves nor containers."""
+    if structure is LEAF:
+        return
+    kind, content = structure
+    if kind is None or kind is _ByIdentity:
+        yield unflatten(structure, iter(()))
+        return
+    for item in (item for _, item in content) if kind is dict else content:
+        yield from objects_in(item)
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
@@ -34,6 +60,8 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     kind, content = structure
     if kind is None:
         return content
+    if kind is _ByIdentity:
+        return content.value
     if kind is dict:
         return {key: unflatten(item, leaves) for key, item in content}
     items = [unflatten(item, leaves) for item in content]
