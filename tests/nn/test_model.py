@@ -78,7 +78,9 @@ def test_a_layer_used_twice_shares_its_weights_and_an_unused_parameter_gets_zero
 
 def test_any_batch_size_runs_on_a_few_programs(dense, monkeypatch):
     built, build = [], compiled.Program
-    monkeypatch.setattr(compiled, "Program", lambda *arguments: built.append(1) or build(*arguments))
+    monkeypatch.setattr(
+        compiled, "Program", lambda *arguments, **named: built.append(1) or build(*arguments, **named)
+    )
     for count in [0, *range(1, 300, 3), 1000]:
         x = normal(count, 3)
         assert_allclose(dense(x), by_hand(dense, x), atol=1e-5)
