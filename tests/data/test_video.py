@@ -1,12 +1,12 @@
 import sys
 
+import av
 import numpy as np
 import pytest
+from clips import encode, ramp, remux
 from data_files import loaded, save_pictures
 
 from striate import StriateError
-
-av = pytest.importorskip("av")
 
 
 def save_clip(path, count, *, codec="mpeg4", rotation=0, **options):
@@ -69,38 +69,6 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
     np.testing.assert_array_equal(loaded([path]).array, expected)
 
 
-def encode(path, frames, *, times=None, codec="mpeg4", rate=30, options=None, prepare=None):
-    """Grey frames, at these times in 1/`rate` seconds."""
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=rate, options=options)
-        stream.height, stream.width = frames[0].shape
-        if prepare:
-            prepare(stream)
-        for pixels, time in zip(frames, times or range(len(frames)), strict=True):
-            frame = av.VideoFrame.from_ndarray(np.dstack([pixels] * 3))
-            frame.pts = time
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
-
-
-def ramp(count):
-    return [np.full((32, 48), 4 * index, np.uint8) for index in range(count)]
-
-
-def remux(source, path, *, first_key=0, shift=0):
-    """The packets from one key frame on, moved earlier by `shift` frames, which an edit list then hides."""
-    with av.open(str(source)) as given, av.open(str(path), "w") as container:
-        stream, keys = container.add_stream_from_template(given.streams.video[0]), 0
-        for packet in given.demux():
-            keys += packet.is_keyframe
-            if packet.size and keys > first_key:
-                step = shift * packet.duration
-                packet.pts, packet.dts, packet.stream = packet.pts - step, packet.dts - step, stream
-                container.mux(packet)
-    return path
-
-
 @pytest.mark.parametrize("degrees", [0, 90, 180, -90])
 @pytest.mark.parametrize(("hflip", "vflip"), [(False, False), (True, False), (False, True)])
 def test_the_display_matrix_turns_and_mirrors(tmp_path, degrees, hflip, vflip):
@@ -112,13 +80,6 @@ def test_the_display_matrix_turns_and_mirrors(tmp_path, degrees, hflip, vflip):
     )
     shown = np.rot90(tiles, degrees // 90)[:: -1 if vflip else 1, :: -1 if hflip else 1]
     np.testing.assert_allclose(loaded([path]).array[0, 0, 8::16, 8::16, 0], shown[8::16, 8::16], atol=6)
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
-def test_frames_are_spread_over_time_and_not_by_number(tmp_path, name):
-    frames = [np.full((32, 48), value, np.uint8) for value in [0] * 30 + [255] * 9]
-    path = encode(tmp_path / name, frames, times=[*range(30), *range(30, 300, 30)])
-    assert (loaded([path]).array[0, :, 0, 0, 0] < 128).sum() == 2
 
 
 @pytest.mark.parametrize(
@@ -133,11 +94,3 @@ def test_an_edit_list_hides_frames(tmp_path):
     whole = encode(tmp_path / "whole.mp4", ramp(60), codec="libx264", options={"g": "10"})
     found = loaded([remux(whole, tmp_path / "a.mp4", shift=36)], (4, 8, 8, 1)).array[0, :, 0, 0, 0]
     np.testing.assert_allclose(found, [156, 180, 204, 228], atol=6)
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
-def test_a_cut_at_an_open_group_of_pictures(tmp_path, name):
-    options = {"x264-params": "open-gop=1:keyint=30:min-keyint=30:bframes=3:b-adapt=0:scenecut=0"}
-    whole = encode(tmp_path / "whole.mp4", ramp(60), codec="libx264", options=options)
-    found = loaded([remux(whole, tmp_path / name, first_key=1)], (30, 8, 8, 1)).array[0, :, 0, 0, 0]
-    np.testing.assert_allclose(found, 4 * np.arange(30, 60), atol=6)

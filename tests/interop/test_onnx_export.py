@@ -155,6 +155,16 @@ def test_signals_of_one_length_keep_it(path):
         run(path, noise(3, 21, 1))
 
 
+def test_signals_of_unequal_length_are_repeated_and_never_cut_short(path):
+    preprocessing = data.Preprocessing((10, 2), "repeat", units="raw")
+    to_onnx(st.Model(lambda x: x, (10, 2)), path, preprocessing=preprocessing)
+    for length in 1, 4, 10:
+        x = noise(3, length, 2)
+        np.testing.assert_array_equal(run(path, x), np.tile(x, (1, 10, 1))[:, :10])
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(path, noise(3, 11, 2))
+
+
 def test_an_export_that_disagrees_replaces_nothing(path, monkeypatch):
     path.write_text("an earlier export")
     monkeypatch.setitem(primitives._ELEMENTWISE, "tanh", "Sigmoid")

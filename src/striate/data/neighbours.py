@@ -14,7 +14,7 @@ from striate.data.samples import Array
 _NORM = ROUGH_UNIT * math.sqrt(OUTLINE_LENGTH)
 # The most that editing moves an outline. Signals are not compressed as pictures are, and two recordings of
 # one movement may lie very close.
-_FARTHEST_BY_RANK = {1: 0.04 * _NORM, 2: 0.15 * _NORM, 3: 0.15 * _NORM}
+_FARTHEST_BY_RANK = {1: 0.03 * _NORM, 2: 0.15 * _NORM, 3: 0.15 * _NORM}
 # Noise of a quarter of the contrast, drawn afresh, moves the grain further than this; a JPEG does not.
 _FARTHEST_GRAIN = 0.15 * ROUGH_UNIT * math.sqrt(GRAIN_LENGTH)
 # A copy lies within this fraction of the distance to a sample's 6th nearest neighbour. A sample may have more
