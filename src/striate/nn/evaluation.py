@@ -1,17 +1,19 @@
 """Evaluates a model on arrays of any size, and keeps the programs of the sizes last met."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from striate.graph import Array, Graph
+from striate.nn.canvas import Canvases
+from striate.nn.inlining import batch_size
 from striate.nn.network import Network
 from striate.nn.running import Runner
 from striate.nn.sizes import Shapes, Sizes
 
-_RUNNERS_KEPT = 8  # for other sizes than the model's own, and for sets of layers whose outputs are wanted
+Paths: TypeAlias = tuple[str, ...] | None  # of the layers whose outputs are wanted; None for the model's own
+RUNNERS_KEPT = 8
 
 
 class Evaluator:
@@ -19,7 +21,8 @@ class Evaluator:
         self._sizes = sizes
         self._own_shapes = sizes.network.input_shapes
         self._own = _runner(sizes.network, None)
-        self._runner = lru_cache(_RUNNERS_KEPT)(lambda shapes, paths: _runner(sizes.at(shapes), paths))
+        self._canvases = Canvases(sizes.at)
+        self._runners: dict[tuple[Shapes, Paths], Runner] = {}  # the one used last comes last
 
     def shapes_of(self, inputs: Sequence[Any]) -> Shapes:
         return self._sizes.sample_shapes([np.shape(x) for x in inputs])
@@ -29,13 +32,25 @@ class Evaluator:
             return self._own(inputs)
         arrays = [np.asarray(x) for x in inputs]
         shapes = self.shapes_of(arrays)
-        return self._own(arrays) if shapes == self._own_shapes else self._runner(shapes, None)(arrays)
+        if shapes == self._own_shapes:
+            return self._own(arrays)
+        if (shapes, None) not in self._runners:
+            batch = batch_size(self._sizes.at(shapes).graph, [array.shape for array in arrays])
+            if (painting := self._canvases.choose(shapes, batch)) is not None:
+                return painting(arrays)
+        return self._kept(shapes, None)(arrays)
 
     def activations(self, inputs: Sequence[Any], paths: tuple[str, ...]) -> list[Array]:
-        return self._runner(self.shapes_of(inputs), paths)(inputs)
+        return self._kept(self.shapes_of(inputs), paths)(inputs)
+
+    def _kept(self, shapes: Shapes, paths: Paths) -> Runner:
+        runners = dict(self._runners)  # replaced whole, since other threads may be reading it
+        runner = runners.pop((shapes, paths), None) or _runner(self._sizes.at(shapes), paths)
+        self._runners = dict([*runners.items(), ((shapes, paths), runner)][-RUNNERS_KEPT:])
+        return runner
 
 
-def _runner(network: Network, paths: tuple[str, ...] | None) -> Runner:
+def _runner(network: Network, paths: Paths) -> Runner:
     if paths is None:
         return Runner(Graph(network.graph.inputs, network.graph.outputs), network.largest_value)
     graph = Graph(network.graph.inputs, tuple(map(network.output_of, paths)))

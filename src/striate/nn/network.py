@@ -102,9 +102,7 @@ class Network:
 
     @cached_property
     def largest_value(self) -> int:
-        """The bytes of the largest value that one sample gives rise to."""
-        computed = (node for node in self.graph.nodes if not isinstance(node.op, Read))
-        return max((bind(node.nbytes, 1) for node in computed), default=0)
+        return largest_value(self.graph)
 
     def require_fit(self) -> None:
         stored = sum(variable.nbytes for variable in self.variables.values())
@@ -146,6 +144,12 @@ class Network:
         part = Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
         fixed_by = self.fixed_by if self.script is None else f"a layer that uses lengths from across {cut}"
         return replace(part, script=script, fixed_by="" if script else fixed_by)
+
+
+def largest_value(graph: Graph) -> int:
+    """The bytes of the largest value that one sample gives rise to."""
+    computed = (node for node in graph.nodes if not isinstance(node.op, Read))
+    return max((bind(node.nbytes, 1) for node in computed), default=0)
 
 
 def of_one_sample(node: Node) -> Shape:

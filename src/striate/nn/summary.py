@@ -124,6 +124,12 @@ def _origin(graph: Graph) -> Node:
     return users[0] if len(users) == 1 and users[0].op == to_channels_last else x
 
 
+def space_axes(graph: Graph) -> Shape:
+    """Where the first input has its axes of space."""
+    x = graph.inputs[0]
+    return tuple(range(1, x.ndim - 1) if _origin(graph) is x else range(2, x.ndim))
+
+
 def receptive_fields(graph: Graph) -> dict[Node, Field]:
     """The field of each node that depends on the first input."""
     origin = _origin(graph)
@@ -140,7 +146,7 @@ def _family(node: Node) -> str | None:
     return "dense" if isinstance(node.op, MatMul) else None
 
 
-def _multiply_adds(node: Node) -> int:
+def multiply_adds(node: Node) -> int:
     if _family(node) is None:
         return 0
     x, w = node.inputs
@@ -162,7 +168,7 @@ def _tallies(network: Network) -> Mapping[str, Counter[str]]:
         if not node.inputs:
             continue
         tally = tallies[node.path]
-        tally["multiply_adds"] += _multiply_adds(node)
+        tally["multiply_adds"] += multiply_adds(node)
         if family := _family(node):
             tally[family] += 1
         if family == "convolutional":
