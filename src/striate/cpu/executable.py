@@ -9,9 +9,10 @@ from striate.cpu import settings
 from striate.cpu.ir.steps import Step
 from striate.cpu.lower.lowering import lower
 from striate.cpu.plan.rewrites import simplify
+from striate.cpu.plan.steady import steady_variables
 from striate.cpu.runtime.native import NativeProgram
 from striate.cpu.runtime.profile import Profile, measure
-from striate.cpu.schedule.stages import write_in_place
+from striate.cpu.schedule.in_place import write_in_place
 from striate.graph import Array, Graph, Variable
 from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
@@ -19,9 +20,8 @@ from striate.graph.shapes import aligned_empty
 
 def _set_steady_apart(steps: list[Step]) -> tuple[list[Step], list[Step]]:
     """The steady steps and the others. What the first hand to the second gets memory outside the arena."""
-    steady, others = list[Step](), list[Step]()
-    for step in steps:
-        (steady if all(buffer.steady for buffer in step.touched) else others).append(step)
+    steady = [step for step in steps if step.steady]
+    others = [step for step in steps if not step.steady]
     prepared = {buffer for step in steady for buffer in step.written if not buffer.private}
     for buffer in prepared.intersection(buffer for step in others for buffer in step.touched):
         buffer.home = aligned_empty((buffer.size,), buffer.dtype)
@@ -41,15 +41,14 @@ class Executable:
         self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
         graph = simplify(graph)
         steps, copies = lower(graph, chosen.machine, chosen.winograd)
-        steady, every_call = _set_steady_apart(
-            steps + copies if chosen.guard else write_in_place(steps, copies)
-        )
+        steps = steps + copies if chosen.guard else write_in_place(steps, copies)
+        steady, every_call = _set_steady_apart(steps)
         self._prepare = NativeProgram(steady, 0, chosen)
         self._run = NativeProgram(every_call, len(graph.inputs) + len(graph.outputs), chosen)
 
         self._written = list(graph.updates)
         self._variables = [*graph.variables, *self._written]
-        self._sources = [variable for variable in graph.variables if variable not in graph.updates]
+        self._sources = steady_variables(graph)
         self._versions: list[object] | None = None
         self._clock: object = None
         self._lock = threading.Lock()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from striate.cpu.ir.views import View
-from striate.cpu.kernels.arithmetic import COSTLY, Code, Instruction
+from striate.cpu.kernels.arithmetic import Code, Instruction, cost_of
 from striate.graph import FLOAT
 
 
@@ -28,7 +28,8 @@ def literal(number: Any, dtype: str = FLOAT) -> Operation:
 
 def combine(name: str, operands: Sequence[Formula], dtype: str) -> Formula:
     if name == "multiply" and literal(1) in operands:
-        return operands[operands[0] == literal(1)]
+        first, second = operands
+        return second if first == literal(1) else first
     if name == "add" and dtype == FLOAT:
         for product, addend in operands, operands[::-1]:
             if isinstance(product, Operation) and product.name == "multiply":
@@ -52,7 +53,7 @@ def is_interleaved(formula: Formula) -> bool:
 
 
 def effort(formula: Formula) -> int:
-    return sum(20 if part.name in COSTLY else 1 for part in parts(formula) if isinstance(part, Operation))
+    return sum(cost_of(part.name) for part in parts(formula) if isinstance(part, Operation))
 
 
 def moved(formula: Formula, change: Callable[[View], Formula]) -> Formula:
@@ -64,6 +65,13 @@ def moved(formula: Formula, change: Callable[[View], Formula]) -> Formula:
     return Operation(
         formula.name, tuple(moved(operand, change) for operand in formula.operands), formula.dtype
     )
+
+
+def with_given(epilogue: Formula, value: Formula) -> Formula:
+    """The epilogue as an ordinary formula, of this value."""
+    if isinstance(epilogue, Operation) and epilogue.operands:
+        return epilogue._replace(operands=tuple(with_given(operand, value) for operand in epilogue.operands))
+    return value if epilogue == GIVEN else epilogue
 
 
 def linearize(formulas: Sequence[Formula], operands: list[View]) -> tuple[Code, list[int]]:

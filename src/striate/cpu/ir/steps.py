@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from striate.cpu.ir.formulas import Formula
-from striate.cpu.ir.views import Buffer, View
+from striate.cpu.ir.views import Buffer, View, all_steady
 from striate.cpu.kernels.nest import Kernel
 from striate.cpu.kernels.pointwise import Effect
 
@@ -41,7 +41,14 @@ class Step:
 
     @property
     def slices(self) -> int:
-        return max(view.slices for view in self.strands[0][0].operands + self.strands[0][-1].operands)
+        # The calls in the middle of a strand may touch only private buffers, which have no slices.
+        first, last = self.strands[0][0], self.strands[0][-1]
+        return max(view.slices for view in first.operands + last.operands)
+
+    @property
+    def steady(self) -> bool:
+        """Whether it need run only when a variable has changed."""
+        return all_steady(self.touched)
 
     @property
     def cycles(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from striate.graph import FLOAT, Array, Shape, Variable
 
-Margins = tuple[tuple[int, int], ...]  # cells before and after, for each axis
+Margins = tuple[tuple[int, int], ...]  # elements before and after, for each axis
 
 
 @dataclass(eq=False)
@@ -24,6 +24,10 @@ class Buffer:
     private: bool = False  # each thread has its own
     interior: View | None = None  # a view that has `margins` of zeros around it
     margins: Margins = ()
+
+
+def all_steady(buffers: Iterable[Buffer]) -> bool:
+    return all(buffer.steady for buffer in buffers)
 
 
 class View(NamedTuple):
@@ -72,8 +76,11 @@ class View(NamedTuple):
     def cut(self, samples: int) -> View:
         """The first of the batch's slices of this many samples."""
         slices = self.shape[0] // samples
-        step = (self.vector_stride or samples * self.strides[0]) if slices > 1 else 0
-        return View(self.buffer, (samples, *self.shape[1:]), self.strides, self.offset, 0, slices, step)
+        slice_stride = self.vector_stride if self.interleaved else samples * self.strides[0]
+        shape = samples, *self.shape[1:]
+        return self._replace(
+            shape=shape, vector_stride=0, slices=slices, slice_stride=slice_stride if slices > 1 else 0
+        )
 
     def with_vector_axis(self, lanes: int) -> View:
         """A whole interleaved view, as (vectors of samples, lanes, ...)."""
@@ -81,19 +88,18 @@ class View(NamedTuple):
             vector_stride=0
         )
 
-    def _with(
-        self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0, drop: int = 1
-    ) -> View:
-        """Put these axes in the place of one."""
-        buffer, shape, old, offset, *rest = self
-        axis += len(shape) + 1 - drop if axis < 0 else 0
-        shape = (*shape[:axis], *lengths, *shape[axis + drop :])
-        return View(buffer, shape, (*old[:axis], *strides, *old[axis + drop :]), offset + move, *rest)
+    def _with(self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0) -> View:
+        """Put these axes in the place of one, and move the view along its buffer."""
+        axis %= len(self.shape)
+        new_shape = (*self.shape[:axis], *lengths, *self.shape[axis + 1 :])
+        new_strides = (*self.strides[:axis], *strides, *self.strides[axis + 1 :])
+        slicing = self.vector_stride, self.slices, self.slice_stride
+        return View(self.buffer, new_shape, new_strides, self.offset + move, *slicing)
 
-    def take(self, axis: int, start: int, count: int, step: int = 1) -> View:
+    def take(self, axis: int, start: int, count: int, spacing: int = 1) -> View:
         """Part of an axis. It may reach into the margins."""
         stride = self.strides[axis]
-        return self._with(axis, (count,), (stride * step,), start * stride)
+        return self._with(axis, (count,), (stride * spacing,), start * stride)
 
     def box(self, starts: Iterable[int], counts: Iterable[int], first_axis: int = 0) -> View:
         for axis, (start, count) in enumerate(zip(starts, counts, strict=True), first_axis):
@@ -104,15 +110,15 @@ class View(NamedTuple):
         lengths = [length + sum(pair) for length, pair in zip(self.shape, margins, strict=True)]
         return self.box([-before for before, _ in margins], lengths)
 
-    def lattice(self, starts: Shape, counts: Shape, steps: Shape, first_axis: int = 0) -> View:
-        for axis, along in enumerate(zip(starts, counts, steps, strict=True), first_axis):
+    def lattice(self, starts: Shape, counts: Shape, spacings: Shape, first_axis: int = 0) -> View:
+        for axis, along in enumerate(zip(starts, counts, spacings, strict=True), first_axis):
             self = self.take(axis, *along)
         return self
 
-    def windows(self, axis: int, count: int, step: int, size: int, gap: int = 1) -> View:
-        """Replace an axis by two: `count` windows, `step` apart, and in each `size` taps, `gap` apart."""
+    def windows(self, axis: int, count: int, spacing: int, size: int, dilation: int = 1) -> View:
+        """Replace an axis by two: `count` windows, `spacing` apart, each of `size` taps, `dilation` apart."""
         stride = self.strides[axis]
-        return self._with(axis, (count, size), (stride * step, stride * gap))
+        return self._with(axis, (count, size), (stride * spacing, stride * dilation))
 
     def split(self, axis: int, parts: int) -> View:
         length = self.shape[axis] // parts
@@ -122,7 +128,9 @@ class View(NamedTuple):
         return self._with(axis, (self.shape[axis],), (stride,))
 
     def unsqueeze(self, axis: int) -> View:
-        return self._with(axis, (1,), (0,), drop=0)
+        axis %= len(self.shape) + 1
+        shape = (*self.shape[:axis], 1, *self.shape[axis:])
+        return self._replace(shape=shape, strides=(*self.strides[:axis], 0, *self.strides[axis:]))
 
     def squeeze(self, axis: int) -> View:
         return self._with(axis, (), ())
@@ -139,24 +147,30 @@ class View(NamedTuple):
     def broadcast(self, shape: Shape) -> View:
         if shape == self.shape:
             return self
-        pairs = zip(self.shape, self.strides, shape[len(shape) - len(self.shape) :], strict=True)
-        strides = [stride if length == wanted else 0 for length, stride, wanted in pairs]
-        return self._replace(shape=shape, strides=(*[0] * (len(shape) - len(strides)), *strides))
+        new_axes = len(shape) - len(self.shape)
+        along = zip(self.shape, self.strides, shape[new_axes:], strict=True)
+        strides = tuple(stride if length == wanted else 0 for length, stride, wanted in along)
+        return self._replace(shape=shape, strides=(0,) * new_axes + strides)
 
     def reshape(self, shape: Shape) -> View | None:
         """The same elements in another shape, or None where strides cannot express that."""
-        kept = 1 if self.vector_stride else 0
-        old = [pair for pair in list(zip(self.shape, self.strides, strict=True))[kept:] if pair[0] != 1]
-        strides, run, stride = [], 1, 0  # a run of `run` elements, `stride` apart, is still to be shared out
-        for length in reversed(shape[kept:]):
+        first = 1 if self.interleaved else 0  # interleaved samples stay as they are
+        along = zip(self.shape[first:], self.strides[first:], strict=True)
+        old_axes = [(length, stride) for length, stride in along if length != 1]
+        # From the last axis on, old axes join a run of evenly spaced elements, and new axes are cut from it.
+        run, spacing = 1, 0
+        strides: list[int] = []
+        for length in reversed(shape[first:]):
             while run % length:
-                more, its_stride = old.pop()
-                if run > 1 and its_stride != run * stride:
+                old_length, old_stride = old_axes.pop()
+                if run == 1:
+                    spacing = old_stride
+                elif old_stride != run * spacing:
                     return None
-                run, stride = run * more, stride if run > 1 else its_stride
-            strides.append(stride if length > 1 else 0)
-            run, stride = run // length, stride * length
-        return self._replace(shape=shape, strides=(*self.strides[:kept], *strides[::-1]))
+                run *= old_length
+            strides.insert(0, spacing if length > 1 else 0)
+            run, spacing = run // length, spacing * length
+        return self._replace(shape=shape, strides=(*self.strides[:first], *strides))
 
 
 def dense_strides(shape: Sequence[int], innermost: int = 1) -> tuple[int, ...]:
@@ -184,7 +198,7 @@ def per_slice(shape: Shape, slices: int, dtype: str = FLOAT) -> View:
     """A new buffer that holds this shape once for each slice of the batch."""
     size = math.prod(shape)
     return dense(shape, Buffer(size * slices, dtype))._replace(
-        slices=slices, slice_stride=size * (slices > 1)
+        slices=slices, slice_stride=size if slices > 1 else 0
     )
 
 

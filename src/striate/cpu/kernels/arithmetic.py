@@ -20,8 +20,13 @@ class Instruction(NamedTuple):
 Code = tuple[Instruction, ...]
 
 
+def beats(challenger: Value, best: Value) -> Value:
+    """Whether it is larger, or is the first NaN."""
+    return best.equals(best) & ~(challenger <= best)
+
+
 def maximum(a: Value, b: Value) -> Value:
-    return (a.equals(a) & ~(b <= a)).select(b, a)  # keeps a NaN from either side
+    return beats(b, a).select(b, a)
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
@@ -74,11 +79,16 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "uniform": _uniform,
 }
 COSTLY = {"floor_divide", "power", "exp", "log", "log1p", "cos", "tanh", "sigmoid", "erf"}
+POLYNOMIAL = 20  # the instructions that one of those takes
+
+
+def cost_of(name: str) -> int:
+    """Roughly the machine instructions for one vector."""
+    return POLYNOMIAL if name in COSTLY else 1
 
 
 def cost(code: Code) -> int:
-    """Roughly the machine instructions for one vector."""
-    return sum(20 if instruction.name in COSTLY else 1 for instruction in code)
+    return sum(cost_of(instruction.name) for instruction in code)
 
 
 def evaluate(

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from striate.codegen import Builder, Cell, Value
-from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, finish
 from striate.cpu.kernels.nest import (
     Axis,
@@ -29,8 +28,10 @@ from striate.cpu.kernels.nest import (
     tiles,
     volume,
 )
+from striate.cpu.tuning import MULTIPLY_ADD
 
 OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
+STORE_CYCLES = 2  # to clear a vector of sums and to store it
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,15 @@ class Contraction(Kernel):
     accumulate: bool  # add to what `out` holds
     epilogue: Code
     lanes: int
-    # (lead, pace) in bytes: prefetch the right operand from this far ahead, by this much for each step.
+    # (lead, pace) in bytes: prefetch the right operand from this far ahead, by this much each iteration.
     streaming: tuple[int, int] | None = None
-    # Further arguments that are only prefetched, by this many bytes for each step of a tile.
+    # Further arguments that are only prefetched, by this many bytes each iteration.
     prefetches: tuple[int, ...] = ()
 
     @property
-    def steps(self) -> int:
-        return math.prod(ceil_div(axis.extent, axis.tile) for axis in (*self.outer, *self.inner))
+    def iterations(self) -> int:
+        """Of the innermost loop, over all chunks. Each adds one term to a tile of sums."""
+        return math.prod(axis.tiles for axis in (*self.outer, *self.inner))
 
     @property
     def flops(self) -> int:
@@ -56,7 +58,8 @@ class Contraction(Kernel):
 
     @property
     def cycles(self) -> float:
-        return (self.flops / 4 + 2 * volume(self.outer)) / min(self.lanes, self.lane.extent)
+        results = volume(self.outer) / min(self.lanes, self.lane.extent)
+        return results * (volume(self.inner) * MULTIPLY_ADD + STORE_CYCLES)
 
     @property
     def lane(self) -> Axis:
@@ -67,19 +70,19 @@ class Contraction(Kernel):
         return f"{kind} {outline(self.outer)} over {outline(self.inner)}"
 
     def emit(self, k: Builder) -> None:
-        operands, taken = self.operands(k), Cell(k.scalar(0))
+        operands, iteration = self.operands(k), Cell(k.scalar(0))
         streams = [
             (k.arguments.follow(at, "uint8"), pace) for at, pace in enumerate(self.prefetches, len(operands))
         ]
         if self.streaming:
             lead, pace = self.streaming
-            skipped = k.first * (self.steps // self.chunks * pace)
+            skipped = k.first * (self.iterations // self.chunks * pace)
             streams.append((k.arguments.follow(RIGHT, "uint8") + skipped + lead, pace))
 
         def prefetch() -> None:
             for start, pace in streams:
-                (start + taken.value * pace).prefetch()
-            taken.value += 1
+                (start + iteration.value * pace).prefetch()
+            iteration.value += 1
 
         for spans in self.chunk_spans(k):
             self._emit_chunk(k, operands, spans, prefetch)
@@ -88,6 +91,7 @@ class Contraction(Kernel):
         self, k: Builder, operands: Pointers, spans: list[Span], prefetch: Callable[[], None]
     ) -> None:
         for inner in blocks(k, self.inner):
+            # Where a sum comes in several blocks, `out` carries it from each to the next.
             split = [span for span in inner if span.axis.blocks > 1]
             resumed = self.accumulate or _any([k.scalar(span.start) > 0 for span in split])
             unfinished = _any([k.scalar(span.stop) < span.axis.extent for span in split])
@@ -98,10 +102,10 @@ class Contraction(Kernel):
                     with k.when(resumed):
                         for spot, total in zip(tile, sums, strict=True):
                             total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.lanes, self._out_stride)
-                for at, steps in tiles(k, corner, inner):
+                for at, depths in tiles(k, corner, inner):
                     prefetch()
-                    for step in spots(self.inner, steps, self._summed_lane_axis, k.lanes):
-                        self._multiply_add(at, step, tile, sums)
+                    for term in spots(self.inner, depths, self._summed_lane_axis, k.lanes):
+                        self._multiply_add(at, term, tile, sums)
                 self._store(k, corner, lengths, sums, unfinished)
 
     @property
@@ -112,18 +116,21 @@ class Contraction(Kernel):
     def _out_stride(self) -> int:
         return 1 if self.lane_axis is None else self.lane.strides[OUT]
 
-    def _multiply_add(self, at: Pointers, step: Spot, tile: list[Spot], sums: list[Cell]) -> None:
-        """One step of every sum. The operand with fewer values is held, and the other streams past it."""
+    def _multiply_add(self, at: Pointers, term: Spot, tile: list[Spot], sums: list[Cell]) -> None:
+        """One term of every sum. The operand with fewer values is held, and the other streams past it."""
         loaded: dict[tuple[int, int, int], Value] = {}
 
         def load(operand: int, spot: Spot) -> Value:
-            offset, stride = step.offsets[operand] + spot.offsets[operand], self.lane.strides[operand]
-            key = operand, offset, spot.lanes * step.lanes if stride else 1
-            if key not in loaded:
-                loaded[key] = (at[operand] + offset).load(key[-1], stride)
-            return loaded[key]
+            offset, stride = term.offsets[operand] + spot.offsets[operand], self.lane.strides[operand]
+            count = spot.lanes * term.lanes if stride else 1
+            if (operand, offset, count) not in loaded:
+                loaded[operand, offset, count] = (at[operand] + offset).load(count, stride)
+            return loaded[operand, offset, count]
 
-        held, streamed = sorted((RIGHT, LEFT), key=lambda operand: len({s.offsets[operand] for s in tile}))
+        def values_in_tile(operand: int) -> int:
+            return len({spot.offsets[operand] for spot in tile})
+
+        held, streamed = sorted((RIGHT, LEFT), key=values_in_tile)
         for spot in tile:
             load(held, spot)
         for spot, total in sorted(zip(tile, sums, strict=True), key=lambda pair: pair[0].offsets[streamed]):
@@ -140,8 +147,8 @@ class Contraction(Kernel):
         along, values = self.lane_axis, [total.value for total in sums]
         if along is None:  # each sum still lies across lanes, so a row of the tile folds into one vector
             along = max((number for number, length in enumerate(lengths) if length > 1), default=0)
-            rest = iter(values)
-            values = [k.totals(list(islice(rest, n))) for _, n in spots(self.outer, lengths, along, k.lanes)]
+            rows, remaining = spots(self.outer, lengths, along, k.lanes), iter(values)
+            values = [k.totals(list(islice(remaining, row.lanes))) for row in rows]
         axis = self.outer[along]
 
         def write(epilogue: Code) -> None:

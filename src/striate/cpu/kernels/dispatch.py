@@ -1,7 +1,7 @@
-"""The generated code that runs a plan, so that a whole program is one native call.
+"""The generated code that runs a program, so that a whole program is one native call.
 
-A plan is four tables of int64. Its stages run in order. A stage's tasks may run in any order, on any thread.
-A task is a run of calls for one slice of the batch, and a call is a kernel with its operands.
+A program is four tables of int64. Its stages run in order. A stage's tasks may run in any order, on any
+thread. A task is a run of calls for one slice of the batch, and a call is a kernel with its operands.
 
 For each stage the leader deals the tasks out, a range to each thread. A thread that has finished its range
 takes from the others, so the leader waits for tasks to finish, and never for a thread to arrive.
@@ -15,12 +15,12 @@ from enum import IntEnum
 from striate.codegen import Builder, Cell, Index, Pointer, Value, system
 
 MAX_OPERANDS = 64
-LINE = 16  # words between counters that different threads write: two cache lines
+APART = 16  # words between counters that different threads write: two cache lines
 _DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
 _LINGER = 4_000  # an idle worker goes back to Python, to sleep, after about a millisecond
 
-# A call's frame is the address of the plan's header, the team's, and those of the NumPy arrays in use.
-PLAN, TEAM, ARRAYS = 0, 1, 2
+# A native call's frame is the address of the tables' header, the team's, and those of its NumPy arrays.
+TABLES, TEAM, ARRAYS = 0, 1, 2
 Header = IntEnum("Header", "STAGES STAGE_COUNT TASKS CALLS OPERANDS TICKS CALL_COUNT", start=0)
 Task = IntEnum("Task", "FIRST_CALL LAST_CALL SLICE PART PARTS", start=0)  # runs a part of each call's chunks
 Call = IntEnum("Call", "ROUTINE FIRST_OPERAND LAST_OPERAND CHUNKS", start=0)
@@ -34,9 +34,9 @@ class Team(IntEnum):
     YIELD = 1  # the address of the system's sched_yield
     SPINS = 2  # after this many, a waiting thread offers its core to others
     FRAME = 3
-    RUNNING = LINE
-    DONE = 2 * LINE
-    RANGES = 3 * LINE  # for each thread, a line apart: its next task, plus 2**32 times the end of its range
+    RUNNING = APART
+    DONE = 2 * APART
+    RANGES = 3 * APART  # for each thread: its next task, plus 2**32 times the end of its range
 
 
 @dataclass(frozen=True)
@@ -45,23 +45,20 @@ class Leader:
 
     def emit(self, k: Builder) -> None:
         frame, threads = k.arguments, k.first
-        plan, team = frame.follow(PLAN), frame.follow(TEAM)
+        tables, team = frame.follow(TABLES), frame.follow(TEAM)
         with k.when(threads > 1):
             (team + Team.FRAME).point_to(frame)
             system.release(team + Team.RUNNING, 1)
-        whole_call = _timed(k, plan, plan[Header.CALL_COUNT] - 1)  # the leader's row has a last, spare column
-        with whole_call, system.denormals_flushed(k), k.loop(0, plan[Header.STAGE_COUNT]) as stage:
-            first, last = plan.follow(Header.STAGES)[stage], plan.follow(Header.STAGES)[stage + 1]
+        # The leader's row of ticks has a last, spare column.
+        whole_call = _timed(k, tables, tables[Header.CALL_COUNT] - 1)
+        with whole_call, system.denormals_flushed(k), k.loop(0, tables[Header.STAGE_COUNT]) as stage:
+            first, last = tables.follow(Header.STAGES)[stage], tables.follow(Header.STAGES)[stage + 1]
             count = last - first
             shared = (threads > 1) & (count > 1)
             with k.when(~shared), k.loop(first, last) as task:
                 _run_task(k, frame, task, 0)
             with k.when(shared):
-                system.release(team + Team.DONE, 0)
-                with k.loop(0, threads) as turn:
-                    thread = threads - 1 - turn  # the leader's own range comes last, so none is taken early
-                    start, end = (first + (count * t + threads - 1) // threads for t in (thread, thread + 1))
-                    system.release(team + Team.RANGES + thread * LINE, start | end << 32)
+                _deal(k, team, threads, first, count)
                 _take_tasks(k, team, 0)
                 waited = Cell(k.scalar(0))
                 with k.forever() as leave_if:
@@ -85,6 +82,20 @@ class Worker:
             _wait(k, team, waited)
 
 
+def _deal(k: Builder, team: Pointer, threads: Value, first: Value, count: Value) -> None:
+    """Give each thread its range of a stage's tasks."""
+
+    def start_of(thread: Value) -> Value:
+        return first + (count * thread + threads - 1) // threads
+
+    system.release(team + Team.DONE, 0)
+    with k.loop(0, threads) as turn:
+        thread = threads - 1 - turn  # the leader's own range comes last, so none is taken early
+        following = thread + 1
+        start, end = start_of(thread), start_of(following)
+        system.release(team + Team.RANGES + thread * APART, start | (end << 32))
+
+
 def _wait(k: Builder, team: Pointer, waited: Cell) -> None:
     waited.value += 1
     system.pause(k)
@@ -96,7 +107,7 @@ def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
     """Run tasks until none is left to claim, and return how many this thread ran."""
     finished, threads = Cell(k.scalar(0)), team[Team.THREADS]
     with k.loop(0, threads) as turn, k.forever() as leave_if:
-        cursor = team + Team.RANGES + (k.scalar(turn) + thread) % threads * LINE
+        cursor = team + Team.RANGES + (k.scalar(turn) + thread) % threads * APART
         word = system.acquire(cursor)
         task = word & 0xFFFFFFFF
         leave_if(task >= word >> 32)
@@ -109,27 +120,27 @@ def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
 
 
 def _run_task(k: Builder, frame: Pointer, number: Index, thread: Index) -> None:
-    plan, addresses = frame.follow(PLAN), k.array(MAX_OPERANDS)
-    task = plan.follow(Header.TASKS) + number * len(Task)
+    tables, addresses = frame.follow(TABLES), k.array(MAX_OPERANDS)
+    task = tables.follow(Header.TASKS) + number * len(Task)
     with k.loop(task[Task.FIRST_CALL], task[Task.LAST_CALL]) as position:
-        call = plan.follow(Header.CALLS) + position * len(Call)
+        call = tables.follow(Header.CALLS) + position * len(Call)
         first = call[Call.FIRST_OPERAND]
         with k.loop(first, call[Call.LAST_OPERAND]) as row:
-            operand = plan.follow(Header.OPERANDS) + row * len(Operand)
+            operand = tables.follow(Header.OPERANDS) + row * len(Operand)
             data = frame.follow(operand[Operand.ARRAY] + ARRAYS).follow(_DATA, "uint8")
             moved = operand[Operand.PER_SLICE] * task[Task.SLICE] + operand[Operand.PER_THREAD] * thread
             (addresses + (row - first)).point_to(data + (operand[Operand.OFFSET] + moved))
         start, stop = (call[Call.CHUNKS] * (task[Task.PART] + end) // task[Task.PARTS] for end in (0, 1))
-        with _timed(k, plan, plan[Header.CALL_COUNT] * thread + position):
+        with _timed(k, tables, tables[Header.CALL_COUNT] * thread + position):
             system.call(k, call + Call.ROUTINE, addresses, start, stop)
 
 
 @contextmanager
-def _timed(k: Builder, plan: Pointer, counter: Value) -> Iterator[None]:
-    """While a profile is being taken, add the block's ticks to a counter."""
-    profiling, started = plan[Header.TICKS] > 0, Cell(k.scalar(0))
+def _timed(k: Builder, tables: Pointer, counter: Value) -> Iterator[None]:
+    """While a profile is being taken, add the ticks spent inside to a counter."""
+    profiling, started = tables[Header.TICKS] > 0, Cell(k.scalar(0))
     with k.when(profiling):
         started.value = system.ticks(k)
     yield
     with k.when(profiling):
-        plan.follow(Header.TICKS)[counter] += system.ticks(k) - started.value
+        tables.follow(Header.TICKS)[counter] += system.ticks(k) - started.value

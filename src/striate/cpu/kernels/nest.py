@@ -12,13 +12,21 @@ from striate.cpu.integers import ceil_div
 
 class Axis(NamedTuple):
     extent: int
-    strides: tuple[int, ...]  # how far each operand moves, in elements, for one step along the axis
-    block: int = 0  # the steps that are taken together, for a cache or as a chunk; 0 is all of them
-    tile: int = 1  # the steps that are held in registers at once
+    strides: tuple[int, ...]  # how far each operand moves, in elements, from one index to the next
+    block: int = 0  # the indices that are taken together, for a cache or as a chunk; 0 is all of them
+    tile: int = 1  # the indices that are held in registers at once
 
     @property
     def blocks(self) -> int:
         return ceil_div(self.extent, self.block) if self.block else 1
+
+    @property
+    def block_length(self) -> int:
+        return self.block or self.extent
+
+    @property
+    def tiles(self) -> int:
+        return ceil_div(self.extent, self.tile)
 
 
 class Span(NamedTuple):
@@ -71,7 +79,8 @@ class Kernel(ABC):
 
     def chunk_spans(self, k: Builder) -> Iterator[list[Span]]:
         """Loop over the chunks that this call was asked for."""
-        with k.loop(*((k.first, k.last) if self.chunks > 1 else (0, 1))) as chunk:
+        asked_for = k.loop(k.first, k.last) if self.chunks > 1 else k.loop(0, 1)
+        with asked_for as chunk:
             spans = []
             for axis in reversed(self.outer):
                 spans.append(Span.of_block(k, axis, chunk % axis.blocks * axis.block))
@@ -83,8 +92,8 @@ class Kernel(ABC):
             yield from tiles(k, operands, spans)
 
 
-def advance(operands: Pointers, axis: Axis, steps: Index) -> list[Pointer]:
-    return [at + steps * stride if stride else at for at, stride in zip(operands, axis.strides, strict=True)]
+def advance(operands: Pointers, axis: Axis, index: Index) -> list[Pointer]:
+    return [at + index * stride if stride else at for at, stride in zip(operands, axis.strides, strict=True)]
 
 
 def blocks(k: Builder, axes: Sequence[Axis]) -> Iterator[list[Span]]:
@@ -92,7 +101,7 @@ def blocks(k: Builder, axes: Sequence[Axis]) -> Iterator[list[Span]]:
     if not axes:
         yield []
         return
-    with k.loop(0, axes[0].extent, axes[0].block or axes[0].extent) as start:
+    with k.loop(0, axes[0].extent, axes[0].block_length) as start:
         span = Span.of_block(k, axes[0], start)
         for others in blocks(k, axes[1:]):
             yield [span, *others]
@@ -111,7 +120,8 @@ def tiles(
     (axis, start, stop), *others = spans
     edge = axis.extent % axis.tile
     if axis.extent >= axis.tile:
-        with k.loop(start, k.minimum(stop, axis.extent - edge) if edge else stop, axis.tile) as position:
+        whole_tiles_end = k.minimum(stop, axis.extent - edge) if edge else stop
+        with k.loop(start, whole_tiles_end, axis.tile) as position:
             for inside, lengths in tiles(k, advance(operands, axis, position), others):
                 yield inside, (axis.tile, *lengths)
     if edge:
@@ -126,20 +136,22 @@ class Spot(NamedTuple):
     offsets: tuple[int, ...]
     lanes: int
 
+    def plus(self, other: "Spot") -> "Spot":
+        """The two lie along different axes, so at most one of them has several lanes."""
+        offsets = tuple(a + b for a, b in zip(self.offsets, other.offsets, strict=True))
+        return Spot(offsets, self.lanes * other.lanes)
+
 
 def spots(axes: Sequence[Axis], lengths: Sequence[int], lane_axis: int | None, lanes: int) -> list[Spot]:
     """The vectors of a tile, the last axis fastest. With no lane axis, each holds a single element."""
     found = [Spot((0,) * len(axes[0].strides), 1)]
     for number, (axis, length) in enumerate(zip(axes, lengths, strict=True)):
         width = lanes if number == lane_axis else 1
-        found = [
-            Spot(
-                tuple(offset + step * stride for offset, stride in zip(offsets, axis.strides, strict=True)),
-                count * min(width, length - step),
-            )
-            for offsets, count in found
-            for step in range(0, length, width)
+        along = [
+            Spot(tuple(index * stride for stride in axis.strides), min(width, length - index))
+            for index in range(0, length, width)
         ]
+        found = [spot.plus(move) for spot in found for move in along]
     return found
 
 
@@ -149,7 +161,9 @@ def volume(axes: Sequence[Axis]) -> int:
 
 def outline(axes: Sequence[Axis]) -> str:
     """Each axis as extent/block:tile, leaving out what is trivial."""
-    return " ".join(
-        f"{axis.extent}{f'/{axis.block}' * (axis.blocks > 1)}{f':{axis.tile}' * (axis.tile > 1)}"
-        for axis in axes
-    )
+    words = []
+    for axis in axes:
+        block = f"/{axis.block}" if axis.blocks > 1 else ""
+        tile = f":{axis.tile}" if axis.tile > 1 else ""
+        words.append(f"{axis.extent}{block}{tile}")
+    return " ".join(words)

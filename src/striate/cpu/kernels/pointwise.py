@@ -12,15 +12,21 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from striate.codegen import Builder, Cell, Value
-from striate.cpu.kernels.arithmetic import Code, cost, evaluate, maximum
+from striate.cpu.kernels.arithmetic import Code, beats, cost, evaluate, maximum
 from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, blocks, outline, spots, tiles, volume
+from striate.cpu.tuning import INSTRUCTION
 
 # "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
 Effect = Literal["store", "add", "sum", "max", "winner"]
 REDUCTIONS = ("sum", "max", "winner")
 # Elements. Stores claim lines that other cores hold, such as weights, one at a time unless asked for early.
 WRITE_AHEAD = 512
+LOOP_CYCLES = 2  # for a vector, besides its formula: the store, and the loop itself
 Held = dict[tuple[int, int, int], Value]  # vectors already in registers, by operand, offset and lanes in use
+
+
+def vector_cycles(code: Code) -> float:
+    return LOOP_CYCLES + cost(code) * INSTRUCTION
 
 
 class Result(NamedTuple):
@@ -44,41 +50,40 @@ class Pointwise(Kernel):
     @property
     def cycles(self) -> float:
         vectors = volume(self.outer) * volume(self.inner) / min(self.lanes, self.lane.extent)
-        return vectors * (2 + cost(self.code) / 2)
+        return vectors * vector_cycles(self.code)
 
     def describe(self) -> str:
         effects = "+".join(result.effect for result in self.results)
-        return f"{effects} {outline(self.outer)}{f' over {outline(self.inner)}' * (volume(self.inner) > 1)}"
+        reduced = f" over {outline(self.inner)}" if volume(self.inner) > 1 else ""
+        return f"{effects} {outline(self.outer)}{reduced}"
 
     def emit(self, k: Builder) -> None:
         operands, lane_axis = self.operands(k), None if self.reduces_lanes else len(self.outer) - 1
         looped = [axis for axis in self.outer if axis.extent > axis.tile]
         fixed: Held = {}
         if self.lane not in looped:  # then per-channel operands stay in registers throughout
-            first = spots(
-                self.outer, [min(axis.tile, axis.extent) for axis in self.outer], lane_axis, k.lanes
-            )
-            fixed = self._load_invariant(operands, first, looped, {})
+            first_lengths = [min(axis.tile, axis.extent) for axis in self.outer]
+            first_tile = spots(self.outer, first_lengths, lane_axis, k.lanes)
+            fixed = self._load_invariant(operands, first_tile, looped, {})
         for corner, lengths in self.outer_tiles(k, operands):
             self._emit_tile(k, corner, spots(self.outer, lengths, lane_axis, k.lanes), fixed)
 
     def _emit_tile(self, k: Builder, corner: Pointers, tile: list[Spot], fixed: Held) -> None:
-        held, lane_axis = self._load_invariant(corner, tile, [], fixed), len(self.inner) - 1
+        held = self._load_invariant(corner, tile, [], fixed)
+        lane_axis = len(self.inner) - 1 if self.reduces_lanes else None
         reducers = {
             (spot, result): _Reducer(k, result, self.dtypes) for spot in tile for result in self._reductions
         }
         for inner in blocks(k, self.inner):
             for at, lengths in tiles(k, corner, inner):
-                steps = spots(self.inner, lengths, lane_axis if self.reduces_lanes else None, k.lanes)
-                for step, spot in product(steps, tile):
-                    here = Spot(tuple(map(operator.add, spot.offsets, step.offsets)), spot.lanes * step.lanes)
-                    for result, value in self._compute(k, at, here, held):
-                        reducers[spot, result].include(value, step.lanes if self.reduces_lanes else k.lanes)
+                for term, spot in product(spots(self.inner, lengths, lane_axis, k.lanes), tile):
+                    for result, value in self._compute(k, at, spot.plus(term), held):
+                        reducers[spot, result].include(value, term.lanes if self.reduces_lanes else k.lanes)
             for reducer in reducers.values():
                 reducer.end_block()
-        for (spot, (_, operand, _)), reducer in reducers.items():
-            out = corner[operand] + spot.offsets[operand]
-            out.store(reducer.total(self.reduces_lanes), spot.lanes, self.lane.strides[operand])
+        for (spot, result), reducer in reducers.items():
+            out = corner[result.operand] + spot.offsets[result.operand]
+            out.store(reducer.total(self.reduces_lanes), spot.lanes, self.lane.strides[result.operand])
 
     @property
     def _reductions(self) -> list[Result]:
@@ -109,9 +114,9 @@ class Pointwise(Kernel):
                 if stride == 1 and self.lane.extent >= 2 * WRITE_AHEAD:
                     (out + WRITE_AHEAD).prefetch(to_write=True)
                 value = values[instruction]
-                out.store(
-                    value + out.load(spot.lanes, stride) if effect == "add" else value, spot.lanes, stride
-                )
+                if effect == "add":
+                    value += out.load(spot.lanes, stride)
+                out.store(value, spot.lanes, stride)
         return [(result, values[result.instruction]) for result in self._reductions]
 
 
@@ -133,9 +138,7 @@ class _Reducer:
             value = self.k.first_lanes(count).select(value, self.neutral)
         best = self.running.value
         if self.effect == "winner":
-            self.winner.value = (best.equals(best) & ~(value <= best)).select(
-                self.position.value, self.winner.value
-            )
+            self.winner.value = beats(value, best).select(self.position.value, self.winner.value)
             self.position.value += 1
         self.running.value = self.combine(best, value)
 

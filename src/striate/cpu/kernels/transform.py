@@ -13,6 +13,7 @@ from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, outline, volu
 
 Matrix = tuple[tuple[float, ...], ...]
 OUT, SOURCE = 0, 1  # the epilogue's operands follow
+POINT_CYCLES = 3  # for a vector: its load, its share of the arithmetic and its store
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Transform(Kernel):
 
     @property
     def cycles(self) -> float:
-        cells = math.prod(max(len(matrix), len(matrix[0])) for matrix in self.matrices)
-        return 3 * cells * volume(self.outer) / min(self.outer[-1].tile, self.outer[-1].extent)
+        points = math.prod(max(len(matrix), len(matrix[0])) for matrix in self.matrices)
+        return POINT_CYCLES * points * volume(self.outer) / min(self.outer[-1].tile, self.outer[-1].extent)
 
     def describe(self) -> str:
         shapes = (f"{len(matrix[0])}>{len(matrix)}" for matrix in self.matrices)
@@ -35,9 +36,9 @@ class Transform(Kernel):
     def emit(self, k: Builder) -> None:
         lane = self.outer[-1]
         for at, (*_, count) in self.outer_tiles(k, self.operands(k)):
-            for cell, value in self._transformed(at, lane, count, 0, 0):
+            for entry, value in self._transformed(at, lane, count, 0, 0):
                 offsets = tuple(
-                    sum(index * strides[operand] for index, strides in zip(cell, self.patch, strict=True))
+                    sum(index * strides[operand] for index, strides in zip(entry, self.patch, strict=True))
                     for operand in range(len(at))
                 )
                 value = finish(k, self.epilogue, value, at, Spot(offsets, count), lane)
@@ -46,29 +47,30 @@ class Transform(Kernel):
     def _transformed(
         self, at: Pointers, lane: Axis, count: int, axis: int, offset: int
     ) -> Iterator[tuple[tuple[int, ...], Value]]:
-        """The cells of a patch, transformed along this axis and all after it, as each becomes ready."""
+        """The entries of a patch, transformed along this axis and all after it, as each becomes ready."""
         if axis == len(self.matrices):
             yield (), (at[SOURCE] + offset).load(count, lane.strides[SOURCE])
             return
         matrix, stride = self.matrices[axis], self.patch[axis][SOURCE]
-        layers = [
+        rows = [
             dict(self._transformed(at, lane, count, axis + 1, offset + index * stride))
             for index in range(len(matrix[0]))
         ]
-        for cell in layers[0]:
-            for index, value in enumerate(_multiply(matrix, [layer[cell] for layer in layers])):
-                yield (index, *cell), value
+        for entry in rows[0]:
+            for index, value in enumerate(_multiply(matrix, [row[entry] for row in rows])):
+                yield (index, *entry), value
 
 
 def _multiply(matrix: Matrix, vector: Sequence[Value]) -> list[Value]:
     """matrix @ vector. The rows or columns of the points +p and -p share half their work."""
     rows, values = [list(row) for row in matrix], list(vector)
     for a, b in _twins(list(zip(*matrix, strict=True))):
+        # Twin columns take the sum and the difference of their values, and half their entries vanish.
         values[a], values[b] = values[a] + values[b], values[a] - values[b]
         for row in rows:
             row[a], row[b] = (row[a] + row[b]) / 2, (row[a] - row[b]) / 2
     results = {}
-    for a, b in _twins(rows):
+    for a, b in _twins(rows):  # twin rows give even + odd and even - odd
         _, even = _dot([(x + y) / 2 for x, y in zip(rows[a], rows[b], strict=True)], values, exact=True)
         scale, odd = _dot([(x - y) / 2 for x, y in zip(rows[a], rows[b], strict=True)], values, exact=False)
         results[a], results[b] = _add_scaled(even, scale, odd), _add_scaled(even, -scale, odd)

@@ -7,9 +7,10 @@ from striate.cpu.ir.formulas import Formula
 from striate.cpu.ir.views import Buffer, Margins, View, dense, widest
 from striate.cpu.lower.recorder import Recorder
 from striate.cpu.plan.epilogues import Epilogues
+from striate.cpu.plan.margins import halos
 from striate.cpu.plan.planner import make_plans
-from striate.cpu.plan.plans import halos
 from striate.cpu.plan.slicing import Slicing
+from striate.cpu.plan.steady import steady_variables
 from striate.graph import Graph, Node, Operand, Variable
 from striate.ops import ConvWeightGradient
 
@@ -36,7 +37,9 @@ class Context:
         for node, plan in self.plans.items():
             for x, halo in halos(node, plan):
                 self.halos[x] = widest(self.halos.get(x, ()), halo)
-        self.variables = {variable: at_home(variable, variable, steady=True) for variable in graph.variables}
+        self.variables = {
+            variable: at_home(variable, variable, steady=True) for variable in steady_variables(graph)
+        }
         self.variables |= {variable: at_home(variable, variable) for variable in graph.updates}
 
         # Filled in by the rules:

@@ -1,22 +1,22 @@
 """The steps of a convolution and of its two gradients, as their plans lay down."""
 
 import math
-from itertools import product, zip_longest
-from operator import methodcaller
+from itertools import product
 
 from striate.codegen import Target
-from striate.cpu.integers import largest_divisor
-from striate.cpu.ir.formulas import GIVEN, Formula, Operation, literal, moved, views
+from striate.cpu.integers import ceil_div, largest_divisor
+from striate.cpu.ir.formulas import GIVEN, Formula, literal, moved, views, with_given
 from striate.cpu.ir.sliding import Sliding
 from striate.cpu.ir.steps import Step
-from striate.cpu.ir.views import View, dense, per_slice
+from striate.cpu.ir.views import View, dense, has_margins, per_slice
 from striate.cpu.lower import winograd
 from striate.cpu.lower.products import multiply
 from striate.cpu.lower.reductions import total
 from striate.cpu.lower.site import Site
-from striate.cpu.plan.plans import Layer, Phase, Plan, halos, overshoot, phases
+from striate.cpu.plan.margins import halos, overshoot
+from striate.cpu.plan.plans import ConvShape, Phase, Plan, phases
 from striate.cpu.schedule import calls
-from striate.cpu.schedule.streaming import CHUNKS, GRAIN
+from striate.cpu.tuning import CHUNKS, tuning_of
 from striate.graph import Node, Shape
 from striate.ops import Conv
 
@@ -29,78 +29,86 @@ def postpone(site: Site, node: Node) -> Formula:
 def convolve(site: Site, node: Node, end: Node, epilogue: Formula) -> View:
     """Run a convolution or an input gradient, and after it the element-wise work that gives `end`."""
     plan = site.context.plans[node]
-    layer, beyond, target = Layer.of(node), overshoot(node, plan), site.target
-    nest, overshot = layer.sliding((plan.samples,)), any(map(any, beyond))
-    fuses = not plan.scatter and all(_fits_epilogue(view, plan, overshot) for view in views(epilogue))
-    result = end if fuses or epilogue == GIVEN else node
+    if epilogue == GIVEN or _can_fuse(node, plan, epilogue):
+        return _convolve_into(site, node, end, epilogue)
+    sums = _convolve_into(site, node, node, GIVEN)
+    return site.compute(end, with_given(epilogue, sums), plan.interleaved)
+
+
+def _can_fuse(node: Node, plan: Plan, epilogue: Formula) -> bool:
+    """Whether the kernel can read the epilogue's views beside its result, in bounds and with no gather."""
+    if plan.scatter:  # no sum is complete until the last has been added
+        return False
+    overshoots = has_margins(overshoot(node, plan))
+    for view in views(epilogue):
+        varies_in_space, varies_by_sample = any(view.strides[1:-1]), view.strides[0] != 0
+        if (overshoots and varies_in_space) or (varies_by_sample and view.interleaved != plan.interleaved):
+            return False
+    return True
+
+
+def _convolve_into(site: Site, node: Node, result: Node, epilogue: Formula) -> View:
+    conv, plan, target = ConvShape.of(node), site.context.plans[node], site.target
+    nest, beyond = conv.sliding((plan.samples,)), overshoot(node, plan)
     ((source_node, halo),) = halos(node, plan)
     w = nest.grouped_weights(site.keep(node.inputs[1]))
     whole_source = site.in_memory(source_node, plan.interleaved, halo)
     whole = site.new(result, plan.interleaved, beyond)
 
-    def grouped(view: View) -> View:
-        return view.cut(plan.samples).split(-1, layer.groups)
+    def one_slice(view: View) -> View:
+        return view.cut(plan.samples).split(-1, conv.groups)
 
-    source, out, fused = grouped(whole_source), grouped(whole), moved(epilogue, grouped) if fuses else GIVEN
+    source, out, epilogue = one_slice(whole_source), one_slice(whole), moved(epilogue, one_slice)
     if isinstance(node.op, Conv):
-        work = _correlate(nest, plan, out, _from_first_tap(source, layer), w, fused, target)
+        site.add(*_correlate(nest, plan, out, _from_first_tap(source, conv), w, epilogue, target))
     elif plan.scatter:
-        clear = Step.of(calls.assignment(whole.grown(beyond).cut(plan.samples), literal(0), target))
-        work = [clear, *_scatter(nest, plan, _from_first_tap(out, layer), source, w, target)]
+        site.add(Step.of(calls.assignment(whole.grown(beyond).cut(plan.samples), literal(0), target)))
+        site.add(*_scatter(nest, plan, _from_first_tap(out, conv), source, w, target))
     else:
-        work = _gather_by_phase(layer, plan, out, source, w, fused, target)
-    site.add(*work)
-    site.seal(result, whole, overshot=overshot)
-    return whole if result is end else site.compute(end, _given(epilogue, whole), plan.interleaved)
+        site.add(*_gather_by_phase(conv, plan, out, source, w, epilogue, target))
+    return site.seal(result, whole, overshot=has_margins(beyond))
 
 
-def _fits_epilogue(view: View, plan: Plan, overshot: bool) -> bool:
-    """Whether a kernel can read this view beside its result, without gathering and within bounds."""
-    if overshot and any(view.strides[1:-1]):
-        return False
-    return view.interleaved == plan.interleaved or view.strides[0] == 0
+def _from_first_tap(x: View, conv: ConvShape) -> View:
+    """A view of (..., *space, groups, channels), moved back to where its padding begins."""
+    starts = [-before for before, _ in conv.window.padding]
+    return x.box(starts, conv.x_space, first_axis=-len(starts) - 2)
 
 
-def _given(formula: Formula, value: Formula) -> Formula:
-    if isinstance(formula, Operation) and formula.operands:
-        return formula._replace(operands=tuple(_given(operand, value) for operand in formula.operands))
-    return value if formula == GIVEN else formula
-
-
-def _from_first_tap(x: View, layer: Layer) -> View:
-    starts = [-before for before, _ in layer.window.padding]
-    return x.box(starts, layer.x[1:-1], first_axis=-len(starts) - 2)
+def _patches(nest: Sliding, plan: Plan, target: Target) -> winograd.Patches:
+    return winograd.Patches(nest, plan.outputs, plan.interleaved, target)
 
 
 def _correlate(
     nest: Sliding, plan: Plan, y: View, x: View, w: View, epilogue: Formula, target: Target
 ) -> list[Step]:
     if plan.winograd:
-        return winograd.forward(winograd.Tiles(nest, plan.tile, plan.interleaved, target), y, x, w, epilogue)
+        return winograd.forward(_patches(nest, plan, target), y, x, w, epilogue)
     return multiply(nest.outputs(y), nest.inputs(x), nest.weights(w), target, moved(epilogue, nest.outputs))
 
 
 def _scatter(nest: Sliding, plan: Plan, dx: View, dy: View, w: View, target: Target) -> list[Step]:
     if plan.winograd:
-        return winograd.input_gradient(winograd.Tiles(nest, plan.tile, plan.interleaved, target), dx, dy, w)
+        return winograd.input_gradient(_patches(nest, plan, target), dx, dy, w)
     return multiply(nest.inputs(dx), nest.outputs(dy), nest.weights(w), target, accumulate=True)
 
 
 def _gather_by_phase(
-    layer: Layer, plan: Plan, dx: View, dy: View, w: View, epilogue: Formula, target: Target
+    conv: ConvShape, plan: Plan, dx: View, dy: View, w: View, epilogue: Formula, target: Target
 ) -> list[Step]:
-    each = [
-        _one_phase(phase, layer, plan, dx, dy, w, epilogue, target)
-        for phase in product(*(phases(layer, axis) for axis in range(layer.window.rank)))
-    ]
-    # The phases are independent, so their packing makes one step, and their products another.
-    turns = zip_longest(*(own[::-1] for own in each), fillvalue=Step([]))
-    return [Step([strand for step in turn for strand in step.strands]) for turn in turns][::-1]
+    """The phases are independent. So their last steps, the products, make one step, and so on backwards."""
+    along_axes = [phases(conv, axis) for axis in range(conv.window.rank)]
+    by_phase = [_one_phase(phase, conv, plan, dx, dy, w, epilogue, target) for phase in product(*along_axes)]
+    joint = [Step([]) for _ in range(max(map(len, by_phase)))]
+    for steps in by_phase:
+        for joint_step, step in zip(joint[-len(steps) :], steps, strict=True):
+            joint_step.strands += step.strands
+    return joint
 
 
 def _one_phase(
     phase: tuple[Phase, ...],
-    layer: Layer,
+    conv: ConvShape,
     plan: Plan,
     dx: View,
     dy: View,
@@ -109,47 +117,69 @@ def _one_phase(
     target: Target,
 ) -> list[Step]:
     """A convolution of dy with the weights flipped, and with channels and filters exchanged."""
+    starts, inputs = tuple(along.start for along in phase), tuple(along.inputs for along in phase)
+
+    def in_phase(view: View) -> View:
+        return view.lattice(starts, inputs, conv.window.stride, first_axis=1)
+
+    dx, epilogue = in_phase(dx), moved(epilogue, in_phase)
+    dy = dy.box([along.offset for along in phase], inputs, first_axis=1)
     for axis, along in enumerate(phase):
-        pick = methodcaller("take", axis + 1, along.start, along.inputs, layer.window.stride[axis])
-        dx, epilogue = pick(dx), moved(epilogue, pick)
-        dy = dy.take(axis + 1, along.offset, along.inputs)
-        w = w.take(axis, along.last_tap, along.taps, -along.tap_step)
+        w = w.take(axis, along.last_tap, along.taps, -along.tap_spacing)
     if w.size == 0:  # no tap reaches these inputs
-        return [Step.of(calls.assignment(dx, _given(epilogue, literal(0)), target))]
-    w, gaps = w.swap(-1, -2), tuple(along.gap for along in phase)
-    nest = Sliding(dx.shape[:1], dx.shape[1:-2], w.shape[:-3], (1,) * len(phase), gaps, *w.shape[-3:])
-    return _correlate(nest, plan, dx, dy, w, epilogue, target)
+        return [Step.of(calls.assignment(dx, with_given(epilogue, literal(0)), target))]
+    nest = Sliding(
+        leading=dx.shape[:1],
+        space=inputs,
+        size=tuple(along.taps for along in phase),
+        stride=(1,) * len(phase),
+        dilation=tuple(along.dilation for along in phase),
+        groups=conv.groups,
+        channels=conv.filters,
+        filters=conv.channels,
+    )
+    return _correlate(nest, plan, dx, dy, w.swap(-1, -2), epilogue, target)
 
 
 def weight_gradient(site: Site, node: Node) -> Formula:
-    plan = site.context.plans[node]
-    layer, target = Layer.of(node), site.target
+    conv, plan, target = ConvShape.of(node), site.context.plans[node], site.target
     x, dy = (site.in_memory(source, plan.interleaved, halo) for source, halo in halos(node, plan))
-    all_vectors = plan.interleaved and plan.samples > target.lanes
-    x, dy = (
-        view.with_vector_axis(target.lanes) if all_vectors else view.cut(plan.samples) for view in (x, dy)
-    )
-    x, dy = x.split(-1, layer.groups), dy.split(-1, layer.groups)
-    x, nest = _from_first_tap(x, layer), layer.sliding(x.shape[: 1 + all_vectors])
-    if plan.winograd:
-        work, sums = winograd.weight_gradient(
-            winograd.Tiles(nest, plan.tile, plan.interleaved, target), x, dy
-        )
+    if plan.interleaved and plan.samples > target.lanes:  # one kernel takes every vector of samples
+        x, dy = x.with_vector_axis(target.lanes), dy.with_vector_axis(target.lanes)
+        nest = conv.sliding(x.shape[:2])
     else:
-        work, sums = _sum_in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
-    site.add(*work)
+        x, dy = x.cut(plan.samples), dy.cut(plan.samples)
+        nest = conv.sliding(x.shape[:1])
+    x, dy = _from_first_tap(x.split(-1, conv.groups), conv), dy.split(-1, conv.groups)
+    if plan.winograd:
+        steps, sums = winograd.weight_gradient(_patches(nest, plan, target), x, dy)
+    else:
+        steps, sums = _sum_in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
+    site.add(*steps)
     return total(site, "sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
 
 
 def _sum_in_parts(nest: Sliding, x: View, dy: View, shape: Shape, target: Target) -> tuple[list[Step], View]:
     """Small weights make few chunks, so threads each take a part of one of the axes that are summed."""
-    size, positions = math.prod(shape), math.prod(nest.leading + nest.space)
-    affordable = positions * nest.groups * (nest.channels + nest.filters) / (4 * size)  # in memory traffic
-    useful = min(CHUNKS / 2 / x.slices / math.ceil(size / 2**15), x.size / target.lanes / GRAIN / 32)
-    wanted = min(affordable, useful)
-    summed = [*range(len(nest.leading)), *range(len(nest.leading), len(x.shape) - 3, 2)]
-    axis = max(summed, key=lambda axis: largest_divisor(x.shape[axis], wanted) * (x.strides[axis] != 1))
+    weights = math.prod(shape)
+    wanted = _parts_wanted(nest, x, weights, target)
+
+    def parts_along(axis: int) -> int:
+        lies_in_lanes = x.strides[axis] == 1
+        return 0 if lies_in_lanes else largest_divisor(x.shape[axis], wanted)
+
+    axis = max(nest.position_axes, key=parts_along)
     parts = largest_divisor(x.shape[axis], wanted)
     sums = per_slice((parts, *shape), x.slices)
-    dw = nest.weights(nest.grouped_weights(sums.squeeze(0))).split(axis, parts).with_stride(axis, size)
+    dw = nest.weights(nest.grouped_weights(sums.squeeze(0))).split(axis, parts).with_stride(axis, weights)
     return multiply(dw, x.split(axis, parts), dy.split(axis, parts), target), sums
+
+
+def _parts_wanted(nest: Sliding, x: View, weights: int, target: Target) -> float:
+    tuning = tuning_of(target)
+    activations = math.prod(nest.leading + nest.space) * nest.groups * (nest.channels + nest.filters)
+    affordable = activations / (tuning.part_trips * weights)  # more would outweigh the activations' traffic
+    chunks_already = x.slices * ceil_div(weights, tuning.weights_per_chunk)
+    needed = CHUNKS / 2 / chunks_already
+    large_enough = x.size / target.lanes / tuning.least_part
+    return min(affordable, needed, large_enough)

@@ -4,6 +4,7 @@ from striate.codegen import Target
 from striate.cpu.ir.formulas import effort, is_interleaved, parts, views
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import View, allocate
+from striate.cpu.kernels.arithmetic import POLYNOMIAL
 from striate.cpu.lower.context import Context, at_home
 from striate.cpu.lower.convolution import convolve
 from striate.cpu.lower.rules import RULES
@@ -12,8 +13,8 @@ from striate.cpu.plan.slicing import keeps_samples_apart, sums_over_samples
 from striate.cpu.schedule.calls import assignment
 from striate.graph import Elementwise, Graph, Node
 
-CHEAP = 19  # operations that are quicker to repeat than to store and load; exp and its kin count as 20
-LONGEST_FORMULA = 48
+CHEAP = POLYNOMIAL - 1  # instructions that are quicker to repeat than to store and load: anything below exp
+LONGEST_FORMULA = 48  # operations and views; a longer formula is computed before it grows further
 
 
 def lower(graph: Graph, target: Target, winograd: str) -> tuple[list[Step], list[Step]]:

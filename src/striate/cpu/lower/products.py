@@ -1,15 +1,16 @@
-"""Sums of products over views: how a convolution becomes one, and when its right operand is packed first."""
+"""Sums of products over views, and when the right operand is packed first."""
 
 from striate.codegen import Target
-from striate.cpu.integers import ceil_div
+from striate.cpu.integers import ceil_div, round_up
 from striate.cpu.ir.formulas import GIVEN, Formula, moved, views
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import View, per_slice
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
 from striate.cpu.kernels.nest import Axis, volume
 from striate.cpu.schedule import calls
+from striate.cpu.schedule.axes import in_memory_order, merged
 from striate.cpu.schedule.contraction import lane_cost
-from striate.cpu.schedule.streaming import in_memory_order, merged
+from striate.cpu.tuning import tuning_of
 
 
 def multiply(
@@ -26,68 +27,79 @@ def multiply(
     outer = [axis for axis in axes if axis is not lane and axis.strides[OUT]]
     inner = [axis for axis in axes if axis is not lane and not axis.strides[OUT]]
     width = panel_width(lane.extent, target) if lane.strides[OUT] else lane.extent
-    whole, edge = divmod(lane.extent, width)
-    packs, products = [], []
-    for start, panels, columns in [(0, whole, width)] + [(whole * width, 1, edge)] * (edge > 0):
+
+    def over_panels(start: int, panels: int, columns: int) -> tuple[Call, Call]:
+        """The calls that pack and multiply some panels of one width."""
         panel_axis = Axis(panels, tuple(stride * width for stride in lane.strides))
         nest = [*outer, panel_axis, *inner, Axis(columns, lane.strides)]
         parts = [
             _on_nest(view, nest, number).take(-1, start, columns) for number, view in enumerate(operands)
         ]
+        part_of = dict(zip(operands, parts, strict=True))
+        its_epilogue = moved(epilogue, lambda view: part_of[view])
         pack, packed = _pack(parts[RIGHT], target)
-        finish = moved(epilogue, dict(zip(operands[3:], parts[3:], strict=True)).__getitem__)
-        packs.append(pack)
-        products.append(
-            calls.contraction(parts[OUT], parts[LEFT], packed, target, finish, accumulate=accumulate)
+        return pack, calls.contraction(
+            parts[OUT], parts[LEFT], packed, target, its_epilogue, accumulate=accumulate
         )
-    if accumulate:  # the edge may add to the same elements as the panels
+
+    whole_panels, edge = divmod(lane.extent, width)
+    pairs = [over_panels(0, whole_panels, width)]
+    if edge:
+        pairs.append(over_panels(whole_panels * width, 1, edge))
+    packs, products = zip(*pairs, strict=True)
+    if accumulate:  # the edge may add to the same elements as the whole panels, so they take turns
         return [Step.of(*packs), *map(Step.of, products)]
     return [Step.of(*packs), Step.of(*products)]
 
 
 def _on_nest(view: View, nest: list[Axis], operand: int) -> View:
-    shape, strides = zip(*((axis.extent, axis.strides[operand]) for axis in nest), strict=True)
-    return view._replace(shape=shape, strides=strides)
+    shape = tuple(axis.extent for axis in nest)
+    return view._replace(shape=shape, strides=tuple(axis.strides[operand] for axis in nest))
 
 
 def _pack(source: View, target: Target) -> tuple[Call, View]:
-    """A dense copy, each row of which starts on a vector."""
-    *rows, columns = (n if stride else 1 for n, stride in zip(source.shape, source.strides, strict=True))
-    pitch = ceil_div(columns, target.lanes) * target.lanes
-    packed = per_slice((*rows, pitch), source.slices).take(-1, 0, columns)
-    return calls.assignment(packed, source._replace(shape=packed.shape), target), packed.broadcast(
-        source.shape
-    )
+    """A dense copy, each row of which starts on a vector. What is broadcast is copied once."""
+    along = zip(source.shape, source.strides, strict=True)
+    *rows, columns = (length if stride else 1 for length, stride in along)
+    packed = per_slice((*rows, round_up(columns, target.lanes)), source.slices).take(-1, 0, columns)
+    copy = calls.assignment(packed, source._replace(shape=packed.shape), target)
+    return copy, packed.broadcast(source.shape)
 
 
 def panel_width(columns: int, target: Target) -> int:
     """The columns of the right operand that one register tile covers."""
-    vectors, most = ceil_div(columns, target.lanes), 4 if target.registers >= 32 else 2
-    if vectors <= most + 1:
+    vectors, usual = ceil_div(columns, target.lanes), tuning_of(target).panel_vectors
+    if vectors <= usual + 1:
         return columns
-    even = ceil_div(vectors, ceil_div(vectors, most))
-    return target.lanes * next((count for count in (most, 3) if vectors % count == 0), even)
+    for count in usual, 3:  # three vectors make a good tile on any target
+        if vectors % count == 0:
+            return count * target.lanes
+    panels = ceil_div(vectors, usual)
+    return ceil_div(vectors, panels) * target.lanes
 
 
 def _lane_to_pack(axes: list[Axis], right: View, slices: int, target: Target) -> Axis | None:
     """The axis to make contiguous in a copy of the right operand, if a copy pays."""
-    if not axes:
+    candidates = [axis for axis in axes if axis.strides[RIGHT]]
+    if not candidates or volume(axes) <= target.lanes:
         return None
-    copying = 0 if right.buffer.steady else 0.25 * right.distinct * right.slices / slices
+    tuning = tuning_of(target)
+    copying = 0 if right.buffer.steady else tuning.copy_cycles * right.distinct * right.slices / slices
 
-    def cost_if_packed(axis: Axis) -> float:
-        contiguous = axis._replace(strides=(*axis.strides[:RIGHT], 1))
-        return lane_cost(axes, contiguous, target.lanes) + copying
+    def cost_if_packed(lane: Axis) -> float:
+        contiguous = lane._replace(strides=(lane.strides[OUT], lane.strides[LEFT], 1))
+        return lane_cost(axes, contiguous, target) + copying
 
-    def cost_as_it_is(axis: Axis) -> float:
+    def cost_as_it_is(lane: Axis) -> float:
+        row_strides = [abs(axis.strides[RIGHT]) for axis in candidates if axis is not lane]
+        pitch, lost = min(row_strides, default=0), 0.0
         # Panels of a wide matrix crowd into a few sets of the cache, and defeat its prefetching.
-        strides = [abs(other.strides[RIGHT]) for other in axes if other is not axis]
-        pitch = min(filter(None, strides), default=0)
-        crowded = axis.strides[:3] == (1, 0, 1) and pitch >= 2 * panel_width(axis.extent, target)
-        unaligned = axis.strides[RIGHT] == 1 and pitch % target.lanes > 0
-        penalty = 0.3 * min(pitch, 512) / 512 * crowded + 0.02 * unaligned
-        return lane_cost(axes, axis, target.lanes) * (1 + penalty)
+        is_matrix_row = (lane.strides[OUT], lane.strides[LEFT], lane.strides[RIGHT]) == (1, 0, 1)
+        if is_matrix_row and pitch >= 2 * panel_width(lane.extent, target):
+            lost += tuning.crowding * min(pitch / tuning.crowded_pitch, 1)
+        if lane.strides[RIGHT] == 1 and pitch % target.lanes:
+            lost += tuning.misalignment
+        return lane_cost(axes, lane, target) * (1 + lost)
 
-    candidates = [axis for axis in axes if axis.strides[RIGHT] and volume(axes) > target.lanes]
-    best = min(candidates, key=cost_if_packed, default=None)
-    return best if best and cost_if_packed(best) < min(map(cost_as_it_is, axes)) else None
+    best = min(candidates, key=cost_if_packed)
+    return best if cost_if_packed(best) < min(map(cost_as_it_is, axes)) else None

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from striate.codegen import Target
 from striate.cpu.ir.formulas import linearize, moved, views
 from striate.cpu.ir.steps import Call, Statement, Step
-from striate.cpu.ir.views import Buffer
+from striate.cpu.ir.views import Buffer, all_steady
 from striate.cpu.kernels.dispatch import MAX_OPERANDS
 from striate.cpu.kernels.pointwise import REDUCTIONS
 from striate.cpu.schedule import calls
 
 LOOK_BACK = 6  # steps; fusing with an older one would keep its results alive for longer
-LONGEST_CODE = 120
+LONGEST_CODE = 120  # instructions in a kernel; more would spill registers
+MOST_STATEMENTS = 8  # in a kernel; each writes a stream of memory, and a core follows only so many
 SMALL = 4096  # elements; steps this small fuse even if they share nothing, to save a kernel
 
 
@@ -47,8 +48,8 @@ class Recorder:
     def fuse(self, label: str, statement: Statement) -> None:
         """Add the one statement that writes a new buffer."""
         out, reads = statement.out.buffer, {view.buffer for view in views(statement.formula)}
-        out.steady &= all(buffer.steady for buffer in reads)
-        for entry in self._entries[: -LOOK_BACK - 1 : -1]:
+        out.steady &= all_steady(reads)
+        for entry in reversed(self._entries[-LOOK_BACK:]):
             if entry.statements and (joined := _joined(entry, statement)):
                 entry.statements.append(joined)
                 entry.written.add(out)
@@ -59,7 +60,7 @@ class Recorder:
         self._append(Entry(label, {out}, {out, *reads}, statements=[statement]))
 
     def _append(self, entry: Entry) -> None:
-        steady = all(buffer.steady for buffer in entry.touched)
+        steady = all_steady(entry.touched)
         for buffer in entry.written:
             buffer.steady = steady
         self._entries.append(entry)
@@ -82,15 +83,24 @@ def _joined(entry: Entry, new: Statement) -> Statement | None:
         return None
     if len({_reduced_axes(statement) for statement in (*entry.statements, new)} - {None}) > 1:
         return None
+    # What the entry stores can be read as its formula. Anything else that it writes is not ready in time.
     stored = {old.out: old.formula for old in entry.statements if old.effect == "store"}
-    if any(view.buffer in entry.written and view not in stored for view in views(new.formula)):
+    reads = views(new.formula)
+    if any(view.buffer in entry.written and view not in stored for view in reads):
         return None
-    known = {*stored, *(view for statement in entry.statements for view in views(statement.formula))}
-    shares = any(view in known and view.distinct == view.size for view in views(new.formula))
-    if not shares and first.size * first.slices > SMALL:
+    in_registers = {*stored, *(view for old in entry.statements for view in views(old.formula))}
+    saves_a_stream = any(view in in_registers and view.distinct == view.size for view in reads)
+    if not saves_a_stream and first.size * first.slices > SMALL:
         return None
     joined = new._replace(formula=moved(new.formula, lambda view: stored.get(view, view)))
-    operands = [statement.out for statement in (*entry.statements, joined)]
-    code, _ = linearize([statement.formula for statement in (*entry.statements, joined)], operands)
-    fits = len(code) <= LONGEST_CODE and len(operands) <= MAX_OPERANDS // 2 and len(entry.statements) < 8
-    return joined if fits else None
+    return joined if _fit_one_kernel([*entry.statements, joined]) else None
+
+
+def _fit_one_kernel(statements: list[Statement]) -> bool:
+    operands = [statement.out for statement in statements]
+    code, _ = linearize([statement.formula for statement in statements], operands)
+    return (
+        len(statements) <= MOST_STATEMENTS
+        and len(code) <= LONGEST_CODE
+        and len(operands) <= MAX_OPERANDS // 2
+    )

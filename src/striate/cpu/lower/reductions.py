@@ -8,7 +8,7 @@ from striate.cpu.ir.steps import Statement
 from striate.cpu.ir.views import View, allocate, dense, per_slice
 from striate.cpu.kernels.pointwise import Effect
 from striate.cpu.lower.site import Site
-from striate.cpu.schedule.streaming import CHUNKS
+from striate.cpu.tuning import CHUNKS
 from striate.graph import Node, Reduce, Shape
 
 FEW_PARTS = 4  # this many are added up by whatever reads them, and need no step of their own

@@ -1,90 +1,121 @@
-"""A rough count of the cycles that a pass of a convolution takes under a plan."""
+"""A rough count of the cycles that a convolution, or one of its gradients, takes under a plan."""
 
 import math
 from dataclasses import dataclass
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div
-from striate.cpu.plan.plans import Layer, Plan, phases
+from striate.cpu.plan.plans import ConvShape, Plan, phases
+from striate.cpu.tuning import FLOAT_BYTES, LINE_FLOATS, MULTIPLY_ADD, tuning_of
 from striate.graph import Op, Shape
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
-PRODUCT = 0.55  # cycles for a vector multiply-add
-STREAM = 6  # cycles to pass a vector to or from memory
-LANE_SUM = 2  # cycles to add up a vector's lanes
-
 
 @dataclass(frozen=True)
-class Pass:
-    kind: type[Op]
-    layer: Layer
+class Problem:
+    direction: type[Op]  # the convolution itself, its input gradient or its weight gradient
+    conv: ConvShape
     steady: bool  # the weights do not change from call to call, so transforming them costs nothing
     winograd: str
     target: Target
 
 
 class Estimate:
-    def __init__(self, problem: Pass, plan: Plan) -> None:
-        self.problem, self.plan, self.target = problem, plan, problem.target
-        self.layer = layer = problem.layer
-        self.channels, self.filters = layer.x[-1] // layer.groups, layer.y[-1] // layer.groups
-        self.gathers = problem.kind is ConvInputGradient and not plan.scatter
-        space = (layer.x if self.gathers else layer.y)[1:-1]
-        filled = map(sum, zip(space, plan.spare(space, layer.window), strict=True))
-        self.tiles = layer.x[0] * math.prod(filled) / math.prod(plan.tile)
-        self.cells = math.prod(plan.patch(layer.window))
-        self.taps = math.prod(size for m, size in zip(plan.tile, layer.window.size, strict=True) if m == 1)
-        self.weights = self.cells * self.taps * layer.groups * self.channels * self.filters
+    """A direct convolution counts as one whose patches have one output and one point."""
+
+    def __init__(self, problem: Problem, plan: Plan) -> None:
+        self.problem, self.plan = problem, plan
+        self.target, self.tuning = problem.target, tuning_of(problem.target)
+        self.conv = conv = problem.conv
+        self.gathers = problem.direction is ConvInputGradient and not plan.scatter
+
+        space = conv.x_space if self.gathers else conv.y_space
+        spare = plan.spare(space, conv.window)
+        positions = math.prod(length + extra for length, extra in zip(space, spare, strict=True))
+        self.patches = conv.batch * positions / math.prod(plan.outputs)
+        self.points = math.prod(plan.points(conv.window))  # in a patch
+        along = zip(plan.outputs, conv.window.size, strict=True)
+        self.direct_taps = math.prod(taps for outputs, taps in along if outputs == 1)
+        self.weights = self.points * self.direct_taps * conv.groups * conv.channels * conv.filters
 
     @property
     def cycles(self) -> float:
-        arithmetic, layer, l2 = self._products() + self._transforms(), self.layer, self.target.l2
-        passes_over_x = 2 if self.plan.scatter else 1  # it is cleared first
-        activations = (passes_over_x * self._vectors_of(layer.x) + self._vectors_of(layer.y)) * STREAM / 2
-        weights = self.weights / 16 * (STREAM / 3 if 4 * self.weights < l2 else STREAM)
+        tuning = self.tuning
+        arithmetic = self._products() + self._transforms()
+        weights, activations = self._weight_traffic(), self._activation_traffic()
         if self.plan.interleaved:
-            overflows = 4 * self.target.lanes * layer.activations > l2
-            return (
-                arithmetic + weights + activations * (1 + overflows) + self._interleaved_weights(arithmetic)
-            )
-        if self.problem.steady:  # they stream in while the arithmetic goes on
-            return max(arithmetic, weights) + min(arithmetic, weights) / 3 + activations
-        return arithmetic + weights * (2.5 if self.problem.kind is ConvInputGradient else 1.5) + activations
-
-    def _vectors(self, width: int) -> float:
-        """The vectors that hold one position of all groups, each this wide."""
-        groups, lanes = self.layer.groups, self.target.lanes
-        if self.plan.interleaved:
-            return groups * width / lanes
-        return groups * ceil_div(width, lanes) if width > 1 else ceil_div(groups, lanes)
-
-    def _vectors_of(self, shape: Shape) -> float:
-        return math.prod(shape[:-1]) * self._vectors(shape[-1] // self.layer.groups)
+            return arithmetic + weights + activations + self._interleaved_weights(arithmetic)
+        if self.problem.steady:
+            return max(arithmetic, weights) + min(arithmetic, weights) / tuning.steady_overlap + activations
+        if self.problem.direction is ConvInputGradient:
+            return arithmetic + weights * tuning.transposed_weight_trips + activations
+        return arithmetic + weights * tuning.weight_trips + activations
 
     def _products(self) -> float:
-        layer, backward = self.layer, self.problem.kind is ConvInputGradient
-        width, depth = (self.channels, self.filters) if backward else (self.filters, self.channels)
-        visits = self.tiles * self.cells * self.taps
-        if self.gathers and not self.plan.winograd:
-            along = (sum(p.inputs * p.taps for p in phases(layer, axis)) for axis in range(layer.window.rank))
-            visits = layer.x[0] * math.prod(along)
-        stores = 3 if self.plan.scatter else 1 / self.taps  # scattering loads and stores for every tap
-        return visits * (depth + stores) * self._vectors(width) * PRODUCT
+        conv = self.conv
+        if self.problem.direction is ConvInputGradient:
+            results, terms = conv.channels, conv.filters
+        else:
+            results, terms = conv.filters, conv.channels
+        if self.gathers and not self.plan.winograd:  # each phase meets only its own taps
+            visits: float = conv.batch
+            for axis in range(conv.window.rank):
+                visits *= sum(phase.inputs * phase.taps for phase in phases(conv, axis))
+        else:
+            visits = self.patches * self.points * self.direct_taps
+        # A scattered sum is loaded and stored for every tap, and any other is stored once.
+        stores = self.tuning.scatter_products if self.plan.scatter else 1 / self.direct_taps
+        return (
+            visits * (terms + stores) * self._vectors(results) * (MULTIPLY_ADD * self.tuning.product_overhead)
+        )
 
     def _transforms(self) -> float:
         if not self.plan.winograd:
             return 0
-        each = (1 + sum(self.plan.patch(self.layer.window)) / 5) * (1.3 if self.plan.scatter else 1)
-        vectors = self.tiles * self.cells * (self._vectors(self.channels) + self._vectors(self.filters))
-        return vectors * each + 2_000  # and the further calls
+        conv, tuning = self.conv, self.tuning
+        vectors = self.patches * self.points * (self._vectors(conv.channels) + self._vectors(conv.filters))
+        per_vector = 1 + sum(self.plan.points(conv.window)) / tuning.points_per_cycle
+        if self.plan.scatter:
+            per_vector *= tuning.scatter_transform
+        return vectors * per_vector + tuning.transform_calls
+
+    def _weight_traffic(self) -> float:
+        per_line = self.tuning.memory_cycles
+        if FLOAT_BYTES * self.weights < self.target.l2:
+            per_line /= self.tuning.l2_speedup
+        return self.weights / LINE_FLOATS * per_line
+
+    def _activation_traffic(self) -> float:
+        conv = self.conv
+        trips_of_x = 2 if self.plan.scatter else 1  # it is cleared first
+        vectors = trips_of_x * self._vectors_of(conv.x) + self._vectors_of(conv.y)
+        if self.plan.interleaved and FLOAT_BYTES * self.target.lanes * conv.activations > self.target.l2:
+            vectors *= 2  # even the smallest slice is evicted before the next step reads it
+        return vectors * self.tuning.memory_cycles * self.tuning.activation_wait
 
     def _interleaved_weights(self, arithmetic: float) -> float:
         """With samples in the lanes, each slice reads all the weights, or else sums its lanes for each."""
-        lanes = self.target.lanes
-        visits = self.weights * self.layer.x[0] / lanes
-        if self.problem.kind is not ConvWeightGradient:
-            return visits * (0.02 if 4 * self.weights < self.target.l2 / 2 else 0.6)
+        conv, tuning, lanes = self.conv, self.tuning, self.target.lanes
+        visits = self.weights * conv.batch / lanes
+        if self.problem.direction is not ConvWeightGradient:
+            cached = FLOAT_BYTES * self.weights < self.target.l2 * tuning.block_share
+            return visits * (tuning.cached_weight_cycles if cached else tuning.uncached_weight_cycles)
+        by_lane_sums = visits * tuning.lane_sum_cycles
         if self.plan.winograd:
-            return visits * LANE_SUM
-        idle_lanes = -self.filters % lanes / self.filters  # if dy is transposed, for filters in the lanes
-        return min(visits * LANE_SUM, STREAM * self._vectors_of(self.layer.y) + arithmetic * idle_lanes)
+            return by_lane_sums
+        # A direct gradient may instead transpose dy, to put the filters in the lanes.
+        idle_lanes = -conv.filters % lanes / conv.filters
+        by_transposing = tuning.memory_cycles * self._vectors_of(conv.y) + arithmetic * idle_lanes
+        return min(by_lane_sums, by_transposing)
+
+    def _vectors(self, width: int) -> float:
+        """The vectors that hold one position of all groups, each this wide."""
+        groups, lanes = self.conv.groups, self.target.lanes
+        if self.plan.interleaved:
+            return groups * width / lanes
+        if width == 1:  # depthwise: the groups lie in the lanes
+            return ceil_div(groups, lanes)
+        return groups * ceil_div(width, lanes)
+
+    def _vectors_of(self, shape: Shape) -> float:
+        return math.prod(shape[:-1]) * self._vectors(shape[-1] // self.conv.groups)

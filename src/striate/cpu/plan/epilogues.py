@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from striate.graph import Cast, Elementwise, Node
 
-LONGEST = 12  # nodes
+LONGEST = 12  # nodes: enough for batch norm, a residual sum and an activation
 
 
 class Epilogues:
@@ -22,15 +22,13 @@ class Epilogues:
 
     def _chain(self, head: Node) -> list[Node]:
         """The longest run of nodes from the convolution on, of which others read only the last."""
-        chain, length, waiting = [head], 1, set[Node]()
+        chain, length = [head], 1
+        waiting: set[Node] = set()  # the readers of the chain that are not in it
         while chain[-1] not in self._roots and len(chain) < LONGEST:
             waiting.update(self._readers[chain[-1]])
             node = min(waiting, key=lambda reader: reader.serial)
-            if (
-                not isinstance(node.op, Elementwise | Cast)
-                or node.shape != head.shape
-                or node in self.members
-            ):
+            is_elementwise = isinstance(node.op, Elementwise | Cast) and node.shape == head.shape
+            if not is_elementwise or node in self.members:
                 break
             waiting.remove(node)
             chain.append(node)

@@ -6,66 +6,40 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
-from operator import itemgetter
 from typing import NamedTuple
 
 from striate.codegen import Target
-from striate.cpu.plan.costs import STREAM, Estimate, Pass
-from striate.cpu.plan.plans import CONVOLUTIONS, Layer, Plan
+from striate.cpu.plan.costs import Estimate, Problem
+from striate.cpu.plan.plans import CONVOLUTIONS, ConvShape, Plan
 from striate.cpu.plan.slicing import Slicing
+from striate.cpu.plan.steady import steady_nodes
 from striate.cpu.plan.winograd import POINTS
-from striate.graph import Constant, Graph, Input, Node, Read
+from striate.cpu.tuning import FLOAT_BYTES, tuning_of
+from striate.graph import Constant, Graph, Node
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
-LARGEST_PATCH = 36  # more cells than this spill registers, and round too coarsely
-
-
-def _candidates(problem: Pass, interleaved: bool) -> Iterator[Plan]:
-    layer, window = problem.layer, problem.layer.window
-    outputs = [
-        [1, *(cells - size + 1 for cells in POINTS if cells > size > 1 and stride == 1)]
-        for size, stride in zip(window.size, window.stride, strict=True)
-    ]
-    for tile in product(*outputs):
-        plan = Plan(interleaved, layer.x[0], tile)
-        patch, backward = plan.patch(window), problem.kind is ConvInputGradient
-        if len(patch) > 2 or math.prod(patch) > LARGEST_PATCH or (patch and problem.winograd == "never"):
-            continue
-        if not (patch and backward and max(window.stride) > 1):
-            yield plan
-        if backward and layer.x[0] > 1:  # threads can share out only the samples
-            yield replace(plan, scatter=True)
-
-
-@lru_cache(maxsize=1024)
-def _best(problem: Pass, interleaved: bool) -> tuple[float, Plan]:
-    plans = list(_candidates(problem, interleaved))
-    forced = [plan for plan in plans if plan.winograd and problem.winograd == "always"]
-    return min(((Estimate(problem, plan).cycles, plan) for plan in forced or plans), key=itemgetter(0))
-
-
-def _steady_nodes(graph: Graph) -> set[Node]:
-    """The nodes that are the same on every call, until a variable is assigned from outside."""
-    steady: set[Node] = set()
-    for node in graph.nodes:
-        updated = isinstance(node.op, Read) and node.op.variable in graph.updates
-        if not updated and not isinstance(node.op, Input) and steady.issuperset(node.inputs):
-            steady.add(node)
-    return steady
+MOST_POINTS = 36  # in a patch: more spill registers, and round too coarsely
+MOST_WINOGRAD_AXES = 2
+# Hand-designed filters, whose users expect exact zeros, are narrower than one of these, or else constant.
+FEWEST_WINOGRAD_CHANNELS = 4
+FEWEST_WINOGRAD_PAIRS = 64  # of a channel and a filter
 
 
 def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) -> dict[Node, Plan]:
     """Also settles the size of the slices, in `slicing`, for each level that has a convolution."""
-    steady = _steady_nodes(graph)
-    passes = {x: _pass(x, steady, target, winograd) for x in graph.nodes if isinstance(x.op, CONVOLUTIONS)}
-    interleaved = _choose_layouts(passes.values(), slicing.batch, target)
-    plans = {node: _best(problem, problem.layer in interleaved)[1] for node, problem in passes.items()}
+    steady = steady_nodes(graph)
+    convolutions = [node for node in graph.nodes if isinstance(node.op, CONVOLUTIONS)]
+    problems = {node: _problem(node, steady, target, winograd) for node in convolutions}
+    interleaved = _choose_layouts(problems.values(), slicing.batch, target)
+    plans = {node: _cheapest(problem, problem.conv in interleaved).plan for node, problem in problems.items()}
 
-    levels: dict[int, dict[Node, Plan]] = defaultdict(dict)
-    for node in filter(slicing.samples_for, plans):
-        levels[slicing.level[node]][node] = plans[node]
-    for level, own in levels.items():
-        slicing.samples[level] = _slice_size(own, slicing.sizes(level), target)
+    by_level: dict[int, dict[Node, Plan]] = defaultdict(dict)
+    for node, plan in plans.items():
+        if slicing.samples_for(node):
+            by_level[slicing.level[node]][node] = plan
+    for level, its_plans in by_level.items():
+        slicing.samples[level] = _slice_size(its_plans, slicing.sizes(level), target)
+
     for node, plan in plans.items():
         samples = target.lanes if plan.interleaved else slicing.samples_for(node)
         if samples and _slices_pay(node, plan, samples, target):
@@ -73,60 +47,131 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) ->
     return plans
 
 
-def _pass(node: Node, steady: set[Node], target: Target, winograd: str) -> Pass:
-    layer, w = Layer.of(node), node.inputs[1]
-    channels, filters = layer.x[-1] // layer.groups, layer.y[-1] // layer.groups
-    # Hand-designed filters, whose users expect exact zeros, are always of these kinds.
-    if winograd == "auto" and (channels < 4 or channels * filters < 64 or isinstance(w.op, Constant)):
+def _problem(node: Node, steady: set[Node], target: Target, winograd: str) -> Problem:
+    conv, w = ConvShape.of(node), node.inputs[1]
+    narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
+    if winograd == "auto" and (narrow or isinstance(w.op, Constant)):
         winograd = "never"
-    is_steady = w in steady and not isinstance(node.op, ConvWeightGradient)
-    return Pass(type(node.op), layer, is_steady, winograd, target)
+    steady_weights = w in steady and not isinstance(node.op, ConvWeightGradient)
+    return Problem(type(node.op), conv, steady_weights, winograd, target)
+
+
+# The method of each convolution
+
+
+class _Choice(NamedTuple):
+    cycles: float
+    plan: Plan
+
+
+@lru_cache(maxsize=1024)
+def _cheapest(problem: Problem, interleaved: bool) -> _Choice:
+    plans = list(_candidates(problem, interleaved))
+    if problem.winograd == "always":
+        plans = [plan for plan in plans if plan.winograd] or plans
+    choices = [_Choice(Estimate(problem, plan).cycles, plan) for plan in plans]
+    return min(choices, key=lambda choice: choice.cycles)
+
+
+def _candidates(problem: Problem, interleaved: bool) -> Iterator[Plan]:
+    conv, window = problem.conv, problem.conv.window
+    for outputs in product(*(_patch_outputs(problem, axis) for axis in range(window.rank))):
+        plan = Plan(interleaved, conv.batch, outputs)
+        points = plan.points(window)
+        if len(points) > MOST_WINOGRAD_AXES or math.prod(points) > MOST_POINTS:
+            continue
+        if problem.direction is not ConvInputGradient:
+            yield plan
+            continue
+        if not plan.winograd or max(window.stride) == 1:  # the phases of a stride are gathered directly
+            yield plan
+        if conv.batch > 1:  # threads can share out only the samples of a scatter
+            yield replace(plan, scatter=True)
+
+
+def _patch_outputs(problem: Problem, axis: int) -> list[int]:
+    """Each m for which F(m, taps) could run along this axis. One is the direct method."""
+    taps, stride = problem.conv.window.size[axis], problem.conv.window.stride[axis]
+    if problem.winograd == "never" or taps == 1 or stride > 1:
+        return [1]
+    return [1, *(points - taps + 1 for points in POINTS if points > taps)]
+
+
+# What lies in the lanes
 
 
 class _Route(NamedTuple):
+    """A choice of layout for each convolution so far."""
+
     cycles: float
-    interleaved: frozenset[Layer]
+    interleaved: frozenset[ConvShape]
 
 
-def _choose_layouts(passes: Iterable[Pass], batch: int, target: Target) -> frozenset[Layer]:
-    """The layers that put samples in the lanes, by Viterbi's algorithm: a change costs a transposition."""
-    layers: dict[Layer, list[Pass]] = defaultdict(list)
-    for problem in passes:
-        layers[problem.layer].append(problem)
-    routes = {False: _Route(0, frozenset())}  # the cheapest so far that end in each layout
-    last_spatial = max((at for at, layer in enumerate(layers) if math.prod(layer.x[1:-1]) > 1), default=0)
-    for position, (layer, own) in enumerate(layers.items()):
-        if position < last_spatial and math.prod(layer.x[1:-1]) == 1:
-            continue  # a side branch, such as squeeze-and-excite: the large values do not pass through it
-        change = STREAM * len(own) * math.prod(layer.x) / target.lanes
-        earlier, routes = routes, {}
-        for interleaved in (False, True) if layer.x[0] == batch and batch % target.lanes == 0 else (False,):
-            was = min(earlier, key=lambda was: earlier[was].cycles + change * (was != interleaved))
-            cycles = (
-                earlier[was].cycles
-                + change * (was != interleaved)
-                + sum(_best(p, interleaved)[0] for p in own)
-            )
-            routes[interleaved] = _Route(
-                cycles, earlier[was].interleaved | ({layer} if interleaved else set())
-            )
-    return min(routes.values(), key=itemgetter(0)).interleaved
+def _choose_layouts(problems: Iterable[Problem], batch: int, target: Target) -> frozenset[ConvShape]:
+    """The convolutions that put samples in the lanes, by Viterbi's algorithm. A change costs a copy."""
+    routes = {False: _Route(0, frozenset())}  # the cheapest, by whether it ends interleaved
+    for conv, directions in _main_path(problems).items():
+        copying = tuning_of(target).memory_cycles * len(directions) * math.prod(conv.x) / target.lanes
+        fills_lanes = conv.batch == batch and batch % target.lanes == 0
+        layouts = (False, True) if fills_lanes else (False,)
+        routes = {layout: _extended(routes, directions, layout, copying) for layout in layouts}
+    return min(routes.values(), key=lambda route: route.cycles).interleaved
+
+
+def _extended(
+    routes: dict[bool, _Route], directions: list[Problem], interleaved: bool, copying: float
+) -> _Route:
+    """The cheapest route that goes on through one more convolution, in this layout."""
+    arrivals = [
+        route if ends_interleaved == interleaved else route._replace(cycles=route.cycles + copying)
+        for ends_interleaved, route in routes.items()
+    ]
+    best = min(arrivals, key=lambda route: route.cycles)
+    cycles = best.cycles + sum(_cheapest(problem, interleaved).cycles for problem in directions)
+    return _Route(cycles, best.interleaved | {directions[0].conv} if interleaved else best.interleaved)
+
+
+def _main_path(problems: Iterable[Problem]) -> dict[ConvShape, list[Problem]]:
+    """The convolutions that the large values pass through, in order, each with its directions.
+
+    One with a single position, before the last that has more, is a side branch such as squeeze-and-excite.
+    """
+    by_shape: dict[ConvShape, list[Problem]] = defaultdict(list)
+    for problem in problems:
+        by_shape[problem.conv].append(problem)
+    spatial = [number for number, conv in enumerate(by_shape) if math.prod(conv.x_space) > 1]
+    head = max(spatial, default=0)
+    return {
+        conv: by_shape[conv] for number, conv in enumerate(by_shape) if number in spatial or number >= head
+    }
+
+
+# The size of the slices
 
 
 def _slice_size(plans: dict[Node, Plan], sizes: list[int], target: Target) -> int:
     """The smallest size at which as many as possible of a level's convolutions can work slice by slice."""
-    if plans[max(plans, key=lambda node: Layer.of(node).activations)].interleaved:
+    largest = max(plans, key=lambda node: ConvShape.of(node).activations)
+    if plans[largest].interleaved:
         return target.lanes
-    return max(sizes, key=lambda size: sum(_slices_pay(*entry, size, target) for entry in plans.items()))
+
+    def sliced_convolutions(samples: int) -> int:
+        return sum(_slices_pay(node, plan, samples, target) for node, plan in plans.items())
+
+    return max(sizes, key=sliced_convolutions)
 
 
 def _slices_pay(node: Node, plan: Plan, samples: int, target: Target) -> bool:
     """Slices keep activations in the cache, but the weights then pass once for each of them."""
-    layer = Layer.of(node)
-    activations = samples * layer.activations
-    growth = math.prod((m + r - 1) / r for m, r in zip(plan.tile, layer.window.size, strict=True))
-    weights = layer.weights * growth
+    conv, tuning = ConvShape.of(node), tuning_of(target)
+    along = zip(plan.outputs, conv.window.size, strict=True)
+    points_per_tap = math.prod((outputs + taps - 1) / taps for outputs, taps in along)
+    weights, activations = conv.weights * points_per_tap, samples * conv.activations
     if isinstance(node.op, ConvWeightGradient):
-        return (plan.interleaved and plan.winograd) or 4 * weights < target.l1 or weights <= 2 * activations
-    cached = 4 * weights < target.l2 / 4 and samples * math.prod(layer.y[1:-1]) >= 6
-    return plan.interleaved or cached or weights <= 4 * activations
+        tiny = FLOAT_BYTES * weights < target.l1
+        light = weights <= tuning.gradients_per_activation * activations
+        return (plan.interleaved and plan.winograd) or tiny or light
+    cached = FLOAT_BYTES * weights < target.l2 * tuning.cached_weights
+    fills_tiles = samples * math.prod(conv.y_space) >= tuning.fewest_rows
+    light = weights <= tuning.weights_per_activation * activations
+    return plan.interleaved or (cached and fills_tiles) or light

@@ -8,8 +8,11 @@ from collections import defaultdict
 
 from striate.codegen import Target
 from striate.cpu.integers import largest_divisor
+from striate.cpu.tuning import FLOAT_BYTES, tuning_of
 from striate.graph import Broadcast, Elementwise, Embed, Graph, Node, Reduce, Slice, Transpose
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Pad, PadGradient
+
+SLIVER = 16  # slices this many times smaller than the best are not worth their calls
 
 
 def sums_over_samples(node: Node) -> bool:
@@ -37,29 +40,31 @@ class Slicing:
         largest = max(graph.inputs, key=lambda x: x.size, default=None)
         self.batch = largest.shape[0] if largest is not None and largest.shape else 0
         self.batched = {x for x in graph.inputs if self.batch and x.shape[:1] == (self.batch,)}
-        self.level: dict[Node, int] = {}
         self.target = target
-        self._sample_bytes: dict[int, int] = defaultdict(int)
+        self.level: dict[Node, int] = {}
+        self._sample_bytes: dict[int, int] = defaultdict(int)  # of each level's largest value
         for node in graph.nodes:
-            self.level[node] = max((self.level[x] + sums_over_samples(x) for x in node.inputs), default=0)
-            if any(x in self.batched and keeps_samples_apart(node, at) for at, x in enumerate(node.inputs)):
-                self.batched.add(node)
-            level = self.level[node]
-            for x in self.batched.intersection((node, *node.inputs)):
-                self._sample_bytes[level] = max(self._sample_bytes[level], 4 * x.size // self.batch, 1)
+            self._place(node)
         self.samples = {level: self.sizes(level)[0] for level in self._sample_bytes}
 
-    def sizes(self, level: int) -> list[int]:
-        """The slice size that suits a level's values, and after it the larger ones that they could bear.
+    def _place(self, node: Node) -> None:
+        after_inputs = (self.level[x] + 1 if sums_over_samples(x) else self.level[x] for x in node.inputs)
+        level = self.level[node] = max(after_inputs, default=0)
+        if any(x in self.batched and keeps_samples_apart(node, at) for at, x in enumerate(node.inputs)):
+            self.batched.add(node)
+        for x in self.batched.intersection((node, *node.inputs)):
+            self._sample_bytes[level] = max(self._sample_bytes[level], FLOAT_BYTES * x.size // self.batch, 1)
 
-        About eight values are in use at once, and sixteen slices keep threads evenly busy.
-        """
-        sample_bytes, l2 = self._sample_bytes[level], self.target.l2
-        budget = max(self.target.l1, min(l2 // 8, self.batch * sample_bytes // 16))
-        best = largest_divisor(self.batch, budget / sample_bytes)
-        if 16 * best * sample_bytes < budget:  # a prime batch of tiny samples
+    def sizes(self, level: int) -> list[int]:
+        """The slice size that suits a level's values, and after it the larger ones that they could bear."""
+        target, tuning, sample_bytes = self.target, tuning_of(self.target), self._sample_bytes[level]
+        for_cache = target.l2 // tuning.live_values
+        for_threads = self.batch * sample_bytes // tuning.even_slices
+        slice_bytes = max(target.l1, min(for_cache, for_threads))
+        best = largest_divisor(self.batch, slice_bytes / sample_bytes)
+        if SLIVER * best * sample_bytes < slice_bytes:  # a prime batch of tiny samples
             return [self.batch]
-        most = min(self.batch // 8, l2 // 2 // sample_bytes)
+        most = min(self.batch // tuning.fewest_slices, int(target.l2 * tuning.block_share) // sample_bytes)
         return [best, *(size for size in range(best + 1, most + 1) if self.batch % size == 0)]
 
     def samples_for(self, node: Node) -> int | None:

@@ -1,4 +1,4 @@
-"""The matrices of F(m, r), in exact arithmetic."""
+"""The matrices of Winograd's F(m, r), in exact arithmetic."""
 
 import math
 from fractions import Fraction
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from striate.cpu.kernels.transform import Matrix
 
-# Finite points to interpolate at, by the number of cells. Those near 1 in size and in ratio round least.
+# Where to interpolate, besides infinity, by the number of points. Those near 1 in size and ratio round least.
 POINTS = {
     4: "0 1 -1",
     5: "0 1 -1 1/2",
@@ -16,7 +16,8 @@ POINTS = {
     8: "0 1 -1 2 -2 1/2 -1/2",
     9: "1/4 -1/4 3/4 -3/4 5/4 -5/4 9/4 -9/4",
 }
-ZERO = Fraction(0)
+ZERO, ONE = Fraction(0), Fraction(1)
+Row = list[Fraction]
 
 
 class Matrices(NamedTuple):
@@ -29,25 +30,31 @@ class Matrices(NamedTuple):
 def matrices(outputs: int, taps: int) -> Matrices:
     """Toom-Cook: G and A evaluate polynomials at the points and at infinity, and B interpolates."""
     points = [Fraction(point) for point in POINTS[outputs + taps - 1].split()]
+    interpolation, weights = [], _evaluation(points, taps)
+    for number, point in enumerate(points):
+        # Lagrange's polynomial for this point. Its denominator goes to the weights, which change least often.
+        others = [other for other in points if other != point]
+        interpolation.append([*_with_roots(others), ZERO])
+        denominator = math.prod((point - other for other in others), start=ONE)
+        weights[number] = [entry / denominator for entry in weights[number]]
+    interpolation.append(_with_roots(points))
+    return Matrices(_as_floats(interpolation), _as_floats(weights), _as_floats(_evaluation(points, outputs)))
 
-    def with_roots(roots: list[Fraction]) -> list[Fraction]:
-        coefficients = [Fraction(1)]
-        for root in roots:
-            coefficients = [
-                a - root * b for a, b in zip([ZERO, *coefficients], [*coefficients, ZERO], strict=True)
-            ]
-        return coefficients + [ZERO] * (len(points) - len(roots))
 
-    def evaluation(terms: int, scales: list[Fraction]) -> Matrix:
-        rows = [[p**power / scale for power in range(terms)] for p, scale in zip(points, scales, strict=True)]
-        return as_floats([*rows, [Fraction(power == terms - 1) for power in range(terms)]])
+def _evaluation(points: Row, terms: int) -> list[Row]:
+    """Takes a polynomial's coefficients to its values. The value at infinity is the leading coefficient."""
+    at_infinity = [*[ZERO] * (terms - 1), ONE]
+    return [*([point**power for power in range(terms)] for point in points), at_infinity]
 
-    def as_floats(rows: list[list[Fraction]]) -> Matrix:
-        return tuple(tuple(map(float, row)) for row in rows)
 
-    others = [[q for q in points if q != p] for p in points]
-    scales = [
-        math.prod((p - q for q in rest), start=Fraction(1)) for p, rest in zip(points, others, strict=True)
-    ]
-    interpolation = as_floats([*map(with_roots, others), with_roots(points)])
-    return Matrices(interpolation, evaluation(taps, scales), evaluation(outputs, [Fraction(1)] * len(points)))
+def _with_roots(roots: Row) -> Row:
+    """The coefficients of the product of (x - root), from the constant term up."""
+    coefficients = [ONE]
+    for root in roots:
+        times_x, times_one = [ZERO, *coefficients], [*coefficients, ZERO]
+        coefficients = [a - root * b for a, b in zip(times_x, times_one, strict=True)]
+    return coefficients
+
+
+def _as_floats(rows: list[Row]) -> Matrix:
+    return tuple(tuple(map(float, row)) for row in rows)

@@ -6,19 +6,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from striate.cpu.integers import ceil_div
+from striate.cpu.integers import round_up
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import Buffer
 from striate.cpu.schedule.stages import Stage
+from striate.cpu.tuning import LINE_BYTES
 from striate.errors import StriateError
 from striate.graph import Array
 
-GAP = 3 * 64  # bytes after each buffer, so that neighbours of one size do not fall on the same cache sets
+GAP = 3 * LINE_BYTES  # after each buffer, so that neighbours of one size do not fall on the same cache sets
 HUGE_PAGE = 2 << 20
 CANARY = 0xFF  # as floats these are NaN, so reading what was never written shows too
+
+
+class _Taken(NamedTuple):
+    """The bytes that a buffer holds, until some moment."""
+
+    start: int
+    end: int
+    until: int
 
 
 @dataclass
@@ -26,49 +36,63 @@ class Region:
     """Buffers packed by first fit. Those that are never alive together share memory."""
 
     offsets: dict[Buffer, int] = field(default_factory=dict)
-    gaps: list[int] = field(default_factory=list)
+    gaps: list[int] = field(default_factory=list)  # where canaries lie, if memory is not reused
     size: int = 0
 
     def pack(self, moments: Sequence[Iterable[Buffer]], lengths: dict[Buffer, int], reuse: bool) -> None:
-        """`moments` lists the buffers in use at each point in time."""
-        last = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}
-        alive: list[tuple[int, int, int]] = []  # start, end, last moment
+        """Place the buffers that `lengths` names. `moments` lists the buffers in use at each moment."""
+        last_use = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}
+        alive: list[_Taken] = []
         for moment, buffers in enumerate(moments):
-            alive = [block for block in alive if block[2] >= moment or not reuse]
+            if reuse:
+                alive = [taken for taken in alive if taken.until >= moment]
             for buffer in buffers:
-                if buffer in lengths and buffer not in self.offsets:
-                    length = lengths[buffer] * np.dtype(buffer.dtype).itemsize
-                    start, room = GAP, ceil_div(length, 64) * 64 + GAP
-                    for taken, end, _ in alive:
-                        if taken - start >= room:
-                            break
-                        start = end
-                    bisect.insort(alive, (start, start + room, last[buffer]))
-                    self.offsets[buffer], self.size = start, max(self.size, start + room)
-                    self.gaps += [] if reuse else [start - GAP, start + length]
+                if buffer not in lengths or buffer in self.offsets:
+                    continue
+                size = lengths[buffer] * np.dtype(buffer.dtype).itemsize
+                room = round_up(size, LINE_BYTES) + GAP
+                start = self.offsets[buffer] = _first_fit(alive, room)
+                bisect.insort(alive, _Taken(start, start + room, last_use[buffer]))
+                self.size = max(self.size, start + room)
+                if not reuse:
+                    self.gaps += [start - GAP, start + size]
 
 
-class Layout:
+def _first_fit(alive: list[_Taken], room: int) -> int:
+    start = GAP
+    for taken in alive:
+        if taken.start - start >= room:
+            break
+        start = taken.end
+    return start
+
+
+class ArenaMap:
     """An arena holds the shared buffers, and after them one region of scratch for each thread.
 
     Scratch holds the buffers that live and die within one slice, so a thread reuses the same warm memory.
     """
 
     def __init__(self, stages: list[Stage], threads: int, reuse: bool) -> None:
-        by_step = [[_arena_buffers([step]) for step in stage.steps] for stage in stages]
         by_stage = [_arena_buffers(stage.steps) for stage in stages]
-        homes: dict[Buffer, list[Stage]] = defaultdict(list)
+        by_step = [_arena_buffers([step]) for stage in stages for step in stage.steps]
+        users: dict[Buffer, list[Stage]] = defaultdict(list)
         for stage, buffers in zip(stages, by_stage, strict=True):
             for buffer in buffers:
-                homes[buffer].append(stage)
-        local = {buffer: buffer.size for buffer in homes if buffer.private}
-        for buffer, (stage, *others) in homes.items():
-            if not others and stage.keeps_in_slices(buffer):
-                local[buffer] = buffer.size // stage.steps[0].slices
+                users[buffer].append(stage)
+
+        shared_lengths, scratch_lengths = {}, {}
+        for buffer, (stage, *later_stages) in users.items():
+            if buffer.private:
+                scratch_lengths[buffer] = buffer.size
+            elif not later_stages and stage.keeps_in_slices(buffer):
+                scratch_lengths[buffer] = buffer.size // stage.steps[0].slices
+            else:
+                shared_lengths[buffer] = buffer.size
 
         self.shared, self.scratch, self.threads = Region(), Region(), threads
-        self.shared.pack(by_stage, {buffer: buffer.size for buffer in homes if buffer not in local}, reuse)
-        self.scratch.pack([buffers for stage in by_step for buffers in stage], local, reuse)
+        self.shared.pack(by_stage, shared_lengths, reuse)  # a stage's steps run at once, on different threads
+        self.scratch.pack(by_step, scratch_lengths, reuse)
         self.size = self.shared.size + threads * self.scratch.size
 
     def check_canaries(self, arena: Array) -> None:
@@ -92,7 +116,8 @@ def new_arena(size: int) -> Array:
     with suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(memory, np.uint8)
-    return raw[-raw.ctypes.data % HUGE_PAGE :][: size + HUGE_PAGE]
+    start = -raw.ctypes.data % HUGE_PAGE
+    return raw[start : start + size + HUGE_PAGE]
 
 
 idle_arenas: list[Array] = []  # as many as calls have ever run at once, each as large as any that it served
@@ -101,8 +126,7 @@ idle_arenas: list[Array] = []  # as many as calls have ever run at once, each as
 def borrow_arena(size: int) -> Array:
     """Give it back by appending it to `idle_arenas`."""
     try:
-        if len(arena := idle_arenas.pop()) >= size:
-            return arena
+        arena = idle_arenas.pop()
     except IndexError:
-        pass
-    return new_arena(size)
+        return new_arena(size)
+    return arena if len(arena) >= size else new_arena(size)

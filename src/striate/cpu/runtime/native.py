@@ -9,8 +9,8 @@ from striate.cpu.runtime import memory
 from striate.cpu.runtime.tables import ARGUMENTS, Tables
 from striate.cpu.runtime.threads import entry_point, team_of
 from striate.cpu.schedule.stages import make_stages
-from striate.cpu.schedule.streaming import GRAIN
 from striate.cpu.settings import Settings
+from striate.cpu.tuning import GRAIN
 from striate.graph import Array
 from striate.graph.memory import require_memory
 
@@ -22,16 +22,16 @@ class NativeProgram:
         self.threads = settings.thread_count if sum(step.cycles for step in steps) > SOLO else 1
         self.target, self._guard = settings.machine, settings.guard
         stages = make_stages(steps, self.threads)
-        self.layout = memory.Layout(stages, self.threads, reuse=not self._guard)
-        require_memory(self.layout.size, "this program")
-        self.tables = Tables(stages, self.layout, self.target)
+        self.arena_map = memory.ArenaMap(stages, self.threads, reuse=not self._guard)
+        require_memory(self.arena_map.size, "this program")
+        self.tables = Tables(stages, self.arena_map, self.target)
         self._frame = struct.Struct(f"{dispatch.ARRAYS + ARGUMENTS + arguments}P").pack
         self._lead = entry_point(dispatch.Leader())
 
     def __call__(self, arguments: Sequence[Array]) -> None:
-        arena, tables = memory.borrow_arena(self.layout.size), self.tables
+        arena, tables = memory.borrow_arena(self.arena_map.size), self.tables
         if self._guard:
-            arena[: self.layout.size] = memory.CANARY
+            arena[: self.arena_map.size] = memory.CANARY
         arrays = id(tables.header), id(arena), *map(id, arguments)  # in CPython, their addresses
         if self.threads > 1 and not (team := team_of(self.threads)).busy.locked():
             with team.busy:
@@ -40,5 +40,5 @@ class NativeProgram:
         else:  # a second Python thread that finds the team at work runs its call alone
             self._lead(self._frame(tables.address, 0, *arrays), 1, 0)
         if self._guard:
-            self.layout.check_canaries(arena)
+            self.arena_map.check_canaries(arena)
         memory.idle_arenas.append(arena)

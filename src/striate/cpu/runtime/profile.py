@@ -1,6 +1,7 @@
 """Where a program's time goes, kernel by kernel, and the limit that the machine sets."""
 
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -14,9 +15,11 @@ from striate.cpu.kernels.contraction import Contraction
 from striate.cpu.kernels.dispatch import Header
 from striate.cpu.kernels.nest import Axis, Kernel
 from striate.cpu.runtime.native import NativeProgram
+from striate.cpu.tuning import tuning_of
 from striate.graph import FLOAT
 
 SECONDS = 0.3  # spent on repeats
+PEAK_TRIALS = 40  # the quickest counts
 
 
 @dataclass
@@ -76,7 +79,8 @@ def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
             repeats += 1
     finally:
         tables.header[Header.TICKS] = 0
-    seconds = ticks[:, :-1].mean(axis=0) / max(int(ticks[0, -1]), 1) * elapsed / repeats
+    whole_call = max(int(ticks[0, -1]), 1)  # the leader counts it in the last column
+    seconds = ticks[:, :-1].mean(axis=0) / whole_call * elapsed / repeats
 
     rows: dict[tuple[Step, Kernel], Row] = {}
     for (step, call), spent in zip(tables.calls, seconds, strict=True):
@@ -86,25 +90,25 @@ def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
         for view in call.operands:
             low, high = view.reach
             row.bytes += min(view.distinct, high - low + 1) * np.dtype(view.dtype).itemsize * step.slices
-    return Profile(list(rows.values()), elapsed / repeats, program.layout.size)
+    return Profile(list(rows.values()), elapsed / repeats, program.arena_map.size)
 
 
 def peak_gflops(threads: int) -> float:
     """The machine's multiply-add limit: one register tile, fed from the first cache."""
     target = settings.current().machine
-    rows, columns, depth = 6, target.lanes * (4 if target.registers >= 32 else 2), 64
+    rows, columns = 6, target.lanes * tuning_of(target).panel_vectors
+    depth, repeats = 64, 20_000  # the operands fit the first cache, and a trial takes about 10 ms
     outer = (
-        Axis(threads, (rows * columns, 0, 0), 1),
-        Axis(rows, (columns, 1, 0), 0, rows),
-        Axis(columns, (1, 0, 1), 0, columns),
+        Axis(threads, (rows * columns, 0, 0), block=1),
+        Axis(rows, (columns, 1, 0), tile=rows),
+        Axis(columns, (1, 0, 1), tile=columns),
     )
-    inner = Axis(20_000, (0, 0, 0)), Axis(depth, (0, rows, columns))
-    kernel = Contraction((FLOAT,) * 3, outer, inner, 2, False, (), target.lanes)
+    inner = Axis(repeats, (0, 0, 0)), Axis(depth, (0, rows, columns))
+    kernel = Contraction(
+        (FLOAT,) * 3, outer, inner, lane_axis=2, accumulate=False, epilogue=(), lanes=target.lanes
+    )
     sizes = threads * rows * columns, depth * rows, depth * columns
     call = Call(kernel, tuple(dense((size,), Buffer(size)) for size in sizes))
-    program, best = NativeProgram([Step.of(call)], 0, replace(settings.current(), threads=threads)), np.inf
-    for _ in range(40):
-        started = time.perf_counter()
-        program(())
-        best = min(best, time.perf_counter() - started)
-    return kernel.flops / best / 1e9
+    program = NativeProgram([Step.of(call)], 0, replace(settings.current(), threads=threads))
+    quickest = min(timeit.repeat(lambda: program(()), number=1, repeat=PEAK_TRIALS))
+    return kernel.flops / quickest / 1e9

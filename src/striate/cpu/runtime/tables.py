@@ -1,7 +1,7 @@
 """Stages of steps, placed in memory, as the tables that `kernels.dispatch` runs."""
 
 from itertools import product
-from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,83 +11,108 @@ from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import View
 from striate.cpu.kernels import dispatch
 from striate.cpu.kernels.nest import Kernel
-from striate.cpu.runtime.memory import Layout
+from striate.cpu.runtime.memory import ArenaMap
 from striate.cpu.schedule.prefetching import with_prefetches
 from striate.cpu.schedule.stages import Stage
-from striate.cpu.schedule.streaming import GRAIN
+from striate.cpu.tuning import GRAIN
 from striate.graph import Variable
 
-# The arrays of a call. Fixed addresses count from the anchor, which is the tables' own header.
+# The arrays of a native call. Fixed addresses count from the anchor, which is the tables' own header.
 ANCHOR, ARENA, ARGUMENTS = 0, 1, 2
-TASKS_PER_THREAD = 8
+TASKS_PER_THREAD = 8  # so that a thread which finishes early finds some to take
 
-Row = tuple[int, ...]
+
+class _Task(NamedTuple):
+    """A row of `dispatch.Task`."""
+
+    first_call: int
+    last_call: int
+    slice: int
+    part: int = 0
+    parts: int = 1
+
+
+class _Operand(NamedTuple):
+    """A row of `dispatch.Operand`."""
+
+    array: int
+    offset: int
+    per_slice: int = 0
+    per_thread: int = 0
 
 
 class Tables:
-    def __init__(self, stages: list[Stage], layout: Layout, target: Target) -> None:
-        self._layout, self._target = layout, target
+    def __init__(self, stages: list[Stage], arena: ArenaMap, target: Target) -> None:
+        self._arena, self._target = arena, target
         self.header = np.zeros(len(dispatch.Header), np.int64)
         self.address = self.header.ctypes.data
         self.calls: list[tuple[Step, Call]] = []  # in the order of their table
         self._routines: dict[Kernel, Routine] = {}
 
-        starts, tasks = [0], list[Row]()
+        stage_starts, tasks = [0], list[_Task]()
         for stage in stages:
             tasks += self._depth_first_tasks(stage) if stage.depth_first else self._independent_tasks(stage)
-            starts.append(len(tasks))
-        calls, operands = list[Row](), list[Row]()
-        for _, (kernel, views, _) in self.calls:
-            assert len(views) <= dispatch.MAX_OPERANDS
-            if kernel not in self._routines:
-                self._routines[kernel] = load(kernel, target)
-            calls.append(
-                (self._routines[kernel].address, len(operands), len(operands) + len(views), kernel.chunks)
-            )
-            operands += map(self._operand, views)
-        self._arrays = [np.array(rows, np.int64) for rows in (starts, tasks, calls, operands)]
-        stage_table, *others = (array.ctypes.data for array in self._arrays)
-        self.header[:] = stage_table, len(stages), *others, 0, len(calls)
+            stage_starts.append(len(tasks))
+        calls, operands = [], list[_Operand]()
+        for _, call in self.calls:
+            assert len(call.operands) <= dispatch.MAX_OPERANDS
+            first = len(operands)
+            operands += map(self._operand, call.operands)
+            calls.append((self._routine(call.kernel).address, first, len(operands), call.kernel.chunks))
 
-    def _depth_first_tasks(self, stage: Stage) -> list[Row]:
+        self._arrays = [np.array(rows, np.int64) for rows in (stage_starts, tasks, calls, operands)]
+        names = dispatch.Header
+        for name, array in zip(
+            (names.STAGES, names.TASKS, names.CALLS, names.OPERANDS), self._arrays, strict=True
+        ):
+            self.header[name] = array.ctypes.data
+        self.header[names.STAGE_COUNT] = len(stages)
+        self.header[names.CALL_COUNT] = len(calls)
+
+    def _routine(self, kernel: Kernel) -> Routine:
+        if kernel not in self._routines:
+            self._routines[kernel] = load(kernel, self._target)
+        return self._routines[kernel]
+
+    def _depth_first_tasks(self, stage: Stage) -> list[_Task]:
         """One task for each slice, through all the steps."""
         first = len(self.calls)
-        owners, calls = zip(*((step, call) for step in stage.steps for call in step.calls), strict=True)
+        owners = [step for step in stage.steps for _ in step.calls]
+        calls = [call for step in stage.steps for call in step.calls]
         self.calls += zip(
-            owners, with_prefetches(calls, self._layout.scratch.offsets, self._target), strict=True
+            owners, with_prefetches(calls, self._arena.scratch.offsets, self._target), strict=True
         )
-        return [(first, len(self.calls), index, 0, 1) for index in range(stage.steps[0].slices)]
+        return [_Task(first, len(self.calls), number) for number in range(stage.steps[0].slices)]
 
-    def _independent_tasks(self, stage: Stage) -> list[Row]:
+    def _independent_tasks(self, stage: Stage) -> list[_Task]:
         """A task for each strand and slice, and where those are few, for each part of a kernel's chunks."""
-        threads, start = self._layout.threads, len(self.calls)
-        tasks: list[tuple[float, Row]] = []
+        threads, start = self._arena.threads, len(self.calls)
+        placed: list[tuple[float, _Task]] = []  # each with its place in its step's work, from 0 to 1
         for step in stage.steps:
             slices = step.slices
             wanted = ceil_div(TASKS_PER_THREAD * threads, slices) if threads > 1 else 1
             for strand in step.strands:
-                first, parts = (
-                    len(self.calls),
-                    min(strand[0].kernel.chunks, wanted) if len(strand) == 1 else 1,
-                )
+                first = len(self.calls)
                 self.calls += [(step, call) for call in strand]
-                for index, part in product(range(slices), range(parts)):
-                    place = (index + (part + 0.5) / parts) / slices
-                    tasks.append((place, (first, len(self.calls), index, part, parts)))
+                parts = min(strand[0].kernel.chunks, wanted) if len(strand) == 1 else 1
+                for number, part in product(range(slices), range(parts)):
+                    place = (number + (part + 0.5) / parts) / slices
+                    placed.append((place, _Task(first, len(self.calls), number, part, parts)))
         if all(step.slices == 1 for step in stage.steps) and sum(step.cycles for step in stage.steps) < GRAIN:
-            return [(start, len(self.calls), 0, 0, 1)]
+            return [_Task(start, len(self.calls), slice=0)]
         # Threads are dealt ranges of tasks, so in this order each gets the same part of every step.
-        return [task for _, task in sorted(tasks, key=itemgetter(0))]
+        placed.sort(key=lambda pair: pair[0])
+        return [task for _, task in placed]
 
-    def _operand(self, view: View) -> tuple[int, int, int, int]:
-        buffer, layout = view.buffer, self._layout
+    def _operand(self, view: View) -> _Operand:
+        buffer, shared, scratch = view.buffer, self._arena.shared, self._arena.scratch
         itemsize = np.dtype(buffer.dtype).itemsize
-        offset, step = view.offset * itemsize, view.slice_stride * itemsize
-        if buffer in layout.scratch.offsets:
-            return ARENA, layout.shared.size + layout.scratch.offsets[buffer] + offset, 0, layout.scratch.size
+        offset, per_slice = view.offset * itemsize, view.slice_stride * itemsize
+        if buffer in scratch.offsets:
+            return _Operand(ARENA, shared.size + scratch.offsets[buffer] + offset, per_thread=scratch.size)
         if buffer.home is None:
-            return ARENA, layout.shared.offsets[buffer] + offset, step, 0
+            return _Operand(ARENA, shared.offsets[buffer] + offset, per_slice)
         if isinstance(buffer.home, int):
-            return ARGUMENTS + buffer.home, offset, step, 0
+            return _Operand(ARGUMENTS + buffer.home, offset, per_slice)
         array = buffer.home.storage if isinstance(buffer.home, Variable) else buffer.home
-        return ANCHOR, array.ctypes.data - self.address + offset, step, 0
+        return _Operand(ANCHOR, array.ctypes.data - self.address + offset, per_slice)

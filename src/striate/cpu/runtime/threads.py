@@ -13,6 +13,7 @@ from striate.cpu.kernels import dispatch
 from striate.cpu.settings import usable_cores
 from striate.graph.shapes import aligned_empty
 
+SPINS = 1_500  # about 30 microseconds of waiting, after which a thread offers its core to others
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -38,11 +39,11 @@ class Team:
         self.threads, self.disbanded = threads, False
         self.busy = threading.Lock()  # held by the thread that leads a call
         self._sleepers: list[threading.Lock] = []
-        words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.LINE,), "int64"))
+        words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.APART,), "int64"))
         words[:] = 0
         words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, _yield_address()
-        # About 30 microseconds, unless the thread that is waited for may need this very core.
-        words[dispatch.Team.SPINS] = 1_500 if threads <= usable_cores() else 0
+        oversubscribed = threads > usable_cores()  # the thread that is waited for may need this very core
+        words[dispatch.Team.SPINS] = 0 if oversubscribed else SPINS
         self.address = words.ctypes.data
         work = entry_point(dispatch.Worker())
         for thread in range(1, threads):

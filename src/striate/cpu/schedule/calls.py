@@ -11,11 +11,14 @@ from striate.cpu.kernels.nest import Axis
 from striate.cpu.kernels.pointwise import Result
 from striate.cpu.kernels.transform import Matrix
 from striate.cpu.schedule import streaming
+from striate.cpu.schedule.axes import Nest
 from striate.cpu.schedule.contraction import schedule_contraction
 
 
-def nest_of(operands: Sequence[View]) -> streaming.Nest:
-    return tuple(map(Axis, operands[0].shape, zip(*(view.strides for view in operands), strict=True)))
+def nest_of(operands: Sequence[View]) -> Nest:
+    """The loops over views of one shape."""
+    strides_by_axis = zip(*(view.strides for view in operands), strict=True)
+    return tuple(map(Axis, operands[0].shape, strides_by_axis))
 
 
 def _dtypes(operands: Sequence[View]) -> tuple[str, ...]:
@@ -30,7 +33,8 @@ def pointwise(statements: Sequence[Statement], target: Target) -> Call:
     operands = [statement.out for statement in statements]
     code, numbers = linearize([statement.formula for statement in statements], operands)
     results = tuple(Result(statement.effect, at, numbers[at]) for at, statement in enumerate(statements))
-    nest, is_copy = nest_of(operands), len(code) == 1 and len(operands) == 2 and results[0].effect == "store"
+    nest = nest_of(operands)
+    is_copy = len(code) == 1 and len(operands) == 2 and results[0].effect == "store"
     kernel = streaming.transposition(nest, operands[0].dtype, target) if is_copy else None
     kernel = kernel or streaming.pointwise(nest, _dtypes(operands), code, results, target)
     return Call(kernel, tuple(operands), len(statements))
@@ -45,9 +49,8 @@ def contraction(
 ) -> Call:
     operands = [out, left, right]
     code = _epilogue(epilogue, operands)
-    return Call(
-        schedule_contraction(nest_of(operands), _dtypes(operands), accumulate, code, target), tuple(operands)
-    )
+    kernel = schedule_contraction(nest_of(operands), _dtypes(operands), accumulate, code, target)
+    return Call(kernel, tuple(operands))
 
 
 def transform(
@@ -56,6 +59,5 @@ def transform(
     """The first axes of both views are those of the patch."""
     operands = [out, source]
     code = _epilogue(epilogue, operands)
-    return Call(
-        streaming.transform(nest_of(operands), _dtypes(operands), matrices, code, target), tuple(operands)
-    )
+    kernel = streaming.transform(nest_of(operands), _dtypes(operands), matrices, code, target)
+    return Call(kernel, tuple(operands))

@@ -8,8 +8,9 @@ from striate.cpu.ir.formulas import Formula, linearize
 from striate.cpu.ir.steps import Call
 from striate.cpu.ir.views import View
 from striate.cpu.kernels.indexed import READ, WRITTEN, Gather, Indexed, Lookup, Mode, Scatter
+from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.schedule.calls import nest_of
-from striate.cpu.schedule.streaming import chunked, idle_axis, in_memory_order, merged
+from striate.cpu.schedule.streaming import chunked
 
 
 class Positions(NamedTuple):

@@ -8,8 +8,9 @@ from striate.cpu.ir.steps import Call
 from striate.cpu.ir.views import Buffer, View, dense
 from striate.cpu.kernels.nest import Axis
 from striate.cpu.kernels.ordering import Scan, Sort
+from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.schedule.calls import nest_of
-from striate.cpu.schedule.streaming import chunked, idle_axis, in_memory_order, merged
+from striate.cpu.schedule.streaming import chunked
 from striate.graph import INT
 
 

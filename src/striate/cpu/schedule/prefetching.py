@@ -1,5 +1,8 @@
-"""Overlaps memory with arithmetic. In a depth-first stage, the contractions leave the memory system idle and
-the kernels between them wait for it. So each contraction asks for what those after it will need."""
+"""Overlaps memory with arithmetic.
+
+In a depth-first stage, the contractions leave the memory system idle and the kernels between them wait for
+it. So each contraction asks for what the kernels after it will need.
+"""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -9,42 +12,41 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.ir.steps import Call
 from striate.cpu.ir.views import Buffer, View
 from striate.cpu.kernels.contraction import Contraction
-from striate.cpu.schedule.contraction import LINE
+from striate.cpu.tuning import FLOAT_BYTES, LINE_FLOATS, tuning_of
 from striate.graph import FLOAT
 
-STREAMS = 2  # cache lines that one step of a contraction may ask for
+STREAMS = 2  # cache lines that one iteration of a contraction may ask for
 FARTHEST = 12  # calls ahead; what is fetched any earlier may be evicted before its turn
+SMALLEST = 1024  # bytes; less is not worth a stream
+
+
+def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
+    """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
+    largest = target.l2 * tuning_of(target).block_share
+    first_uses: dict[Buffer, tuple[int, View]] = {}
+    for position, call in enumerate(calls):
+        for view in call.operands:
+            may_be_cold = view.buffer not in in_scratch
+            if may_be_cold and view.dtype == FLOAT and SMALLEST <= FLOAT_BYTES * _share(view) <= largest:
+                first_uses.setdefault(view.buffer, (position, view))
+
+    calls = list(calls)
+    for needed_at, view in first_uses.values():
+        unasked = _share(view)  # the nearest call asks for the last floats, and earlier calls for the rest
+        for distance in range(1, min(len(calls), FARTHEST) + 1):
+            position = needed_at - distance
+            start = view.slice_stride if position < 0 else 0  # a call of the slice before asks for this one's
+            kernel, operands, writes = calls[position]
+            while unasked and isinstance(kernel, Contraction) and len(kernel.prefetches) < STREAMS:
+                length = min(unasked, kernel.iterations * LINE_FLOATS)
+                unasked -= length
+                pace = ceil_div(FLOAT_BYTES * length, kernel.iterations)
+                kernel = replace(kernel, prefetches=(*kernel.prefetches, pace))
+                operands = (*operands, view._replace(offset=start + unasked))
+            calls[position] = Call(kernel, operands, writes)
+    return calls
 
 
 def _share(view: View) -> int:
     """The floats that one slice uses. Each uses all of the weights, which another core may have updated."""
     return view.slice_stride or view.buffer.size
-
-
-def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
-    """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
-    first_uses: dict[Buffer, tuple[int, View]] = {}
-    for position, call in enumerate(calls):
-        for view in call.operands:
-            if (
-                view.buffer not in in_scratch
-                and view.dtype == FLOAT
-                and 1024 <= 4 * _share(view) <= target.l2 / 2
-            ):
-                first_uses.setdefault(view.buffer, (position, view))
-
-    calls = list(calls)
-    for needed, view in first_uses.values():
-        left = _share(view)  # the slice's floats that no call asks for yet
-        for position in range(needed - 1, needed - 1 - min(len(calls), FARTHEST), -1):
-            kernel, operands, writes = calls[position]
-            while left and isinstance(kernel, Contraction) and len(kernel.prefetches) < STREAMS:
-                length = min(left, kernel.steps * LINE)
-                left -= length
-                kernel = replace(kernel, prefetches=(*kernel.prefetches, ceil_div(4 * length, kernel.steps)))
-                operands = (
-                    *operands,
-                    view._replace(offset=left + (view.slice_stride if position < 0 else 0)),
-                )
-            calls[position] = Call(kernel, operands, writes)
-    return calls
