@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from striate.codegen import Target
 from striate.cpu import settings
 from striate.cpu.ir.steps import Step
 from striate.cpu.lower.lowering import lower
@@ -18,8 +19,13 @@ from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
 
 
-def _set_steady_apart(steps: list[Step]) -> tuple[list[Step], list[Step]]:
-    """The steady steps and the others. What the first hand to the second gets memory outside the arena."""
+def steps_of(graph: Graph, target: Target, winograd: str, *, in_place: bool) -> tuple[list[Step], list[Step]]:
+    """A simplified graph's steady steps, and its others.
+
+    What the first hand to the second gets memory outside the arena, where it lasts from call to call.
+    """
+    steps, copies = lower(graph, target, winograd)
+    steps = write_in_place(steps, copies) if in_place else steps + copies
     steady = [step for step in steps if step.steady]
     others = [step for step in steps if not step.steady]
     prepared = {buffer for step in steady for buffer in step.written if not buffer.private}
@@ -40,9 +46,7 @@ class Executable:
         require_memory(sum(x.nbytes for x in graph.outputs), "this result")
         self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
         graph = simplify(graph)
-        steps, copies = lower(graph, chosen.machine, chosen.winograd)
-        steps = steps + copies if chosen.guard else write_in_place(steps, copies)
-        steady, every_call = _set_steady_apart(steps)
+        steady, every_call = steps_of(graph, chosen.machine, chosen.winograd, in_place=not chosen.guard)
         self._prepare = NativeProgram(steady, 0, chosen)
         self._run = NativeProgram(every_call, len(graph.inputs) + len(graph.outputs), chosen)
 
