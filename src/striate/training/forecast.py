@@ -4,9 +4,11 @@ import math
 import time
 from itertools import product
 
+from striate import nn
 from striate.text import duration
 from striate.training.plan import Plan
 from striate.training.progress import Monitor
+from striate.training.step import count_steps
 
 FORWARD_PASS = 0.3  # the work of a sample that only goes forward; one that trains is 1
 _SHORTEST_TRIAL, _LONGEST_TRIAL = 1.0, 10.0  # seconds of work to judge by
@@ -15,7 +17,7 @@ _WORTH_TELLING_SECONDS = 1
 _WORTH_CORRECTING = 0.25
 
 
-def work_left(plan: Plan, stages_done: int, epochs_done: int) -> float:
+def work_left(plan: Plan, model: nn.Model, stages_done: int, epochs_done: int) -> float:
     """In samples trained. A head on frozen features costs next to nothing beside them."""
     every_sample = sum(map(len, plan.loaded)) * FORWARD_PASS
     work = 0.0
@@ -25,9 +27,9 @@ def work_left(plan: Plan, stages_done: int, epochs_done: int) -> float:
         work += every_sample  # for the table of predictions
     for current, recipe in list(product(plan.splits.rounds, plan.recipes))[stages_done:]:
         if recipe.stage != "head":
-            trained = math.ceil(len(current.training) / recipe.batch_size) * recipe.batch_size
-            validated = len(current.validation or ()) * FORWARD_PASS
-            work += (recipe.epochs - epochs_done) * (trained + validated)
+            trained = count_steps(model, recipe, len(current.training)) * recipe.batch_size
+            validated = recipe.epochs * len(current.validation or ()) * FORWARD_PASS
+            work += (trained + validated) * (1 - epochs_done / recipe.epochs)
         epochs_done = 0
     return work
 

@@ -80,7 +80,9 @@ class Loop:
         """From the start, or from the run's checkpoint."""
         with random.Generator(self.plan.seed).as_default():  # for layers that draw numbers
             is_resumed = self._resume()
-            self._forecast.expect(work_left(self.plan, len(self.position.earned), self.position.epoch))
+            self._forecast.expect(
+                work_left(self.plan, self.model, len(self.position.earned), self.position.epoch)
+            )
             if self.plan.recipes[0].stage == "head":
                 self._compute_features()
             rounds, recipes = self.plan.splits.rounds, self.plan.recipes
@@ -135,7 +137,7 @@ class Loop:
 
         model, preprocessing, probe = self.model, plan.preprocessing, None
         if self._features and recipe.stage == "head":
-            probe, current = self._features.probe(model, current)
+            probe, current = self._features.probe(model, current, is_solved=recipe.is_solved)
             model = probe.head
         kind = HeadSolver if recipe.is_solved else Trainer
         learner = kind(

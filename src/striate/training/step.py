@@ -165,23 +165,23 @@ class Trainer(Learner):
         self.seconds = cluster.broadcast(time.monotonic() - started)
         is_last = epoch + 1 == self.recipe.epochs or self.is_out_of_time
         if self.optimizer.count.numpy() < (_SHORT_RUN_STEPS if is_last else _EARLY_STEPS):
-            self._settle_statistics(epoch)
+            self._settle_statistics(epoch, lambda: tick(progress, total_loss / done))
         return total_loss / done, total_measure / done
 
-    def _settle_statistics(self, epoch: int) -> None:
+    def _settle_statistics(self, epoch: int, tick: Callable[[], None]) -> None:
         """Measure batch norm's running statistics afresh, for the weights as they now are.
 
         They are moving averages, so early in a run they mostly remember their start. Some steps at a rate of
         0 feed them, and what is left of the old values is then taken out.
         """
-        norms = [node for node in self.model.graph.nodes if isinstance(node.op, BatchNorm)]
-        if not norms or self.recipe.stage == "unfreeze":
+        norms, steps = _measured_norms(self.model, self.recipe), _settling_steps(self.steps_an_epoch)
+        if not norms:
             return
-        steps = min(max(self.steps_an_epoch, _FEWEST_SETTLING_STEPS), _MOST_SETTLING_STEPS)
         before = snapshot(self.model)
         self.optimizer.rate = 0.0
         for batch in islice(cycle(self._batches(epoch)), steps):
             self._step(*batch)
+            tick()
         for norm in norms:
             left = (1 - norm.op.momentum) ** steps  # type: ignore[attr-defined]
             for statistic, least in zip(norm.inputs[3:], (-np.inf, 0), strict=True):
@@ -217,6 +217,27 @@ class HeadSolver(Learner):
             folds[: math.ceil(_HEAD_FOLDS * _ENOUGH_TO_TUNE / len(part))],
             lambda outputs, targets: task.validation_loss(outputs, targets)[0],
         )
+
+
+def _measured_norms(model: nn.Model, recipe: Recipe) -> list[Node]:
+    if recipe.stage == "unfreeze":
+        return []
+    return [node for node in model.graph.nodes if isinstance(node.op, BatchNorm)]
+
+
+def _settling_steps(steps_an_epoch: int) -> int:
+    return min(max(steps_an_epoch, _FEWEST_SETTLING_STEPS), _MOST_SETTLING_STEPS)
+
+
+def count_steps(model: nn.Model, recipe: Recipe, samples: int) -> int:
+    """About how many steps a stage takes, with those that settle batch norm's statistics."""
+    steps_an_epoch = math.ceil(samples / recipe.batch_size)
+    steps = recipe.epochs * steps_an_epoch
+    if not _measured_norms(model, recipe):
+        return steps
+    settling = _settling_steps(steps_an_epoch)
+    early_epochs = min(_EARLY_STEPS // (steps_an_epoch + settling), recipe.epochs)
+    return steps + settling * (early_epochs + 1)
 
 
 def snapshot(model: nn.Model) -> dict[Variable, Array]:

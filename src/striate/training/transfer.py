@@ -57,9 +57,11 @@ class Probe:
     deviation: Array
 
     @classmethod
-    def of(cls, model: nn.Model, features: Array) -> "Probe":
+    def of(cls, model: nn.Model, features: Array, *, is_solved: bool = False) -> "Probe":
         mean, deviation = features.mean(0), features.std(0)
         deviation += _LEAST_DEVIATION * deviation.mean() or 1
+        if is_solved:  # under a ridge penalty, halfway to standardised does better than either end
+            deviation = np.sqrt(deviation * deviation.mean())
         head = nn.Model(nn.Dense(model.output_shape[0]), mean.shape)
         weight, bias = (x.numpy() for x in model.weights[-2:])
         head.weights[0].assign(weight * deviation[:, None])
@@ -97,10 +99,10 @@ class FrozenFeatures:
             features[part.loaded] = shared_outputs(body, preprocessing, part.samples, rows, count)
         return cls(features)
 
-    def probe(self, model: nn.Model, current: Round) -> tuple[Probe, Round]:
+    def probe(self, model: nn.Model, current: Round, *, is_solved: bool) -> tuple[Probe, Round]:
         """The model's head, and the round with standardised features in place of its samples."""
         training, validation = current.training, current.validation
-        probe = Probe.of(model, self.of_loaded[training.loaded][training.rows])
+        probe = Probe.of(model, self.of_loaded[training.loaded][training.rows], is_solved=is_solved)
 
         def as_features(part: Part) -> Part:
             return replace(part, samples=probe.standardised(self.of_loaded[part.loaded]))

@@ -1,5 +1,7 @@
 """Networks for signals."""
 
+import math
+
 from striate import nn
 from striate.functional import concatenate
 from striate.graph import Node, Shape
@@ -7,6 +9,8 @@ from striate.zoo.parts import head, require_rank, unit
 
 _FILTER_LENGTH, _FILTER_STEP = 129, 32  # 8 ms and 2 ms at 16 kHz
 _LONGEST_MAP = 32  # steps; pooling goes on until a map is no longer
+_DERIVATIVE_STAGES = (32, 7), (32, 5), (64, 3)  # filters and window; each stage halves the length
+_WEIGHT_OF_PLACES = 2  # the whole map's size against its mean's; with more, a small set is learned by heart
 
 
 def fcn(input_shape: Shape, classes: int) -> nn.Sequential:
@@ -29,12 +33,19 @@ def waveform(input_shape: Shape, classes: int) -> nn.Sequential:
 
 
 def derivatives(input_shape: Shape, classes: int) -> nn.Sequential:
-    """For numbers from signals. It sees each channel's slope and curvature beside its value."""
+    """For numbers from signals. It sees each channel's slope and curvature beside its value.
+
+    Only those inputs get batch norm, whose noise would blur a number. The last layer reads each map's mean,
+    for what may be anywhere, and the whole map, for what has its place, as a peak in a spectrum does.
+    """
     require_rank("derivatives", input_shape, "length")
     layers: list[nn.Layer] = [nn.Lambda(_with_derivatives), nn.BatchNorm()]
-    for width, size in (32, 7), (32, 5), (64, 3):
+    for width, size in _DERIVATIVE_STAGES:
         layers += [nn.Conv(width, size, padding=size // 2), nn.GELU(), nn.AvgPool(2, ceil_mode=True)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Dense(classes))
+    positions = math.ceil(input_shape[0] / 2 ** len(_DERIVATIVE_STAGES))
+    weight = _WEIGHT_OF_PLACES / math.sqrt(positions)
+    read_out = nn.Branches(nn.GlobalAvgPool(), nn.Sequential(nn.Flatten(), lambda maps: maps * weight))
+    return nn.Sequential(*layers, read_out, nn.Dense(classes, init=nn.zeros))
 
 
 def _with_derivatives(x: Node) -> Node:
