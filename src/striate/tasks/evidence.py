@@ -17,6 +17,7 @@ _USED_CODES = 0.9  # a sample of a coded set may lack a few of the codes
 _SMOOTH = 0.6  # the correlation between the counts of neighbouring numbers that a histogram shows
 _CLASS_WORDS = re.compile(r"label|class|categor|digit|code|type|kind|species|(?<![a-z])id(?![a-z])")
 _VAGUE_HEADINGS = ("y", "target", "targets", "y_train", "train_y")
+_LINKING_WORDS = {"to", "of", "on", "in", "over", "under", "then", "vs"}  # a phrase's order matters
 _QUANTITY_WORDS = {
     "age", "amount", "area", "cells", "cost", "count", "counts", "days", "depth", "distance", "dose",
     "duration", "height", "hours", "length", "mass", "minutes", "months", "percent", "price", "quantity",
@@ -105,7 +106,7 @@ def _readings_of_text(cells: set[str]) -> set[Reading]:
         # `pine`, `apple` and `pine apple` among many plain names are no reason to be sure.
         is_an_exception = separator == " " and len(combinations) == 1 and len(cells) > _FEW
         return {Reading.CLASSES, Reading.TAGS} if is_an_exception else {Reading.TAGS}
-    if is_respelled:
+    if is_respelled and not _LINKING_WORDS.intersection(uses):
         return {Reading.TAGS} if len(cells) > len(uses) else {Reading.CLASSES, Reading.TAGS}
     return {Reading.CLASSES}
 

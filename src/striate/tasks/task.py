@@ -103,6 +103,8 @@ class Task(ABC):
 
     def balanced(self, targets: Array, class_weight: Any) -> tuple[Self, Array]:
         """The task as it is under this `class_weight` option, and how much each sample then counts."""
+        if class_weight not in ("auto", "none", None):
+            raise StriateError(f"class_weight is for classes, not for {self.summary}; give sample_weight")
         return self, np.ones(len(targets))
 
     def loss_targets(self, targets: Array) -> Array:

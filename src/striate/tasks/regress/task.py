@@ -79,6 +79,8 @@ class Regress(Task):
         return ((targets - self.mean) / np.where(self.std > 0, self.std, 1)).astype(np.float32)
 
     def loss(self, outputs: Node, loss_targets: Node, label_smoothing: float) -> tuple[Node, Node]:
+        if label_smoothing:
+            raise StriateError("label_smoothing is for labels, and means nothing for numbers")
         return self._errors(outputs, loss_targets)
 
     def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
