@@ -33,7 +33,7 @@ class Classifier(Estimator):
 
     def predict(self, X: Any) -> Array:
         """The likeliest class, once each has been weighed as it was in training."""
-        return self.classes_[self.task_.decide(self._predictions(X))]
+        return self.classes_[super().predict(X)]
 
     def predict_proba(self, X: Any) -> Array:
         """(samples, classes), with the columns in the order of `classes_`."""

@@ -109,6 +109,10 @@ class Estimator(scikit_learn.Conventions):
         """The samples resized and scaled, as `model_` takes them."""
         return self.preprocessing_.scale(self._load(X).array)
 
+    def predict(self, X: Any) -> Array:
+        """The task's answers, one row a sample."""
+        return self.predictor_.task.decide(self._predictions(X))
+
     def evaluate(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """The task's `Scores`, on those of the samples that the model has never met, if there are any."""
         evaluation = self.predictor_.evaluate(self._read(X, y, groups))

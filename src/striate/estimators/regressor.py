@@ -21,7 +21,7 @@ class Regressor(Estimator):
 
     def predict(self, X: Any) -> Array:
         """(samples,) for one column, and (samples, columns) for several."""
-        values = self._predictions(X)
+        values = super().predict(X)
         return values[:, 0] if len(self.columns_) == 1 else values
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

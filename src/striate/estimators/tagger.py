@@ -30,7 +30,7 @@ class Tagger(Estimator):
 
     def predict(self, X: Any) -> Array:
         """(samples, tags), with 1 where a probability reaches its tag's threshold."""
-        return self.task_.decide(self._predictions(X)).astype(np.int64)
+        return super().predict(X).astype(np.int64)
 
     def predict_tags(self, X: Any) -> list[list[str]]:
         return self.task_.tag_lists(self.predict(X))
