@@ -9,10 +9,13 @@ import io
 import sys
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
+# Imports make many objects and little garbage. At Python's 700, collecting takes a tenth of a prediction.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a last collection, which takes a twentieth of a prediction
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _use_utf8()
     try:
         from striate.cli.app import app

@@ -1,7 +1,6 @@
 """What a page is made of. These hold text and numbers, never markup: the templates escape all of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from striate.graph import Array
@@ -9,21 +8,18 @@ from striate.graph import Array
 GALLERY_SIZE = 16  # samples; enough to show a pattern, and few enough to look at
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(NamedTuple):
     """One large number, over some remarks."""
 
     text: str
     remarks: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Bullets:
+class Bullets(NamedTuple):
     lines: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """The first column names the row."""
 
     headings: Sequence[str]
@@ -31,8 +27,7 @@ class Table:
     holds: Literal["numbers", "words"] = "numbers"
 
 
-@dataclass(frozen=True, eq=False)
-class Matrix:
+class Matrix(NamedTuple):
     """Counts with the same names down and across. Those on the diagonal are right."""
 
     names: Sequence[object]
@@ -45,8 +40,7 @@ class Axis(NamedTuple):
     span: tuple[float, float] | None = None  # by default, that of the points
 
 
-@dataclass(frozen=True, eq=False)
-class Series:
+class Series(NamedTuple):
     """Points that are not finite are left out. A guide is a faint line to compare with."""
 
     name: str
@@ -55,8 +49,7 @@ class Series:
     style: Literal["line", "dots", "line dots", "guide"] = "line"
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     x: Axis
     y: Axis
     series: Sequence[Series]
@@ -80,13 +73,11 @@ class Example(NamedTuple):
 Examples = Callable[[int], Example]  # by a sample's row among those that were scored
 
 
-@dataclass(frozen=True)
-class Gallery:
+class Gallery(NamedTuple):
     items: Sequence[tuple[Example, Caption]]
 
 
-@dataclass(frozen=True)
-class Pictures:
+class Pictures(NamedTuple):
     """Picture files that lie beside the page: each one's relative path and caption."""
 
     files: Sequence[tuple[str, str]]
@@ -95,8 +86,7 @@ class Pictures:
 Block = Figure | Bullets | Table | Matrix | Chart | Gallery | Pictures
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     identifier: str
     heading: str
     lead: str = ""

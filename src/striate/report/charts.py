@@ -1,5 +1,6 @@
 """Where each line, dot and label of a chart goes. The template turns the result into SVG."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -53,11 +54,10 @@ def lay_out(chart: Chart) -> Layout:
     points = [_finite_points(series) for series in chart.series]
     every_x, every_y = np.concatenate(points).T
     x, y = _scale(chart.x, every_x, _LEFT, right), _scale(chart.y, every_y, bottom, _TOP)
-    coloured = [series for series in chart.series if series.style != "guide"]
-    traces = []
+    colours, traces = itertools.count(), []
     for series, values in zip(chart.series, points, strict=True):
         pixels = _thinned(np.c_[x.pixels(values[:, 0]), y.pixels(values[:, 1])], series)
-        colour = coloured.index(series) if series in coloured else None
+        colour = None if series.style == "guide" else next(colours)
         if len(pixels):
             traces.append(_trace(series, colour, pixels))
     return Layout(width, height, _LEFT, right, _TOP, bottom, _labels(x, chart.x), _labels(y, chart.y), traces)

@@ -28,6 +28,7 @@ def _environment() -> Environment:
         autoescape=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         undefined=StrictUndefined,
+        optimized=False,  # a page is filled once, so folding its constants costs more than it saves
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -18,9 +18,14 @@ _OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest o
 
 
 def data_url(sample: Array) -> str:
-    kind = "jpeg" if sample.ndim == 3 and max(sample.shape[:-1]) > _LARGEST_PNG else "png"
-    encoded = io.BytesIO()
-    thumbnail(sample).save(encoded, kind)
+    encoded, side = io.BytesIO(), max(sample.shape[:-1])
+    if sample.ndim != 3:
+        kind, size = "png", None
+    elif side > _LARGEST_PNG:
+        kind, size = "jpeg", None
+    else:
+        kind, size = "png", 2 * side  # room for two bands across; the browser enlarges it
+    thumbnail(sample, size).save(encoded, kind)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
@@ -37,7 +42,7 @@ def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
     chosen = np.linspace(0, channels - 1, min(channels, _MOST_BANDS)).round().astype(int)
     bands = [_without_outliers(sample[..., [band]]) for band in chosen]
     if rank == 2:
-        return grid([draw(band, size=size // 2) for band in bands], columns=2, gap=2)
+        return grid([draw(band, size=size // 2) for band in bands], columns=2, gap=1)
     return grid([draw(band, size=size) for band in bands], columns=1, gap=2)
 
 
