@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import time
 
 import imagecodecs
@@ -112,13 +113,15 @@ def test_frames_are_spread_over_time_and_not_by_number(tmp_path, name):
     assert (loaded([path]).array[0, :, 0, 0, 0] < 128).sum() == 2
 
 
-def test_a_clip_that_an_edit_list_ends_early_loads(tmp_path):
-    path = encode(tmp_path / "a.mp4", ramp(60), options={"g": "10"})
+@pytest.mark.parametrize(("first", "count"), [(30, 30), (21, 39), (0, 30), (20, 21)])
+def test_a_clip_that_an_edit_list_trims_loads(tmp_path, first, count):
+    path = encode(tmp_path / "a.mp4", ramp(60), options={"g": "10", "sc_threshold": "1000000000"})
     content = bytearray(path.read_bytes())
-    first_edit = content.index(b"elst") + 12
-    content[first_edit : first_edit + 4] = (1000).to_bytes(4, "big")  # milliseconds, of 2,000
+    milliseconds, ticks = count * 1000 // 30, first * 512
+    struct.pack_into(">II", content, content.index(b"elst") + 12, milliseconds, ticks)
     path.write_bytes(content)
-    np.testing.assert_allclose(loaded([path], (3, 8, 8, 1)).array[0, :, 0, 0, 0], [20, 60, 100], atol=6)
+    found = loaded([path], (3, 8, 8, 1)).array[0, :, 0, 0, 0]
+    np.testing.assert_allclose(found, 4 * (first + np.array([1, 3, 5]) * count // 6), atol=4)
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
@@ -161,7 +164,8 @@ def predicted_rows(classifier, tmp_path, samples):
     """What the command says of each sample. Its status tells of error rows, and so is not looked at."""
     classifier.save(tmp_path / "model.safetensors")
     np.save(tmp_path / "new.npy", samples)
-    return json.loads(striate("predict", tmp_path / "model.safetensors", tmp_path / "new.npy", "--json").out)
+    result = striate("predict", tmp_path / "model.safetensors", tmp_path / "new.npy", "--json")
+    return [json.loads(line) for line in result.out.splitlines()]
 
 
 @pytest.mark.parametrize("stray", [20.5, 3, 300, -70, 9.97e36])
