@@ -1,12 +1,17 @@
 """The public functions and losses. Each takes traced values, or arrays on which it computes at once."""
 
 from striate.functional.activations import (
+    elu,
     gelu,
+    glu,
     hard_sigmoid,
     hard_swish,
     leaky_relu,
+    log_sigmoid,
     log_softmax,
+    mish,
     relu,
+    relu6,
     sigmoid,
     silu,
     softmax,
@@ -31,19 +36,69 @@ from striate.functional.arithmetic import (
 )
 from striate.functional.arrangement import concatenate, pad
 from striate.functional.attention import attention, multi_head_attention
+from striate.functional.axes import (
+    diff,
+    expand_dims,
+    flip,
+    moveaxis,
+    repeat,
+    reshape,
+    roll,
+    split,
+    squeeze,
+    stack,
+    swapaxes,
+    tile,
+    transpose,
+)
 from striate.functional.convolution import conv, conv_transpose, upsample
+from striate.functional.creation import (
+    arange,
+    broadcast_to,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
 from striate.functional.gradients import custom_gradient, stop_gradient
 from striate.functional.indexing import dynamic_slice, take, take_along_axis
 from striate.functional.losses import binary_cross_entropy, cross_entropy, mean_squared_error
+from striate.functional.matrices import einsum, matmul, tril, triu
+from striate.functional.normalization import group_norm, instance_norm, layer_norm
 from striate.functional.ordering import argsort, cumsum, sort, top_k
 from striate.functional.pooling import avg_pool, global_avg_pool, global_max_pool, max_pool
+from striate.functional.regridding import adaptive_avg_pool, adaptive_max_pool, pixel_shuffle, pixel_unshuffle
+from striate.functional.resizing import resize
+from striate.functional.spectra import spectrogram
+from striate.functional.statistics import (
+    all,
+    any,
+    argmin,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    normalize,
+    std,
+    sum,
+    var,
+)
 from striate.functional.warping import sample_at, warp
 
 __all__ = [
-    "all_sum", "argmax", "argsort", "attention", "avg_pool", "binary_cross_entropy", "clip", "concatenate",
-    "conv", "conv_transpose", "cos", "cross_entropy", "cumsum", "custom_gradient", "dynamic_slice", "erf",
-    "exp", "floor", "gelu", "global_avg_pool", "global_max_pool", "hard_sigmoid", "hard_swish", "leaky_relu",
-    "log", "log1p", "log_softmax", "max_pool", "maximum", "mean_squared_error", "minimum",
-    "multi_head_attention", "one_hot", "pad", "relu", "sample_at", "sigmoid", "silu", "softmax", "softplus",
-    "sort", "sqrt", "stop_gradient", "take", "take_along_axis", "tanh", "top_k", "upsample", "warp", "where",
+    "adaptive_avg_pool", "adaptive_max_pool", "all", "all_sum", "any", "arange", "argmax", "argmin",
+    "argsort", "attention", "avg_pool", "binary_cross_entropy", "broadcast_to", "clip", "concatenate", "conv",
+    "conv_transpose", "cos", "cross_entropy", "cumsum", "custom_gradient", "diff", "dynamic_slice", "einsum",
+    "elu", "erf", "exp", "expand_dims", "flip", "floor", "full", "full_like", "gelu", "global_avg_pool",
+    "global_max_pool", "glu", "group_norm", "hard_sigmoid", "hard_swish", "instance_norm", "layer_norm",
+    "leaky_relu", "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "matmul", "max", "max_pool",
+    "maximum", "mean", "mean_squared_error", "min", "minimum", "mish", "moveaxis", "multi_head_attention",
+    "norm", "normalize", "one_hot", "ones", "ones_like", "pad", "pixel_shuffle", "pixel_unshuffle", "relu",
+    "relu6", "repeat", "reshape", "resize", "roll", "sample_at", "sigmoid", "silu", "softmax", "softplus",
+    "sort", "spectrogram", "split", "sqrt", "squeeze", "stack", "std", "stop_gradient", "sum", "swapaxes",
+    "take", "take_along_axis", "tanh", "tile", "top_k", "transpose", "tril", "triu", "upsample", "var",
+    "warp", "where", "zeros", "zeros_like",
 ]  # fmt: skip

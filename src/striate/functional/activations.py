@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from striate.functional.axes import split
 from striate.functional.eager import on_arrays
 from striate.graph import FLOAT, Node, StopGradient, Value, apply, cast, where
 
@@ -61,6 +62,40 @@ def softplus(x: Value) -> Node:
     """log(1 + exp(x)), without overflow."""
     z = cast(x, FLOAT)
     return apply("maximum", z, 0.0) + apply("log1p", apply("exp", -abs(z)))
+
+
+@on_arrays
+def log_sigmoid(x: Value) -> Node:
+    """log(sigmoid(x)), without underflow."""
+    return -softplus(-cast(x, FLOAT))
+
+
+@on_arrays
+def mish(x: Value) -> Node:
+    """x * tanh(softplus(x))."""
+    z = cast(x, FLOAT)
+    return z * tanh(softplus(z))
+
+
+@on_arrays
+def elu(x: Value, alpha: float = 1.0) -> Node:
+    """x where it is positive, and else alpha * (exp(x) - 1)."""
+    z = cast(x, FLOAT)
+    negative = where(z > 0, 0.0, z)  # or exp could overflow, and its gradient be NaN, in the unused branch
+    return where(z > 0, z, (apply("exp", negative) - 1) * alpha)
+
+
+@on_arrays
+def relu6(x: Value) -> Node:
+    """x, held between 0 and 6."""
+    return apply("minimum", relu(x), 6.0)
+
+
+@on_arrays
+def glu(x: Value, axis: int = -1) -> Node:
+    """The first half of an axis, times the sigmoid of the second."""
+    values, gates = split(cast(x, FLOAT), 2, axis)
+    return values * sigmoid(gates)
 
 
 def _below_largest(x: Value, axis: int) -> Node:

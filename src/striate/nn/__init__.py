@@ -3,14 +3,18 @@
 from typing import TYPE_CHECKING
 
 from striate.nn.activations import (
+    ELU,
     GELU,
     HardSigmoid,
     HardSwish,
     LeakyReLU,
+    Mish,
     ReLU,
+    ReLU6,
     Sigmoid,
     SiLU,
     Softmax,
+    Softplus,
     Tanh,
 )
 from striate.nn.attention import Attention
@@ -21,6 +25,7 @@ from striate.nn.initializers import he_uniform, lecun_uniform, ones, zeros
 from striate.nn.layer import Layer
 from striate.nn.layers import BatchNorm, Conv, ConvTranspose, Dense, Dropout
 from striate.nn.model import Model
+from striate.nn.normalization import GroupNorm, InstanceNorm, LayerNorm
 from striate.nn.reshaping import (
     AvgPool,
     Flatten,
@@ -31,15 +36,24 @@ from striate.nn.reshaping import (
     Reshape,
     Upsample,
 )
+from striate.nn.resizing import (
+    AdaptiveAvgPool,
+    AdaptiveMaxPool,
+    PixelShuffle,
+    PixelUnshuffle,
+    Resize,
+    Spectrogram,
+)
 from striate.nn.state import load_state, save_state
 from striate.nn.summary import Summary
 
 __all__ = [
-    "GELU", "Attention", "AvgPool", "BatchNorm", "Branches", "Conv", "ConvTranspose", "Dense", "Dropout",
-    "Embedding", "Flatten", "GlobalAvgPool", "GlobalMaxPool", "HardSigmoid", "HardSwish", "Lambda", "Layer",
-    "LeakyReLU", "MaxPool", "Model", "Pad", "ReLU", "Reshape", "Residual", "Sequential", "SiLU", "Sigmoid",
-    "Softmax", "Summary", "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones",
-    "save_state", "zeros",
+    "ELU", "GELU", "AdaptiveAvgPool", "AdaptiveMaxPool", "Attention", "AvgPool", "BatchNorm", "Branches",
+    "Conv", "ConvTranspose", "Dense", "Dropout", "Embedding", "Flatten", "GlobalAvgPool", "GlobalMaxPool",
+    "GroupNorm", "HardSigmoid", "HardSwish", "InstanceNorm", "Lambda", "Layer", "LayerNorm", "LeakyReLU",
+    "MaxPool", "Mish", "Model", "Pad", "PixelShuffle", "PixelUnshuffle", "ReLU", "ReLU6", "Reshape",
+    "Residual", "Resize", "Sequential", "SiLU", "Sigmoid", "Softmax", "Softplus", "Spectrogram", "Summary",
+    "Tanh", "Upsample", "he_uniform", "lecun_uniform", "load_state", "ones", "save_state", "zeros",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -49,6 +49,26 @@ class HardSwish(_Activation):
     function = functional.hard_swish
 
 
+class ReLU6(_Activation):
+    function = functional.relu6
+
+
+class Softplus(_Activation):
+    function = functional.softplus
+
+
+class Mish(_Activation):
+    function = functional.mish
+
+
+@dataclass(frozen=True, eq=False)
+class ELU(Layer):
+    alpha: float = 1.0
+
+    def forward(self, x: Node) -> Node:
+        return functional.elu(x, self.alpha)
+
+
 class Softmax(_Activation):
     """Over the channels. Losses take logits, so a network that is to be trained does not end in this."""
 

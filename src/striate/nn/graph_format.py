@@ -31,8 +31,9 @@ _PRIMITIVES: dict[str, type[Op]] = {
         core.Gather, core.Input, core.MatMul, core.Read, core.Reduce, core.Reshape, core.Scatter, core.Size,
         core.Slice, core.StackedMatMul, core.StopGradient, core.Transpose, ops.AllSum, ops.ArgSort,
         ops.Attention, ops.AttentionGradient, ops.BatchNorm, ops.Concatenate, ops.Conv, ops.ConvInputGradient,
-        ops.ConvWeightGradient, ops.CumulativeSum, ops.Draw, ops.Dropout, ops.InRange, ops.MaxPool, ops.Pad,
-        ops.PadGradient, ops.Print, ops.Sample, ops.SampleGradient, ops.SumPool, ops.SumPoolGradient,
+        ops.ConvWeightGradient, ops.CumulativeSum, ops.Draw, ops.Dropout, ops.GroupNorm, ops.InRange,
+        ops.LayerNorm, ops.MaxPool, ops.Pad, ops.PadGradient, ops.PixelShuffle, ops.PixelUnshuffle, ops.Print,
+        ops.Sample, ops.SampleGradient, ops.SumPool, ops.SumPoolGradient,
     )
 }  # fmt: skip
 

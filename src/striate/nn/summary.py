@@ -7,11 +7,22 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from striate.graph import Elementwise, Graph, MatMul, Node, Read, Shape, Transpose, Variable, bind
+from striate.graph import (
+    Elementwise,
+    Graph,
+    MatMul,
+    Node,
+    Read,
+    Shape,
+    StackedMatMul,
+    Transpose,
+    Variable,
+    bind,
+)
 from striate.graph.field import EVERYTHING, Field, Reach
 from striate.graph.shapes import format_shape
 from striate.nn.network import Network, of_one_sample
-from striate.ops import BatchNorm, Conv, ConvInputGradient
+from striate.ops import Attention, BatchNorm, Conv, ConvInputGradient, GroupNorm, LayerNorm
 
 
 @dataclass(frozen=True)
@@ -147,6 +158,11 @@ def _family(node: Node) -> str | None:
 
 
 def multiply_adds(node: Node) -> int:
+    if isinstance(node.op, Attention):
+        queries, keys = node.inputs[:2]
+        return bind((queries.size + node.size) * keys.shape[-2], 1)
+    if isinstance(node.op, StackedMatMul):
+        return bind(node.size * node.inputs[0].shape[-1], 1)
     if _family(node) is None:
         return 0
     x, w = node.inputs
@@ -157,7 +173,9 @@ def multiply_adds(node: Node) -> int:
 
 
 def _is_bias(user: Node, position: int) -> bool:
-    return user.op == Elementwise("add") or (isinstance(user.op, BatchNorm) and position == 2)
+    return user.op == Elementwise("add") or (
+        isinstance(user.op, BatchNorm | GroupNorm | LayerNorm) and position == 2
+    )
 
 
 def _tallies(network: Network) -> Mapping[str, Counter[str]]:

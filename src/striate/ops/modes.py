@@ -11,6 +11,7 @@ from striate.errors import ShapeError
 from striate.graph import FLOAT, INT, Node, Shape, apply, describe, where
 from striate.graph.node import Cellwise, Gradients
 from striate.ops.random import keyed_uniform
+from striate.ops.statistics import normalized_gradient, sample_moments
 from striate.ops.window import require_floats, require_shape
 
 # uniform(key, index) works on 32-bit words. It starts from h = index * GOLDEN + low(key), and for each
@@ -43,9 +44,8 @@ class Normalize(Cellwise):
         axes, count = range(x.ndim - 1), math.prod(x.shape[:-1])
         centred = x - mean
         total, moment = upstream.sum(axes), (upstream * centred).sum(axes)
-        gain = scale * inverse
-        tilt, offset = gain * inverse * inverse * moment / -count, gain * total / -count
-        return upstream * gain + (centred * tilt + offset), moment * inverse, total, None, None
+        for_x = normalized_gradient(upstream, centred, scale, inverse, (total, moment), lambda s: s / count)
+        return for_x, moment * inverse, total, None, None
 
     def expand(self, node: Node) -> Node:
         x, scale, shift, mean, inverse = node.inputs
@@ -87,16 +87,8 @@ class BatchNorm(Cellwise):
 
 
 def _moments(x: Node) -> tuple[Node, Node]:
-    """Each channel's mean and variance, in one pass over x.
-
-    Raw sums of squares cancel when the mean dwarfs the spread. So each sample is measured from its own
-    central cell, and the samples' moments are then pooled.
-    """
-    space = range(1, x.ndim - 1)
-    pivot = x[(slice(None), *(slice(n // 2, n // 2 + 1) for n in x.shape[1:-1]))]
-    moved = x - pivot
-    drift, square = moved.mean(space, keepdims=True), (moved * moved).mean(space, keepdims=True)
-    means, variances = pivot + drift, apply("relu", square - drift * drift)
+    """Each channel's mean and variance, pooled from those of the samples."""
+    means, variances = sample_moments(x)
     mean = means.mean(range(x.ndim - 1))
     return mean, (variances + (means - mean) ** 2).mean(range(x.ndim - 1))
 

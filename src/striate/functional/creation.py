@@ -1,0 +1,64 @@
+"""New values, spelled as in NumPy. Unlike NumPy's, their shapes may hold a layer's open batch axis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from striate.errors import ShapeError
+from striate.functional.eager import on_arrays
+from striate.functional.options import whole_number
+from striate.graph import FLOAT, Broadcast, Node, Value, as_node, is_open
+from striate.graph.memory import require_memory
+
+
+@on_arrays
+def broadcast_to(x: Value, shape: int | Sequence[int]) -> Node:
+    lengths = shape if isinstance(shape, Iterable) else [shape]
+    return Broadcast(tuple(whole_number("each length of a shape", n, 0) for n in lengths))(as_node(x))
+
+
+@on_arrays
+def full(shape: int | Sequence[int], fill_value: Value, dtype: Any = None) -> Node:
+    value = as_node(fill_value)
+    return broadcast_to(value if dtype is None else value.astype(dtype), shape)
+
+
+@on_arrays
+def zeros(shape: int | Sequence[int], dtype: Any = FLOAT) -> Node:
+    return full(shape, 0, dtype)
+
+
+@on_arrays
+def ones(shape: int | Sequence[int], dtype: Any = FLOAT) -> Node:
+    return full(shape, 1, dtype)
+
+
+@on_arrays
+def full_like(x: Value, fill_value: Value, dtype: Any = None) -> Node:
+    model = as_node(x)
+    return full(model.shape, fill_value, model.dtype if dtype is None else dtype)
+
+
+@on_arrays
+def zeros_like(x: Value, dtype: Any = None) -> Node:
+    return full_like(x, 0, dtype)
+
+
+@on_arrays
+def ones_like(x: Value, dtype: Any = None) -> Node:
+    return full_like(x, 1, dtype)
+
+
+@on_arrays
+def arange(start: float, stop: float | None = None, step: float = 1) -> Node:
+    """NumPy's, for lengths in a layer: it is made again when the model runs at another size."""
+    first, end = (0, start) if stop is None else (start, stop)
+    if any(isinstance(number, int) and is_open(number) for number in (first, end)):
+        raise ShapeError("a layer cannot count along the batch axis, whose length is not known")
+    if step == 0:
+        raise ShapeError("the step of a range must not be zero")
+    require_memory(int(8 * (end - first) / step), "this range")
+    return as_node(np.arange(first, end, step))

@@ -1,0 +1,169 @@
+"""Resizing to any size. Which cells each output reads, and with what weights, is worked out when tracing."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from striate.errors import ShapeError
+from striate.functional.convolution import upsample
+from striate.functional.eager import on_arrays
+from striate.functional.options import PerAxis, one_of, per_axis, spatial
+from striate.graph import FLOAT, INT, Array, Gather, Node, Value, as_node, cast, where
+from striate.graph.indexing import take
+from striate.graph.memory import require_memory
+from striate.ops import Sample
+
+RADII = {"nearest": 0, "linear": 1, "cubic": 2}  # in cells
+COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+FLOAT32_PRECISION = 1e-6  # a scale this near to a ratio of two lengths is taken to mean that ratio
+LONGEST_SAMPLED = 1024  # cells; beyond them a float32 coordinate keeps too few digits of its fraction
+
+
+class Stretch(NamedTuple):
+    """One axis of space, from `old` cells to `new`."""
+
+    axis: int
+    old: int
+    new: int
+    extent: float  # the new length before it was made whole, which sets the scale
+
+    def positions(self, coordinates: str) -> Array:
+        """Where each output lies in the input. Multiplying first keeps whole positions exact."""
+        outputs = np.arange(self.new)
+        if coordinates == "asymmetric":
+            return outputs * self.old / self.extent
+        if coordinates == "align_corners":
+            return outputs * (self.old - 1) / max(self.new - 1, 1)
+        if coordinates == "half_pixel_symmetric":
+            return (outputs + 0.5 - self.new / 2) * self.old / self.extent + self.old / 2 - 0.5
+        if coordinates == "pytorch_half_pixel" and self.new == 1:
+            return np.zeros(1)
+        return (outputs + 0.5) * self.old / self.extent - 0.5
+
+
+@on_arrays
+def resize(
+    x: Value,
+    size: PerAxis | None = None,
+    mode: str = "linear",
+    *,
+    scale: float | Sequence[float] | None = None,
+    antialias: bool = False,
+    coordinates: str = "half_pixel",
+    rounding: str = "round_prefer_ceil",
+    cubic_coefficient: float | None = None,
+    exclude_outside: bool | None = None,
+) -> Node:
+    """Resize the space of (batch, *space, channels) to a size, or by a scale, rounding the size down.
+
+    `mode` is "nearest", which keeps the dtype, "linear" or "cubic". With `antialias`, shrinking averages all
+    the cells that it passes over. The other options are those of ONNX's Resize. The last two default as in
+    PyTorch: to -0.5 and True with `antialias`, and else to -0.75 and False.
+    """
+    x = as_node(x)
+    one_of("mode", mode, RADII)
+    one_of("coordinates", coordinates, COORDINATES)
+    one_of("rounding", rounding, ROUNDINGS)
+    stretches = _stretches(spatial(x).shape[1:-1], size, scale)
+    require_memory(8 * math.prod(stretch.new for stretch in stretches), "resizing to this size")
+    if mode == "nearest":
+        return _nearest(x, stretches, coordinates, rounding)
+
+    x = cast(x, FLOAT)
+    blurs = antialias and any(stretch.extent < stretch.old for stretch in stretches)
+    if mode == "linear" and not blurs and max(x.shape[1:-1]) <= LONGEST_SAMPLED:
+        along_axes = [_along(x, stretch.axis, stretch.positions(coordinates)) for stretch in stretches]
+        return Sample("linear", "edge")(x, *along_axes)
+    if cubic_coefficient is None:
+        cubic_coefficient = -0.5 if antialias else -0.75
+    # Shrinking first leaves the least work for the other axes.
+    for stretch in sorted(stretches, key=lambda stretch: stretch.new / stretch.old):
+        if stretch.old == stretch.new == stretch.extent:
+            continue
+        width = max(1, stretch.old / stretch.extent) if antialias else 1
+        cells, weights = _taps(stretch.positions(coordinates), mode, width, cubic_coefficient)
+        if antialias if exclude_outside is None else exclude_outside:
+            weights *= (cells >= 0) & (cells < stretch.old)
+        x = blend(x, stretch.axis, cells.clip(0, stretch.old - 1), weights / weights.sum(0))
+    return x
+
+
+def _stretches(
+    space: Sequence[int], size: PerAxis | None, scale: float | Sequence[float] | None
+) -> list[Stretch]:
+    """Given both, as ONNX files can be, the size sets the lengths and the scale the positions."""
+    if 0 in space:
+        raise ShapeError("an empty axis cannot be resized")
+    if scale is None:
+        if size is None:
+            raise ShapeError("resize needs a size or a scale")
+        extents: Sequence[float] = per_axis("size", size, len(space))
+    else:
+        scales = list(scale) if isinstance(scale, Iterable) else [scale] * len(space)
+        if len(scales) != len(space) or not all(
+            isinstance(s, numbers.Real) and 0 < s < math.inf for s in scales
+        ):
+            raise ShapeError(f"scale={scale!r} must be one positive number, or one for each axis of space")
+        extents = [_snapped(length * float(factor)) for length, factor in zip(space, scales, strict=True)]
+    lengths = (
+        [math.floor(extent) for extent in extents] if size is None else per_axis("size", size, len(space))
+    )
+    if 0 in lengths:
+        raise ShapeError(f"scale={scale!r} leaves nothing of an axis of {min(space)} cells")
+    return [Stretch(axis, *each) for axis, each in enumerate(zip(space, lengths, extents, strict=True), 1)]
+
+
+def _snapped(extent: float) -> float:
+    return round(extent) if math.isclose(extent, round(extent), rel_tol=FLOAT32_PRECISION) else extent
+
+
+def _along(x: Node, axis: int, values: Array) -> Node:
+    """A constant that broadcasts to x, and varies along one axis."""
+    return as_node(values.reshape(*(1,) * axis, -1, *(1,) * (x.ndim - axis - 1)))
+
+
+def _nearest(x: Node, stretches: list[Stretch], coordinates: str, rounding: str) -> Node:
+    cells = [ROUNDINGS[rounding](each.positions(coordinates)).clip(0, each.old - 1) for each in stretches]
+    factors = [each.new // each.old for each in stretches]
+    repeated = [np.arange(each.old).repeat(each.new // each.old) for each in stretches]
+    if x.dtype == FLOAT and all(map(np.array_equal, cells, repeated)):
+        return upsample(x, factors)
+    return pick(x, cells)
+
+
+def pick(x: Node, cells: Sequence[Array]) -> Node:
+    """The grid of x at these cells of each axis of space."""
+    indices = [_along(x, axis, each.astype(INT)) for axis, each in enumerate(cells, 1)]
+    return Gather(tuple(range(1, x.ndim - 1)))(x, *indices)
+
+
+def _taps(positions: Array, mode: str, width: float, cubic_coefficient: float) -> tuple[Array, Array]:
+    """The cells within reach of each position, and their weights, as (taps, outputs)."""
+    reach = RADII[mode] * width
+    cells = np.floor(positions - reach).astype(INT) + 1 + np.arange(math.ceil(2 * reach))[:, None]
+    distances = abs(cells - positions) / width
+    if mode == "linear":
+        return cells, np.maximum(1 - distances, 0)
+    # Keys' cubic convolution kernel
+    a = cubic_coefficient
+    near, far = np.polyval([a + 2, -a - 3, 0, 1], distances), a * np.polyval([1, -5, 8, -4], distances)
+    return cells, np.select([distances <= 1, distances < 2], [near, far])
+
+
+def blend(x: Node, axis: int, cells: Array, weights: Array) -> Node:
+    """Along an axis, output i is the sum over taps t of weights[t, i] * x[cells[t, i]]."""
+    spread = weights.reshape(*weights.shape, *(1,) * (x.ndim - axis - 1))
+    terms = take(x, {axis: as_node(cells)}, axis) * spread
+    # A cell of no weight must not pass on a NaN or an infinity.
+    return (terms if spread.all() else where(spread != 0, terms, 0.0)).sum(axis)
