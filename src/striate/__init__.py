@@ -15,7 +15,7 @@ _HOMES = {
     "graph": ("Variable", "grad"),
     "interop": ("from_onnx",),
     "nn": ("Model", "load_state", "save_state"),
-    "optim": ("SGD", "Adam", "AdamW", "one_cycle"),
+    "optim": ("SGD", "Adam", "AdamW", "Muon", "WeightAverage", "one_cycle"),
     "program": ("cluster", "compile", "print", "profile", "set_device", "set_threads"),
 }
 
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
     from striate.optim import SGD as SGD
     from striate.optim import Adam as Adam
     from striate.optim import AdamW as AdamW
+    from striate.optim import Muon as Muon
+    from striate.optim import WeightAverage as WeightAverage
     from striate.optim import one_cycle as one_cycle
     from striate.program import cluster as cluster
     from striate.program import compile as compile
@@ -61,6 +63,8 @@ else:
             home = next((home for home, names in _HOMES.items() if name in names), "functional")
             if home != "functional" or name in import_module("striate.functional").__all__:
                 return globals().setdefault(name, getattr(import_module(f"striate.{home}"), name))
+            habits = import_module("striate.graph.habits")
+            raise habits.missing("module 'striate'", name, habits.OF_THE_PACKAGE)
         raise AttributeError(f"module 'striate' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from striate.graph import Node, current_trace
+from striate.graph.habits import explains_keywords
 from striate.graph.recording import recorded
 from striate.program import compile
 
@@ -47,7 +48,7 @@ def on_arrays(function: Callable[Parameters, Node | Sequence[Node]]) -> Callable
         inputs = {name: to(given.pop(name)) for name, to in converters.items() if given.get(name) is not None}
         return run(inputs, _Options(repr(given), given))
 
-    return traced_or_run
+    return explains_keywords(traced_or_run)
 
 
 def _each_array(values: Any) -> list[Any]:

@@ -10,12 +10,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, ClassVar, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from striate.errors import TraceError
+from striate.graph import habits
 from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.recording import current_recorder, recorded, recorded_methods
 from striate.graph.shapes import Axes, Shape, describe
@@ -85,7 +86,7 @@ class Operand(ABC):
 
     shape: Shape
     dtype: str
-    __array_ufunc__ = None  # makes `array * operand` call __rmul__
+    __array_ufunc__ = habits.answer_ufunc
     __hash__ = object.__hash__
 
     @abstractmethod
@@ -139,18 +140,23 @@ class Operand(ABC):
     def astype(self, dtype: Any) -> Node:
         return elementwise.cast(self, leaves.canonical_dtype(dtype))
 
+    @habits.explains_keywords
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
         return reduction.reduce("sum", self.traced(), axis, keepdims)
 
+    @habits.explains_keywords
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
         return reduction.reduce("max", self.traced(), axis, keepdims)
 
+    @habits.explains_keywords
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
         return -(-self).max(axis, keepdims=keepdims)
 
+    @habits.explains_keywords
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
         return reduction.mean(self.traced(), axis, keepdims)
 
+    @habits.explains_keywords
     def reshape(self, *shape: int | Iterable[int]) -> Node:
         return movement.reshape(self.traced(), _one_tuple(shape))
 
@@ -160,6 +166,23 @@ class Operand(ABC):
     @property
     def T(self) -> Node:
         return self.transpose()
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TraceError(
+            f"{self!r} cannot be changed in place; make a new value with st.where, st.concatenate or st.pad, "
+            "and give a variable a new one with .assign(value)"
+        )
+
+    def __format__(self, specification: str) -> str:
+        if specification:
+            raise TraceError(f"{self!r} cannot be formatted as a number; {habits.NO_VALUE}")
+        return repr(self)
+
+    if not TYPE_CHECKING:  # or any misspelling would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            owner = "a traced value" if isinstance(self, Node) else "a variable"
+            raise habits.missing(owner, name, habits.OF_VALUES)
 
 
 def _one_tuple(given: tuple[Any, ...]) -> tuple[int, ...]:
@@ -199,11 +222,11 @@ class Node(Operand):
 
     def _has_no_value(self, *_: Any, **__: Any) -> NoReturn:
         raise TraceError(
-            f"{self!r} has no value until its program runs, so Python cannot branch on it or convert it; "
-            "use st.where, or return it from the compiled function"
+            f"{self!r} has no value until its program runs, so Python and NumPy cannot branch on it or "
+            f"convert it; use st.where and the other functions of st, {habits.NO_VALUE}"
         )
 
-    __bool__ = __float__ = __int__ = __index__ = __array__ = _has_no_value
+    __bool__ = __float__ = __int__ = __index__ = __round__ = __array__ = _has_no_value
 
 
 # These modules define primitives with the classes above, and the operators above call them.

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
 from striate.errors import ShapeError, TraceError
+from striate.graph import habits
 from striate.graph.elementwise import StopGradient, cast
 from striate.graph.leaves import as_array
 from striate.graph.node import Node, Op, Operand, Value
@@ -123,6 +124,19 @@ class Variable(Operand):
 
     __hash__ = object.__hash__
 
+    def _refuse_in_place(self, other: Any) -> NoReturn:
+        raise TraceError(
+            f"-=, += and their kin would rebind the name and leave {self.name} as it is; "
+            "write w.assign(w - change), or w = w - change for a new value"
+        )
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = _refuse_in_place
+
+    def _refuse_requires_grad(self, *_: Any) -> NoReturn:
+        raise habits.missing("a variable", "requires_grad", habits.OF_VALUES)
+
+    requires_grad = property(_refuse_requires_grad, _refuse_requires_grad)  # setting it would do nothing
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return self.numpy().astype(dtype or self.dtype, copy=False)
 
@@ -204,5 +218,8 @@ def tracing(*, is_program: bool = False) -> Iterator[Trace]:
     token = _current.set(trace)
     try:
         yield trace
+    except TypeError as error:
+        habits.explain_failed_call(error)
+        raise
     finally:
         _current.reset(token)

@@ -6,22 +6,26 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from striate.errors import ShapeError, StriateError, TraceError
 from striate.functional import clip, minimum, sqrt
-from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad
+from striate.functional.options import whole_number
+from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad, where
+from striate.graph.habits import OF_OPTIMIZERS, missing
 from striate.graph.memory import require_memory
 from striate.graph.variable import Assumption
+from striate.optim.accumulation import Accumulator, only_if
 from striate.optim.unreached import unreached_among
 from striate.program import Compiled, compile
 
 Rate: TypeAlias = float | Callable[[Any], Any]
 Rule: TypeAlias = Callable[[Variable, Node], None]  # updates one parameter, given its gradient
+Moments: TypeAlias = dict[Variable, Variable]  # by parameter
 
 
 def require_range(name: str, value: Any, below: float = math.inf) -> float:
@@ -38,6 +42,7 @@ class Optimizer(ABC):
     `weight_decay` adds that multiple of each parameter but the `undecayed` to its gradient.
     `clip_norm` scales the gradients down together until their joint norm is at most that, and `clip_value`
     limits each element. `multipliers` maps parameters to factors on their rate. Frozen ones are skipped.
+    With `accumulate`, only every so many calls take a step, by the mean of their gradients.
     """
 
     def __init__(
@@ -50,6 +55,7 @@ class Optimizer(ABC):
         clip_norm: float | None = None,
         clip_value: float | None = None,
         multipliers: Mapping[Variable, float] | None = None,
+        accumulate: int = 1,
     ) -> None:
         if current_trace() is not None:
             raise TraceError("make the optimiser outside the compiled function, so that its state lasts")
@@ -67,6 +73,10 @@ class Optimizer(ABC):
         self._state = [self.count, self._number, self._missed]
         self._schedule: Callable[[Any], Any] | None = None
         self._multipliers: dict[Variable, float] = {}
+        self._accumulator: Accumulator | None = None
+        if whole_number("accumulate", accumulate) > 1:
+            self._accumulator = Accumulator(accumulate, self._moments("sum"))
+            self._state += [self._accumulator.batches, self._accumulator.received]
         self.rate = rate
         for parameter, factor in (multipliers or {}).items():
             self.multiply_rate([parameter], factor)
@@ -90,13 +100,14 @@ class Optimizer(ABC):
 
         return update
 
-    def _moments(self, name: str) -> dict[Variable, Variable]:
-        """A new variable of zeros for each parameter."""
+    def _moments(self, name: str, among: Container[Variable] | None = None) -> Moments:
+        """A new variable of zeros for each parameter, or for each `among` some."""
         held = sum(x.nbytes for x in (*self._state, *self.parameters))
         require_memory(held + 2 * sum(x.nbytes for x in self.parameters), "training these parameters")
         moments = {
             x: Variable(np.zeros(x.shape, FLOAT), trainable=False, name=f"{name}[{position}]")
             for position, x in enumerate(self.parameters)
+            if among is None or x in among
         }
         self._state += moments.values()
         return moments
@@ -124,13 +135,24 @@ class Optimizer(ABC):
 
     def multiply_rate(self, parameters: Iterable[Variable], factor: float) -> None:
         """From now on, update these parameters at `factor` times the rate."""
-        factors = dict.fromkeys(parameters, require_range("a rate's multiplier", factor))
-        if strangers := factors.keys() - set(self.parameters):
-            raise StriateError(f"{strangers.pop()!r} is not one of the optimiser's parameters")
+        factors = dict.fromkeys(self._own(parameters), require_range("a rate's multiplier", factor))
         self._multipliers = self._multipliers | factors
+
+    def _own(self, parameters: Iterable[Variable]) -> set[Variable]:
+        given = set(parameters)
+        if strangers := given - set(self.parameters):
+            raise StriateError(f"{strangers.pop()!r} is not one of the optimiser's parameters")
+        return given
+
+    if not TYPE_CHECKING:  # or any misspelling would pass the type checker
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing("an optimiser", name, OF_OPTIMIZERS)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Settings are compiled into programs, so a new one traces those that use this optimiser again."""
+        if name in ("lr", "learning_rate"):
+            raise missing("an optimiser", name, OF_OPTIMIZERS)
         is_new = vars(self).get(name, value) is not value
         super().__setattr__(name, value)
         if is_new:
@@ -161,8 +183,19 @@ class Optimizer(ABC):
         if (trace := current_trace()) is None:
             self._compiled_update([None if x is None else np.asarray(x) for x in gradients])
             return
-        paired = self._reached(trace, list(gradients))
-        self._step(trace, paired)
+        reached = self._reached(trace, list(gradients))
+        if frozenset(reached) not in self._subsets:
+            self._subsets |= {frozenset(reached)}
+        self._assume_settings(trace)
+        if self._accumulator is None:
+            self._step(trace, reached)
+            return
+        # Another compiled function may have added gradients to the window, for other parameters.
+        counts = self._by_parameter(self._accumulator.received)
+        held = [x for x in self.parameters if counts[x] or any(x in subset for subset in self._subsets)]
+        means, is_due, received = self._accumulator.add(reached, held)
+        with only_if(trace, is_due):
+            self._step(trace, {x: mean for x, mean in means.items() if x.trainable}, received)
 
     def _reached(self, trace: Trace, gradients: list[Value | None]) -> dict[Variable, Node]:
         paired = self._paired(gradients)
@@ -181,37 +214,43 @@ class Optimizer(ABC):
             )
         return reached
 
-    def _step(self, trace: Trace, gradients: dict[Variable, Node]) -> None:
-        if frozenset(gradients) not in self._subsets:
-            self._subsets |= {frozenset(gradients)}
-        self._assume_settings(trace)
+    def _step(self, trace: Trace, gradients: dict[Variable, Node], received: Node | None = None) -> None:
+        """`received` says at run time which of all the parameters have a gradient, if not all those given."""
         rate, count, clipped = self._current_rate(trace), self.count.traced(), self._clipped(gradients)
+        positions = {x: position for position, x in enumerate(self.parameters)}
         for group in self._groups(gradients):
-            factor = self._multipliers.get(group[0], 1.0)
-            update = self._update_at(rate if factor == 1 else rate * factor, self._next_step(group[0], count))
-            for parameter in group:
-                update(parameter, clipped[parameter])
+            factor, position = self._multipliers.get(group[0], 1.0), positions[group[0]]
+            if all(group[0] in subset for subset in self._subsets):  # so it will miss no more steps
+                step, takes_part = count + (1 - self._missed.storage.item(position)), None
+            else:
+                step = count + 1 - self._missed[position]
+                takes_part = None if received is None else received[position]
+            update = self._update_at(rate if factor == 1 else rate * factor, step)
+            with only_if(trace, takes_part):
+                for parameter in group:
+                    update(parameter, clipped[parameter])
         self.count.assign(count + 1)
-        if len(gradients) < len(self.parameters):
-            self._missed.assign(self._missed + np.array([x not in gradients for x in self.parameters], INT))
+        left_out = np.array([x not in gradients for x in self.parameters])
+        if received is not None:
+            self._missed.assign(self._missed + where(received, left_out.astype(INT), 1))
+        elif left_out.any():
+            self._missed.assign(self._missed + left_out.astype(INT))
+
+    def _by_parameter(self, counts: Variable) -> dict[Variable, int]:
+        return dict(zip(self.parameters, counts.storage.tolist(), strict=True))
 
     def _groups(self, parameters: Iterable[Variable]) -> list[list[Variable]]:
         """Parameters that share a rate and a count of steps, and will go on sharing them.
 
         Their counts can only part in an update of a new subset, and that traces the older updates again.
         """
-        missed = dict(zip(self.parameters, self._missed.storage.tolist(), strict=True))
+        missed = self._by_parameter(self._missed)
+        received = self._by_parameter(self._accumulator.received) if self._accumulator else {}
         groups = defaultdict(list)
         for x in parameters:
-            takes_part = tuple(x in subset for subset in self._subsets)
-            groups[self._multipliers.get(x, 1.0), missed[x], takes_part].append(x)
+            subsets = tuple(x in subset for subset in self._subsets)
+            groups[self._multipliers.get(x, 1.0), missed[x], received.get(x), subsets].append(x)
         return list(groups.values())
-
-    def _next_step(self, parameter: Variable, count: Node) -> Node:
-        position = [id(x) for x in self.parameters].index(id(parameter))
-        if all(parameter in subset for subset in self._subsets):  # so it will miss no more
-            return count + (1 - self._missed.storage.item(position))
-        return count + 1 - self._missed[position]
 
     def _current_rate(self, trace: Trace) -> Node:
         if self._schedule is None:

@@ -1,18 +1,20 @@
 """The update rules. They follow PyTorch's definitions, and take `Optimizer`'s options as well."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from striate.errors import StriateError
 from striate.functional import sqrt, tanh
 from striate.graph import Node, Variable, as_node
-from striate.optim.optimizer import Optimizer, Rate, Rule, require_range
+from striate.graph.habits import explains_keywords
+from striate.optim.optimizer import Moments, Optimizer, Rate, Rule, require_range
 
 
 class SGD(Optimizer):
     """w -= rate * gradient. With momentum, the gradient first joins a velocity that keeps that share."""
 
+    @explains_keywords
     def __init__(
         self,
         parameters: Iterable[Variable],
@@ -31,20 +33,13 @@ class SGD(Optimizer):
     def _rule(self, rate: Node, step: Node) -> Rule:
         if self.momentum and not self._velocities:
             raise StriateError("an SGD that was made without momentum cannot be given one; make another")
-
-        def update(w: Variable, gradient: Node) -> None:
-            if self._velocities:
-                velocity = self._velocities[w]
-                velocity.assign(velocity * self.momentum + gradient)
-                gradient = gradient + velocity * self.momentum if self.nesterov else velocity.traced()
-            w.assign(w - gradient * rate)
-
-        return update
+        return sgd_rule(rate, self.momentum, self.nesterov, self._velocities)
 
 
 class Adam(Optimizer):
     """w -= rate * mean / (sqrt(mean square) + eps), of running means of the gradient that `betas` keep."""
 
+    @explains_keywords
     def __init__(
         self,
         parameters: Iterable[Variable],
@@ -60,23 +55,26 @@ class Adam(Optimizer):
         self._means, self._squares = self._moments("mean"), self._moments("square")
 
     def _rule(self, rate: Node, step: Node) -> Rule:
-        first, second = self.betas
-        # Both bias corrections move into the scalars, which leaves one root and one division an element.
-        root = sqrt(_filled_share(second, step))
-        stride, floor = rate * root / _filled_share(first, step), root * self.eps
-
-        def update(w: Variable, gradient: Node) -> None:
-            mean, square = self._means[w], self._squares[w]
-            mean.assign(mean * first + gradient * (1 - first))
-            square.assign(square * second + gradient * gradient * (1 - second))
-            w.assign(w - mean * stride / (sqrt(square) + floor))
-
-        return update
+        return adam_rule(rate, step, self.betas, self.eps, self._means, self._squares)
 
 
-class AdamW(Adam):
-    """Adam, whose weight decay leaves the gradient alone and shrinks w by rate * weight_decay of itself."""
+class DecoupledDecay(Optimizer):
+    """Weight decay that leaves the gradient alone, and shrinks w by rate * weight_decay of itself."""
 
+    def _decay(self, rate: Node) -> Callable[[Variable, Node], Node]:
+        kept = 1 - rate * self.weight_decay
+
+        def shrink(w: Variable, gradient: Node) -> Node:
+            w.assign(w * kept)
+            return gradient
+
+        return shrink
+
+
+class AdamW(DecoupledDecay, Adam):
+    """Adam with decoupled weight decay."""
+
+    @explains_keywords
     def __init__(
         self,
         parameters: Iterable[Variable],
@@ -87,14 +85,33 @@ class AdamW(Adam):
     ) -> None:
         super().__init__(parameters, rate, weight_decay=weight_decay, **options)
 
-    def _decay(self, rate: Node) -> Callable[[Variable, Node], Node]:
-        kept = 1 - rate * self.weight_decay
 
-        def shrink(w: Variable, gradient: Node) -> Node:
-            w.assign(w * kept)
-            return gradient
+def sgd_rule(rate: Node, momentum: float, nesterov: bool, velocities: Moments) -> Rule:
+    def update(w: Variable, gradient: Node) -> None:
+        if velocities:
+            velocity = velocities[w]
+            velocity.assign(velocity * momentum + gradient)
+            gradient = gradient + velocity * momentum if nesterov else velocity.traced()
+        w.assign(w - gradient * rate)
 
-        return shrink
+    return update
+
+
+def adam_rule(
+    rate: Node, step: Node, betas: Sequence[float], eps: float, means: Moments, squares: Moments
+) -> Rule:
+    first, second = betas
+    # Both bias corrections move into the scalars, which leaves one root and one division an element.
+    root = sqrt(_filled_share(second, step))
+    stride, floor = rate * root / _filled_share(first, step), root * eps
+
+    def update(w: Variable, gradient: Node) -> None:
+        mean, square = means[w], squares[w]
+        mean.assign(mean * first + gradient * (1 - first))
+        square.assign(square * second + gradient * gradient * (1 - second))
+        w.assign(w - mean * stride / (sqrt(square) + floor))
+
+    return update
 
 
 def _filled_share(beta: float, step: Node) -> Node:
