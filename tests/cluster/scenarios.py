@@ -61,7 +61,14 @@ def observe():
         return y, *cluster.average([y], weight=0)
 
     mask, mean_mask = drop(np.ones((1, 400), np.float32))
+    st.random.seed(0)
+    used, head = st.Variable(1.0), st.Variable(1.0)
+    optimizer = st.AdamW([used, head], 0.1)
+    st.compile(lambda: optimizer.update(cluster.average(st.grad(used * 2, [used, head]), weight=1)))()
     return {
+        "noise": st.random.normal((400,)),
+        "order": st.random.permutation(400),
+        "head": head.numpy(),
         "losses": losses,
         "weights": weights,
         "mean": statistics[0].numpy(),

@@ -49,6 +49,16 @@ def test_dropout_differs_by_rank(ranks):
     assert 0.35 < (ranks[0]["mask"] == ranks[-1]["mask"]).mean() < 0.65
 
 
+def test_random_numbers_differ_by_rank_and_rank_0_follows_the_single_process(ranks, alone):
+    for name in "noise", "order":
+        assert abs(np.corrcoef([rank[name] for rank in ranks]) - np.eye(len(ranks))).max() < 0.2
+        np.testing.assert_array_equal(ranks[0][name], alone[name])
+
+
+def test_a_head_outside_the_loss_is_left_alone(ranks):
+    assert all(rank["head"] == 1 for rank in ranks)
+
+
 def test_ranks_with_no_weight_count_equally(ranks):
     np.testing.assert_allclose(ranks[0]["mean mask"], np.mean([rank["mask"] for rank in ranks], 0), rtol=1e-6)
 

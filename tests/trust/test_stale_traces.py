@@ -141,6 +141,15 @@ def test_the_length_of_a_large_array_costs_nothing(expression):
     assert peak < 2**16
 
 
+def test_a_large_array_that_must_be_compared_is_named():
+    data = np.ones(2**23, np.float32)
+    with pytest.warns(UserWarning, match="large array data"):
+        st.compile(lambda x: x - data.mean())(ONE)
+    data.flags.writeable = False
+    with warnings.catch_warnings(action="error"):
+        assert st.compile(lambda x: x - data.mean())(ONE) == 0
+
+
 def test_what_is_not_read_traces_nothing():
     settings, args = {"gain": 2, "epoch": 0}, argparse.Namespace(gain=1, epoch=0)
     step = st.compile(lambda x: x * settings["gain"] * args.gain)

@@ -1,5 +1,6 @@
 """One trace of a function, ready to run."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,6 +67,12 @@ class Program:
         self._revision: object = None  # at which the assumptions were last found to hold
         trace_once = partial(_trace, function, structure, arrays)
         traced, self._watch = traced_honestly(trace_once, [function, *objects_in(structure)])
+        for label in self._watch.costly:
+            warnings.warn(
+                f"a compiled function reads the large array {label}, so each call checks it for changes. "
+                "Pass it as an argument, keep it in an st.Variable, or set its flags.writeable to False",
+                stacklevel=4,  # past Compiled's prepare and __call__
+            )
         self._assumptions = list(traced.trace.assumptions.values())
         self._structure, self._result_count = traced.structure, traced.result_count
         self._texts = [text for text, _ in traced.trace.printouts]

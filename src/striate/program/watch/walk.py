@@ -39,6 +39,7 @@ _UNUSED_BY_TRACES = frozenset([
     "__del__", "__delattr__", "__eq__", "__getstate__", "__hash__", "__reduce__", "__repr__", "__setattr__",
     "__setstate__", "__str__",
 ])  # fmt: skip
+_COSTLY_BYTES = 2**24  # comparing an array of this size takes milliseconds
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 
 
@@ -50,6 +51,7 @@ class Watch:
         self.logs: list[Place] = []  # the lengths of lists that the code only appends to
         self.names: set[str] = set()  # all that the code spells out
         self.impure: list[Any] = []  # what it reaches that might not give the same twice
+        self.costly: list[str] = []  # the large arrays that are compared
 
         walk = _Walk(self)
         for root in roots:
@@ -131,7 +133,9 @@ class _Walk:
             return
         if kind == "item" and type(key) is int and array.ndim and -len(array) <= key < len(array):
             self.follow(array[key, ...], path[1:], path[0].spelled(label))
-        elif (id(array), "values") not in self._watched:
+        elif (id(array), "values") not in self._watched and _can_change(array):
+            if array.nbytes > _COSTLY_BYTES:
+                self.watch.costly.append(label)
             self._add(array, "values", places.values(label, array))
 
     def _length(self, value: Any, label: str) -> None:
@@ -270,6 +274,11 @@ class _Walk:
                 self.follow(own, (Step("length"),), f"vars({label})")  # for one that is missing so far
         if self.watch.names & _READ_ALL and is_record:
             self.follow(own, (), f"vars({label})")
+
+
+def _can_change(array: Any) -> bool:
+    """A read-only view still changes with the array that it is a view of."""
+    return isinstance(array, np.ndarray) and (array.flags.writeable or _can_change(array.base))
 
 
 def _is_data(found: Any) -> bool:
