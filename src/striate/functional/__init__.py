@@ -64,7 +64,17 @@ from striate.functional.creation import (
 )
 from striate.functional.gradients import custom_gradient, stop_gradient
 from striate.functional.indexing import dynamic_slice, take, take_along_axis
-from striate.functional.losses import binary_cross_entropy, cross_entropy, mean_squared_error
+from striate.functional.losses import (
+    binary_cross_entropy,
+    binary_dice_loss,
+    binary_focal_loss,
+    cross_entropy,
+    dice_loss,
+    focal_loss,
+    huber_loss,
+    mean_absolute_error,
+    mean_squared_error,
+)
 from striate.functional.matrices import einsum, matmul, tril, triu
 from striate.functional.normalization import group_norm, instance_norm, layer_norm
 from striate.functional.ordering import argsort, cumsum, sort, top_k
@@ -90,12 +100,13 @@ from striate.functional.warping import sample_at, warp
 
 __all__ = [
     "adaptive_avg_pool", "adaptive_max_pool", "all", "all_sum", "any", "arange", "argmax", "argmin",
-    "argsort", "attention", "avg_pool", "binary_cross_entropy", "broadcast_to", "clip", "concatenate", "conv",
-    "conv_transpose", "cos", "cross_entropy", "cumsum", "custom_gradient", "diff", "dynamic_slice", "einsum",
-    "elu", "erf", "exp", "expand_dims", "flip", "floor", "full", "full_like", "gelu", "global_avg_pool",
-    "global_max_pool", "glu", "group_norm", "hard_sigmoid", "hard_swish", "instance_norm", "layer_norm",
-    "leaky_relu", "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "matmul", "max", "max_pool",
-    "maximum", "mean", "mean_squared_error", "min", "minimum", "mish", "moveaxis", "multi_head_attention",
+    "argsort", "attention", "avg_pool", "binary_cross_entropy", "binary_dice_loss", "binary_focal_loss",
+    "broadcast_to", "clip", "concatenate", "conv", "conv_transpose", "cos", "cross_entropy", "cumsum",
+    "custom_gradient", "dice_loss", "diff", "dynamic_slice", "einsum", "elu", "erf", "exp", "expand_dims",
+    "flip", "floor", "focal_loss", "full", "full_like", "gelu", "global_avg_pool", "global_max_pool", "glu",
+    "group_norm", "hard_sigmoid", "hard_swish", "huber_loss", "instance_norm", "layer_norm", "leaky_relu",
+    "log", "log1p", "log_sigmoid", "log_softmax", "logsumexp", "matmul", "max", "max_pool", "maximum", "mean",
+    "mean_absolute_error", "mean_squared_error", "min", "minimum", "mish", "moveaxis", "multi_head_attention",
     "norm", "normalize", "one_hot", "ones", "ones_like", "pad", "pixel_shuffle", "pixel_unshuffle", "relu",
     "relu6", "repeat", "reshape", "resize", "roll", "sample_at", "sigmoid", "silu", "softmax", "softplus",
     "sort", "spectrogram", "split", "sqrt", "squeeze", "stack", "std", "stop_gradient", "sum", "swapaxes",
