@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -26,9 +26,9 @@ from striate.text import counted, spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Samples
+    from striate.graph import Array
     from striate.predictor import Predictor
 
-_OVERFLOW = "its values overflow the network"
 _PIECE = 512  # samples decoded at once, so that rows appear early and memory stays flat
 
 
@@ -115,21 +115,32 @@ def _pieces(samples: "Samples") -> Iterator["Samples"]:
 
 def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool) -> bool:
     """One row for each sample, in order. Returns whether any could not be answered."""
+    predictions, reasons = _predict(predictor, samples)
+    task = predictor.task
+    answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
+    for row in range(len(samples)):
+        name = samples.name(row)
+        if row in reasons:
+            _print_failure(predictor, name, reasons[row], as_json=as_json)
+        elif as_json:
+            print_json({"input": name, **next(answers)})
+        else:
+            _print_row([name, *next(answers)])
+    return bool(reasons)
+
+
+def _predict(predictor: "Predictor", samples: "Samples") -> tuple["Array", dict[int, str]]:
+    """The predictions of the samples that have one, and by row the reason why any other has none."""
     import numpy as np
 
-    task, loaded = predictor.task, predictor.load(samples, skip=True)
-    predictions, has_failed = predictor.each_prediction(loaded.array), False
-    reasons = {sample.row: sample.reason for sample in loaded.skipped}
-    for row in range(len(samples)):
-        name, prediction = samples.name(row), None if row in reasons else next(predictions)
+    loaded = predictor.load(samples, skip=True)
+    predictions, reasons = [], {sample.row: sample.reason for sample in loaded.skipped}
+    for row, prediction in zip(loaded.kept.tolist(), predictor.each_prediction(loaded.array), strict=True):
         if prediction is None:
-            has_failed = True
-            _print_failure(predictor, name, reasons.get(row, _OVERFLOW), as_json=as_json)
-        elif as_json:
-            print_json({"input": name, **task.records(prediction[np.newaxis])[0]})
+            reasons[row] = "its values overflow the network"
         else:
-            _print_row([name, *task.cells(prediction[np.newaxis])[0]])
-    return has_failed
+            predictions.append(prediction)
+    return np.reshape(predictions, (-1, *predictor.task.output_shape)), reasons
 
 
 def _print_failure(predictor: "Predictor", name: str, reason: str, *, as_json: bool) -> None:

@@ -80,7 +80,7 @@ def _latest(source: str | None) -> Path:
             if run_folder.saved_settings(folder)["source"] == key:
                 return folder
     # The data may have moved. If it is other data, its hash will say so.
-    note(f"no run was started from this path, so trying {begun[0]}")
+    note(f"no run is known to be on this path, so trying {begun[0]}")
     return begun[0]
 
 

@@ -122,15 +122,13 @@ def train(
     given |= {"size": _size(size), "flip": flip or None}
     options = {name: value for name, value in given.items() if name not in _NOT_OPTIONS and value is not None}
     defaults = {} if source else {"model": _SAMPLE_NETWORK}
-    source_path = source or data.SAMPLE_FOLDER
     use_hardware(threads, device)
 
     with runs.folder_for(source, out, resume=resume) as folder:
         inherited = runs.saved_options(folder) if resume else {}
+        options = defaults | inherited | options
         try:
-            estimator = estimators.train(
-                source_path, out=folder, verbose=True, **defaults | inherited | options
-            )
+            estimator = estimators.train(source or data.SAMPLE_FOLDER, out=folder, verbose=True, **options)
         except KeyboardInterrupt:
             if cluster.rank() == 0:
                 note(runs.after_interruption(folder, context.obj, has_out=out is not None, has_resume=resume))

@@ -19,6 +19,8 @@ def write_own_files(
     folder: Path, contents: Mapping[str, bytes], keep: Iterable[str | os.PathLike[str]]
 ) -> list[Path]:
     """Write all the files, by their relative paths, or else none. Those in `keep` are never replaced."""
+    if folder.is_file():
+        raise StriateError(f"{folder} is a file, and an explanation needs a folder")
     paths = [folder / name for name in contents]
     existing = [path for path in paths if os.path.lexists(path)]
     for kept in map(Path, keep):
