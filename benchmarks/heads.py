@@ -24,7 +24,7 @@ from benchmarks import datasets
 from benchmarks.report import Row, show
 from striate import data, estimators
 from striate.graph import Array
-from striate.predictor import outputs
+from striate.inference import Inference
 from striate.training.transfer import backbone
 
 Pair = tuple[Array, Array]  # inputs and targets
@@ -67,7 +67,7 @@ def peer_inputs(fitted: estimators.Estimator, samples: data.Samples) -> Pair:
     loaded = predictor.load(samples)
     targets = predictor.task.encode(loaded.labels)
     if fitted.history_[0]["stage"] == "head":
-        return outputs(backbone(predictor.model), predictor.preprocessing, loaded.array), targets
+        return Inference(backbone(predictor.model), predictor.preprocessing)(loaded.array), targets
     return loaded.array.reshape(len(loaded), -1).astype(float), targets
 
 

@@ -1,10 +1,10 @@
 """What a model file holds, and all that prediction needs: a model, its preprocessing, schema and task."""
 
 import errno
-import math
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,16 +14,12 @@ from striate import data, migration, nn, tasks
 from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.program import cluster
+from striate.inference import Inference, require_finite
 from striate.text import counted, listed
 
 VERSION = 2
 MODEL_FILE, SETTINGS_FILE = "model.safetensors", "settings.json"  # in a run folder
 _SEEN = "seen/"
-_LARGE_SAMPLE = 2**14  # values
-_TINY_SAMPLE = 32  # values; one such sample gains nothing from a program of its own, which rounds otherwise
-_LARGE_SAMPLES_A_BATCH, _SMALL_SAMPLES_A_BATCH = 16, 64
-_OUTPUTS_A_BLOCK = 2**18  # scoring goes by blocks, so that its memory is not samples times classes
 
 Progress = Callable[[int, int], object]  # hears how many are done, of how many
 
@@ -43,6 +39,14 @@ class Predictor:
     schema: data.Schema | None = None
     seen: data.Seen = field(default_factory=data.Seen.empty)  # the samples that it was trained on
 
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self.model, self.preprocessing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code does not pickle."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def load(
         self, samples: data.Samples, *, skip: bool = False, progress: Progress | None = None
     ) -> data.Loaded:
@@ -50,7 +54,7 @@ class Predictor:
 
     def outputs(self, samples: Array, rows: Array | None = None) -> Array:
         """For loaded samples, which are resized but not yet scaled. A sample that overflows is an error."""
-        results = outputs(self.model, self.preprocessing, samples, rows)
+        results = self._inference(samples, rows)
         require_finite(results, rows)
         return results
 
@@ -59,8 +63,8 @@ class Predictor:
 
     def each_prediction(self, samples: Array) -> Iterator[Array | None]:
         """Each sample's prediction, or None where it has no finite one."""
-        for rows in blocks(np.arange(len(samples)), self.model):
-            results = outputs(self.model, self.preprocessing, samples, rows)
+        for rows in self._inference.blocks(np.arange(len(samples))):
+            results = self._inference(samples, rows)
             are_finite = np.isfinite(results).all(1)
             predictions = iter(self.task.activate(results[are_finite]))
             yield from (next(predictions) if is_finite else None for is_finite in are_finite.flat)
@@ -68,7 +72,7 @@ class Predictor:
     def score(self, loaded: data.Loaded, rows: Array) -> tasks.Scores:
         targets = self.task.encode(labels_of(loaded))
         parts = []
-        for block in blocks(rows, self.model):
+        for block in self._inference.blocks(rows):
             groups = None if loaded.groups is None else loaded.groups[block]
             parts.append(self.task.score(targets[block], self.predictions(loaded.array, block), groups))
         return type(parts[0]).joined(parts)
@@ -83,13 +87,11 @@ class Predictor:
         rows = np.flatnonzero(~self.seen.includes(loaded))
         met = "was trained on them, on copies of them or on their groups"
         if not len(rows):
-            split, rows = "train", np.arange(len(loaded))
             warnings.append(f"no samples are new, so the score says nothing of new ones: the model {met}")
-        elif len(rows) < len(loaded):
+            return Evaluation("train", self.score(loaded, np.arange(len(loaded))), loaded.skipped, warnings)
+        if len(rows) < len(loaded):
             warnings.append(f"{counted(len(loaded) - len(rows), 'sample')} left out, since the model {met}")
-            split = "unseen" if split == "train" else split
-        elif split == "train":
-            split = "unseen"
+        split = "unseen" if split == "train" else split
         return Evaluation(split, self.score(loaded, rows), loaded.skipped, warnings)
 
     def save(self, path: str | Path) -> None:
@@ -170,54 +172,3 @@ def unknown_names(task: tasks.Task, labels: Array) -> list[str]:
     return (
         [f"these {task.plural} were not trained on, and are not scored: {listed(unknown)}"] if unknown else []
     )
-
-
-def require_finite(results: Array, rows: Array | None = None) -> None:
-    are_finite = np.isfinite(results).all(1)
-    if not are_finite.all():
-        place = int(are_finite.argmin())
-        number = 1 + (place if rows is None else rows[place])
-        raise StriateError(f"sample {number} has no finite answer: its values overflow the network")
-
-
-def blocks(rows: Array, model: nn.Model) -> list[Array]:
-    """The rows in runs of whole batches, each with a bounded number of outputs."""
-    batch_outputs = _SMALL_SAMPLES_A_BATCH * math.prod(model.output_shape)
-    size = _SMALL_SAMPLES_A_BATCH * max(1, _OUTPUTS_A_BLOCK // batch_outputs)
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
-
-
-def outputs(
-    model: nn.Model,
-    preprocessing: data.Preprocessing | None,
-    samples: Array,
-    rows: Array | None = None,
-    count: Callable[[int], None] | None = None,
-) -> Array:
-    """The model's output for each sample in `rows`. Each batch size costs a compile, so a model has two."""
-    rows = np.arange(len(samples)) if rows is None else rows
-    values = math.prod(model.input_shape)
-    size = _LARGE_SAMPLES_A_BATCH if values > _LARGE_SAMPLE else _SMALL_SAMPLES_A_BATCH
-    if len(samples) == 1 and values > _TINY_SAMPLE:
-        size = 1
-    results = np.empty((len(rows), *model.output_shape), np.float32)
-    for start in range(0, len(rows), size):
-        chosen = rows[start : start + size]
-        batch = samples[chosen if len(chosen) == size else np.resize(chosen, size)]
-        inputs = preprocessing.scale(batch) if preprocessing else batch
-        results[start : start + size] = model(inputs)[: len(chosen)]
-        if count:
-            count(len(chosen))
-    return results
-
-
-def shared_outputs(
-    model: nn.Model,
-    preprocessing: data.Preprocessing | None,
-    samples: Array,
-    rows: Array,
-    count: Callable[[int], None] | None = None,
-) -> Array:
-    """`outputs`, with the rows divided among the ranks of an MPI job. Every rank must call it."""
-    mine = outputs(model, preprocessing, samples, cluster.share(rows), count)
-    return mine if len(rows) < cluster.size() else np.concatenate(cluster.gather(mine))

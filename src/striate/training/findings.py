@@ -7,7 +7,7 @@ import numpy as np
 
 from striate import data, tasks
 from striate.graph import Array
-from striate.predictor import blocks, require_finite
+from striate.inference import require_finite
 from striate.training.leaks import Dropped
 from striate.training.loop import Loop
 from striate.training.options import Record
@@ -110,7 +110,7 @@ def _predictions(
 ) -> Iterator[tuple[Part, Array]]:
     """Block by block, from `known` outputs or else from the finished model."""
     with loop.monitor.bar(f"scoring {name}") as advance:
-        for places in blocks(np.arange(len(part)), loop.model):
+        for places in loop.inference.blocks(np.arange(len(part))):
             piece = part.take(places)
             outputs = loop.outputs(piece, piece.rows) if known is None else known[places]
             advance(places[-1] + 1, len(part))

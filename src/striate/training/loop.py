@@ -8,9 +8,9 @@ from statistics import median_high
 
 import numpy as np
 
-from striate import migration, random
+from striate import migration, nn, random
 from striate.graph import Array, Variable
-from striate.predictor import shared_outputs
+from striate.inference import Inference
 from striate.program import cluster
 from striate.text import counted, duration
 from striate.training.forecast import FORWARD_PASS, Forecast, work_left
@@ -54,7 +54,7 @@ class Position:
 class Loop:
     def __init__(self, plan: Plan, run: Run, monitor: Monitor, started: float) -> None:
         self.plan, self.run, self.monitor = plan, run, monitor
-        self.model = plan.new_model()  # after a NonFiniteLoss, it is as the last good epoch left it
+        self.inference = self._new_inference()
         self.position = Position()
         self._trial_outputs = [
             Variable(np.zeros((len(part), *plan.task.output_shape), np.float32))
@@ -62,6 +62,14 @@ class Loop:
         ]
         self._forecast = Forecast(monitor, started, plan.options.time_budget)
         self._features: FrozenFeatures | None = None
+
+    def _new_inference(self) -> Inference:
+        return Inference(self.plan.new_model(), self.plan.preprocessing, sum(map(len, self.plan.loaded)))
+
+    @property
+    def model(self) -> nn.Model:
+        """After a NonFiniteLoss, it is as the last good epoch left it."""
+        return self.inference.model
 
     @property
     def trials(self) -> list[tuple[Part, Array]]:
@@ -74,7 +82,7 @@ class Loop:
         """Those of the finished model. Every rank must call this."""
         if self._features and self.plan.recipes[-1].stage == "head":
             return self._features.outputs(self.model, part, rows)
-        return shared_outputs(self.model, self.plan.preprocessing, part.samples, rows)
+        return self.inference.shared(part.samples, rows)
 
     def train(self) -> None:
         """From the start, or from the run's checkpoint."""
@@ -90,11 +98,11 @@ class Loop:
             for number in range(first, len(rounds) * len(recipes)):
                 round_number, stage_number = divmod(number, len(recipes))
                 if stage_number == 0 and number > first:
-                    validated, self.model = self.model, self.plan.new_model()
+                    validated, self.inference = self.inference, self._new_inference()
                 try:
                     earned = self._stage(round_number, stage_number, restore=is_resumed and number == first)
                 except NonFiniteLoss:
-                    self.model = validated or self.model  # a finished model is better than half of one
+                    self.inference = validated or self.inference  # a finished model beats half of one
                     raise
                 self.position = self.position.next_stage(earned)
 
@@ -135,14 +143,12 @@ class Loop:
         budget = plan.options.time_budget if is_last else None  # the last stage is the costly one
         budget = budget and budget / len(plan.splits.rounds)
 
-        model, preprocessing, probe = self.model, plan.preprocessing, None
+        inference, probe = self.inference, None
         if self._features and recipe.stage == "head":
-            probe, current = self._features.probe(model, current, is_solved=recipe.is_solved)
-            model = probe.head
+            probe, current = self._features.probe(self.model, current, is_solved=recipe.is_solved)
+            inference = Inference(probe.head, None)
         kind = HeadSolver if recipe.is_solved else Trainer
-        learner = kind(
-            model, None if probe else preprocessing, plan.task, current.training, recipe, plan.seed, budget
-        )
+        learner = kind(inference, plan.task, current.training, recipe, plan.seed, budget)
         try:
             kept = self._epochs(learner, current, restore)
         finally:
@@ -150,7 +156,7 @@ class Loop:
                 probe.write_into(self.model)
         if is_last and current.validation and round_number < len(self._trial_outputs):
             self._trial_outputs[round_number].assign(
-                learner.outputs(current.validation, current.validation.rows)
+                inference.shared(current.validation.samples, current.validation.rows)
             )
         return kept
 

@@ -13,9 +13,9 @@ import numpy as np
 from striate import data, nn, random, tasks
 from striate.errors import StriateError
 from striate.graph import Array, Graph, Node, Variable, grad
+from striate.inference import Inference
 from striate.ops import BatchNorm
 from striate.optim import AdamW, one_cycle
-from striate.predictor import blocks, shared_outputs
 from striate.program import Compiled, cluster, compile
 from striate.training import linear
 from striate.training.part import Part
@@ -40,16 +40,19 @@ class NonFiniteLoss(StriateError):
 
 @dataclass(eq=False)
 class Learner(ABC):
-    """Trains `model` in place. Each epoch depends only on the variables, the seed and its own number."""
+    """Trains the model of `inference` in place. Each epoch depends only on the variables, the seed and its own number."""
 
-    model: nn.Model
-    preprocessing: data.Preprocessing | None  # None where the samples are features
+    inference: Inference
     task: tasks.Task
     part: Part
     recipe: Recipe
     seed: int
     time_budget: float | None
     seconds: float = 0.0  # spent in steps; compiling does not count
+
+    @property
+    def model(self) -> nn.Model:
+        return self.inference.model
 
     @property
     def own_variables(self) -> list[Variable]:
@@ -67,14 +70,11 @@ class Learner(ABC):
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
         """Epochs count from 0. Returns the mean loss and the task's measure."""
 
-    def outputs(self, part: Part, rows: Array) -> Array:
-        return shared_outputs(self.model, self.preprocessing, part.samples, rows)
-
     def validate(self, part: Part) -> tuple[float, float]:
         """The mean loss, with no weights or smoothing, and the task's measure."""
         losses, measures = [], []
-        for rows in blocks(part.rows, self.model):
-            outputs = self.outputs(part, rows)
+        for rows in self.inference.blocks(part.rows):
+            outputs = self.inference.shared(part.samples, rows)
             if not np.isfinite(outputs).all():
                 raise NonFiniteLoss("the validation loss is no longer finite")
             loss, measure = self.task.validation_loss(outputs, self.task.loss_targets(part.targets[rows]))
@@ -109,7 +109,8 @@ class Trainer(Learner):
 
     @cached_property
     def _step(self) -> Compiled:
-        model, preprocessing, task, optimizer = self.model, self.preprocessing, self.task, self.optimizer
+        model, task, optimizer = self.model, self.task, self.optimizer
+        preprocessing = self.inference.preprocessing
         smoothing = self.recipe.label_smoothing
         # A few hundred photos would measure worse statistics than those that the backbone came with.
         measures_statistics = self.recipe.stage != "unfreeze"

@@ -8,7 +8,8 @@ import numpy as np
 from striate import data, nn, tasks
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.predictor import Predictor, shared_outputs
+from striate.inference import Inference
+from striate.predictor import Predictor
 from striate.training.part import Part, Round
 
 _LEAST_DEVIATION = 0.1  # of the mean one: a feature that is nearly constant must not become loud
@@ -93,10 +94,10 @@ class FrozenFeatures:
         count: Callable[[int], None],
     ) -> "FrozenFeatures":
         """`count` hears how many samples each batch has added."""
-        body, features = backbone(model), {}
+        body, features = Inference(backbone(model), preprocessing), {}
         for part in parts:
             rows = np.arange(len(part.loaded))
-            features[part.loaded] = shared_outputs(body, preprocessing, part.samples, rows, count)
+            features[part.loaded] = body.shared(part.samples, rows, count)
         return cls(features)
 
     def probe(self, model: nn.Model, current: Round, *, is_solved: bool) -> tuple[Probe, Round]:

@@ -1,0 +1,78 @@
+"""Running a model over many loaded samples."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from striate import data, nn
+from striate.errors import StriateError
+from striate.graph import Array, Node
+from striate.nn.summary import of_one_sample
+from striate.program import cluster, compile
+
+_BATCH_SIZES = (256, 64, 16, 4)
+_MANY_SAMPLES = 20_000  # fewer are done before the largest batch could pay
+_LARGE_SAMPLE, _LARGE_SAMPLES_A_BATCH = 2**14, 16  # values; with these, a larger batch is no faster
+_TINY_SAMPLE = 32  # values; one such sample gains nothing from a program of its own, which rounds otherwise
+_VALUES_A_BATCH = 2**25  # in the largest layer
+_OUTPUTS_A_BLOCK = 2**18  # scoring goes by blocks, so that its memory is not samples times classes
+
+
+class Inference:
+    """Scaling and model as one program. Each batch size costs a compile, so the last batch is filled up."""
+
+    def __init__(self, model: nn.Model, preprocessing: data.Preprocessing | None, expected: int = 0) -> None:
+        """`expected` is about how many samples will come, if that is known."""
+        self.model, self.preprocessing = model, preprocessing  # None where the samples are features
+        self._batch_size = _batch_size(model, expected)
+        self._compiled = compile(partial(_forward, model, preprocessing))
+
+    def __call__(
+        self, samples: Array, rows: Array | None = None, count: Callable[[int], None] | None = None
+    ) -> Array:
+        """The output for each sample in `rows`. `count` hears how many each batch has added."""
+        rows = np.arange(len(samples)) if rows is None else rows
+        size = 1 if len(samples) == 1 and samples.size > _TINY_SAMPLE else self._batch_size
+        results = np.empty((len(rows), *self.model.output_shape), np.float32)
+        for start in range(0, len(rows), size):
+            chosen = rows[start : start + size]
+            batch = samples[chosen if len(chosen) == size else np.resize(chosen, size)]
+            results[start : start + size] = self._compiled(batch)[: len(chosen)]
+            if count:
+                count(len(chosen))
+        return results
+
+    def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
+        """The same, with the rows divided among the ranks of an MPI job. Every rank must call it."""
+        mine = self(samples, cluster.share(rows), count)
+        return mine if len(rows) < cluster.size() else np.concatenate(cluster.gather(mine))
+
+    def blocks(self, rows: Array) -> list[Array]:
+        """The rows in runs of whole batches, each with a bounded number of outputs."""
+        batches = _OUTPUTS_A_BLOCK // (self._batch_size * math.prod(self.model.output_shape))
+        size = self._batch_size * max(batches, 1)
+        return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def require_finite(outputs: Array, rows: Array | None = None) -> None:
+    are_finite = np.isfinite(outputs).all(1)
+    if not are_finite.all():
+        place = int(are_finite.argmin())
+        number = 1 + (place if rows is None else rows[place])
+        raise StriateError(f"sample {number} has no finite answer: its values overflow the network")
+
+
+def _forward(model: nn.Model, preprocessing: data.Preprocessing | None, samples: Node) -> Node:
+    return model(preprocessing.scale(samples) if preprocessing else samples, training=False)
+
+
+def _batch_size(model: nn.Model, expected: int) -> int:
+    most = _BATCH_SIZES[0] if expected >= _MANY_SAMPLES else _BATCH_SIZES[1]
+    if math.prod(model.input_shape) > _LARGE_SAMPLE:
+        most = _LARGE_SAMPLES_A_BATCH
+    largest_layer = max(math.prod(of_one_sample(tap.output)) for tap in model.layers.values())
+    return next(
+        (size for size in _BATCH_SIZES if size <= most and size * largest_layer <= _VALUES_A_BATCH), 1
+    )
