@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from striate import data, interop, nn, tasks, zoo
+from striate import data, nn, tasks, zoo
 from striate.errors import ShapeError, StriateError
 from striate.functional.options import per_axis
 from striate.graph import Node, Reduce, Shape, describe
@@ -38,6 +38,8 @@ class Network:
             raise StriateError(f"model must be a name, a path, a layer or a Model, not {given!r}")
         if is_network_name(given):
             return cls.named(str(given))
+        from striate import interop  # slow to import, and most runs need none of it
+
         name = Path(given).resolve().name if Path(given).exists() else str(given)
         return cls(name, open_model(given, options.size), interop.is_pretrained(given))
 

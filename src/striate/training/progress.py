@@ -16,6 +16,10 @@ class Advance(Protocol):
     def __call__(self, done: float, total: float, detail: str = "", /) -> None: ...
 
 
+def _ignore(done: float, total: float, detail: str = "", /) -> None:
+    pass
+
+
 class Monitor:
     """Collects the warnings and says nothing at all, as suits every MPI rank but the first."""
 
@@ -40,7 +44,7 @@ class Monitor:
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
-        yield lambda *_: None
+        yield _ignore
 
 
 class Quiet(Monitor):
@@ -63,17 +67,18 @@ class Terminal(Monitor):
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
+        if not self._console.is_terminal:
+            yield _ignore
+            return
         from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
         columns: Any = "{task.description}", BarColumn(24), "{task.fields[detail]}", TimeRemainingColumn(True)
-        hidden = not self._console.is_terminal
         progress = Progress(
             *columns,
             console=self._console,
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
-            disable=hidden,
         )
         task, drawn = progress.add_task(title, total=None, detail="starting"), time.monotonic()
 

@@ -40,7 +40,7 @@ class NonFiniteLoss(StriateError):
 
 @dataclass(eq=False)
 class Learner(ABC):
-    """Trains the model of `inference` in place. Each epoch depends only on the variables, the seed and its own number."""
+    """Trains a model in place. Each epoch depends only on the variables, the seed and its own number."""
 
     inference: Inference
     task: tasks.Task
