@@ -21,6 +21,7 @@ _LONGEST_LABEL = 255
 
 def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
     """Labels or groups as a flat array. A column `(n, 1)` counts as flat."""
+    _check_unmasked(values, what)
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)):
         raise ShapeError(f"{count:,} samples need {count:,} {what}, but got shape {array.shape}")
@@ -36,6 +37,7 @@ def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
 
 def as_labels(values: Any, count: int) -> Array:
     """A caller's labels in one of the forms of `Samples.labels`."""
+    _check_unmasked(values, "labels")
     if not hasattr(values, "__array__") and isinstance(values, Iterable) and not isinstance(values, str):
         values = list(values)
         if any(map(_is_collection_of_names, values)):
@@ -54,6 +56,11 @@ def as_labels(values: Any, count: int) -> Array:
     if np.isnan(numbers).any():
         raise StriateError(f"the labels have no value for sample {np.isnan(numbers).any(1).argmax() + 1}")
     return numbers
+
+
+def _check_unmasked(values: Any, what: str) -> None:
+    if np.ma.is_masked(values):
+        raise StriateError(f"the {what} have no value for sample {np.nonzero(values.mask)[0][0] + 1}")
 
 
 def as_tuples(collections: Iterable[Any]) -> Array:

@@ -21,6 +21,26 @@ SPLIT_WORDS = {
     "testing": "test",
     "t10k": "test",
 }
+# What samples belong to, the widest kind first.
+GROUP_WORDS = (
+    *("patient", "subject", "subj", "participant", "person", "speaker", "volunteer", "individual", "donor"),
+    *("user", "writer", "signer", "driver", "animal", "mouse", "pid", "case", "study", "session", "lesion"),
+    *("slide", "specimen", "recording", "group"),
+)
+_STORE_WORDS = {
+    "images",
+    "image",
+    "imgs",
+    "img",
+    "photos",
+    "pictures",
+    "videos",
+    "clips",
+    "jpeg",
+    "jpg",
+    "png",
+}
+_STORE_ENDINGS = {"set", "data", "dataset", "files", "part", "jpegimages", "imagestr", "imagests"}
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 
 
@@ -54,6 +74,28 @@ def words(name: str) -> list[str]:
 
 def split_of(name: str) -> str | None:
     return next((SPLIT_WORDS[word] for word in reversed(words(name)) if word in SPLIT_WORDS), None)
+
+
+def split_of_folder(name: str) -> str | None:
+    """`train`, `test1` and `val_images` hold splits, but `test_tube` is a class."""
+    splits = {SPLIT_WORDS[word] for word in _letters(name) if word in SPLIT_WORDS}
+    return splits.pop() if len(splits) == 1 and is_store(name) else None
+
+
+def is_store(name: str) -> bool:
+    """Whether a folder's name only says that it holds files, as `images` and `train_data_2` do."""
+    found = _letters(name)
+    says_nothing_else = all(word in _STORE_WORDS | _STORE_ENDINGS or word in SPLIT_WORDS for word in found)
+    return bool(found) and says_nothing_else
+
+
+def mentions_files(name: str) -> bool:
+    """As `HAM10000_images_part_1` does."""
+    return is_store(name) or not _STORE_WORDS.isdisjoint(words(name))
+
+
+def _letters(name: str) -> list[str]:
+    return [letters for word in words(name) if (letters := word.rstrip("0123456789"))]
 
 
 def folded(name: str) -> str:

@@ -36,6 +36,20 @@ class Hints:
     shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array
     expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
     predicting: bool = False  # labels are not needed, and a bad row is one unreadable sample, not a bad file
+    labels_given: bool = False  # the caller has the labels, so no column of a table is taken for them
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """`label` as separate names."""
+        if self.label is None:
+            return ()
+        given = [self.label] if isinstance(self.label, str | int) else self.label
+        return tuple(name.strip() for each in given for name in str(each).split(",") if name.strip())
+
+    @property
+    def model_shape(self) -> Shape | None:
+        """The shape of a sample in the training data, if that is known."""
+        return (self.schema and self.schema.shape) or self.expected
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,16 +17,16 @@ class Schema:
 
     labels: tuple[str, ...] = ()  # the target columns, or the key of the targets' array
     label_positions: tuple[int, ...] = ()  # the target columns of a table with no header, from 0
+    target_count: int = 0  # the numbers in a sample's label: more than 1 for several columns
     one_hot: bool = False  # the target columns mark one class a row
     values: tuple[str, ...] = ()  # the columns of a sample, in the order in which they fill `shape`
     file: str | None = None  # the column that names each sample's file
     id: str | None = None  # the column that names each sample
     group: str | None = None  # the column or key of the groups, or `NO_GROUPS`
     group_pattern: str | None = None  # finds the group in a sample's name
-    class_level: int | None = (
-        None  # which of a file's folders names its class: 0 is the first below the split
-    )
-    group_level: int | None = None  # and which names its group
+    class_folders: tuple[str, ...] = ()  # their names show the level of the classes in other data
+    class_level: int | None = None  # how many folders lay above them, not counting the split's
+    group_level: int | None = None  # the groups' folders, counted from the classes': -1 is just above
     layout: Layout | None = None  # where the channels were in the user's arrays or rows
     shape: tuple[int, ...] | None = None  # (*space, channels) of one row or array
 
@@ -89,8 +89,10 @@ _CHECKS = {
     "id": _is_optional_name,
     "group": _is_optional_name,
     "group_pattern": _is_optional_pattern,
+    "target_count": _is_count,
+    "class_folders": _are_names,
     "class_level": _is_optional_count,
-    "group_level": _is_optional_count,
+    "group_level": lambda value: value is None or type(value) is int,
     "layout": lambda value: value in (None, *get_args(Layout)),
     "shape": _is_optional_shape,
 }

@@ -53,6 +53,6 @@ def fetch(name: str) -> list[Path]:
         return [Path(store.fetch(file)) for file in IDX_FILES]
     except (OSError, ValueError) as error:  # Pooch reports a wrong checksum as a ValueError
         raise StriateError(
-            f"cannot download {name} from {address}: {error}\n"
+            f"cannot download {name} from {address}: {error}. "
             "A folder that holds its four IDX files serves as well."
         ) from None

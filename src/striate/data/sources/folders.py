@@ -1,97 +1,91 @@
-"""Folders of pictures or clips: one for each class, side by side or under train, validation and test."""
+"""Listing the files below a folder."""
 
+import errno
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from striate.data.names import SPLIT_WORDS, SPLITS, is_litter, is_media, split_of, valid_text
-from striate.data.samples import Dataset, Samples
+from striate.data.names import is_litter, is_media, suffix, valid_text
 from striate.errors import StriateError
-from striate.text import listed
 
 Entry = tuple[str, ...]  # a file's path below the root, in parts
 
+_DEEPEST = 32
+_BY_PRODUCTS = (
+    ".txt .csv .tsv .tab .xls .xlsx .json .jsonl .xml .yaml .yml .toml .ini .cfg .md .rst .html .log .cache "
+    ".py .ipynb .sh .zip .gz .tar .tgz .xmp .aae .thm .lnk .url .safetensors .onnx .pt .pth .lock"
+)
+_BY_PRODUCT_SUFFIXES = frozenset(_BY_PRODUCTS.split())
+_BY_PRODUCT_NAMES = ("readme", "license", "licence", "copying", "makefile", "icon\r")
 
-def walk(
-    root: Path, depth: int = 32, *, lenient: bool = False, _above: frozenset[Path] = frozenset()
-) -> Iterator[Entry]:
-    """Every file but litter, in order of name. Links are followed, except back into a folder above.
 
-    A lenient walk passes over the folders that it may not read.
+@dataclass
+class Listing:
+    files: list[Entry] = field(default_factory=list)
+    loops: list[Entry] = field(default_factory=list)  # links that lead to themselves or to a folder above
+
+
+def walk(root: Path, *, depth: int | None = None) -> Listing:
+    """Every file but litter, in order of name. Links are followed, except in circles.
+
+    With a `depth` this is only a look around: what lies deeper, or may not be read, is passed over.
     """
-    real = root.resolve()
-    if depth == 0 or real in _above or (lenient and not os.access(root, os.R_OK | os.X_OK)):
-        return
-    with os.scandir(root) as listing:
-        entries = sorted((valid_text(entry.name), entry.name, entry.is_dir()) for entry in listing)
-    for _, name, is_folder in entries:
-        if is_litter(name):
-            continue
-        if is_folder:
-            below = walk(root / name, depth - 1, lenient=lenient, _above=_above | {real})
-            yield from ((name, *entry) for entry in below)
-        else:
-            yield (name,)
+    listing = Listing()
+
+    def visit(entry: Entry, above: frozenset[Path]) -> None:
+        folder = root.joinpath(*entry)
+        if (real := folder.resolve()) in above:
+            listing.loops.append(entry)
+            return
+        if depth is not None and (len(entry) == depth or not os.access(folder, os.R_OK | os.X_OK)):
+            return
+        if len(entry) == _DEEPEST:
+            raise StriateError(
+                f"{shown(entry[:3])}/... goes past the limit of {_DEEPEST} folders within folders"
+            )
+        for child in _children(folder):
+            try:
+                is_folder = child.is_dir()
+            except OSError as error:
+                if error.errno == errno.ELOOP:
+                    listing.loops.append((*entry, child.name))
+                    continue
+                is_folder = False  # reading it will say what is wrong
+            if is_folder:
+                visit((*entry, child.name), above | {real})
+            else:
+                listing.files.append((*entry, child.name))
+
+    visit((), frozenset())
+    return listing
 
 
-def read_media(root: Path, files: list[Entry]) -> Dataset:
-    """Samples for the pictures and clips among `files`. Those in no class folder have no labels."""
-    media = [entry for entry in files if is_media(entry[-1])]
-    level = _unwrapped(media, 0)
-    folders = _split_folders(media, level)
-    splits, used = {}, set()
-    for split, folder in folders.items():
-        entries = media if folder is None else [entry for entry in media if entry[level] == folder]
-        inner = level if folder is None else _unwrapped(entries, level + 1)
-        classed = [entry for entry in entries if len(entry) > inner + 1]
-        # Pictures that mostly lie loose are unlabelled, whatever folder of thumbnails sits among them.
-        labelled = len({entry[inner] for entry in classed}) > 1 or 2 * len(classed) > len(entries)
-        entries = classed if labelled else entries
-        labels = np.array([valid_text(entry[inner]) for entry in entries]) if labelled else None
-        splits[split] = Samples(
-            [root.joinpath(*entry) for entry in entries], labels, list(map(shown, entries))
-        )
-        used.update(entries)
-    notes = []
-    if strays := [shown(entry) for entry in media if entry not in used]:
-        notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
-    if others := [shown(entry) for entry in files if not is_media(entry[-1])]:
-        notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
-    return Dataset(splits, notes, label_kind="classes")
+def _children(folder: Path) -> Iterator[os.DirEntry[str]]:
+    with os.scandir(folder) as children:
+        in_order = sorted(children, key=lambda child: (valid_text(child.name), child.name))
+    return (child for child in in_order if not is_litter(child.name))
 
 
 def shown(entry: Entry) -> str:
-    return valid_text("/".join(entry))
+    return "/".join(entry)
 
 
-def _unwrapped(entries: list[Entry], level: int) -> int:
-    """The level below any lone folders that only wrap others, as unpacking an archive leaves them."""
-    while (
-        all(len(entry) > level + 2 for entry in entries)
-        and len({entry[level] for entry in entries}) == 1
-        and not (level == 0 and entries[0][0].lower() in SPLIT_WORDS)
-    ):
-        level += 1
-    return level
+def stem(name: str) -> str:
+    """Without its suffix, or the two of `scan.nii.gz`."""
+    name = name.removesuffix(".gz")
+    return name.rpartition(".")[0] or name
 
 
-def _split_folders(media: list[Entry], level: int) -> dict[str, str | None]:
-    """The folder of each split, or None for undivided data. Beside `bus` and `car`, `train` is a class."""
-    folders = {entry[level] for entry in media if len(entry) > level + 1}
-    nested = {entry[level] for entry in media if len(entry) > level + 2}
-    named = [
-        (split_of(folder), folder)
-        for folder in folders
-        if folder.lower() in SPLIT_WORDS or (folder in nested and split_of(folder))
+def unknown_files(files: list[Entry]) -> list[Entry]:
+    """Those that may be samples in an unknown format: not pictures, their sidecars or documents."""
+    others = [
+        entry
+        for entry in files
+        if not is_media(entry[-1])
+        and suffix(entry[-1]) not in _BY_PRODUCT_SUFFIXES
+        and not entry[-1].lower().startswith(_BY_PRODUCT_NAMES)
     ]
-    found = dict(named)
-    if len(found) < len(named):
-        if len(found) > 1:
-            raise StriateError(
-                f"several folders hold the same split: {listed(sorted(name for _, name in named))}"
-            )
-    elif len(found) > 1 or (found and (len(folders) == 1 or nested == set(found.values()))):
-        return {split: found[split] for split in SPLITS if split in found}
-    return {"train": None}
+    media = (entry for entry in files if is_media(entry[-1])) if others else ()
+    pictures = {(entry[:-1], stem(entry[-1])) for entry in media}
+    return [entry for entry in others if (entry[:-1], stem(entry[-1])) not in pictures]

@@ -15,15 +15,21 @@ _FEW = 4  # so short an axis holds channels: grey, colour, alpha
 
 def channels_last(array: Array, hints: Hints) -> Array:
     """A view of the array as `(n, *space, channels)`. Where two readings are likely, it is an error."""
+    return arrange(array, hints)[0]
+
+
+def arrange(array: Array, hints: Hints) -> tuple[Array, Layout | None]:
+    """`channels_last`, and the layout that the array was found to have."""
     if array.dtype.kind not in "biuf":
         raise StriateError(f"samples must be real numbers, but got values of dtype {array.dtype}")
     if not 2 <= array.ndim <= 5 or not array.size:
         raise ShapeError(f"expected samples as (n, *space, channels), but got shape {array.shape}")
     if hints.layout not in (None, *get_args(Layout)):
         raise StriateError(f"layout must be one of {', '.join(get_args(Layout))}, but got {hints.layout!r}")
+    saved = hints.schema.layout if hints.schema else None
     if array.ndim == 2:
-        return _unflattened(array, hints)
-    layouts = {
+        return _unflattened(array, hints, hints.layout or saved), hints.layout or saved
+    layouts: dict[Layout, Array] = {
         "channels-last": array,
         "channels-first": np.moveaxis(array, 1, -1),
         "no-channels": array[..., None],
@@ -32,24 +38,31 @@ def channels_last(array: Array, hints: Hints) -> Array:
     if hints.layout and hints.layout not in readings:
         raise ShapeError(f"an array of shape {array.shape} has too many axes for the layout {hints.layout}")
     if hints.layout:
-        return readings[hints.layout]
-    if expected := hints.shape or hints.expected:
+        return readings[hints.layout], hints.layout
+    if expected := hints.shape or hints.model_shape:
         readings = _like(expected, array, readings)
-    if len(readings) == 1:
-        return next(iter(readings.values()))
-    if (likely := _likely_layout(array)) in readings:
-        return readings[likely]
+    exact = [layout for layout, view in readings.items() if view.shape[1:] == expected]
+    only = list(readings) if len(readings) == 1 else []
+    for layout in (saved, *exact, *only, _likely_layout(array)):
+        if layout in readings:
+            return readings[layout], layout
     choices = "; ".join(f"{layout} gives {_spelled(view.shape[1:])}" for layout, view in readings.items())
     raise ShapeError(
         f"an array of shape {array.shape} is ambiguous: {choices}. Choose with --layout (layout=)"
     )
 
 
-def _unflattened(rows: Array, hints: Hints) -> Array:
+def without_padding(signal: Array) -> Array:
+    """A signal without the steps at its end at which every channel is missing."""
+    is_present = ~np.isnan(signal).all(1)
+    return signal[: len(signal) - is_present[::-1].argmax()]
+
+
+def _unflattened(rows: Array, hints: Hints, layout: Layout | None) -> Array:
     """Flat rows are one-channel signals, unless a shape is known that has as many values."""
-    shape = hints.shape or hints.expected
+    shape = hints.shape or hints.model_shape
     if shape and math.prod(shape) == rows.shape[1] and min(shape) > 0 and len(shape) - 1 in KINDS:
-        if hints.layout == "channels-first":
+        if layout == "channels-first":
             return np.moveaxis(rows.reshape(-1, shape[-1], *shape[:-1]), 1, -1)
         return rows.reshape(-1, *shape)
     if hints.shape:
@@ -62,11 +75,10 @@ def _unflattened(rows: Array, hints: Hints) -> Array:
     return rows[..., None]
 
 
-def _like(expected: Shape, array: Array, readings: dict[str, Array]) -> dict[str, Array]:
+def _like(expected: Shape, array: Array, readings: dict[Layout, Array]) -> dict[Layout, Array]:
     """The readings that a model of the expected shape could take, or those that fit it best."""
-    for layout, view in readings.items():
-        if view.shape[1:] == tuple(expected):
-            return {layout: view}
+    if exact := {layout: view for layout, view in readings.items() if view.shape[1:] == tuple(expected)}:
+        return exact
     channels = {expected[-1], 1, 3, 4} if len(expected) > 2 and expected[-1] in (1, 3) else {expected[-1]}
     fitting = {
         layout: view

@@ -11,19 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.names import valid_text
-from striate.data.samples import Array, Hints, Samples
-from striate.data.sources.layouts import channels_last
+from striate.data.samples import Array, Dataset, Hints, Samples
+from striate.data.schema import Layout, Schema
+from striate.data.sources.layouts import arrange, channels_last
+from striate.data.sources.tables.frames import FrameTable, is_frame
+from striate.data.sources.tables.rows import read_table
 from striate.errors import StriateError
 
 
-def from_memory(source: Any, hints: Hints) -> Samples:
+def from_memory(source: Any, hints: Hints) -> Dataset:
     if _is_picture(source):
-        return Samples([source])
-    if hasattr(source, "__array__"):  # also a DataFrame or a tensor
-        source = np.asarray(source)
+        return Dataset({"train": Samples([source])})
+    if is_frame(source) and _has_named_columns(source):
+        return read_table(FrameTable(source), hints, root=Path())
+    if hasattr(source, "__array__"):  # also a tensor, or a DataFrame with no names
+        source = _as_array(source)
         if source.dtype.kind not in "OU":
-            return Samples(channels_last(source, hints))
+            return _from_array(source, hints)
         source = source[:, 0] if source.shape[1:] == (1,) else source
     if not isinstance(source, Iterable) or isinstance(source, dict | set | bytes):
         raise StriateError(f"expected an array, a path, or a list of them, but got {type(source).__name__}")
@@ -33,8 +37,25 @@ def from_memory(source: Any, hints: Hints) -> Samples:
     items = [_item(item, row) for row, item in enumerate(given)]
     shapes = Counter((item.shape, item.dtype) for item in items if isinstance(item, np.ndarray))
     if len(shapes) == 1 and shapes.total() == len(items):
-        return Samples(channels_last(np.stack(items), hints))
-    return Samples(_with_channels_last(items, hints), names=_names(items))
+        return _from_array(np.stack(items), hints)
+    items, layout = _with_channels_last(items, hints)
+    return Dataset({"train": Samples(items, names=_names(items))}, schema=Schema(layout=layout))
+
+
+def _from_array(array: Array, hints: Hints) -> Dataset:
+    items, layout = arrange(array, hints)
+    return Dataset({"train": Samples(items)}, schema=Schema(layout=layout, shape=items.shape[1:]))
+
+
+def _has_named_columns(frame: Any) -> bool:
+    return frame.shape[1] > 1 and any(isinstance(name, str) for name in frame.columns)
+
+
+def _as_array(source: Any) -> Array:
+    """What a masked array hides is missing."""
+    if np.ma.is_masked(source) and source.dtype.kind in "biuf":
+        return np.ma.filled(source.astype(np.result_type(source.dtype, np.float32)), np.nan)
+    return np.asarray(source)
 
 
 def _is_picture(item: Any) -> bool:
@@ -47,19 +68,23 @@ def _item(item: Any, row: int) -> Any:
     if _is_picture(item):
         return item
     try:
-        array = np.asarray(item)
+        array = _as_array(item)
         return array.astype(np.float32) if array.dtype.kind == "O" else array
     except (TypeError, ValueError):
         raise StriateError(f"sample {row + 1} is not a path, a picture or an array of numbers") from None
 
 
-def _with_channels_last(items: list[Any], hints: Hints) -> list[Any]:
+def _with_channels_last(items: list[Any], hints: Hints) -> tuple[list[Any], Layout | None]:
     """Arrays of unequal size. The largest shows the layout most clearly, and the others follow it."""
     arrays = [item for item in items if isinstance(item, np.ndarray)]
-    if arrays and not hints.expected:
-        largest: Array = max(arrays, key=np.size)
-        hints = replace(hints, expected=channels_last(largest[None], hints).shape[1:])
-    return [channels_last(item[None], hints)[0] if isinstance(item, np.ndarray) else item for item in items]
+    layout = None
+    if arrays and not hints.model_shape:
+        largest, layout = arrange(max(arrays, key=np.size)[None], hints)
+        hints = replace(hints, expected=largest.shape[1:])
+    arranged = [
+        channels_last(item[None], hints)[0] if isinstance(item, np.ndarray) else item for item in items
+    ]
+    return arranged, layout
 
 
 def _names(items: list[Any]) -> list[str] | None:
@@ -70,6 +95,6 @@ def _names(items: list[Any]) -> list[str] | None:
     levels = zip(*(parts[:-1] for parts in paths), strict=False)
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
     return [
-        valid_text("/".join(item.absolute().parts[shared:][-3:])) if isinstance(item, Path) else str(row + 1)
+        "/".join(item.absolute().parts[shared:][-3:]) if isinstance(item, Path) else str(row + 1)
         for row, item in enumerate(items)
     ]

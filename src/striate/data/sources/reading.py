@@ -3,30 +3,39 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from striate.data.labels import as_labels, one_per_sample, respellings
-from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, split_of, suffix, valid_text, words
+from striate.data.labels import as_labels, one_per_sample
+from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, is_store, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
-from striate.data.sources import downloads
+from striate.data.sources import downloads, side_tables, unbuilt
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
-from striate.data.sources.folders import Entry, read_media, shown, walk
+from striate.data.sources.class_folders import read_class_folders
+from striate.data.sources.folders import Entry, shown, unknown_files, walk
+from striate.data.sources.groups import with_groups
+from striate.data.sources.joining import all_samples, with_labels_alike
+from striate.data.sources.levels import are_people
 from striate.data.sources.memory import from_memory
-from striate.data.sources.tables import read_table
+from striate.data.sources.side_tables import DATA_SUFFIXES
+from striate.data.sources.tables.delimited import DelimitedTable
+from striate.data.sources.tables.rows import read_table
+from striate.data.sources.tables.workbooks import read_workbook
 from striate.data.sources.ts import read_ts
 from striate.errors import StriateError
 from striate.text import listed
 
 _NO_HINTS = Hints()
-_FORMS = "class folders of pictures or clips, a .csv, .tsv or .ts table, or .npz, .npy or IDX arrays"
-# Where a folder holds one set in several formats, as UCR's do, the first of these is read.
-_PREFERRED = (".npz", ".ts", ".tsv", ".csv", ".tab", ".txt")
-_STORES = {"images", "image", "imgs", "img", "photos", "pictures", "videos", "clips"}
+_FORMS = "class folders of pictures or clips, a .csv, .tsv, .xlsx or .ts table, or .npz, .npy or IDX arrays"
+_ADVICE = {
+    ".zip": "; unpack it first",
+    ".gz": "; unpack it first",
+    ".xls": "; save it as .xlsx or CSV",
+    ".ods": "; save it as .xlsx or CSV",
+}
 
 
 def read(
@@ -37,42 +46,67 @@ def read(
     `labels` and `groups` give one value for each sample of undivided data, or of its training split.
     """
     if isinstance(source, str | os.PathLike):
-        dataset = _with_labels_alike(_read_path(source, hints))
+        dataset = _read_path(source, hints)
+        if labels is None:
+            _check_saved_labels(dataset, hints, Path(source).name)
     else:
-        dataset = Dataset({"train": from_memory(source, hints)})
+        dataset = from_memory(source, replace(hints, labels_given=labels is not None))
+    dataset = with_labels_alike(dataset, hints)
     name, first = next(iter(dataset.splits.items()))
     if labels is not None:
         first = replace(first, labels=as_labels(labels, len(first)))
-        names = tuple(map(str, getattr(labels, "columns", ())))
-        dataset = replace(dataset, schema=replace(dataset.schema, labels=names), label_kind=None)
+        schema = replace(dataset.schema, labels=_column_names(labels), label_positions=(), one_hot=False)
+        dataset = replace(dataset, splits=dataset.splits | {name: first}, schema=schema, label_kind=None)
+    if first.labels is not None:
+        count = first.labels.shape[1] if first.labels.ndim > 1 else 1
+        dataset = replace(dataset, schema=replace(dataset.schema, target_count=count))
     if groups is not None:
         first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
-    if hints.group and first.groups is None and not hints.predicting:
-        raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
-    return replace(dataset, splits=dataset.splits | {name: first})
+        return replace(dataset, splits=dataset.splits | {name: first})
+    return dataset if hints.predicting else with_groups(dataset, hints)
+
+
+def _column_names(labels: Any) -> tuple[str, ...]:
+    """Those of a DataFrame, or a Series's own."""
+    names = getattr(labels, "columns", [getattr(labels, "name", None)])
+    return tuple(names) if all(isinstance(name, str) for name in names) else ()
+
+
+def _check_saved_labels(dataset: Dataset, hints: Hints, source: str) -> None:
+    """Another column must not stand in for the one that a model was trained on."""
+    wanted = hints.labels or (hints.schema.labels if hints.schema else ())
+    is_table = dataset.schema.values or dataset.schema.file
+    if wanted and is_table and not hints.predicting and dataset.for_evaluation()[1].labels is None:
+        raise StriateError(
+            f"{source}: there are no labels in a column {listed(list(map(repr, wanted)))}, "
+            "as the training data had; name another with --label (label=)"
+        )
 
 
 def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_HINTS) -> Iterator[Samples]:
     """Everything to predict, in order. What cannot be read becomes a sample that `load` reports."""
-    hints = replace(hints, predicting=True, group=None)
+    hints = replace(hints, predicting=True)
     names = [os.fspath(given) for given in inputs]
     for single, run in groupby(names, lambda name: not _holds_many(name)):
         if single:
             files = list(run)
-            yield Samples([Path(name) for name in files], names=list(map(valid_text, files)))
+            yield Samples([_single_file(name) for name in files], names=files)
             continue
         for name in run:
             try:
                 yield _unlabelled(name, hints)
             except StriateError as error:
                 reason = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).name}: ")
-                yield Samples([StriateError(reason)], names=[valid_text(name)])
+                yield Samples([StriateError(reason)], names=[name])
+
+
+def _single_file(name: str) -> Path | StriateError:
+    return unbuilt.sound_error(Path(name).name) if suffix(name) in unbuilt.SOUND_SUFFIXES else Path(name)
 
 
 def _holds_many(name: str) -> bool:
-    return (
-        _is_named(name) or Path(name).is_dir() or suffix(name) in _PREFERRED or is_array_file(Path(name).name)
-    )
+    is_folder = os.path.isdir(name)  # noqa: PTH112 (Path.is_dir can raise)
+    return _is_named(name) or is_folder or suffix(name) in DATA_SUFFIXES or is_array_file(Path(name).name)
 
 
 def _is_named(source: Any) -> bool:
@@ -81,14 +115,19 @@ def _is_named(source: Any) -> bool:
 
 
 def _unlabelled(name: str, hints: Hints) -> Samples:
-    """All the pictures below a folder; of other data, the split that is held out furthest."""
+    """All the pictures below a folder, with whatever else might be one; of other data, every split."""
     if Path(name).is_dir():
         with naming_errors(name):
-            media = [entry for entry in walk(Path(name)) if is_media(entry[-1])]
-        if media:
-            paths = [Path(name, *entry) for entry in media]
-            return Samples(paths, names=[valid_text(str(path)) for path in paths])
-    return list(_read_path(name, hints).splits.values())[-1]
+            listing = walk(Path(name))
+        unknown = {entry for entry in unknown_files(listing.files) if not is_array_file(entry[-1])}
+        if any(is_media(entry[-1]) for entry in listing.files):
+            entries = [entry for entry in listing.files if is_media(entry[-1]) or entry in unknown]
+            paths = [Path(name, *entry) for entry in entries]
+            # A link to a folder above loses nothing. One to itself may have been meant for something else.
+            broken = [path for entry in listing.loops if not (path := Path(name, *entry)).exists()]
+            errors = [StriateError("it is a link to itself") for _ in broken]
+            return Samples([*paths, *errors], names=[str(path) for path in paths + broken])
+    return all_samples(_read_path(name, hints))
 
 
 def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
@@ -97,98 +136,112 @@ def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
     path = Path(source).expanduser()
     try:
         if path.is_dir():
-            return _read_folder(path, list(walk(path)), hints)
+            listing = walk(path)
+            dataset = _read_folder(path, listing.files, hints)
+            loops = listed(list(map(shown, listing.loops)))
+            notes = [f"passed over, being links in a circle: {loops}"] if loops else []
+            return replace(dataset, notes=dataset.notes + notes)
         if path.is_file():
-            return _read_file(path, hints)
+            return _read_file(path, hints, path.parent)
     except OSError as error:
         raise StriateError(f"{error.filename or source}: {error.strerror}") from None
     raise StriateError(f"{source}: No such file or folder")
 
 
-def _read_file(path: Path, hints: Hints) -> Dataset:
+def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:
+    """A table's files are looked for below `root`."""
     kind = suffix(path.name)
     if kind == ".npz":
         return read_npz(path, hints)
-    if kind == ".ts" or kind in TABLE_SUFFIXES:
+    if kind in (".ts", ".xlsx", *TABLE_SUFFIXES):
         with naming_errors(path.name):
-            return read_ts(path) if kind == ".ts" else read_table(path, hints)
+            if kind == ".ts":
+                return read_ts(path)
+            if kind == ".xlsx":
+                return _read_sheets(path, hints, root)
+            return read_table(DelimitedTable(path), hints, root=root)
     if is_array_file(path.name):
         return read_array_file(path, hints)
     if is_media(path.name):
-        return Dataset({"train": Samples([path], names=[valid_text(path.name)])})
-    advice = {".zip": "; unpack it first", ".gz": "; unpack it first", ".xlsx": "; save it as CSV"}.get(
-        kind, ""
-    )
-    raise StriateError(f"{path.name}: expected {_FORMS}{advice}")
+        return Dataset({"train": Samples([path], names=[path.name])})
+    if kind in unbuilt.SOUND_SUFFIXES:
+        raise unbuilt.sound_error(path.name)
+    raise StriateError(f"{path.name}: expected {_FORMS}{_ADVICE.get(kind, '')}")
+
+
+def _read_sheets(path: Path, hints: Hints, root: Path) -> Dataset:
+    tables = read_workbook(path)
+    datasets = {}
+    for split in filter(tables.__contains__, SPLITS):
+        datasets[split] = dataset = read_table(tables[split], hints, root=root)
+        hints = replace(hints, schema=hints.schema or dataset.schema)
+    return side_tables.combined(datasets, {split: split for split in tables}) if len(tables) > 1 else dataset
 
 
 def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
-    top = [root / entry[0] for entry in files if len(entry) == 1]
-    tables = _data_files(top)
-    media = read_media(root, files) if any(is_media(entry[-1]) for entry in files) else None
-    if media and (labels := next(iter(media.splits.values())).labels) is not None:
-        # A table beside class folders is a by-product. Beside `images/` it holds the labels.
-        classes = set(labels.tolist())
-        stored = len(classes) == 1 or any(_STORES.intersection(words(name)) for name in classes)
-        if not (tables and (stored or hints.label or hints.group)):
-            return media
-    if arrays := [path for path in top if is_array_file(path.name) and suffix(path.name) not in _PREFERRED]:
+    """Data that looks meant for another task is read only if the user insists, and it does have labels."""
+    finding = unbuilt.recognise_folder(root, files)
+    if finding is None:
+        return _read_contents(root, files, hints)
+    try:
+        dataset = _read_contents(root, [entry for entry in files if entry not in finding.extras], hints)
+    except StriateError:
+        raise finding.error(may_be_labelled=False) from None
+    labels = next(iter(dataset.splits.values())).labels
+    is_labelled = labels is not None and len(set(map(str, labels.tolist()))) > 1
+    if is_labelled and (hints.task or hints.labels or hints.model_shape):
+        return dataset
+    if finding.extras and not is_labelled and not _has_stores(files):  # the classes `mask` and `face`
+        if hints.task or hints.model_shape:
+            return _read_contents(root, files, hints)
+        is_labelled = True
+    raise finding.error(may_be_labelled=is_labelled)
+
+
+def _has_stores(files: list[Entry]) -> bool:
+    return any(map(is_store, {folder for entry in files for folder in entry[:-1]}))
+
+
+def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
+    tables = side_tables.data_files(files)
+    arrays = [root / entry[0] for entry in files if len(entry) == 1 and is_array_file(entry[0])]
+    has_media = any(is_media(entry[-1]) for entry in files)
+    if not (tables or arrays) and (wrapper := _wrapper(files, has_media=has_media)):
+        return _read_contents(root / wrapper, _inside(files, wrapper), hints)
+
+    wants_table = any(not name.isdecimal() for name in hints.labels) or bool(
+        hints.schema and hints.schema.file
+    )
+    if has_media and not (tables and wants_table):
+        folders = read_class_folders(root, files, hints)
+        if _has_classes(folders) or not (tables or arrays):
+            return side_tables.completed(folders, root, tables, hints, _read_file)
+    if arrays:
         return read_array_files(arrays, hints)
     if tables:
-        return _read_files(tables, hints)
-    if media:
-        return media
-    below = {entry[0] for entry in files if len(entry) > 1}
-    if len(below) == 1 or "raw" in below:  # an unpacked archive, or torchvision's download
-        inner = "raw" if "raw" in below else below.pop()
-        return _read_folder(root / inner, [entry[1:] for entry in files if entry[0] == inner], hints)
+        return side_tables.read_data_files(root, tables, hints, _read_file)
+    if in_splits := [entry for entry in files if len(entry) == 2 and is_array_file(entry[1])]:
+        return read_array_files([root.joinpath(*entry) for entry in in_splits], hints, root=root)
     found = listed(list(map(shown, files)), 3) or "nothing"
     raise StriateError(f"{root}: expected {_FORMS}, but found {found}")
 
 
-def _data_files(paths: list[Path]) -> list[Path]:
-    """The tables or archives of one format. Those that name a split win over any others."""
-    paths = [path for path in paths if "submission" not in path.name.lower()]
-    of_splits = [path for path in paths if split_of(path.stem) and suffix(path.name) in _PREFERRED]
-    for kind in _PREFERRED if of_splits else _PREFERRED[:-1]:  # any other .txt is a read-me or a licence
-        if chosen := [path for path in of_splits or paths if suffix(path.name) == kind]:
-            # Kaggle pairs labels.csv with test.csv.
-            unsplit = [path for path in paths if suffix(path.name) == kind and path not in chosen]
-            return chosen if any(split_of(path.stem) == "train" for path in chosen) else unsplit + chosen
-    return []
+def _wrapper(files: list[Entry], *, has_media: bool) -> str | None:
+    """The one folder that holds the tables or arrays, as in an unpacked archive or torchvision's download."""
+    folders = {entry[0] for entry in files if len(entry) > 1}
+    if "raw" in folders and not has_media:
+        return "raw"
+    if len(folders) != 1:
+        return None
+    (folder,) = folders
+    return folder if not has_media or side_tables.data_files(_inside(files, folder)) else None
 
 
-def _read_files(paths: list[Path], hints: Hints) -> Dataset:
-    if len(paths) == 1:
-        dataset = _read_file(paths[0], hints)
-        return replace(dataset, notes=[f"read {paths[0].name}", *dataset.notes])
-    by_split = {split_of(path.stem) or "train": path for path in paths}
-    if len(by_split) < len(paths):
-        raise StriateError(f"the folder holds {listed([path.name for path in paths])}; give the one to read")
-    splits, notes = {}, []
-    for split in filter(by_split.__contains__, SPLITS):
-        dataset = _read_file(by_split[split], hints)
-        if len(dataset.splits) > 1:
-            raise StriateError(
-                f"{by_split[split].name} has splits of its own; give that file, not its folder"
-            )
-        (splits[split],) = dataset.splits.values()
-        notes += [f"{by_split[split].name}: {note}" for note in dataset.notes]
-        if isinstance(items := splits[split].items, np.ndarray):
-            hints = replace(hints, expected=hints.expected or items.shape[1:])
-    return Dataset(splits, notes, dataset.schema, dataset.label_kind)
+def _inside(files: list[Entry], folder: str) -> list[Entry]:
+    return [entry[1:] for entry in files if len(entry) > 1 and entry[0] == folder]
 
 
-def _with_labels_alike(dataset: Dataset) -> Dataset:
-    """If one split's labels are text, all are, and `Cat` and `cat` are one class."""
-    labels = {name: part.labels for name, part in dataset.splits.items() if part.labels is not None}
-    if not any(column.dtype.kind == "U" for column in labels.values()):
-        return dataset
-    texts = {name: list(map(str, column.tolist())) for name, column in labels.items()}
-    usual = respellings(chain(*texts.values()))
-    splits = {
-        name: replace(dataset.splits[name], labels=np.array([usual.get(label, label) for label in column]))
-        for name, column in texts.items()
-    }
-    notes = [f"read {listed([f'{odd} as {label}' for odd, label in usual.items()])}"] if usual else []
-    return replace(dataset, splits=dataset.splits | splits, notes=dataset.notes + notes)
+def _has_classes(folders: Dataset) -> bool:
+    """A table beside class folders is a by-product. Beside `images` or `patient1` it has the labels."""
+    classes = folders.schema.class_folders
+    return len(classes) > 1 and not any(map(mentions_files, classes)) and not are_people(classes)

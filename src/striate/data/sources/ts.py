@@ -1,72 +1,96 @@
 """The .ts format of the UCR and UEA archives: `#` comments, `@` settings, then `1,2,3:4,5,6:label` a line."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from striate.data import cache
 from striate.data.labels import from_text
 from striate.data.samples import Array, Dataset, Samples
-from striate.data.sources.text import lines, numbers
+from striate.data.schema import Schema
+from striate.data.sources.layouts import without_padding
+from striate.data.sources.lines import read_lines
+from striate.data.sources.tables.cells import number, numbers
 from striate.errors import StriateError
 
 Lines = Iterator[tuple[int, str]]
 
 
 def read_ts(path: Path) -> Dataset:
-    numbered = ((number, line.strip()) for number, line in enumerate(lines(path), 1))
-    content = ((number, line) for number, line in numbered if line and not line.startswith(("#", "%")))
+    numbered = ((line, text.strip()) for line, text in enumerate(read_lines(path), 1))
+    content = ((line, text) for line, text in numbered if text and not text.startswith(("#", "%", "```")))
     settings = _settings(content)
-    labelled, *classes = settings.get("classlabel") or ["false"]
-    if labelled.lower() == "true" and not classes:
-        raise StriateError("@classLabel true must list the classes")
-    # The archives' own readers ignore case, and some files rely on that.
-    spellings = {name.lower(): name for name in classes} | {name: name for name in classes}
-    labels: list[str] = []
-    shapes: list[tuple[int, ...]] = []
+    read_label = _label_reader(settings)
+    labels: list[Any] = []
+    lengths: list[int] = []
+    first: tuple[int, ...] = ()
 
     def signals() -> Iterator[Array]:
-        for number, line in content:
-            channels = line.split(":")
-            if labelled.lower() == "true":
-                label = channels.pop().strip()
-                if not channels or not (known := spellings.get(label) or spellings.get(label.lower())):
-                    raise StriateError(
-                        f"line {number} ends in {label[-40:]!r}, which is no class in @classLabel"
-                    )
-                labels.append(known)
-            elif _is_true(settings, "targetlabel"):
-                labels.append(channels.pop().strip())
-            signal = _signal(channels, number)
-            shapes.append(signal.shape)
-            _check_shape(signal.shape, shapes[0], settings, number)
+        nonlocal first
+        for line, text in content:
+            channels = text.split(":")
+            if read_label:
+                labels.append(read_label(channels.pop().strip(), line))
+            signal = _signal(channels, line)
+            first = first or signal.shape
+            _check_shape(signal.shape, first, settings, line)
+            signal = without_padding(signal)
+            lengths.append(len(signal))
             yield signal
 
     values = cache.collect(signals()).view(np.float32)
-    if not shapes:
+    if not lengths:
         raise StriateError("there are no samples after @data")
+    steps = values.reshape(-1, first[1])
     items: Array | list[Array]
-    if len(set(shapes)) == 1:
-        items, notes = values.reshape(-1, *shapes[0]), []
+    if len(set(lengths)) == 1:
+        items, notes = steps.reshape(len(lengths), -1, first[1]), []
     else:
-        ends = np.cumsum([length for length, _ in shapes])
-        items = np.split(values.reshape(ends[-1], -1), ends[:-1])
-        notes = [f"the signals have from {min(shapes)[0]:,} to {max(shapes)[0]:,} values"]
-    samples = Samples(items, from_text(labels) if labels else None)
+        items = np.split(steps, np.cumsum(lengths)[:-1])
+        notes = [f"the signals have from {min(lengths):,} to {max(lengths):,} values"]
+    schema = Schema(shape=None if isinstance(items, list) else items.shape[1:])
     if _is_true(settings, "targetlabel"):
-        return Dataset({"train": samples}, notes, label_kind="numbers")
-    return Dataset({"train": samples}, notes, label_kind="classes")
+        return Dataset({"train": Samples(items, np.array(labels))}, notes, schema, "numbers")
+    return Dataset({"train": Samples(items, from_text(labels) if labels else None)}, notes, schema, "classes")
+
+
+def _label_reader(settings: dict[str, list[str]]) -> Callable[[str, int], str | float] | None:
+    """What makes a label of a line's last field, if the lines have one."""
+    if _is_true(settings, "targetlabel"):
+        return _target
+    if not _is_true(settings, "classlabel"):
+        return None
+    classes = settings["classlabel"][1:]
+    if not classes:
+        raise StriateError("@classLabel true must list the classes")
+    # The archives' own readers ignore case, and some files rely on that.
+    spellings = {name.lower(): name for name in classes} | {name: name for name in classes}
+
+    def read_class(text: str, line: int) -> str:
+        if not (known := spellings.get(text) or spellings.get(text.lower())):
+            raise StriateError(f"line {line} ends in {text[-40:]!r}, which is no class in @classLabel")
+        return known
+
+    return read_class
+
+
+def _target(text: str, line: int) -> float:
+    if not math.isfinite(value := number(text, line)):
+        raise StriateError(f"line {line} has no target")
+    return value
 
 
 def _settings(content: Lines) -> dict[str, list[str]]:
     settings: dict[str, list[str]] = {}
-    for number, line in content:
-        if not line.startswith("@"):
+    for line, text in content:
+        if not text.startswith("@"):
             if settings:
-                raise StriateError(f"line {number} is no @setting, and @data has not come yet")
+                raise StriateError(f"line {line} is no @setting, and @data has not come yet")
             continue  # a title
-        name, *values = line.split()
+        name, *values = text.split()
         if name.lower() == "@data":
             if _is_true(settings, "timestamps"):
                 raise StriateError("the file has time stamps; Striate takes evenly sampled signals")
@@ -80,6 +104,8 @@ def _is_true(settings: dict[str, list[str]], name: str) -> bool:
 
 
 def _signal(channels: list[str], line: int) -> Array:
+    if not channels:
+        raise StriateError(f"line {line} has a label but no signal")
     if len({channel.count(",") for channel in channels}) > 1:
         raise StriateError(f"line {line}: the channels differ in length")
     return numbers(",".join(channels).split(","), line).reshape(len(channels), -1).T

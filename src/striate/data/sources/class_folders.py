@@ -1,0 +1,137 @@
+"""Pictures or clips that are labelled by the folders that they lie in, or by their own names."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from striate.data.names import is_media, is_store, valid_text
+from striate.data.samples import Dataset, Hints, Samples
+from striate.data.schema import NO_GROUPS, Schema
+from striate.data.sources.folders import Entry, shown, stem, unknown_files
+from striate.data.sources.levels import Levels, are_people, choose_levels
+from striate.data.sources.split_folders import Placed, divide
+from striate.errors import StriateError
+from striate.text import listed
+
+_FEWEST_GROUPS = 3  # with fewer, half the data would be held out; people are groups however few they are
+_FEWEST_UNKNOWN = 3  # files of an unknown kind that make a folder look like one of samples
+_NUMBERED_NAME = re.compile(r"([^\W\d_][^\W\d]+(?:[ -][^\W\d_]+)*?)[._ -]+\(?\d+\)?")
+_CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "vid", "mov", "frame", "scan", "screenshot", "sample", "pic"}
+
+
+def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
+    """Samples for the pictures and clips among `files`. Those in no class folder have no labels."""
+    media = [entry for entry in files if is_media(entry[-1])]
+    splits: dict[str, Samples] = {}
+    schema = Schema()
+    used: set[Entry] = set()
+    for split, placed in divide(media).items():
+        is_held_out = bool(splits) or split != "train"
+        if _is_classed(placed, is_held_out=is_held_out, hints=hints):
+            levels = choose_levels([file.folders for file in placed if file.folders], hints)
+            placed = [file for file in placed if len(file.folders) > levels.classes]
+            labels = [valid_text(file.folders[levels.classes]) for file in placed]
+            groups = _groups(placed, levels, hints)
+            if not splits:
+                offset = None if groups is None or levels.groups is None else levels.groups - levels.classes
+                schema = Schema(
+                    class_folders=tuple(sorted(set(labels))), class_level=levels.classes, group_level=offset
+                )
+                hints = replace(hints, schema=hints.schema or schema)
+        else:
+            labels, groups = _labels_in_names(placed), None
+        splits[split] = Samples(
+            [root.joinpath(*file.entry) for file in placed],
+            np.array(labels) if labels else None,
+            [shown(file.entry) for file in placed],
+            None if groups is None else np.array(groups),
+        )
+        used.update(file.entry for file in placed)
+    _check_nothing_vanishes(files, used)
+    dataset = _without_shared_folders_as_groups(Dataset(splits, [], schema, "classes"))
+    return replace(dataset, notes=_notes(dataset, files, used))
+
+
+def _is_classed(placed: list[Placed], *, is_held_out: bool, hints: Hints) -> bool:
+    """Pictures that mostly lie loose are unlabelled, whatever folder of thumbnails sits among them.
+
+    So are those in folders with names such as `images` and `unknown`.
+    """
+    inside = [file.folders for file in placed if file.folders]
+    names = {folder for folders in set(inside) for folder in folders}
+    known = hints.schema.class_folders if hints.schema else ()
+    if not names.intersection(known) and all(is_store(name) or _is_unlabelled(name) for name in names):
+        return False
+    if is_held_out and known and not names.intersection(known) and are_people(names):
+        return False
+    return len({folders[0] for folders in inside}) > 1 or 2 * len(inside) > len(placed)
+
+
+def _is_unlabelled(folder: str) -> bool:
+    return folder.lower() in ("unknown", "unlabeled", "unlabelled", "all", "data")
+
+
+def _labels_in_names(placed: list[Placed]) -> list[str]:
+    """As in Kaggle's `cat.0.jpg` and Oxford's `Abyssinian_12.jpg`. Empty unless every name has a class."""
+    matches = [_NUMBERED_NAME.fullmatch(valid_text(stem(file.entry[-1]))) for file in placed]
+    labels = [match[1] for match in matches if match]
+    counts = Counter(labels)
+    are_words = not any(label.lower() in _CAMERA_WORDS or is_store(label) for label in counts)
+    are_classes = len(counts) > 1 and min(counts.values()) > 1 and are_words
+    return labels if are_classes and len(labels) == len(placed) else []
+
+
+def _groups(placed: list[Placed], levels: Levels, hints: Hints) -> list[str] | None:
+    """A folder's name is its group in every class. A file in no such folder is a group of its own."""
+    level = levels.groups
+    if level is None or NO_GROUPS in (hints.group, hints.schema and hints.schema.group):
+        return None
+    inside = [file.folders[level] for file in placed if len(file.folders) > level]
+    is_saved = hints.schema is not None and hints.schema.group_level is not None
+    are_enough = len(set(inside)) >= _FEWEST_GROUPS or are_people(inside)
+    if not is_saved and not (are_enough and len(inside) > len(set(inside))):
+        return None
+    return [
+        valid_text(file.folders[level] if len(file.folders) > level else shown(file.entry)) for file in placed
+    ]
+
+
+def _without_shared_folders_as_groups(dataset: Dataset) -> Dataset:
+    """`day` and `night` in both splits are no groups. The same patients there would be a leak."""
+    found = [set(part.groups.tolist()) for part in dataset.splits.values() if part.groups is not None]
+    if len(found) < 2 or not found[-1] <= found[0] or are_people(found[-1]):
+        return dataset
+    splits = {name: replace(part, groups=None) for name, part in dataset.splits.items()}
+    return replace(dataset, splits=splits, schema=replace(dataset.schema, group_level=None))
+
+
+def _check_nothing_vanishes(files: list[Entry], used: set[Entry]) -> None:
+    """A folder that mostly holds files of an unknown kind may be a class, or most of one."""
+    unknown = [entry for entry in unknown_files(files) if len(entry) > 1]
+    sizes = Counter(entry[:-1] for entry in files) if unknown else Counter()
+    for folder, count in Counter(entry[:-1] for entry in unknown).items():
+        is_beside_samples = any(entry[: len(folder) - 1] == folder[:-1] for entry in used)
+        if count >= _FEWEST_UNKNOWN and 2 * count > sizes[folder] and is_beside_samples:
+            names = listed([entry[-1] for entry in unknown if entry[:-1] == folder], 3)
+            raise StriateError(
+                f"{shown(folder)} holds files that are no pictures or clips of a known format ({names}); "
+                "convert them, or move them away if they are no samples"
+            )
+
+
+def _notes(dataset: Dataset, files: list[Entry], used: set[Entry]) -> list[str]:
+    notes = []
+    first = next(iter(dataset.splits.values()))
+    if first.labels is not None and not dataset.schema.class_folders:
+        notes.append("labels are from the files' names")
+    if first.groups is not None:
+        names = listed(sorted(set(first.groups.tolist())), 3)
+        notes.append(f"groups are the folders {names}; --group none would let them be parted")
+    if strays := [shown(entry) for entry in files if is_media(entry[-1]) and entry not in used]:
+        notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
+    if others := [shown(entry) for entry in files if not is_media(entry[-1])]:
+        notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
+    return notes

@@ -1,0 +1,103 @@
+"""Groups: samples that belong together, as one patient's do, and so must stay in one split."""
+
+import re
+from dataclasses import replace
+from pathlib import PureWindowsPath
+
+import numpy as np
+
+from striate.data.labels import whole_number
+from striate.data.names import valid_text
+from striate.data.samples import Array, Dataset, Hints, Samples
+from striate.data.schema import NO_GROUPS
+from striate.errors import StriateError
+
+# Found in a sample's path by default, as in `person12_bacteria_3.jpeg` and BIDS's `sub-01_T1w.png`.
+_PERSON_IN_NAME = r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)"
+_FEW_CLASSES = 5
+
+
+def from_cells(cells: list[str]) -> Array:
+    """A row whose cell is empty is a group of its own."""
+    numbers = {cell: whole_number(cell) for cell in set(cells)}
+    if None not in numbers.values():
+        return np.array([numbers[cell] for cell in cells], np.int64)
+    names = {cell: valid_text(cell)[:255] if n is None else str(n) for cell, n in numbers.items()}
+    return np.array([names[cell] or f"row {row + 1} of {len(cells)}" for row, cell in enumerate(cells)])
+
+
+def with_groups(dataset: Dataset, hints: Hints) -> Dataset:
+    """The data with the groups that the user asked for, or else with those that its names show."""
+    saved = hints.schema
+    first = next(iter(dataset.splits.values()))
+    if hints.group == NO_GROUPS or (hints.group is None and saved and saved.group == NO_GROUPS):
+        return _without_groups(dataset, NO_GROUPS)
+    if pattern := hints.group_pattern or (saved and saved.group_pattern):
+        return _by_pattern(dataset, pattern, is_required=not (saved and saved.group_pattern == pattern))
+    if hints.group and first.groups is None and not (saved and saved.group):
+        raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
+    if hints.group or saved:
+        return dataset
+    if first.groups is None and first.names and all(re.search(_PERSON_IN_NAME, name) for name in first.names):
+        dataset = _by_pattern(dataset, _PERSON_IN_NAME, is_required=False)
+    return (
+        dataset if _can_be_held_out(next(iter(dataset.splits.values()))) else _without_groups(dataset, None)
+    )
+
+
+def _can_be_held_out(samples: Samples) -> bool:
+    """A column `group` of `control` and `treated` may only repeat the classes."""
+    if samples.groups is None:
+        return True
+    groups = samples.groups.tolist()
+    if len(set(groups)) < 2:
+        return False
+    if samples.labels is None or samples.labels.dtype.kind not in "biuU" or samples.labels.ndim > 1:
+        return True
+    labels = samples.labels.tolist()
+    are_the_classes = len(set(zip(labels, groups, strict=True))) == len(set(labels)) == len(set(groups))
+    # Ages and the like differ from patient to patient too, and then nothing is wrong with the groups.
+    return not are_the_classes or (samples.labels.dtype.kind != "U" and len(set(labels)) > _FEW_CLASSES)
+
+
+def _without_groups(dataset: Dataset, name: str | None) -> Dataset:
+    return replace(
+        dataset,
+        splits={split: replace(part, groups=None) for split, part in dataset.splits.items()},
+        notes=[note for note in dataset.notes if "groups are " not in note],
+        schema=replace(dataset.schema, group=name, group_level=None, group_pattern=None),
+    )
+
+
+def _by_pattern(dataset: Dataset, pattern: str, *, is_required: bool) -> Dataset:
+    """The group is what the pattern's first brackets match, or else all that it matches."""
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise StriateError(f"--group-pattern {pattern!r} is no regular expression: {error}") from None
+
+    def group_of(name: str, *, must_match: bool) -> str:
+        name = valid_text(name)
+        match = compiled.search(PureWindowsPath(name).name) or compiled.search(name)
+        found = match and match[min(1, compiled.groups)]
+        if not found and must_match:
+            raise StriateError(f"--group-pattern {pattern!r} finds no group in {name!r}")
+        return found or name
+
+    dataset = _without_groups(dataset, None)
+    splits = {}
+    for split, part in dataset.splits.items():
+        if part.names is None and is_required:
+            raise StriateError(
+                "--group-pattern needs files or a column of ids, but these samples have no names"
+            )
+        if part.names is not None:
+            must_match = is_required and part.labels is not None
+            part = replace(
+                part, groups=np.array([group_of(name, must_match=must_match) for name in part.names])
+            )
+        splits[split] = part
+    first = next(iter(splits.values())).groups
+    notes = [] if first is None else [f"groups are from the samples' names, such as {first[0]}"]
+    schema = replace(dataset.schema, group_pattern=pattern)
+    return replace(dataset, splits=splits, notes=dataset.notes + notes, schema=schema)

@@ -1,0 +1,139 @@
+"""Which level of folders names the classes, and which names groups such as patients."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from striate.data.names import GROUP_WORDS, folded, is_store, words
+from striate.data.samples import Hints
+from striate.data.schema import Schema
+from striate.data.sources.folders import Entry
+from striate.errors import StriateError
+from striate.text import listed
+
+_PERSON = re.compile(rf"({'|'.join(GROUP_WORDS)}|sub|pat|pt|id|p|s)s?[\W_]*[a-z]?\d.*|patient[\W_].+")
+_BATCH = re.compile(
+    r"(batch|part|fold|run|day|site|hospital|cent(er|re)|camera|plate|set)([\W_].+|\d+|[a-z])|20\d\d"
+)
+_CLASS = re.compile(r"(class|label|category|grade|stage|type|digit|c)[\W_]*\w{0,3}")
+_VERDICTS = {"benign", "malignant", "positive", "negative", "pos", "neg", "normal", "abnormal", "healthy"}
+_LONG_NUMBER = re.compile(r"\d{4}")  # shorter numbers may well be classes
+# Where so many folders outnumber the names within them so far, either level could be the classes.
+_MANY = 8
+_OUTNUMBERING = 2.5
+
+
+class Levels(NamedTuple):
+    classes: int
+    groups: int | None
+
+
+def choose_levels(paths: list[Entry], hints: Hints) -> Levels:
+    """`paths` holds the folders of each file. The first level that divides them names the classes, unless
+    it holds patients or batches, and the same few names recur below those.
+    """
+    paths = sorted(set(paths))
+    classes = _saved_level(paths, hints.schema) if hints.schema else None
+    if classes is None:
+        classes = _numbered_level(paths, hints) if hints.labels else _likely_level(paths)
+    if hints.schema and hints.schema.group_level is not None:
+        groups = classes + hints.schema.group_level
+        return Levels(classes, groups if groups >= 0 else None)
+    return Levels(classes, _group_level(paths, classes))
+
+
+def are_people(names: Iterable[str]) -> bool:
+    """As `patient_07`, `sub-01` and `p12` are."""
+    return all(_PERSON.fullmatch(name.lower()) for name in names)
+
+
+def _saved_level(paths: list[Entry], schema: Schema) -> int | None:
+    """The level with the most folders that are named like the training data's classes."""
+    known = set(map(folded, schema.class_folders))
+    matches = Counter(level for path in paths for level, name in enumerate(path) if folded(name) in known)
+    return max(matches, key=lambda level: (matches[level], level == schema.class_level), default=None)
+
+
+def _numbered_level(paths: list[Entry], hints: Hints) -> int:
+    wanted = hints.labels[0]
+    if not wanted.isdecimal():
+        if hints.schema:  # the model was trained on a table
+            return _likely_level(paths)
+        raise StriateError(f"--label (label=) names a table's column, but this data has no {wanted!r}")
+    level = (_first_dividing_level(paths) or 0) + int(wanted) - 1
+    if not 0 <= level < max(map(len, paths)):
+        raise StriateError(f"--label {wanted} names a level of folders that this data lacks")
+    return level
+
+
+def _likely_level(paths: list[Entry]) -> int:
+    level = _first_dividing_level(paths)
+    if level is None:  # a single class
+        return max((n for n, name in enumerate(paths[0]) if not is_store(name)), default=0)
+    while (below := _recurring_level(paths, level)) is not None:
+        if not _holds_groups(_names(paths, level), _names(paths, below)):
+            break
+        level = below
+    return level
+
+
+def _names(paths: list[Entry], level: int) -> set[str]:
+    return {path[level] for path in paths if len(path) > level}
+
+
+def _first_dividing_level(paths: list[Entry]) -> int | None:
+    levels = range(max(map(len, paths)))
+    return next((level for level in levels if len(_names(paths, level)) > 1), None)
+
+
+def _recurring_level(paths: list[Entry], level: int) -> int | None:
+    """The first level below this one with several names, if the same ones are found in several folders."""
+    for below in range(level + 1, min(map(len, paths))):
+        names = _names(paths, below)
+        if len(names) > 1 and not all(map(is_store, names)):
+            return below if len(names) < len({(path[level], path[below]) for path in paths}) else None
+    return None
+
+
+def _holds_groups(upper: set[str], lower: set[str]) -> bool:
+    """Whether the upper folders are groups, and the lower ones classes, and not the other way round."""
+    if _are_classes(upper) or are_people(lower) or _are_batches(lower):
+        return False
+    if _are_classes(lower) or are_people(upper) or _are_batches(upper):
+        return True
+    are_numbered = len({re.sub(r"\d+", "0", name) for name in upper}) == 1
+    are_ids = are_numbered and all(_LONG_NUMBER.search(name) for name in upper)
+    if are_ids and len(lower) < len(upper):
+        return True
+    if len(upper) < _OUTNUMBERING * len(lower) or (len(upper) < _MANY and not are_numbered):
+        return False
+    raise StriateError(
+        f"the classes could be the folders {listed(sorted(upper), 3)}, or {listed(sorted(lower), 3)} within "
+        "them; choose the level with --label 1 or --label 2 (label=)"
+    )
+
+
+def _are_classes(names: set[str]) -> bool:
+    has_verdicts = any(_VERDICTS.intersection(words(name)) for name in names)
+    return has_verdicts or all(_CLASS.fullmatch(name.lower()) for name in names)
+
+
+def _are_batches(names: set[str]) -> bool:
+    return all(_BATCH.fullmatch(name.lower()) for name in names)
+
+
+def _group_level(paths: list[Entry], classes: int) -> int | None:
+    """A level of people, wherever it is; or else the first other level that divides a class."""
+    others = [level for level in range(max(map(len, paths))) if level != classes]
+    for level in others:
+        if len(names := _names(paths, level)) > 1 and are_people(names):
+            return level
+    for level in others:
+        names_by_class = defaultdict(set)
+        for path in paths:
+            if len(path) > max(level, classes):
+                names_by_class[path[classes]].add(path[level])
+        if any(len(names) > 1 for names in names_by_class.values()):
+            return level
+    return None

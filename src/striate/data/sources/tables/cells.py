@@ -1,0 +1,59 @@
+"""What a cell of text holds: a number, a gap, or a yes or a no."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from striate.data.samples import Array
+from striate.errors import StriateError
+
+# CelebA writes -1 for no.
+FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "-1": 0, "false": 0, "true": 1, "no": 0, "yes": 1}
+SWAPPED_MARKS = str.maketrans(",.", ".,")
+
+_MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
+_NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is meant as a number, in a form that `numbers` may refuse, or marks a missing one."""
+    return _NUMBER_LIKE.fullmatch(plain(cell)) is not None or is_missing(cell)
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING
+
+
+def could_be_thousands(cell: str) -> bool:
+    """`1,234` and `1.234` are each a thousand and more in one country, and a little over 1 in another."""
+    return _GROUPED.fullmatch(cell.strip()) is not None
+
+
+def plain(cell: str) -> str:
+    """With ASCII's digits, signs and spaces in place of their typographic forms."""
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+
+
+def numbers(cells: Sequence[str], line: int, decimal: str = ".") -> Array:
+    """Float32, with NaN for what is missing."""
+    with np.errstate(over="ignore"):
+        if decimal == ".":
+            try:
+                return np.array(cells, np.float32)
+            except ValueError:
+                pass
+        return np.array([number(cell, line, decimal) for cell in cells], np.float32)
+
+
+def number(cell: str, line: int, decimal: str = ".") -> float:
+    if is_missing(cell):
+        return np.nan
+    try:
+        return float(plain(cell).translate(SWAPPED_MARKS) if decimal == "," else plain(cell))
+    except ValueError:
+        raise StriateError(
+            f"line {line}: {cell.strip()[:40]!r} is not a plain number such as -1234{decimal}5"
+        ) from None

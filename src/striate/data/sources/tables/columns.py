@@ -1,0 +1,134 @@
+"""The part that each column of a table plays: file, label, id, group, split or value."""
+
+import math
+from dataclasses import dataclass
+
+from striate.data.names import SPLIT_WORDS, is_media
+from striate.data.samples import Hints
+from striate.data.schema import NO_GROUPS, Schema
+from striate.data.sources.tables import headings
+from striate.data.sources.tables.file_column import Finder, find_file_column
+from striate.data.sources.tables.free_columns import FreeColumns, no_column
+from striate.data.sources.tables.header import counts_up
+from striate.data.sources.tables.label_columns import (
+    label_at_an_end,
+    labels_by_heading,
+    labels_left_over,
+    named_labels,
+)
+from striate.data.sources.tables.table import Table
+from striate.errors import StriateError
+from striate.text import counted, listed
+
+_NEVER_VALUES = {*headings.LABELS, *headings.RARER_LABELS, "fold", "kfold"} - {"y"}
+
+
+@dataclass(frozen=True)
+class Columns:
+    file: int | None
+    labels: list[int | None]  # None for a column of 0 and 1 that this table lacks, since no row has a 1
+    id: int | None
+    group: int | None
+    split: int | None
+    values: list[int]
+    unused: list[int]
+
+
+def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
+    """What the user named comes first, then what a model's schema names, and last what the headings say."""
+    free = FreeColumns(table)
+    schema = hints.schema or Schema()
+    labels = named_labels(free, hints)
+    group = _named_group(free, hints)
+    values = _saved_values(free, schema)
+    is_guessing = not (hints.labels or hints.labels_given or schema.labels or schema.label_positions)
+    if is_guessing:
+        labels = labels_by_heading(free)
+    split = free.take(_split_column(free))
+    file = None
+    if not values:
+        named = free.named(schema.file) if schema.file else free.headed(headings.FILES)
+        file = free.take(find_file_column(table, free.columns, free.numeric, named, finder))
+    id = free.take(free.headed(headings.IDS))
+    groups = free.take_all(_group_columns(free))
+    if table.header:
+        free.take_all([column for column in free.edges if headings.is_identifier(table.heading(column))])
+    if file is None and not values:
+        values = free.take_all(_value_columns(free, hints))
+    if is_guessing and not labels and not hints.predicting:
+        labels = labels_left_over(free, groups, hints)
+    if is_guessing and not labels:
+        labels = label_at_an_end(table, values, hints)
+    values = [column for column in values if column not in labels]
+    if hints.group is None and schema.group != NO_GROUPS and group is None:
+        group = next((column for column in groups if column not in labels), None)
+    used = {file, id, group, split, *labels, *values}
+    unused = [column for column in range(table.width) if column not in used]
+    return Columns(file, labels, id, group, split, values, unused)
+
+
+def _named_group(free: FreeColumns, hints: Hints) -> int | None:
+    saved = hints.schema.group if hints.schema else None
+    name = hints.group or saved
+    if name in (None, NO_GROUPS):
+        return None
+    column = free.chosen(name)
+    if column is None and name != saved and not hints.predicting:
+        raise no_column(free.table, name)
+    return free.take(column)
+
+
+def _saved_values(free: FreeColumns, schema: Schema) -> list[int]:
+    """The columns that a model was trained on, by name. Those of a table with no names go by place."""
+    table = free.table
+    if not schema.values or table.header is None:
+        return []
+    found = free.all_named(schema.values)
+    missing = [name for name, column in zip(schema.values, found, strict=True) if column is None]
+    if len(missing) == len(found):
+        has_no_names = counts_up([table.heading(column) for column in sorted(free.series)])
+        if has_no_names or any(map(is_media, table.head[0])):
+            return []
+    if missing:
+        raise StriateError(
+            f"the table lacks {counted(len(missing), 'column')} of the training data: {listed(missing)}"
+        )
+    values = free.take_all([column for column in found if column is not None])
+    if values[0] in free.series and (extra := sorted(free.series.intersection(free.columns))):
+        stems = headings.series([table.heading(values[0]), table.heading(extra[0])])
+        if stems:
+            names = listed([table.heading(column) for column in extra])
+            raise StriateError(f"the rows are longer than the training data's, which had no {names}")
+    return values
+
+
+def _split_column(free: FreeColumns) -> int | None:
+    column = free.headed(headings.SPLITS)
+    if column is None or not all(cell.lower() in SPLIT_WORDS for cell in free.table.column(column)):
+        return None
+    return column
+
+
+def _group_columns(free: FreeColumns) -> list[int]:
+    """The columns headed like a patient, the widest kind of group first."""
+    ranks = {column: headings.group_rank(free.table.heading(column)) for column in free.edges}
+    return [column for _, column in sorted((rank, n) for n, rank in ranks.items() if rank is not None)]
+
+
+def _value_columns(free: FreeColumns, hints: Hints) -> list[int]:
+    """Columns of numbers. Among `pixel0, pixel1...`, one called `age` is not part of the sample."""
+    table, numeric = free.table, free.numeric
+    shape = hints.shape or hints.model_shape
+    series = [column for column in numeric if column in free.series]
+    if shape and math.prod(shape) in (len(series), len(numeric)):
+        return series if math.prod(shape) == len(series) else numeric
+    if 2 * len(series) > len(numeric) and not hints.labels_given:
+        return series
+    never = {
+        column
+        for column in free.edges
+        if headings.is_clock(table.heading(column)) or headings.bare(table.heading(column)) in _NEVER_VALUES
+    }
+    if numeric and numeric[0] == 0 and table.header and counts_up(table.column(0)):
+        never.add(0)
+    return [column for column in numeric if column not in never]

@@ -1,0 +1,83 @@
+"""What a column's heading says about it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from striate.data.names import GROUP_WORDS, words
+
+# Headings as `bare` spells them. In each list, earlier ones win.
+LABELS = ("label", "labels", "class", "classname", "classlabel", "target", "category", "classid", "y")
+RARER_LABELS = ("tags", "tag", "classes", "targets", "diagnosis", "dx", "findinglabels")
+TAGS = ("labels", "tags", "tag", "classes")
+FILES = ("filename", "file", "filepath", "path", "imagepath", "image", "imagename", "img", "video")
+IDS = ("id", "imageid", "sampleid", "rowid", "name", "index", "idx", "rownames", "unnamed0", "")
+SPLITS = ("split", "set", "subset", "usage", "partition")
+BY_THE_WAY = ("width", "height", "url", "license", "licence", "fold", "kfold", "notes", "comment", "comments")
+
+_ID_WORDS = ("", "id", "ids", "uid", "no", "nr", "num", "number", "code", "name", "index")
+_GROUPS = tuple(word + ending for word in GROUP_WORDS for ending in _ID_WORDS)
+_CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "elapsed", "seconds", "millis", "ms"}
+_LABEL_STEMS = {"label0", "class0", "target0", "tag0", "output0"}
+_NUMBER = re.compile(r"-?\d[\d.,]*")
+_NUMBERED = re.compile(r"(\D*?)(\d{1,9})(\D*)")
+
+
+def bare(heading: str) -> str:
+    """`File Name` and `file_name` are both `filename`."""
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def key(heading: str) -> str:
+    """What two spellings of one column share. Unlike `bare`, it tells `1.5` from `15` and `-1` from `1`."""
+    return "".join(heading.casefold().replace("_", "").split())
+
+
+def is_known_heading(cell: str) -> bool:
+    return bool(bare(cell)) and bare(cell) in (*LABELS, *RARER_LABELS, *FILES, *IDS)
+
+
+def group_rank(heading: str) -> int | None:
+    """Lower for wider groups: a patient comes before a lesion. None if the heading names no group."""
+    return _GROUPS.index(bare(heading)) if bare(heading) in _GROUPS else None
+
+
+def is_clock(heading: str) -> bool:
+    found = words(heading)
+    return found in (["t"], ["ts"], ["t", "s"]) or bool(_CLOCK_WORDS.intersection(found))
+
+
+def is_identifier(heading: str) -> bool:
+    return bare(heading) in IDS or words(heading)[-1] in ("id", "uid")
+
+
+def series(headings: Sequence[str]) -> list[int]:
+    """The places of the headings that differ from others only in a number, as `pixel0` and `pixel1` do."""
+    stems = [_NUMBER.sub("0", heading.casefold()) for heading in headings]
+    counts = Counter(stem for stem in stems if "0" in stem)
+    longest = max(counts.values(), default=0)
+
+    def is_of_values(stem: str) -> bool:
+        # Beside x0 to x99, `y0` and `y1` are targets, but y0 to y99 are a second channel.
+        is_target = bare(stem) in _LABEL_STEMS or (bare(stem) == "y0" and counts[stem] < longest)
+        return counts[stem] > 1 and not is_target
+
+    chosen = set(filter(is_of_values, counts))
+    return [place for place, stem in enumerate(stems) if stem in chosen]
+
+
+def channels(headings: Sequence[str]) -> list[list[int]] | None:
+    """For headings such as x0, x1, y0, y1: the places of each letter's columns, by their numbers.
+
+    None unless every letter has the same consecutive numbers. A tool that sorts by name puts x10 before x2.
+    """
+    numbered: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
+    for place, heading in enumerate(headings):
+        if not (match := _NUMBERED.fullmatch(heading.casefold())):
+            return None
+        numbered[match[1], match[3]].append((int(match[2]), place))
+    runs = [sorted(run) for run in numbered.values()]
+    consecutive = list(range(runs[0][0][0], runs[0][0][0] + len(runs[0])))
+    if len(consecutive) < 2 or any([number for number, _ in run] != consecutive for run in runs):
+        return None
+    return [[place for _, place in run] for run in runs]
