@@ -186,7 +186,7 @@ COCO = json.dumps({"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]})
         ("train/a.jpg train_masks/a_mask.gif test/b.jpg", {}, "segmentation"),
         ("JPEGImages/a.jpg SegmentationClass/a.png", {}, "segmentation"),
         ("leftImg8bit/a_leftImg8bit.png gtFine/a_gtFine_labelIds.png", {}, "segmentation"),
-        ("Input/a.jpg Ground Truth/a.png".replace("d T", "d_T"), {}, "segmentation"),
+        (["Input/a.jpg", "Ground Truth/a.png"], {}, "segmentation"),
         ("1.tif 1_mask.tif 2.tif 2_mask.tif", {}, "segmentation"),
         ("a/images/a.png a/masks/x.png b/images/b.png b/masks/y.png", {}, "segmentation"),
         ("train/images/a.jpg", {"train/labels/a.txt": BOX}, "YOLO.*detection"),

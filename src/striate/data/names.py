@@ -49,7 +49,7 @@ def suffix(name: str) -> str:
 
 
 def is_media(name: str) -> bool:
-    return suffix(name) in MEDIA_SUFFIXES
+    return suffix(name) in MEDIA_SUFFIXES or name.lower().endswith(".nii.gz")
 
 
 def is_video(item: Any) -> bool:

@@ -92,7 +92,7 @@ def _groups(placed: list[Placed], levels: Levels, hints: Hints) -> list[str] | N
     inside = [file.folders[level] for file in placed if len(file.folders) > level]
     is_saved = hints.schema is not None and hints.schema.group_level is not None
     are_enough = len(set(inside)) >= _FEWEST_GROUPS or are_people(inside)
-    if not is_saved and not (are_enough and len(inside) > len(set(inside))):
+    if not inside or (not is_saved and not (are_enough and len(inside) > len(set(inside)))):
         return None
     return [
         valid_text(file.folders[level] if len(file.folders) > level else shown(file.entry)) for file in placed

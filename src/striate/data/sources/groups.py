@@ -1,6 +1,7 @@
 """Groups: samples that belong together, as one patient's do, and so must stay in one split."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
@@ -12,8 +13,11 @@ from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS
 from striate.errors import StriateError
 
-# Found in a sample's path by default, as in `person12_bacteria_3.jpeg` and BIDS's `sub-01_T1w.png`.
-_PERSON_IN_NAME = r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)"
+# Looked for in every sample's name: `person12_bacteria_3.jpeg`, BIDS's `sub-01_T1w.png`, and `p12/3.png`.
+_DEFAULT_PATTERNS = (
+    r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)",
+    r"(?i)(?:^|/)((?:p|s|pat|case)[-_ ]?\d+)/",
+)
 _FEW_CLASSES = 5
 
 
@@ -38,11 +42,15 @@ def with_groups(dataset: Dataset, hints: Hints) -> Dataset:
         raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
     if hints.group or saved:
         return dataset
-    if first.groups is None and first.names and all(re.search(_PERSON_IN_NAME, name) for name in first.names):
-        dataset = _by_pattern(dataset, _PERSON_IN_NAME, is_required=False)
-    return (
-        dataset if _can_be_held_out(next(iter(dataset.splits.values()))) else _without_groups(dataset, None)
-    )
+    if first.groups is None and first.names and (pattern := _default_pattern(first.names)):
+        dataset = _by_pattern(dataset, pattern, is_required=False)
+    if _can_be_held_out(next(iter(dataset.splits.values()))):
+        return dataset
+    return _without_groups(dataset, None)
+
+
+def _default_pattern(names: Sequence[str]) -> str | None:
+    return next((each for each in _DEFAULT_PATTERNS if all(re.search(each, name) for name in names)), None)
 
 
 def _can_be_held_out(samples: Samples) -> bool:

@@ -54,8 +54,8 @@ def arrange(array: Array, hints: Hints) -> tuple[Array, Layout | None]:
 
 def without_padding(signal: Array) -> Array:
     """A signal without the steps at its end at which every channel is missing."""
-    is_present = ~np.isnan(signal).all(1)
-    return signal[: len(signal) - is_present[::-1].argmax()]
+    present = np.flatnonzero(~np.isnan(signal).all(1))
+    return signal[: present[-1] + 1] if len(present) else signal
 
 
 def _unflattened(rows: Array, hints: Hints, layout: Layout | None) -> Array:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from striate.data.names import SPLITS, split_of, split_of_folder, suffix
+from striate.data.names import SPLITS, TABLE_SUFFIXES, split_of, split_of_folder, suffix
 from striate.data.samples import Dataset, Hints, Samples
 from striate.data.sources.folders import Entry, shown, stem
+from striate.data.sources.tables.columns import assign_columns
+from striate.data.sources.tables.delimited import DelimitedTable
+from striate.data.sources.tables.file_column import Finder
 from striate.errors import StriateError
 from striate.text import listed
 
@@ -17,7 +20,6 @@ DATA_SUFFIXES = (".npz", ".ts", ".tsv", ".csv", ".tab", ".xlsx", ".txt")
 _TABLE_FOLDERS = {"annotations", "annotation", "labels", "meta", "metadata", "csv", "splits", "lists"}
 _NO_DATA = ("submission", "readme", "license", "licence", "predictions")
 _MOST_SIDE_TABLES = 6
-_LARGEST_SIDE_TABLE = 1024  # bytes for each picture; a larger table holds the pixels themselves
 
 ReadFile = Callable[
     [Path, Hints, Path], Dataset
@@ -26,7 +28,7 @@ ReadFile = Callable[
 
 def data_files(files: list[Entry]) -> list[Entry]:
     """The tables or archives of one format: at the top, or in a folder such as `train` or `annotations`."""
-    candidates = [
+    candidates: list[Entry] = [
         entry
         for entry in files
         if suffix(entry[-1]) in DATA_SUFFIXES
@@ -68,6 +70,9 @@ def read_data_files(root: Path, entries: list[Entry], hints: Hints, read_file: R
     if len(entries) == 1 and len(entries[0]) == 1:
         dataset = read(entries[0])
         return replace(dataset, notes=[f"read {shown(entries[0])}", *dataset.notes])
+    if len({split_of_file(entry) or "train" for entry in entries}) < len(entries):
+        # Of several tables, those that name pictures win over those made from them.
+        entries = [entry for entry in entries if _names_files(root, entry)] or entries
     by_split = {split_of_file(entry) or "train": entry for entry in entries}
     if len(by_split) < len(entries):
         raise StriateError(f"the folder holds {listed(list(map(shown, entries)))}; give the one to read")
@@ -82,6 +87,19 @@ def read_data_files(root: Path, entries: list[Entry], hints: Hints, read_file: R
             )
         hints = replace(hints, schema=hints.schema or dataset.schema)
     return combined(datasets, {split: shown(entry) for split, entry in by_split.items()})
+
+
+def _names_files(root: Path, entry: Entry) -> bool:
+    if suffix(entry[-1]) not in TABLE_SUFFIXES:
+        return False
+    try:
+        table = DelimitedTable(root.joinpath(*entry))
+        return (
+            assign_columns(table, Finder(root, split_of_file(entry)), Hints(labels_given=True)).file
+            is not None
+        )
+    except (StriateError, UnicodeError, OSError):
+        return False
 
 
 def combined(datasets: dict[str, Dataset], sources: dict[str, str]) -> Dataset:
@@ -99,10 +117,9 @@ def completed(
     Such tables are mostly by-products, so one that cannot be read as a list of these files is passed over.
     """
     splits, notes = dict(folders.splits), list(folders.notes)
-    largest = _LARGEST_SIDE_TABLE * (sum(map(len, splits.values())) + 100)
     plain = Hints(group=hints.group)
     for entry in entries[:_MOST_SIDE_TABLES]:
-        if root.joinpath(*entry).stat().st_size > largest:
+        if not _names_files(root, entry):
             continue
         try:
             table = read_data_files(root, [entry], plain, read_file)
@@ -123,7 +140,7 @@ def completed(
 
 def _looked_up(samples: Samples, table: Dataset, column: str) -> np.ndarray | None:
     """The table's label or group for each of the samples, if it has one for them all."""
-    found = {}
+    found: dict[Path, object] = {}
     for part in table.splits.values():
         values = getattr(part, column)
         if (

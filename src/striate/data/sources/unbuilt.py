@@ -21,8 +21,8 @@ SOUND_SUFFIXES = frozenset(
 )
 
 _MASK_WORD = re.compile(
-    r"masks?|labels?(tr|ts|ids)?|labelmaps?|annot(ations?)?|anns?|(train|val|test)annot|gt|gtfine|groundtruths?"
-    r"|truths?|segs?|segmaps?|segmentations?|trimaps?|mattes?|manual\d?|semantic"
+    r"masks?|labels?(tr|ts|ids)?|labelmaps?|annot(ations?)?|anns|anndir|(train|val|test)annot|gt|gtfine|groundtruths?"
+    r"|truths?|segs?|segmaps?|segmentations?|trimaps?|(1st|2nd)manual|manual\d|semantic"
 )
 _PICTURE_WORD = re.compile(r"images?|imgs?|sat|rgb|raw|input|original|training|test|leftimg8bit|000\d")
 _YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4,}\s*(\n|$)")
@@ -37,6 +37,8 @@ _BOX_HEADINGS = (
 _MASK_HEADINGS = {"encodedpixels", "rle", "rlemask", "segmentation", "maskpath", "maskfile", "maskfilename"}
 _AXIS = re.compile(r"(acc|accel|gyr|gyro|mag|[agm])?[xyz](axis|acc|accel|gyro)?")
 _CHANNEL = re.compile(r"(ch|chan|channel|sensor|eeg|emg|ecg|lead|electrode|axis|acc|gyro)\d+")
+_RAREST_MASKS = 5  # pictures for each mask; with more, `mask` is one class among many
+_SCAN_SUFFIXES = (".npy", ".nrrd", ".mha", ".mhd")
 _PEEK_BYTES = 1 << 16
 _PEEKED_FILES = 20
 _MOST_CHANNELS = 16  # more numbered columns than this are the steps of one signal
@@ -60,7 +62,11 @@ class Finding(NamedTuple):
 
 
 def recognise_folder(root: Path, files: list[Entry]) -> Finding | None:
-    media = [entry for entry in files if is_media(entry[-1])]
+    media = [
+        entry
+        for entry in files
+        if is_media(entry[-1]) or (len(entry) > 1 and suffix(entry[-1]) in _SCAN_SUFFIXES)
+    ]
     recognisers: list[Callable[[Path, list[Entry], list[Entry]], Finding | None]] = [_sound]
     if media:
         recognisers += [_good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json]
@@ -96,7 +102,10 @@ def _masks(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None
 
     @cache
     def count_mask_words(name: str) -> int:
-        return sum(_MASK_WORD.fullmatch(word) is not None for word in words(name))
+        found = words(name)
+        if _MASK_WORD.fullmatch("".join(found)):
+            return 1
+        return sum(_MASK_WORD.fullmatch(word) is not None for word in found)
 
     def gist(entry: Entry) -> tuple[str, ...]:
         found = words(stem(entry[-1]))
@@ -109,13 +118,14 @@ def _masks(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None
     least = min(counts)
     masks = [entry for entry, count in zip(media, counts, strict=True) if count > least]
     pictures = [entry for entry, count in zip(media, counts, strict=True) if count == least]
-    if not masks:
+    if _RAREST_MASKS * len(masks) < len(pictures):
         return None
     known = set(map(gist, pictures))
     paired = sum(gist(mask) in known for mask in masks)
-    is_stored = all(any(map(is_store, entry[:-1])) for entry in pictures)
-    is_in_own_folder = any(map(count_mask_words, masks[0][:-1]))
-    if 2 * paired > len(masks) or (is_stored and is_in_own_folder):
+    # Whatever the files are called, a folder `masks` beside a folder `images` leaves no doubt.
+    stores = {entry[:-2] for entry in pictures if len(entry) > 1 and is_store(entry[-2])}
+    is_beside_store = len(masks[0]) > 1 and masks[0][:-2] in stores and count_mask_words(masks[0][-2])
+    if is_beside_store or (2 * paired > len(masks) and not masks[0][-1].endswith(".npy")):
         what = f"pictures beside their masks ({shown(pictures[0])}, {shown(masks[0])})"
         return Finding(what, "segmentation", frozenset(masks))
     return None

@@ -5,36 +5,26 @@ twenty times on 50,000 columns, and faster still than DuckDB; and neither of tho
 header below a title. Rows that NumPy refuses go through `csv` one by one, which can name the faulty line.
 """
 
-import csv
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import filterfalse, groupby, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from striate.data.samples import Array
 from striate.data.sources.lines import read_lines
 from striate.data.sources.tables.cells import SWAPPED_MARKS, could_be_thousands, is_number, numbers
+from striate.data.sources.tables.dialect import Row, choose_separator, is_blank, rows
 from striate.data.sources.tables.header import find_header
 from striate.data.sources.tables.table import HEAD_ROWS, Block, Table
 from striate.errors import StriateError
 
-# A comma comes last, because a table split by any of the others may be full of decimal commas.
-_SEPARATORS = ("\t", ";", "|", ",")
-_NEARLY_ALL = 0.75  # of the first rows; the rest may be a title
 _BLOCK_CHARACTERS = 1 << 20
 _BLOCK_ROWS = 1024  # bounds the work that one irregular row causes
-_MOST_LINES_A_CELL = 1000
 _FEWEST_HEAD_ROWS = 6  # however long they are
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-class Row(NamedTuple):
-    line: int
-    text: str
 
 
 class DelimitedTable(Table):
@@ -43,15 +33,16 @@ class DelimitedTable(Table):
     ) -> None:
         self.path = path
         self._lines = lines or partial(read_lines, path)
-        start = _first_rows(self._lines())
-        self._separator = separator or _choose_separator(start)
-        cells = [_split(row, self._separator) for row in start]
+        texts = _start(self._lines())
+        self._separator = separator or choose_separator(texts)
+        start = list(islice(rows(self._lines(), self._separator), len(texts)))
+        cells = [row.cells(self._separator) for row in start]
         top = find_header(cells)
         self.header, self.notes = top.header, top.notes
         self._above = {row.text.strip() for row in start[: top.first_row]}  # joined files repeat these
         self._first_line = start[top.first_row].line
         self._widest = max(map(len, cells[top.first_row :]))  # with any empty cells past the last column
-        head = [_split(row, self._separator) for row in start[top.first_row :] if self._is_data(row)]
+        head = [each for row, each in zip(start, cells, strict=True) if self._is_data(row)]
         if not head:
             raise StriateError("the table has a header but no rows")
         if len(head) > 1 and head[-1][0].lower() in _TOTALS:
@@ -82,7 +73,7 @@ class DelimitedTable(Table):
             if self._separator == "," and count == HEAD_ROWS:
                 return
             if "." in row.text or "," in row.text:
-                cells = _split(row, self._separator)
+                cells = row.cells(self._separator)
                 for cell in (cells[column] for column in columns if column < len(cells)):
                     if ("." in cell or "," in cell) and is_number(cell):
                         yield row.line, cell
@@ -90,19 +81,19 @@ class DelimitedTable(Table):
     def blocks(self, text: Sequence[int], values: Sequence[int], decimal: str) -> Iterator[Block]:
         # Whole numbers parse almost twice as fast, so bytes are tried until a block holds something else.
         dtypes = [np.uint8, np.float32] if values else []
-        for rows in _batches(self._data_rows()):
-            parsed = (self._parse(rows, text, values, decimal, dtype) for dtype in dtypes)
-            block = next(filter(None, parsed), None) or self._parse_singly(rows, text, values, decimal)
+        for batch in _batches(self._data_rows()):
+            parsed = (self._parse(batch, text, values, decimal, dtype) for dtype in dtypes)
+            block = next(filter(None, parsed), None) or self._parse_singly(batch, text, values, decimal)
             if values and block.values.dtype != np.uint8:
                 dtypes = [np.float32]
             yield block
 
     def _parse(
-        self, rows: list[Row], text: Sequence[int], values: Sequence[int], decimal: str, dtype: type
+        self, batch: list[Row], text: Sequence[int], values: Sequence[int], decimal: str, dtype: type
     ) -> Block | None:
         """The rows by NumPy's reader, or None if any of them is irregular."""
         marks = SWAPPED_MARKS if decimal == "," else {}
-        lines = [row.text.translate(marks) if marks else row.text for row in rows]
+        lines = [row.text.translate(marks) if marks else row.text for row in batch]
         delimiter = None if self._separator == " " else self._separator.translate(marks)
         record = _record_type(max(self._widest, self.width), values, dtype)
         try:
@@ -117,24 +108,22 @@ class DelimitedTable(Table):
         }
         has_long_rows = any(any(cells.pop(column)) for column in range(self.width, self._widest))
         has_stray_quotes = any('"' in "".join(column) for column in cells.values())
-        if len(records) != len(rows) or has_long_rows or has_stray_quotes:
+        if len(records) != len(batch) or has_long_rows or has_stray_quotes:
             return None
         runs = [records[name] for name in record.names or () if name.startswith("values")]
         in_file_order = np.concatenate(runs, axis=1)
-        places = np.argsort(np.argsort(values))
-        is_in_order = bool((np.diff(places) > 0).all())
-        parsed = in_file_order if is_in_order else in_file_order[:, places]
-        return Block([row.line for row in rows], cells, parsed, {})
+        parsed = in_file_order.take(np.argsort(np.argsort(values)), axis=1)
+        return Block([row.line for row in batch], cells, parsed, {})
 
     def _parse_singly(
-        self, rows: list[Row], text: Sequence[int], values: Sequence[int], decimal: str
+        self, batch: list[Row], text: Sequence[int], values: Sequence[int], decimal: str
     ) -> Block:
         kept: dict[int, list[str]] = {column: [] for column in text}
         parsed: list[Array] = []
         problems = {}
         blank = np.zeros(len(values), np.float32)
-        for row in rows:
-            cells = _split(row, self._separator)
+        for row in batch:
+            cells = row.cells(self._separator)
             for column in kept:
                 kept[column].append(cells[column] if column < len(cells) else "")
             try:
@@ -146,15 +135,15 @@ class DelimitedTable(Table):
             except StriateError as error:
                 problems[row.line] = str(error)
                 parsed.append(blank)
-        return Block([row.line for row in rows], kept, np.stack(parsed), problems)
+        return Block([row.line for row in batch], kept, np.stack(parsed), problems)
 
     def _data_rows(self) -> Iterator[Row]:
-        rows = filter(self._is_data, _rows(self._lines()))
-        last = next(rows)
-        for row in rows:
+        data = filter(self._is_data, rows(self._lines(), self._separator))
+        last = next(data)
+        for row in data:
             yield last
             last = row
-        is_total = _split(last, self._separator)[0].lower() in _TOTALS
+        is_total = last.cells(self._separator)[0].lower() in _TOTALS
         if is_total and not any(cells[0].lower() in _TOTALS for cells in self.head):
             if (note := f"skipped the totals on line {last.line}") not in self.notes:
                 self.notes.append(note)
@@ -166,34 +155,9 @@ class DelimitedTable(Table):
         return row.line >= self._first_line and not is_comment and row.text.strip() not in self._above
 
 
-def _rows(lines: Iterable[str]) -> Iterator[Row]:
-    """The rows that are not blank. One goes on over several lines while a cell's quotation marks are open."""
-    numbered = enumerate(lines, 1)
-    for line, text in numbered:
-        if text.count('"') % 2 and _opens_quotes(text):
-            pieces = [text]
-            for _, more in numbered:
-                pieces.append(more)
-                if more.count('"') % 2:
-                    break
-                if len(pieces) > _MOST_LINES_A_CELL:
-                    raise StriateError(f"line {line}: a quotation mark is left open")
-            text = "".join(pieces)
-            if text.count('"') % 2:
-                raise StriateError(f"line {line}: a quotation mark is left open")
-        if text.lstrip(' \t\n,;|"'):
-            yield Row(line, text)
-
-
-def _opens_quotes(text: str) -> bool:
-    """A mark within a cell, as in `5" disk`, opens nothing."""
-    before = text.replace('""', "").rpartition('"')[0].rstrip(" ")
-    return not before or before.endswith(_SEPARATORS)
-
-
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def _batches(data: Iterable[Row]) -> Iterator[list[Row]]:
     batch, size = [], 0
-    for row in rows:
+    for row in data:
         batch.append(row)
         size += len(row.text)
         if size > _BLOCK_CHARACTERS or len(batch) == _BLOCK_ROWS:
@@ -203,43 +167,17 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-def _first_rows(lines: Iterable[str]) -> list[Row]:
+def _start(texts: Iterable[str]) -> list[str]:
+    """The first lines that are not blank: fewer where they are long."""
     start, size = [], 0
-    for row in _rows(lines):
-        if row.text.count("\0") > len(row.text) // 4:
-            raise StriateError("this is not UTF-8 text; save it as CSV with that encoding")
-        start.append(row)
-        size += len(row.text)
-        if len(start) == HEAD_ROWS or (size > _BLOCK_CHARACTERS and len(start) >= _FEWEST_HEAD_ROWS):
+    for text in islice(filterfalse(is_blank, texts), HEAD_ROWS):
+        start.append(text)
+        size += len(text)
+        if size > _BLOCK_CHARACTERS and len(start) >= _FEWEST_HEAD_ROWS:
             break
     if not start:
         raise StriateError("the table is empty")
     return start
-
-
-def _choose_separator(start: list[Row]) -> str:
-    """The first one that splits nearly every row, or else the one that splits most."""
-
-    def rows_split_by(separator: str) -> float:
-        outside_quotes = ("".join(row.text.split('"')[::2]) for row in start)
-        return min(sum(separator in text.strip("\n;") for text in outside_quotes), _NEARLY_ALL * len(start))
-
-    best = max(_SEPARATORS, key=rows_split_by)
-    if 2 * rows_split_by(best) >= len(start):
-        return best
-    spaced = [row.text.split() for row in start]
-    with_numbers = sum(len(cells) > 1 and any(map(is_number, cells[1:3] + cells[-1:])) for cells in spaced)
-    return " " if 2 * with_numbers > len(start) else ","
-
-
-def _split(row: Row, separator: str) -> list[str]:
-    """A space separates at any run of white space, as in UCR's older files."""
-    text = " ".join(row.text.split()) if separator == " " else row.text.replace("\0", "")
-    try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error as error:
-        raise StriateError(f"line {row.line}: {error}; is a quotation mark left open?") from None
-    return [cell.strip() for cell in cells] or [""]
 
 
 def _record_type(width: int, values: Sequence[int], dtype: type) -> np.dtype[np.void]:

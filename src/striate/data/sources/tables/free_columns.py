@@ -65,7 +65,7 @@ class FreeColumns:
     def all_named(self, names: Sequence[str]) -> list[int | None]:
         """A name that comes twice finds its columns in order."""
         places = defaultdict(list)
-        for column in reversed(self._free if self._keys else []):
+        for column in reversed(self.columns if self._keys else []):
             places[self._keys[column]].append(column)
         found = (places[headings.key(name)] for name in names)
         return [columns.pop() if columns else None for columns in found]

@@ -121,11 +121,9 @@ def label_at_an_end(table: Table, values: list[int], hints: Hints) -> list[int |
         raise StriateError(
             "column 1 seems to hold ids and the last column labels; add a header: id,...,label"
         )
-    if at_first > 1:
+    if at_first > 1 or (at_first == 1 and at_last <= 1):
         return [first]
-    if at_last > 1:
-        return [last]
-    return [column for column, classes in ((first, at_first), (last, at_last)) if classes][:1]
+    return [last] if at_last else []
 
 
 def _count_whole(cells: list[str]) -> int:
