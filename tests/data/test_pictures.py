@@ -70,6 +70,7 @@ def test_a_model_of_bytes_gets_sixteen_bits_scaled_and_not_clipped(tmp_path):
         ("L", 77, {}, [77, 77, 77]),
         ("1", 1, {}, [255, 255, 255]),
         ("CMYK", (255, 0, 0, 0), {"format": "JPEG"}, [0, 255, 255]),
+        ("CMYK", (255, 0, 0, 0), {"format": "JPEG2000"}, [0, 255, 255]),
         ("F", 0.2, {"format": "TIFF"}, [51, 51, 51]),
     ],
 )

@@ -63,10 +63,11 @@ def _main_series(file: IO[bytes]) -> Iterator[list[Any]]:
 
     # OME's description may name other files, which are samples of their own.
     with tifffile.TiffFile(file, _multifile=False) as tiff:
-        is_whole = not tiff.is_ome or all(page is not None for series in tiff.series for page in series)
+        is_alone = not tiff.is_ome or all(page is not None for series in tiff.series for page in series)
     file.seek(0)
-    with tifffile.TiffFile(file, _multifile=False, is_ome=None if is_whole else False) as tiff:
-        _require_complete(tiff)
+    with tifffile.TiffFile(file, _multifile=False, is_ome=None if is_alone else False) as tiff:
+        if not _is_complete(tiff):
+            raise StriateError("the file is cut off or damaged")
         every = [series for series in tiff.series if series.name not in _PREVIEWS] or tiff.series
         every = [series for series in every if not series.keyframe.is_reduced] or every
         every = [series for series in every if not series.keyframe.is_mask] or every
@@ -83,16 +84,16 @@ def _main_series(file: IO[bytes]) -> Iterator[list[Any]]:
         yield parts
 
 
-def _require_complete(tiff: Any) -> None:
-    """tifffile makes the best of a file that is cut off: it drops pages, or fills them with zeros."""
-    handle = tiff.filehandle
+def _is_complete(tiff: Any) -> bool:
+    """tifffile makes the best of a damaged file: it drops pages, or fills them with zeros."""
     if not len(tiff.pages):
-        raise StriateError("the file is cut off or damaged")
+        return False
+    handle, last = tiff.filehandle, tiff.pages[-1]
     handle.seek(tiff.pages.next_page_offset)
     has_lost_pages = any(handle.read(tiff.tiff.offsetsize))
-    last = tiff.pages[-1]
-    if has_lost_pages or max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=True))) > handle.size:
-        raise StriateError("the file is cut off or damaged")
+    has_every_strip = len(last.dataoffsets) >= math.prod(last.keyframe.chunked)
+    end = max(start + size for start, size in zip(last.dataoffsets, last.databytecounts, strict=True))
+    return has_every_strip and not has_lost_pages and end <= handle.size
 
 
 def _described(series: Any) -> str:
