@@ -178,14 +178,15 @@ def test_ready_arrays_are_not_copied():
 
 
 def test_the_record_survives_json():
-    preprocessing = trained_on(noise(3, 28, 28), space=(32, 32))
-    assert Preprocessing.from_json(json.loads(json.dumps(preprocessing.to_json()))) == preprocessing
+    for preprocessing in trained_on(noise(3, 28, 28), space=(32, 32)), trained_on(noise(20, 50)):
+        assert Preprocessing.from_json(json.loads(json.dumps(preprocessing.to_json()))) == preprocessing
 
 
 @pytest.mark.parametrize(
     "change",
     [{"shape": [4]}, {"shape": [4.5, 1]}, {"shape": [1 << 20] * 3}, {"margin": 9}, {"margin": "1"}, {"x": 1},
-     {"mean": [0, 0]}, {"std": None}, {"resize": "fold"}, {"crop_fraction": 0}],
+     {"mean": [0, 0]}, {"std": None}, {"resize": "fold"}, {"crop_fraction": 0}, {"resize": "repeat"},
+     {"version": 3}, {"bounds": 1}, {"bounds": {"lengths": [1]}}, {"bounds": {"most_reach": [1, 2]}}],
 )  # fmt: skip
 def test_a_damaged_record_is_refused(change):
     with pytest.raises(StriateError):

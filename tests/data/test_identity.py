@@ -130,3 +130,9 @@ def test_one_scene_with_fresh_noise_is_no_copy():
     scenes = np.stack([picture(seed) for seed in range(30)])[..., :1] // 2
     parts = [load(scenes + noise(30, 48, 48, 1, seed=seed) // 4) for seed in (1, 2)]
     assert len(set(np.concatenate(data.copies(parts)))) == 60
+
+
+def test_only_the_hash_of_a_small_sample_is_kept():
+    signals = load(np.random.default_rng(0).normal(size=(9, 24, 1)))
+    seen = data.Seen.of(signals)
+    assert not seen.rough.any() and seen.includes(signals).all()

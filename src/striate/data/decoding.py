@@ -76,25 +76,29 @@ def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
 
 def _prepared(block: Array, preprocessing: Preprocessing, factor: float | None = None) -> Block:
     """Samples of one shape, in the model's units and size. Without `factor`, each shows its own units."""
-    rows, problems = np.arange(len(block)), {}
-    nothing = np.empty((0, *preprocessing.shape), preprocessing.dtype)
-
-    def without(refused: dict[int, str], *arrays: Array) -> list[Array]:
-        problems.update({int(rows[place]): reason for place, reason in refused.items()})
-        return [np.delete(array, list(refused), 0) if refused else array for array in arrays]
-
-    if reason := _length_problem(block.shape[1], preprocessing):
-        return nothing, dict.fromkeys(range(len(block)), reason)
-    block, rows = without(_unusable(block), block, rows)
+    problems = _length_problems(block, preprocessing) or _unusable(block)
     factors = np.full(len(block), factor or 1, np.float32)
-    if factor is None and preprocessing.rank > 1 and len(block):
-        factors, refused = array_factors(block, preprocessing.units, preprocessing.whole_floats_are_bytes)
-        block, factors, rows = without(refused, block, factors, rows)
-    if not len(block):
-        return nothing, problems
+    if factor is None and preprocessing.rank > 1:
+        factors, misfits = array_factors(block, preprocessing.units, preprocessing.whole_floats_are_bytes)
+        problems = misfits | problems
+    if len(problems) == len(block):
+        return np.empty((0, *preprocessing.shape), preprocessing.dtype), problems
+
+    rows = np.delete(np.arange(len(block)), list(problems))
+    if problems:
+        block, factors = block[rows], factors[rows]
     block = fit_block(convert(block, factors, preprocessing.units), preprocessing)
-    (block,) = without(preprocessing.unfamiliar(block), block)
+    if strange := _scale_problems(block, preprocessing):
+        problems |= {int(rows[place]): reason for place, reason in strange.items()}
+        block = np.delete(block, list(strange), 0)
     return block, problems
+
+
+def _scale_problems(block: Array, preprocessing: Preprocessing) -> dict[int, str]:
+    if preprocessing.bounds.most_reach is None:
+        return {}
+    with np.errstate(over="ignore", invalid="ignore"):  # what overflows is out of bounds
+        return preprocessing.bounds.scale_problems(preprocessing.scale(block))
 
 
 def _unusable(block: Array) -> dict[int, str]:
@@ -110,13 +114,14 @@ def _unusable(block: Array) -> dict[int, str]:
     return problems
 
 
-def _length_problem(length: int, preprocessing: Preprocessing) -> str | None:
-    shortest, longest = preprocessing.lengths or (1, math.inf)
+def _length_problems(block: Array, preprocessing: Preprocessing) -> dict[int, str]:
+    shortest, longest = preprocessing.bounds.lengths or (1, math.inf)
     if preprocessing.resize == "repeat":
         longest = preprocessing.shape[0]
-    if shortest <= length <= longest:
-        return None
-    return f"it has {length:,} steps, but the model takes signals of {shortest:,} to {longest:,}"
+    if shortest <= block.shape[1] <= longest:
+        return {}
+    reason = f"it has {block.shape[1]:,} steps, but the model takes signals of {shortest:,} to {longest:,}"
+    return dict.fromkeys(range(len(block)), reason)
 
 
 def _check_shape(shape: Shape, preprocessing: Preprocessing) -> None:

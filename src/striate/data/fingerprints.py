@@ -44,7 +44,8 @@ def rough_fingerprints(samples: Array) -> Array:
     if math.prod(samples.shape[1:]) < _FEWEST_VALUES:
         return np.zeros((len(samples), ROUGH_LENGTH), np.int8)
     products, deviation = _products(samples)
-    products.reshape(-1, _symmetry_count(samples.ndim - 2)).sort()
+    forms = products.reshape(-1, _symmetry_count(samples.ndim - 2))
+    forms.sort()  # in place, and so in `products` too
     outline, grain = products[:, :OUTLINE_LENGTH], products[:, OUTLINE_LENGTH:]
     size = np.sqrt(np.einsum("ij,ij->i", outline, outline, dtype=np.float64) / OUTLINE_LENGTH)
     is_flat = (size == 0) | (deviation == 0)
@@ -64,10 +65,11 @@ def _products(samples: Array) -> tuple[Array, Array]:
     patterns = _patterns(grid, 1 if is_colour else channels)
     products = np.empty((len(samples), ROUGH_LENGTH), np.float32)
     variances = np.empty(len(samples))
+    first_pixel = [slice(1) for _ in space]
     for rows in row_blocks(samples, block_bytes=_BLOCK_BYTES):
         block = samples[rows].astype(np.float32)
         # Measured from its first pixel, a flat sample is exactly zero, and a large offset costs no precision.
-        block -= block[:, *[slice(1)] * len(space)].copy()
+        block -= block[:, *first_pixel].copy()
         if is_colour:
             block = (block.reshape(-1, channels) @ _LUMA).reshape(-1, *space, 1)
         values = _shrunk(block, grid).reshape(len(block), -1)

@@ -14,6 +14,8 @@ from striate.data.neighbours import near_pairs
 from striate.data.samples import Array
 from striate.errors import StriateError
 
+_FEWEST_VALUES_TO_HIDE = 128  # a smaller sample could be worked out from its rough fingerprint
+
 
 def copies(parts: Sequence[Loaded]) -> list[Array]:
     """A cluster number for each sample of each part. Copies share one, within a part and across parts.
@@ -33,7 +35,7 @@ def copies(parts: Sequence[Loaded]) -> list[Array]:
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """The samples and groups that a model has met, as hashes, from which no sample can be rebuilt."""
+    """The samples and groups that a model has met, as fingerprints and hashes."""
 
     exact: Array
     rough: Array
@@ -50,9 +52,10 @@ class Seen:
         chosen = slice(None) if rows is None else rows
         groups = np.empty(0, np.uint64) if loaded.groups is None else _hashes(loaded.groups[chosen])
         labels = _label_hashes(loaded)[chosen]
-        return cls.empty() | cls(
-            loaded.fingerprints[chosen], loaded.rough_fingerprints[chosen], labels, groups
-        )
+        rough = loaded.rough_fingerprints[chosen]
+        if math.prod(loaded.array.shape[1:]) < _FEWEST_VALUES_TO_HIDE:
+            rough = np.zeros_like(rough)
+        return cls.empty() | cls(loaded.fingerprints[chosen], rough, labels, groups)
 
     def __len__(self) -> int:
         return len(self.exact)

@@ -176,7 +176,7 @@ def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
     """Only files are cached. A replaced one has a new change time, even if its other times were preserved."""
     import PIL
 
-    if preprocessing.most_reach is None:  # the scaling then has no part in what is loaded
+    if preprocessing.bounds.most_reach is None:  # the scaling then has no part in what is loaded
         preprocessing = replace(preprocessing, mean=(0.0,), std=(1.0,))
     digest = hashlib.sha256(repr((PIL.__version__, preprocessing)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):  # another release may decode differently

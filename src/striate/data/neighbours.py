@@ -31,7 +31,7 @@ _ROTATIONS = (0, 16, 32, 48)
 _WINDOW = 4  # how many followers in each order are compared
 _MOST_DIFFERING_BITS = 4  # a JPEG differs from its original in one or two
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier spreads a label over all 64 bits
-_BLOCK = 4096
+_BLOCK = 4096  # rows at a time
 _TABLE_VALUES = 1 << 17  # a table of distances that stays in the processor's cache
 
 
@@ -83,20 +83,21 @@ def _candidates(outlines: Array, labels: Array) -> Array:
             order = np.argsort(rotated)
             ordered = rotated[order]
             for step in range(1, _WINDOW + 1):
-                close = np.flatnonzero(
-                    np.bitwise_count(ordered[step:] ^ ordered[:-step]) <= _MOST_DIFFERING_BITS
-                )
+                differing = np.bitwise_count(ordered[step:] ^ ordered[:-step])
+                close = np.flatnonzero(differing <= _MOST_DIFFERING_BITS)
                 one, other = order[close], order[close + step]
                 found.append(np.minimum(one, other) * len(rows) + np.maximum(one, other))
+    # Each pair is one number, so that sorting brings its repeats together.
     codes = np.sort(np.concatenate(found))
     pairs = np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], len(rows)))
     return rows[pairs[:, labels[pairs[0]] == labels[pairs[1]]]]
 
 
 def _plane_hashes(outlines: Array) -> Array:
-    """`(n, _HASHES)` of uint64. The planes pass thoutlines the samples' mean, so that each divides them."""
+    """`(n, _HASHES)` of uint64. The planes pass through the samples' mean, so that each divides them."""
     planes = np.random.RandomState(0).standard_normal((OUTLINE_LENGTH, 64 * _HASHES))
-    planes = np.rint(planes * 16).astype(np.float32)  # whole numbers sum exactly, so every machine agrees
+    # Small whole numbers sum exactly, so the ranks of a job agree whatever their processors.
+    planes = np.rint(planes * ROUGH_UNIT).astype(np.float32)
     centre = np.rint(outlines.mean(0)).astype(np.float32)
     bits = [
         np.packbits((outlines[start : start + _BLOCK] - centre) @ planes > 0, axis=1)

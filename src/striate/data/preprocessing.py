@@ -1,11 +1,12 @@
 """The record of how raw samples become a network's input. It travels in the model file."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from striate.data.familiarity import Bounds
 from striate.data.samples import Array, Shape, row_blocks
 from striate.data.statistics import Survey, channel_moments
 from striate.data.units import Units
@@ -27,22 +28,8 @@ _MOST_POSITIONS = 1 << 24  # 4096x4096 or 256x256x256; one layer's output for mo
 # Signals of unequal length
 _ROOM = 1.5  # times the longest in training, since new ones may be a little longer
 _MOST_OVER_MEDIAN = 16  # one endless recording must not set the size of all
-_LENGTH_TOLERANCE = 3  # a signal this many times shorter or longer than all in training is another kind
 
-_SCALE_TOLERANCE = 3  # the same for its values
-_FEWEST_TO_JUDGE = 8  # training samples; fewer say too little about what is usual
-
-_VERSION_1_FIELDS = (
-    "shape",
-    "resize",
-    "filter",
-    "crop_fraction",
-    "margin",
-    "units",
-    "mean",
-    "std",
-    "original",
-)
+_ADDED_IN_VERSION_2 = ("whole_floats_are_bytes", "bounds", "version")
 
 
 @dataclass(frozen=True)
@@ -64,11 +51,8 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     original: Shape | None = None
-    whole_floats_are_bytes: bool = False
-    # What is too unlike the training samples to be answered. `reach` and `spread` are of scaled values.
-    lengths: tuple[int, int] | None = None  # the shortest and longest signal
-    most_reach: tuple[float, ...] | None = None  # each channel's root mean square
-    least_spread: float = 0.0  # a sample's deviation from its own mean
+    whole_floats_are_bytes: bool = False  # whether floats of 0 and 1 alone are dark, or black and white
+    bounds: Bounds = field(default_factory=Bounds)
     version: int = VERSION  # of the model format, which decides how files are read
 
     def __post_init__(self) -> None:
@@ -91,11 +75,9 @@ class Preprocessing:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
         if self.resize == "repeat" and (self.rank > 1 or self.margin):
             raise StriateError("only signals can be resized by repeat; choose stretch, crop or pad")
-        for values in (self.mean, self.std, self.most_reach or (0,), (self.least_spread,)):
+        for values in (self.mean, self.std, self.bounds.most_reach or (0,)):
             if len(values) not in (1, self.shape[-1]) or not all(map(math.isfinite, values)):
                 raise StriateError(f"the scaling needs a finite number for each channel, but got {values}")
-        if self.lengths is not None and (len(self.lengths) != 2 or not all(map(_is_size, self.lengths))):
-            raise StriateError(f"lengths must be the shortest and the longest, but got {self.lengths}")
 
     @classmethod
     def choose(
@@ -130,7 +112,7 @@ class Preprocessing:
             units=survey.units,
             original=survey.shape if survey.uniform and not survey.files else None,
             whole_floats_are_bytes=survey.whole_floats_are_bytes,
-            lengths=_allowed_lengths(survey),
+            bounds=Bounds.around(survey.lengths),
         )
 
     def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
@@ -141,9 +123,7 @@ class Preprocessing:
         record = replace(
             self,
             whole_floats_are_bytes=self.whole_floats_are_bytes or survey.whole_floats_are_bytes,
-            lengths=_allowed_lengths(survey),
-            most_reach=None,
-            least_spread=0.0,
+            bounds=Bounds.around(survey.lengths),
             version=VERSION,
         )
         # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
@@ -201,7 +181,7 @@ class Preprocessing:
         self, loaded: Array, rows: Array | None = None, *, keep_scaling: bool = False
     ) -> "Preprocessing":
         """This record with each channel's mean and standard deviation over the given rows, and with the
-        limits past which raw values are too unlike those rows.
+        bounds past which raw values are too unlike those rows.
         """
         rows = np.arange(len(loaded)) if rows is None else np.sort(rows)
         if not len(rows):
@@ -210,50 +190,22 @@ class Preprocessing:
         if not keep_scaling:
             mean, std = channel_moments(loaded, rows)
             record = replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
-        if self.units != "raw" or self.version == 1 or len(rows) < _FEWEST_TO_JUDGE:
+        if self.units != "raw" or self.version == 1:
             return record
-        blocks = (record._reach_and_spread(loaded[rows[block]]) for block in row_blocks(loaded, len(rows)))
-        reach, spread = map(np.concatenate, zip(*blocks, strict=True))
-        # Where training samples differ much in spread, a far quieter one is no surprise.
-        evenness = spread.min() / spread.max() if spread.max() else 0
-        return replace(
-            record,
-            most_reach=tuple((_SCALE_TOLERANCE * reach.max(0)).tolist()),
-            least_spread=float(evenness * spread.min() / _SCALE_TOLERANCE),
-        )
-
-    def unfamiliar(self, loaded: Array) -> dict[int, str]:
-        """The loaded samples whose values are on another scale than training's, each with the reason."""
-        if self.most_reach is None:
-            return {}
-        reach, spread = self._reach_and_spread(loaded)
-        advice = "than in any training sample; are they in other units?"
-        quiet = np.flatnonzero(spread < self.least_spread).tolist()
-        loud = np.flatnonzero(~(reach <= self.most_reach).all(1)).tolist()
-        return {
-            **dict.fromkeys(quiet, f"its values vary far less {advice}"),
-            **dict.fromkeys(loud, f"its values lie far further from the usual {advice}"),
-        }
-
-    def _reach_and_spread(self, loaded: Array) -> tuple[Array, Array]:
-        planes = loaded.reshape(len(loaded), math.prod(self.shape[:-1]), self.shape[-1]).swapaxes(1, 2)
-        planes = planes.astype(np.float64, order="C")
-        means, variances = (planes.mean(2) - self.offset) * self.factor, planes.var(2)
-        variances *= self.factor.astype(np.float64) ** 2
-        return np.sqrt(means**2 + variances), np.sqrt(variances.mean(1))
+        blocks = (record.scale(loaded[rows[block]]) for block in row_blocks(loaded, len(rows)))
+        return replace(record, bounds=self.bounds.fitted(blocks))
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            name: list(value) if isinstance(value, tuple) else value
-            for name, value in asdict(self).items()
-            if self.version > 1 or name in _VERSION_1_FIELDS
-        }
+        record = asdict(self, dict_factory=_with_lists)
+        if self.version == 1:
+            return {name: value for name, value in record.items() if name not in _ADDED_IN_VERSION_2}
+        return record
 
     @classmethod
     def from_json(cls, record: Any) -> "Preprocessing":
         try:
-            fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in record.items()}
-            return cls(**{"version": 1, **fields})
+            bounds = Bounds(**_with_tuples(record.get("bounds", {})))
+            return cls(**{"version": 1, **_with_tuples(record), "bounds": bounds})
         except (AttributeError, TypeError, OverflowError) as error:
             raise StriateError(f"the preprocessing record is damaged: {error}") from None
 
@@ -266,15 +218,16 @@ def require_feasible(space: Shape) -> None:
         )
 
 
+def _with_lists(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in fields}
+
+
+def _with_tuples(record: Any) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+
+
 def _is_size(value: Any) -> bool:
     return isinstance(value, int) and value >= 1
-
-
-def _allowed_lengths(survey: Survey) -> tuple[int, int] | None:
-    if survey.lengths is None:
-        return None
-    shortest, longest = survey.lengths
-    return math.ceil(shortest / _LENGTH_TOLERANCE), longest * _LENGTH_TOLERANCE
 
 
 def _shrunk(survey: Survey, longest: int | None) -> Shape:
