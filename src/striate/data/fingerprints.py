@@ -68,10 +68,10 @@ def _products(samples: Array) -> tuple[Array, Array]:
     first_pixel = [slice(1) for _ in space]
     for rows in row_blocks(samples, block_bytes=_BLOCK_BYTES):
         block = samples[rows].astype(np.float32)
-        # Measured from its first pixel, a flat sample is exactly zero, and a large offset costs no precision.
-        block -= block[:, *first_pixel].copy()
         if is_colour:
             block = (block.reshape(-1, channels) @ _LUMA).reshape(-1, *space, 1)
+        # Measured from its first pixel, a flat sample is exactly zero, and a large offset costs no precision.
+        block -= block[:, *first_pixel].copy()
         values = _shrunk(block, grid).reshape(len(block), -1)
         products[rows] = values @ patterns
         means = np.einsum("ijk->ik", values.reshape(len(block), math.prod(grid), -1)) / math.prod(grid)
