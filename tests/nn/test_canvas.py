@@ -121,7 +121,7 @@ def test_signals_and_pixels_are_exact():
 
 def test_a_size_that_keeps_coming_gets_a_program_of_its_own(programs):
     model, x = st.Model(nn.Conv(1, 3), (8, 8, 1)), normal(1, 50, 41, 1)
-    for _ in range(200):
+    for _ in range(10):
         model(x)
     assert programs == [(56, 48, 1), (50, 41, 1)]
 

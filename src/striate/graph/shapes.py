@@ -31,7 +31,7 @@ def plain(length: Any) -> Any:
 
 
 def is_open(length: int) -> bool:
-    number = plain(length)
+    number = length if type(length) is int else plain(length)
     return number != 0 and number % BATCH == 0
 
 

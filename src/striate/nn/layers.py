@@ -49,7 +49,7 @@ class Conv(Layer):
 
     def forward(self, x: Node) -> Node:
         size = per_axis("size", self.size, spatial(x).ndim - 2)
-        channels, _ = _grouped(x.shape[-1], self.filters, self.groups)
+        channels, _ = _grouped(_channels(x), self.filters, self.groups)
         y = conv(
             x,
             self.parameter("weight", (*size, channels, self.filters), init=self.init),
@@ -83,7 +83,7 @@ class ConvTranspose(Layer):
     def forward(self, x: Node) -> Node:
         rank = spatial(x).ndim - 2
         size, stride = per_axis("size", self.size, rank), per_axis("stride", self.stride, rank)
-        channels, filters = _grouped(x.shape[-1], self.filters, self.groups)
+        channels, filters = _grouped(_channels(x), self.filters, self.groups)
         inputs = channels * max(1, math.prod(size) / math.prod(stride))  # that reach one output, on average
         init = partial(uniform, variance=2 / inputs) if self.init is None else self.init
         y = conv_transpose(
@@ -116,7 +116,7 @@ class Dense(Layer):
 def _channels(x: Node) -> int:
     if x.ndim < 2:
         raise ShapeError(f"expected (batch, ..., channels), not {describe(x.shape)}")
-    return x.shape[-1]
+    return int(x.shape[-1])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,7 +7,7 @@ its very size. One is built once it is owed what building it costs. Work is coun
 
 import math
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 
@@ -22,6 +22,8 @@ from striate.nn.summary import multiply_adds
 
 CANVASES_KEPT = 8
 TILE_BYTES = 2**26  # a picture is cut into tiles before any one value passes this
+STEADY_CALLS = 8  # a size that comes this many times in a row is taken to stay
+_REUSES = 8  # a canvas serves many sizes, so it is expected to save this many times what it is owed
 _SIZES_KEPT = 256
 _LENGTHS_AN_OCTAVE = 4  # so that padding adds at most a quarter to an axis
 _SHORTEST = 32  # below this, a call costs more than its cells
@@ -30,8 +32,9 @@ _LARGEST_OVERLAP = 2.0  # tiles that save memory may multiply the work by this m
 # As many multiply-adds as two cores do in the time of each of these.
 _STORED_VALUE = 16
 _COPIED_VALUE = 64  # onto the canvas or off it, on one core
-_CALL = 8_000_000
-_PROGRAM_NODE = 300_000_000  # building a program from cached kernels, for each node that stores a value
+_CALL = 20_000_000
+_PROGRAM_NODE = 5_000_000_000  # building a program from cached kernels, for each node that stores a value
+_PROGRAM_CALLS = 16  # planning a larger picture's bands takes longer: about as long as this many calls
 
 
 class _Picture:
@@ -43,14 +46,17 @@ class _Picture:
         stored = [x for x in graph.nodes if is_open(x.size) and not isinstance(x.op, Cellwise)]
         self.work = sum(multiply_adds(x) + _STORED_VALUE * bind(x.size, 1) for x in stored)
         self.copying = _COPIED_VALUE * sum(bind(x.size, 1) for x in (*graph.inputs, *graph.outputs))
-        self.program_cost = _PROGRAM_NODE * len(stored)
+        self.program_cost = _PROGRAM_NODE * len(stored) + _PROGRAM_CALLS * self.work
         self.cells = math.prod(axis.grids[0].length for axis in self.layout.axes)
         self.largest_value = network.largest_value
+        self._placements: dict[tuple[Margins, ...], list[Placement]] = {}
 
-    def placements(self, margins: Sequence[Margins | None]) -> list[Placement]:
+    def placements(self, margins: tuple[Margins, ...]) -> list[Placement]:
         """Empty if canvases with this padding do not fit."""
-        found = [own and place(axis, own) for axis, own in zip(self.layout.axes, margins, strict=True)]
-        return [x for x in found if x] if all(found) else []
+        if margins not in self._placements:
+            found = [own and place(axis, own) for axis, own in zip(self.layout.axes, margins, strict=True)]
+            self._placements[margins] = [x for x in found if x] if all(found) else []
+        return self._placements[margins]
 
     def cost(self, design: Design, batch: int) -> float:
         if design.form != self.layout.form or not (placements := self.placements(design.margins)):
@@ -63,11 +69,9 @@ class _Picture:
 
     def best_design(self, known: Sequence[Design]) -> Design | None:
         """Round the picture up to a standard size, and halve that while it takes too much memory."""
-        choices = [x.margins for x in known if x.form == self.layout.form]
-        for margins in *choices, tuple(own_margins(axis) or () for axis in self.layout.axes):
-            if placements := self.placements(margins):
-                break
-        else:
+        fitting = (x.margins for x in known if x.form == self.layout.form and self.placements(x.margins))
+        margins = next(fitting, None) or tuple(own_margins(axis) or () for axis in self.layout.axes)
+        if not (placements := self.placements(margins)):
             return None
         design = Design(self.layout.form, margins, tuple(_standard(x.whole, x.period) for x in placements))
         allowed = _LARGEST_OVERLAP * self.cost(design, 1)
@@ -95,31 +99,50 @@ class Canvases:
         self._picture = lru_cache(_SIZES_KEPT)(self._read)
         self._canvases: list[Canvas] = []  # the one used last comes last
         self._owed: Counter[Hashable] = Counter()
+        self._recent: deque[Shapes] = deque(maxlen=STEADY_CALLS)
         self._lock = threading.Lock()
 
     def _read(self, shapes: Shapes) -> _Picture | None:
         try:
-            return _Picture(self._network_at(shapes))
+            picture = _Picture(self._network_at(shapes))
         except Unsuited:
             return None
+        for canvas in self._canvases:  # one object for equal forms makes comparing them quick
+            if canvas.design.form == picture.layout.form:
+                picture.layout.form = canvas.design.form
+        return picture
 
     def choose(self, shapes: Shapes, batch: int) -> Callable[[Sequence[Array]], list[Array]] | None:
         """What should run this batch. None calls for a program of its very size."""
         if (picture := self._picture(shapes)) is None:
             return None
+        is_small = picture.largest_value <= TILE_BYTES
         with self._lock:
-            if (wanted := picture.best_design([x.design for x in self._canvases])) is None:
+            self._recent.append(shapes)
+            if is_small and self._recent.count(shapes) == STEADY_CALLS:
                 return None
-            costs = {canvas: picture.cost(canvas.design, batch) for canvas in self._canvases}
-            canvas = min(costs, key=costs.__getitem__, default=None)
-            least, ideal = costs.get(canvas, math.inf), picture.cost(wanted, batch)
-            if canvas is None or self._is_paid(wanted[1:], least - ideal, picture.program_cost):
-                canvas, least = Canvas(wanted, picture.placements(wanted.margins)), ideal
-            waste = least - batch * picture.work
-            if picture.largest_value <= TILE_BYTES and self._is_paid(shapes, waste, picture.program_cost):
+            painting = self._painting(picture, batch)
+            if painting is None:
                 return None
-            self._canvases = [*(x for x in self._canvases if x is not canvas), canvas][-CANVASES_KEPT:]
-            return Painting(canvas, picture.layout, picture.placements(canvas.design.margins))
+            waste = picture.cost(painting.canvas.design, batch) - batch * picture.work
+            if is_small and self._is_paid(shapes, waste, picture.program_cost):
+                return None
+            others = [canvas for canvas in self._canvases if canvas is not painting.canvas]
+            self._canvases = [*others, painting.canvas][-CANVASES_KEPT:]
+            return painting
+
+    def _painting(self, picture: _Picture, batch: int) -> Painting | None:
+        if (wanted := picture.best_design([canvas.design for canvas in self._canvases])) is None:
+            return None
+        costs = {canvas: picture.cost(canvas.design, batch) for canvas in self._canvases}
+        canvas = min(costs, key=costs.__getitem__, default=None)
+        if canvas is None or self._is_paid(
+            (wanted.margins, wanted.space),
+            _REUSES * (costs[canvas] - picture.cost(wanted, batch)),
+            picture.program_cost,
+        ):
+            canvas = Canvas(wanted, picture.placements(wanted.margins))
+        return Painting(canvas, picture.layout, picture.placements(canvas.design.margins))
 
     def _is_paid(self, program: Hashable, waste: float, cost: float) -> bool:
         if len(self._owed) > 2 * _SIZES_KEPT:

@@ -246,7 +246,7 @@ class Layout:
 
 
 def _at(shape: Sequence[int], axes: Sequence[int]) -> Shape:
-    return tuple(shape[axis] for axis in axes)
+    return tuple([shape[axis] for axis in axes])
 
 
 def _blank(shape: Sequence[int], axes: Sequence[int]) -> Shape:

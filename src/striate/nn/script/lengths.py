@@ -9,6 +9,7 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import Array, describe, is_open
+from striate.graph.node import current_path
 from striate.nn.script.calls import ARITHMETIC, COMPARISONS, OPEN_BATCH, calculate, require
 
 
@@ -20,10 +21,11 @@ class Length:
     reads those without asking.
     """
 
-    __slots__ = ("plain",)
+    __slots__ = ("_pinned_by", "plain")
 
     def __init__(self, plain: Any) -> None:
         self.plain = plain
+        self._pinned_by: str | None = None  # the layer that last took the bare number
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -34,7 +36,9 @@ class Length:
         """The bare number."""
         if is_open(self.plain):
             raise StriateError(OPEN_BATCH)
-        require(self, self.plain)
+        if self._pinned_by != current_path():
+            self._pinned_by = current_path()
+            require(self, self.plain)
         return self.plain
 
     # fmt: off

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from striate.errors import StriateError
@@ -84,22 +85,25 @@ class Script:
                 return leaf.make(**leaf.fields)
             return stand_ins.get(leaf, leaf) if stand_ins and isinstance(leaf, Variable) else leaf
 
-        for call in self.calls:
-            value: Any = None
+        def make(call: Call) -> Any:
+            arguments = [_mapped(actual, argument) for argument in call.arguments]
+            options = {name: _mapped(actual, option) for name, option in call.options.items()}
+            if call.function == ASSIGN and not assigns:
+                return None
+            value = FUNCTIONS[call.function](*arguments, **options)
+            if call.function == MARK:
+                output, kind = arguments
+                layers[call.path] = kind, output
+            return rewrite(value) if call.function == PRIMITIVE else value
+
+        for path, calls in groupby(self.calls, key=lambda call: call.path):
             try:
-                with scope(rename(call.path)):
-                    arguments, options = _mapped(actual, (call.arguments, call.options))
-                    if assigns or call.function != ASSIGN:
-                        value = FUNCTIONS[call.function](*arguments, **options)
-                    if call.function == PRIMITIVE:
-                        value = rewrite(value)
-                    elif call.function == MARK:
-                        output, kind = arguments
-                        layers[call.path] = kind, output
+                with scope(rename(path)):
+                    for call in calls:
+                        values.append(make(call))  # noqa: PERF401 (each call reads the earlier values)
             except _FAILURES as error:
                 blamed = type(error) if isinstance(error, StriateError) else StriateError
-                raise blamed(f"{self._named(call.path)}: {error}") from None
-            values.append(value)
+                raise blamed(f"{self._named(path)}: {error}") from None
         return [values[result.number] for result in self.outputs], layers
 
     def _named(self, path: str) -> str:
@@ -184,14 +188,17 @@ def _holds(outer: str, inner: str) -> bool:
     return inner == outer or inner.startswith((f"{outer}.", f"{outer}["))
 
 
+_BRANCHES = frozenset({tuple, list, dict, slice, Record})
+
+
 def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     """The tree with `function` applied to each leaf, and to each record after its fields."""
+    if type(tree) not in _BRANCHES:
+        return function(tree)
     if type(tree) in (tuple, list):
         return type(tree)([_mapped(function, item) for item in tree])
     if type(tree) is dict:
         return {key: _mapped(function, item) for key, item in tree.items()}
     if type(tree) is slice:
         return slice(*_mapped(function, (tree.start, tree.stop, tree.step)))
-    if type(tree) is Record:
-        return function(Record(tree.name, tree.make, _mapped(function, tree.fields)))
-    return function(tree)
+    return function(Record(tree.name, tree.make, _mapped(function, tree.fields)))
