@@ -20,9 +20,9 @@ def programs(monkeypatch):
     """The input shape of each program that is built."""
     shapes, build = [], compiled.Program
 
-    def noting(owner, structure, arrays):
+    def noting(function, structure, arrays, **options):
         shapes.append(arrays[0].shape[1:])
-        return build(owner, structure, arrays)
+        return build(function, structure, arrays, **options)
 
     monkeypatch.setattr(compiled, "Program", noting)
     return shapes
@@ -127,9 +127,9 @@ def test_a_size_that_keeps_coming_gets_a_program_of_its_own(programs):
 
 
 def test_a_huge_picture_takes_no_more_memory_than_a_tile(monkeypatch, programs):
-    monkeypatch.setattr(choice, "TILE_BYTES", 2**20)
+    monkeypatch.setattr(choice, "TILE_BYTES", 2**22)
     model = st.Model(nn.Sequential(nn.Conv(4, 3, padding=1, init=1), nn.GlobalMaxPool()), (8, 8, 1))
     x = np.zeros((1, 1500, 2100, 1), np.float32)
     x[0, 1023:1026, 2097:] = 1
     assert_allclose(model(x), 9)
-    assert programs == [(256, 256, 1)]
+    assert programs == [(512, 512, 1)]

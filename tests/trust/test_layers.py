@@ -64,6 +64,65 @@ def test_dropout_cannot_be_made_to_train_in_evaluation():
         st.Model(lambda x: nn.Dropout(0.5)(x, training=True), (2,))
 
 
+class Scaled(nn.Layer):
+    def __init__(self):
+        self.gain, self.offsets, self.width, self.dense = 1.0, [np.zeros(2)], 2, nn.Dense(2, init=np.eye(2))
+
+    def forward(self, x):
+        self.parameter("spare", self.width)
+        return self.dense(x) * self.gain + self.offsets[0]
+
+
+def test_a_changed_attribute_is_followed_everywhere(tmp_path):
+    layer = Scaled()
+    model = st.Model(nn.Sequential(layer, nn.ReLU()), (2,))
+    step = st.compile(lambda x: model(x, training=True))
+    users = model, step, model.until("net[0]"), model.after("net[0].dense"), st.Model(model, (2,))
+    for gain, offset in (1.0, 0), (3.0, 0), (3.0, 4):
+        layer.gain = gain
+        layer.offsets[0][:] = offset
+        for each in users[::-1]:
+            assert_array_equal(each(ONES), ONES * gain + offset)
+    layer.gain = 5.0
+    model.save(tmp_path / "model")
+    assert_array_equal(st.Model.load(tmp_path / "model")(ONES), ONES * 9)
+
+
+def test_a_change_that_needs_other_variables_is_refused_until_it_is_undone():
+    layer = Scaled()
+    model = st.Model(layer, (2,))
+    layer.width = 3
+    for _ in range(2):
+        with pytest.raises(
+            st.StriateError, match=r"width changed after the model was built.*build a new model"
+        ):
+            model(ONES)
+    layer.width = 2
+    assert_array_equal(model(ONES), ONES)
+
+
+class Noisy(nn.Layer):
+    def __init__(self):
+        self.random = np.random.default_rng(0)
+
+    def forward(self, x, training=False):
+        return x + self.random.normal() if training else x
+
+
+@pytest.mark.parametrize("layer", [Noisy(), lambda x: x + np.random.randn(*x.shape[1:])])
+def test_outside_randomness_is_refused(layer):
+    with pytest.raises(st.StriateError, match=r"st\.random"):
+        st.Model(nn.Sequential(nn.Residual(layer)), (2,))
+
+
+def test_a_layer_may_draw_its_starting_weights_in_python():
+    class Drawn(nn.Layer):
+        def forward(self, x):
+            return nn.Dense(2)(x) * self.parameter("gain", 2, init=np.random.rand(2))
+
+    assert st.Model(Drawn(), (2,))(ONES).shape == (4, 2)
+
+
 BATCH_IN_PYTHON = [
     lambda x: x * math.log(x.shape[0]),
     lambda x: x * min(x.shape[0], 64),

@@ -68,7 +68,6 @@ class Builder:
 
     def __init__(self, store: VariableStore, *, training: bool) -> None:
         self.layers: dict[str, Tap] = {}
-        self.ran: dict[int, object] = {}  # each layer, by its id
         self.mode_matters = False  # whether any layer asked if it is training
         self.used: dict[tuple[int, str], Variable] = {}
         self.found_by_path = False  # whether some variable's layer is new since the first run
@@ -106,7 +105,6 @@ class Builder:
         frame, kind = _Frame(self._path_for(layer), defaultdict(deque), is_held), type(layer).__name__
         for suffix, member in members:
             frame.suffixes[id(member)].append(suffix)
-        self.ran[id(layer)] = layer
         self._frames.append(frame)
         try:
             with scope(frame.path):

@@ -1,6 +1,7 @@
 """Evaluates a model on arrays of any size, and keeps the programs of the sizes last met."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,9 +21,12 @@ class Evaluator:
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
         self._own_shapes = sizes.network.input_shapes
-        self._own = _runner(sizes.network, None)
         self._canvases = Canvases(sizes.at)
         self._runners: dict[tuple[Shapes, Paths], Runner] = {}  # the one used last comes last
+
+    @cached_property
+    def _own(self) -> Runner:
+        return _runner(self._sizes.network, None)
 
     def shapes_of(self, inputs: Sequence[Any]) -> Shapes:
         return self._sizes.sample_shapes([np.shape(x) for x in inputs])

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from striate.errors import ShapeError, TraceError
 from striate.functional.options import whole_number
-from striate.graph import Array, Graph, Node, Shape, Variable, as_node, current_trace
+from striate.graph import Array, Graph, Node, Shape, Trace, Variable, as_node, current_trace
 from striate.graph.leaves import canonical_dtype
 from striate.nn import model_file
 from striate.nn.building import Builder, current_builder
@@ -23,13 +23,18 @@ from striate.nn.inlining import inline, one_or_all
 from striate.nn.layer import Layer
 from striate.nn.nesting import nest
 from striate.nn.network import ROOT, Network, Tap, layers_by_path, of_one_sample
-from striate.nn.sizes import Shapes, Sizes
+from striate.nn.sizes import Rerun, Shapes, Sizes
 from striate.nn.source import Source
 from striate.nn.summary import Summary, summarize
 from striate.nn.tensor_file import FilePath
 from striate.program import Compiled, compile
 
 InputShape: TypeAlias = Iterable[int] | Iterable[Iterable[int]]
+
+
+class _Origin(NamedTuple):
+    source: Source
+    make: Callable[[], Network]  # the model's network, from the source as it is now
 
 
 class Model(Layer):
@@ -51,17 +56,33 @@ class Model(Layer):
     ) -> None:
         shapes = _sample_shapes(input_shape)
         source = Source(as_layer(net), _dtypes(input_dtype, len(shapes)))
-        self._sizes = Sizes(source.build(shapes, seed, values or {}), source.network)
+        network = source.build(shapes, seed, values or {})
+        self._start(Sizes(network, source.network), _Origin(source, lambda: source.network(shapes)))
+
+    def _start(self, sizes: Sizes, origin: _Origin | None = None) -> None:
+        self._sizes, self._origin = sizes, origin
+        self._edition = origin.source.edition if origin else 0
+        self._evaluator = Evaluator(sizes)
 
     @classmethod
-    def _of(cls, network: Network, rerun: Callable[[Shapes], Network] | None = None) -> Self:
+    def _of(cls, network: Network, rerun: Rerun | None = None, origin: _Origin | None = None) -> Self:
         model = cls.__new__(cls)
-        model._sizes = Sizes(network, rerun)
+        model._start(Sizes(network, rerun), origin)
         return model
+
+    def _derived(self, make: Callable[[], Network], rerun: Rerun | None = None) -> Self:
+        return self._of(make(), rerun, self._origin and _Origin(self._origin.source, make))
+
+    def _current(self) -> Sizes:
+        """Follow any change to what the layers' Python reads, such as an attribute of a custom layer."""
+        if self._origin is not None and self._origin.source.has_changed_since(self._edition):
+            network = self._origin.source.follow(self._origin.make) or self._sizes.network
+            self._start(Sizes(network, self._sizes.rerun), self._origin)
+        return self._sizes
 
     @property
     def _network(self) -> Network:
-        return self._sizes.network
+        return self._current().network
 
     @classmethod
     def from_graph(
@@ -108,7 +129,7 @@ class Model(Layer):
     @property
     def variables(self) -> dict[str, Variable]:
         """Every variable by its path, running statistics too."""
-        return dict(self._network.variables)
+        return dict(self._sizes.network.variables)
 
     @property
     def weights(self) -> list[Variable]:
@@ -129,6 +150,7 @@ class Model(Layer):
     def __call__(self, *inputs: Any, training: bool | None = None) -> Any:
         """The output for a batch: an array for arrays, and a traced value in a compiled function."""
         if not training and current_trace() is None:
+            self._current()
             outputs = self._evaluator.outputs(inputs)
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
         return self.trace(*inputs, training=training, layers=())[0]
@@ -142,7 +164,7 @@ class Model(Layer):
         """Each layer's output by its path, or those of the given `layers` alone."""
         if training or current_trace() is not None:
             return self.trace(*inputs, training=training, layers=layers)[1]
-        paths = _selected(self._sizes.at(self._evaluator.shapes_of(inputs)), layers)
+        paths = _selected(self._current().at(self._evaluator.shapes_of(inputs)), layers)
         return dict(zip(paths, self._evaluator.activations(inputs, paths), strict=True))
 
     def trace(
@@ -153,11 +175,25 @@ class Model(Layer):
             paths = None if layers is None else _selected(self._network, layers)
             return self._compiled_trace(*map(np.asarray, inputs), training=training, layers=paths)
         nodes = [as_node(x) for x in inputs]
-        shapes = self._sizes.sample_shapes([x.plain_shape for x in nodes])
+        shapes = self._current().sample_shapes([x.plain_shape for x in nodes])
         if (builder := current_builder()) is not None:
-            return self._as_layer(builder, nodes, shapes, training, layers)
+            result = self._as_layer(builder, nodes, shapes, training, layers)
+        else:
+            result = self._inlined(trace, nodes, shapes, training, layers)
+        if self._origin is not None and self._origin.source.watch is not None:
+            trace.consulted.append(self._origin.source.watch)
+        return result
+
+    def _inlined(
+        self,
+        trace: Trace,
+        inputs: Sequence[Node],
+        shapes: Shapes,
+        training: bool | None,
+        layers: Iterable[str] | None,
+    ) -> tuple[Any, dict[str, Node]]:
         network = self._sizes.at(shapes, training=bool(training))
-        copies = inline(network.graph, nodes, training)
+        copies = inline(network.graph, inputs, training)
         if training is None and self._network.has_modes:
             trace.modeless.update(self._network.weights)
         output = one_or_all([copies[node] for node in network.graph.outputs])
@@ -187,24 +223,24 @@ class Model(Layer):
         return builder.enter(self, (), forward, held=training is False), activations
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self._sizes)
-
-    @cached_property
     def _compiled_trace(self) -> Compiled:
         return compile(self.trace)
 
     def resized(self, input_shape: InputShape) -> Self:
         """The model whose own size is `input_shape`. It shares this model's variables."""
-        return self._of(self._sizes.whole(_sample_shapes(input_shape)), self._sizes.whole)
+        shapes = _sample_shapes(input_shape)
+        return self._derived(lambda: self._at(shapes), self._at)
+
+    def _at(self, shapes: Shapes) -> Network:
+        return self._current().whole(shapes)
 
     def until(self, path: str) -> Self:
         """The model that ends with the layer at `path`. It shares this model's variables."""
-        return self._of(self._network.until(path), lambda shapes: self._sizes.whole(shapes).until(path))
+        return self._derived(lambda: self._network.until(path), lambda shapes: self._at(shapes).until(path))
 
     def after(self, path: str) -> Self:
         """The model that takes the output of the layer at `path`. It shares this model's variables."""
-        return self._of(self._network.after(path))
+        return self._derived(lambda: self._network.after(path))
 
     def copy(self) -> Self:
         """A model with the same graph and its own copy of every variable."""
@@ -214,7 +250,7 @@ class Model(Layer):
         """Each layer's shape, weights, work and receptive field, at any size. It compiles nothing."""
         if input_shape is None:
             return summarize(self._network)
-        return summarize(self._sizes.whole(_sample_shapes(input_shape)))
+        return summarize(self._at(_sample_shapes(input_shape)))
 
     def save(
         self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
@@ -241,7 +277,7 @@ class Model(Layer):
         return *model_file.describe_network(self._network), self._network.variables
 
     def __setstate__(self, state: Any) -> None:
-        self._sizes = Sizes(model_file.restore_network(*state))
+        self._start(Sizes(model_file.restore_network(*state)))
 
     def __repr__(self) -> str:
         count = sum(variable.size for variable in self._network.weights)

@@ -14,14 +14,15 @@ from striate.nn.network import Network
 from striate.nn.script import SizeRefusal
 
 Shapes: TypeAlias = tuple[Shape, ...]  # of one sample, for each input
+Rerun: TypeAlias = Callable[[Shapes], Network]
 _NETWORKS_KEPT = 64
 
 
 class Sizes:
     """Makes a network's script again at each size. Where that refuses, `rerun` runs the layers' Python."""
 
-    def __init__(self, network: Network, rerun: Callable[[Shapes], Network] | None = None) -> None:
-        self.network, self._rerun = network, rerun
+    def __init__(self, network: Network, rerun: Rerun | None = None) -> None:
+        self.network, self.rerun = network, rerun
         self._resized = lru_cache(_NETWORKS_KEPT)(self._make)
 
     def sample_shapes(self, batches: Sequence[Shape]) -> Shapes:
@@ -52,19 +53,18 @@ class Sizes:
 
     def _make(self, shapes: Shapes, training: bool) -> Network:
         try:
-            network = self._infer(shapes, training)
+            return self._infer(shapes, training)
         except StriateError as error:
             raise ShapeError(self._refusal(shapes, error)) from None
-        return network
 
     def _infer(self, shapes: Shapes, training: bool) -> Network:
         try:
             return self.network.in_mode(training).resized(shapes)
         except SizeRefusal as refusal:
-            if self._rerun is None:
+            if self.rerun is None:
                 raise
             try:
-                return self._rerun(shapes).in_mode(training)
+                return self.rerun(shapes).in_mode(training)
             except OtherVariables:
                 raise refusal from None
 

@@ -2,26 +2,78 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
 from striate.errors import StriateError
-from striate.graph import BATCH, FLOAT, INT, Cast, Graph, Input, Node, Operand, Shape, Variable, tracing
+from striate.graph import (
+    BATCH,
+    FLOAT,
+    INT,
+    Cast,
+    Graph,
+    Input,
+    Node,
+    Operand,
+    Shape,
+    Trace,
+    Variable,
+    tracing,
+)
 from striate.graph.recording import recording
 from striate.nn.building import Builder, OtherVariables, VariableStore, building
+from striate.nn.layer import Layer
 from striate.nn.network import Network
 from striate.nn.script import Recorder
 from striate.ops import Print
+from striate.program.honesty import traced_honestly
+from striate.program.watch import Watch, libraries
+from striate.program.watch.places import MISSING
 from striate.text import printable
 
 
+class _Run(NamedTuple):
+    network: Network
+    trace: Trace
+    mode_matters: bool
+
+    @property
+    def graph(self) -> Graph:
+        return self.network.graph
+
+
 class Source:
-    def __init__(self, net: Callable[..., Any], dtypes: Sequence[str | None]) -> None:
+    def __init__(self, net: Layer, dtypes: Sequence[str | None]) -> None:
         """An input whose dtype is None holds floats, unless the network only ever makes it integers."""
         self._net, self._dtypes = net, list(dtypes)
         self._store = VariableStore()
         self._asked: dict[bool, set[Variable]] = {}  # the variables of the first run in each mode
+        self.watch: Watch | None = None  # on all that the user's layers read, if there are any
+        self.edition = 0  # how many times that has changed
+        self._change, self._has_lost_code = "", False
+
+    def has_changed_since(self, edition: int) -> bool:
+        if (watch := self.watch) is not None and watch.changed():
+            self._change = watch.what_changed()
+            self._has_lost_code = any(x.has_changed() and x.read() is MISSING for x in watch.places)
+            self.watch, self.edition = None, self.edition + 1
+        return edition != self.edition
+
+    def follow(self, make: Callable[[], Network]) -> Network | None:
+        """A network made again after a change. None if its code has been deleted, which changes no model."""
+        try:
+            return make()
+        except Exception as error:
+            if self._has_lost_code:
+                return None
+            if not isinstance(error, OtherVariables):
+                raise
+            raise StriateError(
+                f"{self._change} changed after the model was built, which its variables cannot follow: "
+                f"{error}. Change it back, or build a new model, and give `values=` the variables to keep"
+            ) from None
 
     def build(self, shapes: Sequence[Shape], seed: int | None, values: Mapping[str, ArrayLike]) -> Network:
         """The first network. Only once it is known to fit are its variables made."""
@@ -36,10 +88,21 @@ class Source:
     def network(self, shapes: Sequence[Shape]) -> Network:
         """Run the layers on samples of these shapes: once, and once more if any asks whether it trains."""
         with recording(None):
-            network, mode_matters = self._run(shapes, training=False)
-            return network.with_training(self._run(shapes, training=True)[0]) if mode_matters else network
+            run = self._honest_run(shapes, training=False)
+            if not run.mode_matters:
+                return run.network
+            return run.network.with_training(self._honest_run(shapes, training=True).network)
 
-    def _run(self, shapes: Sequence[Shape], *, training: bool) -> tuple[Network, bool]:
+    def _honest_run(self, shapes: Sequence[Shape], *, training: bool) -> _Run:
+        run_once = partial(self._run, shapes, training=training)
+        if _is_the_librarys(self._net):
+            run = run_once()
+            self.watch = Watch(*run.trace.consulted) if run.trace.consulted else None  # of models within it
+        else:
+            run, self.watch = traced_honestly(run_once, [self._net])
+        return run
+
+    def _run(self, shapes: Sequence[Shape], *, training: bool) -> _Run:
         pairs = zip(shapes, self._dtypes, strict=True)
         inputs = tuple(Input((BATCH, *shape), dtype or FLOAT)() for shape, dtype in pairs)
         builder, recorder = Builder(self._store, training=training), Recorder(inputs)
@@ -55,7 +118,7 @@ class Source:
         else:
             network = Network.assembled(Graph(inputs, outputs, trace.updates), variables, builder.layers)
             network = replace(network, fixed_by=recorder.lost_at or "")
-        return network, builder.mode_matters
+        return _Run(network, trace, builder.mode_matters)
 
     def _require_same_variables(self, builder: Builder, training: bool) -> None:
         """A layer made inside `forward` is known only by its turn, so every run must make the same ones."""
@@ -66,6 +129,14 @@ class Source:
                 "make them in __init__"
             )
         self._asked.setdefault(training, asked)
+
+
+def _is_the_librarys(part: object) -> bool:
+    """Whether nothing in it is the user's code. The library's own layers are pure, and do not change."""
+    if isinstance(part, Layer) and not libraries.is_users(part):
+        members = (member for _, member in part.members() if callable(member))
+        return all(map(_is_the_librarys, members))
+    return libraries.package(part) == "striate"
 
 
 def _outputs(result: Any) -> tuple[Node, ...]:

@@ -9,13 +9,13 @@ import math
 import threading
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from striate.graph import Array, Graph, bind, is_open
 from striate.graph.node import Cellwise
 from striate.nn.canvas.axis import Margins, Placement, own_margins, place
 from striate.nn.canvas.layout import Layout, Unsuited
-from striate.nn.canvas.painting import Canvas, Design, Painting, tile_count
+from striate.nn.canvas.painting import Canvas, Design, paint, tile_count
 from striate.nn.network import Network
 from striate.nn.sizes import Shapes
 from striate.nn.summary import multiply_adds
@@ -121,28 +121,24 @@ class Canvases:
             self._recent.append(shapes)
             if is_small and self._recent.count(shapes) == STEADY_CALLS:
                 return None
-            painting = self._painting(picture, batch)
-            if painting is None:
+            if (canvas := self._canvas_for(picture, batch)) is None:
                 return None
-            waste = picture.cost(painting.canvas.design, batch) - batch * picture.work
+            waste = picture.cost(canvas.design, batch) - batch * picture.work
             if is_small and self._is_paid(shapes, waste, picture.program_cost):
                 return None
-            others = [canvas for canvas in self._canvases if canvas is not painting.canvas]
-            self._canvases = [*others, painting.canvas][-CANVASES_KEPT:]
-            return painting
+            self._canvases = [*(x for x in self._canvases if x is not canvas), canvas][-CANVASES_KEPT:]
+            return partial(paint, canvas, picture.layout, picture.placements(canvas.design.margins))
 
-    def _painting(self, picture: _Picture, batch: int) -> Painting | None:
+    def _canvas_for(self, picture: _Picture, batch: int) -> Canvas | None:
         if (wanted := picture.best_design([canvas.design for canvas in self._canvases])) is None:
             return None
         costs = {canvas: picture.cost(canvas.design, batch) for canvas in self._canvases}
         canvas = min(costs, key=costs.__getitem__, default=None)
-        if canvas is None or self._is_paid(
-            (wanted.margins, wanted.space),
-            _REUSES * (costs[canvas] - picture.cost(wanted, batch)),
-            picture.program_cost,
-        ):
-            canvas = Canvas(wanted, picture.placements(wanted.margins))
-        return Painting(canvas, picture.layout, picture.placements(canvas.design.margins))
+        if canvas is not None:
+            waste = costs[canvas] - picture.cost(wanted, batch)
+            if not self._is_paid((wanted.margins, wanted.space), _REUSES * waste, picture.program_cost):
+                return canvas
+        return Canvas(wanted, picture.placements(wanted.margins))
 
     def _is_paid(self, program: Hashable, waste: float, cost: float) -> bool:
         if len(self._owed) > 2 * _SIZES_KEPT:

@@ -1,19 +1,20 @@
 """Makes a form's graph for a canvas of one size.
 
-It takes the model's inputs, then what each pooling has gathered from earlier tiles, then a row of settings.
-It returns the model's outputs, then the poolings so far.
+It takes the model's inputs, then what each pooling has gathered from earlier tiles, and then its cues, which
+say where the picture lies. It returns the model's outputs, and then the poolings so far.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from striate import functional
 from striate.graph import (
     BATCH,
+    BOOL,
     FLOAT,
     INT,
     Graph,
@@ -34,57 +35,76 @@ from striate.nn.canvas.axis import Margins
 from striate.nn.canvas.form import SCATTERING, SLIDING, Entry, Form, Literal, Pooling, Setting
 from striate.ops import Pad
 
-# The settings are the form's own, and then for each axis and grid these four cells of the canvas.
-BOUNDS = PICTURE_START, PICTURE_END, OWNED_START, OWNED_END = range(4)
-NEUTRAL = {"sum": 0.0, "max": -math.inf}
+_NEUTRAL = {"sum": 0.0, "max": -math.inf}
 
 
-def draw(form: Form, margins: Sequence[Margins], lengths: Sequence[Sequence[int]]) -> Graph:
-    """For each axis of space, `margins` holds the canvas's padding and `lengths` its length on each grid."""
-    with tracing():
-        return _Drawing(form, margins, lengths).graph
+@dataclass(frozen=True)
+class Mask:
+    """True on the picture's cells; or, for a pooling, on those for which this tile answers."""
+
+    grid: int
+    axes: Shape
+    rank: int
+    is_for_pooling: bool
 
 
-class _Drawing:
+@dataclass(frozen=True)
+class Mirror:
+    """Along one axis of space, the cell of the canvas that each cell copies."""
+
+    grid: int
+    order: int  # among the axes of space
+    axis: int
+    rank: int
+    reflects: bool
+
+
+Cue: TypeAlias = Mask | Mirror | Setting
+
+
+class Drawing:
     def __init__(self, form: Form, margins: Sequence[Margins], lengths: Sequence[Sequence[int]]) -> None:
+        """For each axis of space, `margins` holds the canvas's padding, and `lengths` each grid's length."""
         self._form, self._margins, self._lengths = form, margins, lengths
-        self._own_settings = sum(isinstance(entry.op, Setting) for entry in form.entries)
-        self._settings = Input((BATCH, self._own_settings + len(BOUNDS) * sum(map(len, lengths))))()
         self._nodes: list[Node] = []
-        self._carried: dict[Node, Node] = {}  # each pooling's total, by the input that starts it
+        self._totals: list[Node] = []
+        self.carried: dict[Node, float] = {}  # each pooling's input, and what it holds for the first tile
+        self.cues: dict[Cue, Node] = {}
         # A value is masked where it is made, for all its readers, so that the mask joins a convolution.
         self._outside = {x.inputs[0]: x.outside for x in reversed(form.entries) if x.outside is not None}
-        for number, entry in enumerate(form.entries):
-            self._nodes.append(self._node(entry))
-            if isinstance(entry.op, Input):
-                self._outside[number] = 0.0  # as it is painted
-            elif number in self._outside:
-                self._nodes[-1] = self._masked(number, self._outside[number], PICTURE_START)
-        inputs = [
-            x for x, entry in zip(self._nodes, form.entries, strict=True) if isinstance(entry.op, Input)
-        ]
-        outputs = (*(self._nodes[number] for number in form.outputs), *self._carried.values())
-        self.graph = Graph((*inputs, *self._carried, self._settings), outputs)
+        self.inputs: list[Node] = []
+        with tracing():
+            for number, entry in enumerate(form.entries):
+                self._nodes.append(self._node(entry))
+                if isinstance(entry.op, Input):
+                    self.inputs.append(self._nodes[-1])
+                    self._outside[number] = 0.0  # as it is painted
+                elif number in self._outside:
+                    self._nodes[-1] = self._masked(number, self._outside[number])
+        outputs = (*(self._nodes[number] for number in form.outputs), *self._totals)
+        self.graph = Graph((*self.inputs, *self.carried, *self.cues.values()), outputs)
 
     def _node(self, entry: Entry) -> Node:
         op: Any = entry.op
         operands = [self._nodes[number] for number in entry.inputs]
         if entry.outside is not None and entry.outside != self._outside[entry.inputs[0]]:
-            operands[0] = self._masked(entry.inputs[0], entry.outside, PICTURE_START)
+            operands[0] = self._masked(entry.inputs[0], entry.outside)
         match op:
             case None:  # a constant that became a setting
-                return self._settings
+                return as_node(0.0)
             case Variable():
                 return op.traced()
             case Literal(dtype, shape, content):
                 return as_node(np.frombuffer(content, dtype).reshape(shape))
-            case Setting(number, rank):
-                return self._setting(number, rank)
+            case Setting(_, rank):
+                return self._cue(op, rank, {}, FLOAT)
             case Pooling(reduce):
-                pooled = reduce(self._masked(entry.inputs[0], NEUTRAL[reduce.kind], OWNED_START))
+                pooled = reduce(self._masked(entry.inputs[0], _NEUTRAL[reduce.kind], is_for_pooling=True))
                 earlier = Input(pooled.shape)()
                 total = pooled + earlier if reduce.kind == "sum" else functional.maximum(pooled, earlier)
-                return self._carried.setdefault(earlier, total)
+                self.carried[earlier] = _NEUTRAL[reduce.kind]
+                self._totals.append(total)
+                return total
         return op(*operands) if entry.grid is None else self._in_space(op, entry, entry.grid, operands)
 
     def _in_space(self, op: Any, entry: Entry, grid: int, operands: list[Node]) -> Node:
@@ -127,32 +147,24 @@ class _Drawing:
                 kept[axis] = slice(widths[axis][1], widths[axis][1] + x.shape[axis])
         return functional.pad(x, widths)[tuple(kept)]
 
-    def _setting(self, number: int, rank: int) -> Node:
-        return self._settings[:, number].reshape(BATCH, *(1,) * (rank - 1))
+    def _cue(self, cue: Cue, rank: int, lengths: dict[int, int], dtype: str) -> Node:
+        """It has a batch axis like any input, so that a batch can be cut or padded."""
+        if cue not in self.cues:
+            self.cues[cue] = Input((BATCH, *(lengths.get(axis, 1) for axis in range(1, rank))), dtype)()
+        return self.cues[cue]
 
-    def _bounds(self, number: int, first: int) -> list[tuple[int, Node, Node, Node]]:
-        """For each of an entry's axes of space: the axis, its cells' positions, and a pair of its bounds."""
+    def _masked(self, number: int, outside: float, *, is_for_pooling: bool = False) -> Node:
         x, entry = self._nodes[number], self._form.entries[number]
         assert entry.grid is not None
-        found = []
-        for order, axis in enumerate(entry.axes):
-            at = self._own_settings + len(BOUNDS) * (order * len(self._form.parents) + entry.grid) + first
-            shape: Shape = (-1, *(1,) * (x.ndim - axis - 1))
-            positions = as_node(np.arange(x.shape[axis], dtype=FLOAT).reshape(shape))
-            found.append((axis, positions, self._setting(at, x.ndim), self._setting(at + 1, x.ndim)))
-        return found
-
-    def _masked(self, number: int, outside: float, first: int) -> Node:
-        x, inside = self._nodes[number], as_node(True)
-        for _, positions, start, end in self._bounds(number, first):
-            inside = inside & ((positions >= start) & (positions < end))
-        return cast(where(inside, x, outside), x.dtype)
+        mask = Mask(entry.grid, entry.axes, x.ndim, is_for_pooling)
+        inside = self._cue(mask, x.ndim, {axis: x.shape[axis] for axis in entry.axes}, BOOL)
+        return cast(where(inside, x, outside if x.dtype == FLOAT else int(outside)), x.dtype)
 
     def _mirrored(self, number: int, mode: str) -> Node:
         """An entry's value, with the cells outside the picture copied from those inside."""
-        x = self._nodes[number]
-        for axis, positions, start, end in self._bounds(number, PICTURE_START):
-            nearest = functional.clip(positions, start, end - 1)
-            source = 2 * nearest - positions if mode == "reflect" else nearest
-            x = Gather((axis,))(x, cast(functional.clip(source, 0, x.shape[axis] - 1), INT))
+        x, entry = self._nodes[number], self._form.entries[number]
+        assert entry.grid is not None
+        for order, axis in enumerate(entry.axes):
+            mirror = Mirror(entry.grid, order, axis, x.ndim, reflects=mode == "reflect")
+            x = Gather((axis,))(x, self._cue(mirror, x.ndim, {axis: x.shape[axis]}, INT))
         return x

@@ -3,18 +3,20 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from striate.graph import BATCH, FLOAT, Array, Shape, bind
+from striate.graph import FLOAT, Array, Node, Shape, bind
 from striate.graph.leaves import canonical_dtype
 from striate.nn.canvas.axis import Margins, Placement, Tile
-from striate.nn.canvas.drawing import NEUTRAL, draw
-from striate.nn.canvas.form import Form, Pooling
+from striate.nn.canvas.drawing import Cue, Drawing, Mask, Mirror
+from striate.nn.canvas.form import Entry, Form, Setting
 from striate.nn.canvas.layout import Layout
 from striate.nn.network import largest_value
 from striate.nn.running import Runner
+
+_Index: TypeAlias = tuple[slice, ...]
 
 
 class Design(NamedTuple):
@@ -25,88 +27,86 @@ class Design(NamedTuple):
     space: Shape
 
 
-class _Piece(NamedTuple):
-    """One tile's work. Each pair is an index of the picture's cells and one of the canvas's."""
-
-    settings: Array
-    inputs: list[tuple[tuple[slice, ...], tuple[slice, ...]] | None]
-    outputs: list[tuple[tuple[slice, ...], tuple[slice, ...]] | None]
-
-
 class Canvas:
     def __init__(self, design: Design, placements: Sequence[Placement]) -> None:
         pairs = zip(design.space, placements, strict=True)
         lengths = [[length // x.period * step for step in x.steps] for length, x in pairs]
-        self.design, self.graph = design, draw(design.form, design.margins, lengths)
-        self.run = Runner(self.graph, largest_value(self.graph))
+        self.design, self.drawing = design, Drawing(design.form, design.margins, lengths)
+        self.run = Runner(self.drawing.graph, largest_value(self.drawing.graph))
 
 
-class Painting:
-    """How pictures of one size pass through a canvas."""
-
-    def __init__(self, canvas: Canvas, layout: Layout, placements: Sequence[Placement]) -> None:
-        self.canvas, self._layout = canvas, layout
-        graph, entries = canvas.graph, layout.form.entries
-        self._neutrals = [NEUTRAL[entry.op.reduce.kind] for entry in entries if isinstance(entry.op, Pooling)]
-        self._count = len(graph.inputs) - len(self._neutrals) - 1  # of the model's inputs, its first entries
-        rows = [x.tiles(length) or [] for x, length in zip(placements, canvas.design.space, strict=True)]
-        self._pieces = [self._piece(tiles) for tiles in itertools.product(*rows)]
-
-    def _piece(self, tiles: Sequence[Tile]) -> _Piece:
-        form, graph = self._layout.form, self.canvas.graph
-        bounds = []
-        for tile, axis in zip(tiles, self._layout.axes, strict=True):
-            for grid, origin, (start, end) in zip(axis.grids, tile.origins, tile.owned, strict=True):
-                bounds += [-origin, grid.length - origin, start - origin, end - origin]
-        inputs, outputs = [], []
-        for entry in form.entries[: self._count]:
-            pairs = zip(tiles, self._layout.axes, self.canvas.design.space, strict=True)
-            seen = [
-                (max(x.origins[0], 0), min(x.origins[0] + n, axis.grids[0].length)) for x, axis, n in pairs
-            ]
-            inputs.append(_indices(entry.axes, entry.grid, tiles, seen))
-        for entry in (form.entries[number] for number in form.outputs):
-            outputs.append(_indices(entry.axes, entry.grid, tiles, [x.owned[entry.grid or 0] for x in tiles]))
-        settings = np.array([*self._layout.settings, *bounds], FLOAT)
-        assert (BATCH, *settings.shape) == graph.inputs[-1].shape
-        return _Piece(settings, inputs, outputs)
-
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        graph, batch = self.canvas.graph, len(arrays[0])
-        for array in arrays:
-            canonical_dtype(array.dtype)  # refuses what is not numbers
-
-        def for_batch(shape: Shape) -> Shape:
-            return bind(shape[0], batch), *shape[1:]
-
-        starts = zip(graph.inputs[self._count : -1], self._neutrals, strict=True)
-        totals = [np.full(for_batch(x.shape), neutral, FLOAT) for x, neutral in starts]
-        shapes = zip(self._layout.output_shapes, graph.outputs, strict=False)
-        results = [np.empty(for_batch(shape), y.dtype) for shape, y in shapes]
-        for piece in self._pieces:
-            laid = list(arrays)
-            for position, (indices, x) in enumerate(zip(piece.inputs, graph.inputs, strict=False)):
-                if indices is not None:
-                    laid[position] = np.zeros(for_batch(x.shape), x.dtype)
-                    laid[position][indices[1]] = arrays[position][indices[0]]
-            values = self.canvas.run([*laid, *totals, piece.settings[None].repeat(batch, axis=0)])
-            for result, value, indices in zip(results, values, piece.outputs, strict=False):
-                cells, on_canvas = indices or ((), ())  # a value without space is right after the last tile
-                result[cells] = value[on_canvas]
-            totals = values[len(results) :]
-        return results
+def paint(
+    canvas: Canvas, layout: Layout, placements: Sequence[Placement], arrays: Sequence[Array]
+) -> list[Array]:
+    """The model's outputs for a batch of pictures of the layout's size."""
+    drawing, entries, batch = canvas.drawing, layout.form.entries, len(arrays[0])
+    for array in arrays:
+        canonical_dtype(array.dtype)  # refuses what is not numbers
+    totals = [np.full(_bound(x.shape, batch), start, FLOAT) for x, start in drawing.carried.items()]
+    shapes = zip(layout.output_shapes, drawing.graph.outputs, strict=False)
+    results = [np.empty(_bound(shape, batch), y.dtype) for shape, y in shapes]
+    rows = [x.tiles(length) or [] for x, length in zip(placements, canvas.design.space, strict=True)]
+    for tiles in itertools.product(*rows):
+        spot = _Spot(layout, tiles, batch)
+        laid = list(map(spot.laid, arrays, entries, drawing.inputs))  # the inputs are the first entries
+        values = canvas.run([*laid, *totals, *map(spot.cue, drawing.cues, drawing.cues.values())])
+        for result, value, number in zip(results, values, layout.form.outputs, strict=False):
+            spot.lift(value, entries[number], result)
+        totals = values[len(results) :]
+    return results
 
 
-def _indices(
-    axes: Shape, grid: int | None, tiles: Sequence[Tile], spans: Sequence[tuple[int, int]]
-) -> tuple[tuple[slice, ...], tuple[slice, ...]] | None:
-    if grid is None:
-        return None
-    cells, on_canvas = ([slice(None)] * (max(axes) + 1) for _ in range(2))
-    for axis, tile, (start, end) in zip(axes, tiles, spans, strict=True):
-        first, count = start - tile.origins[grid], max(end - start, 0)
-        cells[axis], on_canvas[axis] = slice(start, start + count), slice(first, first + count)
-    return tuple(cells), tuple(on_canvas)
+class _Spot(NamedTuple):
+    """Where the canvas lies on the picture just now: a tile on each axis."""
+
+    layout: Layout
+    tiles: Sequence[Tile]
+    batch: int
+
+    def laid(self, array: Array, entry: Entry, formal: Node) -> Array:
+        if entry.grid is None:
+            return array
+        canvas = np.zeros(_bound(formal.shape, self.batch), formal.dtype)
+        cells, on_canvas = self._overlap(entry.grid, entry.axes, canvas.shape, only_owned=False)
+        canvas[on_canvas] = array[cells]
+        return canvas
+
+    def lift(self, canvas: Array, entry: Entry, result: Array) -> None:
+        if entry.grid is None:  # it follows from poolings, and is right after the last tile
+            result[...] = canvas
+        else:
+            cells, on_canvas = self._overlap(entry.grid, entry.axes, canvas.shape, only_owned=True)
+            result[cells] = canvas[on_canvas]
+
+    def cue(self, cue: Cue, formal: Node) -> Array:
+        array = np.zeros(_bound(formal.shape, self.batch), formal.dtype)
+        match cue:
+            case Setting(number):
+                array[...] = self.layout.settings[number]
+            case Mask(grid, axes, _, is_for_pooling):
+                array[self._overlap(grid, axes, array.shape, only_owned=is_for_pooling)[1]] = True
+            case Mirror(grid, order, axis, _, reflects):
+                origin, length = self.tiles[order].origins[grid], self.layout.axes[order].grids[grid].length
+                cells = np.arange(array.shape[axis]) + origin
+                nearest = cells.clip(0, length - 1)
+                copied = 2 * nearest - cells if reflects else nearest
+                array[...] = (copied - origin).clip(0, len(cells) - 1).reshape(array.shape[1:])
+        return array
+
+    def _overlap(self, grid: int, axes: Shape, shape: Shape, *, only_owned: bool) -> tuple[_Index, _Index]:
+        """The cells that lie on a canvas of this shape: as an index of the picture, and of the canvas."""
+        cells, on_canvas = [slice(None)] * len(shape), [slice(None)] * len(shape)
+        for axis, tile, geometry in zip(axes, self.tiles, self.layout.axes, strict=True):
+            origin = tile.origins[grid]
+            start, end = tile.owned[grid] if only_owned else (0, geometry.grids[grid].length)
+            start = max(start, origin)
+            end = max(start, min(end, origin + shape[axis]))
+            cells[axis], on_canvas[axis] = slice(start, end), slice(start - origin, end - origin)
+        return tuple(cells), tuple(on_canvas)
+
+
+def _bound(shape: Shape, batch: int) -> Shape:
+    return bind(shape[0], batch), *shape[1:]
 
 
 def tile_count(placements: Sequence[Placement], space: Shape) -> float:

@@ -100,7 +100,7 @@ class Script:
             try:
                 with scope(rename(path)):
                     for call in calls:
-                        values.append(make(call))  # noqa: PERF401 (each call reads the earlier values)
+                        values.append(make(call))
             except _FAILURES as error:
                 blamed = type(error) if isinstance(error, StriateError) else StriateError
                 raise blamed(f"{self._named(path)}: {error}") from None
