@@ -214,3 +214,12 @@ def test_an_absurd_size_is_refused_at_once():
     with pytest.raises(st.StriateError, match="past the limit"):
         data.Preprocessing((20_000, 20_000, 1))
     assert striate("train", "--size", "20000x20000").refused("past the limit")
+
+
+def test_a_large_array_that_is_saved_again_does_not_change_a_run(tmp_path):
+    """Had the run mapped the user's own file, a shorter one in its place would end the process."""
+    stored = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (33_000, 64, 64, 1))
+    array = loaded(tmp_path / "x.npy", (64, 64, 1)).array
+    stored[-1] = 7
+    stored.flush()
+    assert not array[-1].any()
