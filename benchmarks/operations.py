@@ -46,7 +46,10 @@ def cases() -> dict[str, Case]:
     maps = (32, 32, 32, 64)
     return {
         "warp, forward": Case(
-            (128, 32, 32, 3), lambda x: st.warp(x, turns), lambda x: warp(x, turns, "bilinear", "zeros"), False
+            (128, 32, 32, 3),
+            lambda x: st.warp(x, turns),
+            lambda x: warp(x, turns, "bilinear", "zeros"),
+            False,
         ),
         "shift, forward": Case(
             (64, 32, 32, 1),
@@ -54,8 +57,12 @@ def cases() -> dict[str, Case]:
             lambda x: warp(x, shifts, "nearest", "border"),
             False,
         ),
-        "warp": Case((128, 32, 32, 3), lambda x: st.warp(x, turns), lambda x: warp(x, turns, "bilinear", "zeros")),
-        "layer norm": Case(maps, st.layer_norm, lambda x: F.layer_norm(x.movedim(1, -1), [64]).movedim(-1, 1)),
+        "warp": Case(
+            (128, 32, 32, 3), lambda x: st.warp(x, turns), lambda x: warp(x, turns, "bilinear", "zeros")
+        ),
+        "layer norm": Case(
+            maps, st.layer_norm, lambda x: F.layer_norm(x.movedim(1, -1), [64]).movedim(-1, 1)
+        ),
         "group norm": Case(maps, lambda x: st.group_norm(x, 8), lambda x: F.group_norm(x, 8)),
         "instance norm": Case(maps, st.instance_norm, F.instance_norm),
         "linear to 50": resizing(maps, 50, "linear"),
@@ -66,8 +73,12 @@ def cases() -> dict[str, Case]:
             maps, lambda x: st.upsample(x, mode="linear"), lambda x: F.interpolate(x, 64, mode="bilinear")
         ),
         "linear to 64": resizing(maps, 64, "linear"),
-        "adaptive mean": Case(maps, lambda x: st.adaptive_avg_pool(x, 7), lambda x: F.adaptive_avg_pool2d(x, 7)),
-        "adaptive max": Case(maps, lambda x: st.adaptive_max_pool(x, 7), lambda x: F.adaptive_max_pool2d(x, 7)),
+        "adaptive mean": Case(
+            maps, lambda x: st.adaptive_avg_pool(x, 7), lambda x: F.adaptive_avg_pool2d(x, 7)
+        ),
+        "adaptive max": Case(
+            maps, lambda x: st.adaptive_max_pool(x, 7), lambda x: F.adaptive_max_pool2d(x, 7)
+        ),
         "pixel shuffle": Case(maps, lambda x: st.pixel_shuffle(x, 2), lambda x: F.pixel_shuffle(x, 2)),
         "embedding": Case(
             (5_000, 128),

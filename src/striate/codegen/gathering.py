@@ -1,16 +1,8 @@
 """Vectors whose lanes each have an address of their own."""
 
-from collections.abc import Sequence
-
 from llvmlite import ir
 
-from striate.codegen.builder import Builder
-from striate.codegen.values import BYTES, I32, POINTER, TYPES, Pointer, Splat, Value
-
-
-def vector_of(k: Builder, numbers: Sequence[int], dtype: str) -> Value:
-    """A constant with one whole number for each lane."""
-    return Value(k, ir.Constant(ir.VectorType(TYPES[dtype], k.lanes), list(numbers)), dtype)
+from striate.codegen.values import BYTES, I32, Pointer, Value
 
 
 def to_int32(x: Value) -> Value:
@@ -18,26 +10,23 @@ def to_int32(x: Value) -> Value:
     return Value(x.k, x.k.ir.fptosi(x.ref, ir.VectorType(I32, x.k.lanes)), "int32")
 
 
-def gather(table: Pointer, offsets: Value) -> Value:
-    """table[offset] for each lane. All lanes are read."""
-    k, stored = table.k, "uint8" if table.dtype == "bool" else table.dtype
-    element = TYPES[stored]
-    addresses = k.ir.gep(table.address(), [offsets.ref], source_etype=element)
-    addresses.type = ir.VectorType(POINTER, k.lanes)  # llvmlite overlooks that the offsets are a vector
-    loaded = k.intrinsic(
-        f"llvm.masked.gather.v{k.lanes}{element.intrinsic_name}.v{k.lanes}p0",
-        ir.VectorType(element, k.lanes),
-        addresses,
-        I32(BYTES[stored]),
-        k.constant(True, "bool").ref,
-        Splat(element(0), k.lanes),
-    )
-    return Value(k, loaded, stored).astype(table.dtype)
-
-
 def spilled(vector: Value) -> Pointer:
     """A copy on the stack, from which a loop can read one lane at a time."""
     k = vector.k
     room = Pointer(k, k.array(k.lanes * BYTES[vector.dtype] // BYTES["int64"]).ref, vector.dtype)
+    room.ref.align = 64  # a store that straddles two cache lines is slow to pass on to loads
     room.store(vector, k.lanes)
     return room
+
+
+def gather(table: Pointer, offsets: Value, count: int, stride: int) -> Value:
+    """table[offsets[lane] + lane * stride] for the first `count` lanes.
+
+    They are loaded one by one, which is quicker than the processors' own gather instructions.
+    """
+    k, scalars = table.k, spilled(offsets)
+    elements = [(table + lane * stride)[scalars[lane].astype("int64")] for lane in range(count)]
+    vector = k.constant(0, elements[0].dtype).ref
+    for lane, element in enumerate(elements):
+        vector = k.ir.insert_element(vector, element.ref, I32(lane))
+    return Value(k, vector, elements[0].dtype).astype(table.dtype)

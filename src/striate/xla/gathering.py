@@ -22,7 +22,7 @@ def sample(op: Any, x: Any, coordinates: Sequence[Any]) -> Any:
     terms = []
     for corner in product(*along_axes):
         cells, weights = zip(*corner, strict=True)
-        value, weight = gather(range(1, x.ndim - 1), x, cells), math.prod(weights)
+        value, weight = gather(range(1, x.ndim - 1), x, cells), jnp.asarray(math.prod(weights))
         terms.append(jnp.where(weight == 0, np.zeros((), x.dtype), value * weight.astype(x.dtype)))
     return sum(terms[1:], terms[0])
 

@@ -16,7 +16,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from striate.codegen import Builder, Index, Pointer, Value
-from striate.codegen.gathering import gather, spilled, to_int32, vector_of
+from striate.codegen.gathering import gather, spilled, to_int32
 from striate.cpu.kernels.arithmetic import Code, cost, evaluate
 from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, advance, outline, tiles, volume
 
@@ -144,10 +144,8 @@ class Gather(Indexed):
                 self._store(at, width, [(at[READ] + tap.offset).load(width) for tap in taps], taps)
             return
         for at, (*_, count) in self.outer_tiles(k, self.operands(k)):
-            # Lanes that are not in use repeat the last one that is.
-            steps = [min(lane, count - 1) * self.lane.strides[READ] for lane in range(k.lanes)]
-            own, taps = vector_of(k, steps, self.offset_dtype), self.taps(k, at, count)
-            self._store(at, count, [gather(at[READ], tap.offset + own) for tap in taps], taps)
+            taps, stride = self.taps(k, at, count), self.lane.strides[READ]
+            self._store(at, count, [gather(at[READ], tap.offset, count, stride) for tap in taps], taps)
 
     def _store(self, at: Pointers, count: int, values: list[Value], taps: list[Tap]) -> None:
         first, *others = (self.weighted(value, tap.weight) for value, tap in zip(values, taps, strict=True))

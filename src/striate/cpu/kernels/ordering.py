@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from striate.codegen import Builder, Cell, Pointer, Value
-from striate.cpu.kernels.nest import Axis, Kernel, advance, blocks, outline, tiles, volume
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, advance, blocks, outline, tiles, volume
 
 OUT, SOURCE, SCRATCH = 0, 1, 2
 MERGE_CYCLES = 12  # for each element in each pass: two loads that wait on one another, and a comparison
+MOST_INSERTED = 16  # results; for more, the worst case of inserting is slower than merging
 _LARGEST_INT32 = 2**31 - 1
 
 
@@ -40,10 +41,9 @@ class Scan(Kernel):
 
 @dataclass(frozen=True)
 class Sort(Kernel):
-    """out[outer] = the positions of the first `count` of source[outer] in order, by a merge sort.
+    """out[outer] = the positions of the first `count` of source[outer] in order.
 
-    A merge stops after `count`, so the work is n log(count). The scratch holds three rows of int64: the keys,
-    and the positions before and after a pass.
+    The scratch holds three rows of int64: the keys, and the positions before and after a pass of merging.
     """
 
     along: Axis
@@ -58,20 +58,39 @@ class Sort(Kernel):
         return f"sort {outline(self.outer)} along {self.along.extent}"
 
     def emit(self, k: Builder) -> None:
-        length = self.along.extent
-        passes = (length - 1).bit_length()
         for at, _ in self.outer_tiles(k, self.operands(k)):
-            keys, rows = at[SCRATCH], at[SCRATCH] + length
-            with k.loop(0, length) as position:
-                keys[position] = self._key(advance(at, self.along, position)[SOURCE][0])
-                rows[position] = position
-            with k.loop(0, passes) as turn:
-                run = k.scalar(1) << turn
-                before, after = rows + turn % 2 * length, rows + (turn + 1) % 2 * length
-                with k.loop(0, (run * 2 + (length - 1)) // (run * 2)) as pair:
-                    self._merge(k, keys, before, after, run * 2 * pair, run)
+            order = self._insertion_sort(k, at) if self.count <= MOST_INSERTED else self._merge_sort(k, at)
             with k.loop(0, self.count) as place:
-                advance(at, self.along, place)[OUT][0] = (rows + passes % 2 * length)[place]
+                advance(at, self.along, place)[OUT][0] = order[place]
+
+    def _insertion_sort(self, k: Builder, at: Pointers) -> Pointer:
+        """Keep the best so far in order. Most values lose to the last of them, in one comparison."""
+        keys, order = at[SCRATCH], at[SCRATCH] + self.along.extent
+        with k.loop(0, self.along.extent) as position:
+            key = self._key(advance(at, self.along, position)[SOURCE][0])
+            place = Cell(k.scalar(k.minimum(position, self.count)))
+            with k.forever() as leave_if:
+                leave_if(place.value.equals(0))
+                ahead = place.value - 1
+                leave_if(keys[ahead] <= key)
+                keys[place.value], order[place.value] = keys[ahead], order[ahead]
+                place.value = ahead
+            keys[place.value], order[place.value] = key, position
+        return order
+
+    def _merge_sort(self, k: Builder, at: Pointers) -> Pointer:
+        """A merge stops after `count`, so the work is n log(count)."""
+        length = self.along.extent
+        keys, orders, passes = at[SCRATCH], at[SCRATCH] + length, (length - 1).bit_length()
+        with k.loop(0, length) as position:
+            keys[position] = self._key(advance(at, self.along, position)[SOURCE][0])
+            orders[position] = position
+        with k.loop(0, passes) as turn:
+            run = k.scalar(1) << turn
+            before, after = orders + turn % 2 * length, orders + (turn + 1) % 2 * length
+            with k.loop(0, (run * 2 + (length - 1)) // (run * 2)) as pair:
+                self._merge(k, keys, before, after, run * 2 * pair, run)
+        return orders + passes % 2 * length
 
     def _key(self, value: Value) -> Value:
         """An integer that sorts as the value should."""

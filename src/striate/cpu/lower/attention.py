@@ -33,11 +33,11 @@ class Queries(NamedTuple):
     """Those that are taken at one time, and how many of the keys they can see."""
 
     start: int
-    count: int
+    length: int
     keys: int
 
     def rows(self, view: View) -> View:
-        return view.take(0, self.start, self.count)
+        return view.take(0, self.start, self.length)
 
 
 def attend(site: Site, node: Node) -> View:
@@ -113,7 +113,7 @@ class _Heads:
         for part in self._parts():
             yield from self._powers(head, part)
             rows = part.rows(_of_head(out, head))
-            total = self.totals.take(1, 0, part.count).swap(0, 1).unsqueeze(-1)
+            total = self.totals.take(1, 0, part.length).swap(0, 1).unsqueeze(-1)
             views = as_product(
                 rows, _seen(self.powers, part).swap(0, 1), self.own_values.take(0, 0, part.keys)
             )
@@ -128,7 +128,10 @@ class _Heads:
         for part in self._parts():
             yield from self._powers(head, part)
             powers, for_scores = _seen(self.powers, part), _seen(self.for_scores, part)
-            scaled, turned = self.scaled_upstream.take(0, 0, part.count), _columns(self.turned_upstream, part)
+            scaled, turned = (
+                self.scaled_upstream.take(0, 0, part.length),
+                _columns(self.turned_upstream, part),
+            )
             scaled_mean = _columns(self.scaled_mean, part)
             yield self._divided(scaled, part.rows(_of_head(upstream, head)))
             if "values" in sums:
@@ -202,11 +205,11 @@ class _Heads:
 
 
 def _columns(view: View, part: Queries) -> View:
-    return view.take(1, 0, part.count)
+    return view.take(1, 0, part.length)
 
 
 def _seen(scores: View, part: Queries) -> View:
-    return scores.box((0, 0), (part.keys, part.count))
+    return scores.box((0, 0), (part.keys, part.length))
 
 
 def _at_least_one(totals: View) -> Formula:

@@ -12,6 +12,8 @@ from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.schedule.calls import nest_of
 from striate.cpu.schedule.streaming import chunked
 
+SHORT_ROW = 3  # elements
+
 
 class Positions(NamedTuple):
     """Where a table is read or added to."""
@@ -55,7 +57,9 @@ def _unchunked(
     *others, lane = [axis for axis in axes if axis not in rows] or [idle]
     if kind is Scatter and not rows:
         rows = [idle]
-    outer = (*others, *(axis._replace(tile=target.lanes) for axis in (lane, *rows)))
+    # A load has to wait for a masked store to reach the cache, so a short row is added to element by element.
+    row_tile = 1 if kind is Scatter and rows[0].extent <= SHORT_ROW else target.lanes
+    outer = (*others, lane._replace(tile=target.lanes), *(row._replace(tile=row_tile) for row in rows))
     offset_dtype = "int32" if table.buffer.size < 2**31 else "int64"
     dtypes, outside = tuple(view.dtype for view in operands), positions.zeros_outside
     kernel = kind(
