@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import striate as st
 from striate import nn
+from striate.nn import tensor_file
 
 COUNT = 200_000
 NOISE = 4.5 / math.sqrt(COUNT)  # standard errors that a sound generator all but never passes
@@ -139,6 +140,30 @@ def test_a_saved_layer_draws_for_each_sample_call_and_thread(tmp_path):
         results = [*pool.map(model, [x] * 20), model(x, training=True)]
     assert len(np.unique(np.concatenate(results), axis=0)) == 21 * 20
     assert not model.variables
+
+
+def test_a_layer_draws_at_any_size():
+    model = st.Model(nn.Sequential(lambda x: x + st.random.uniform(x.shape)), (4, 4, 1))
+    assert len(np.unique(model(np.zeros((3, 7, 9, 1), np.float32)))) == 3 * 7 * 9
+
+
+def test_one_number_for_a_batch_is_the_same_throughout():
+    model = st.Model(nn.Sequential(lambda x: x + st.random.uniform()), (1,))
+    assert len(np.unique(model(np.zeros((300, 1), np.float32)))) == 1
+
+
+def test_dropout_keeps_the_masks_of_format_1():
+    model = st.Model(nn.Dropout(0.5), (4, 8), seed=0)
+    masks = [model(np.ones((2, 4, 8)), training=True) > 0 for _ in range(2)]
+    assert np.packbits(masks).tobytes().hex() == "883e5867ede0a83e29906965f4661c44"
+
+
+def test_a_state_without_the_generator_leaves_it_alone(tmp_path):
+    tensor_file.write(tmp_path / "state", "state", {"frozen": []}, {"w": np.float32(2)})
+    w, expected = st.Variable(0.0), st.random.uniform()
+    st.random.seed(1)
+    st.load_state(tmp_path / "state", w=w)
+    assert (w.numpy(), st.random.uniform()) == (2, expected)
 
 
 MISTAKES = {

@@ -77,6 +77,10 @@ CHANGES = {
     "vars": (ARGS, "x * vars(args)['weight']", "args.weight = 3"),
     "unpacked": (ARGS + "def f(weight): return weight", "x * f(**vars(args))", "args.weight = 3"),
     "globals": ("K = 2", "x * globals()['K']", "K = 3"),
+    "new global": ("", "x * (K if 'K' in globals() else 2)", "K = 3"),
+    "context variable": ("import contextvars\nv = contextvars.ContextVar('v')", "x * v.get(2)", "v.set(3)"),
+    "match": (RECORD + "def f():\n match args:\n  case C(weight=k): return k", "x * f()", "args.weight = 3"),
+    "array of objects": ("a = np.array([[2], None], object)", "x * a[0][0]", "a[0][0] = 3"),
     "dataclass": (RECORD, "x * args.weight", "args.weight = 3"),
     "asdict": (RECORD, "x * asdict(args)['weight']", "args.weight = 3"),
     "dict with attributes": ("class D(dict): __getattr__ = dict.get\nd = D(k=2)", "x * d.k", "d['k'] = 3"),
@@ -156,6 +160,19 @@ def test_what_is_not_read_traces_nothing():
     first, _ = step.prepare(ONE)
     settings["epoch"] = args.epoch = 1
     assert step.prepare(ONE)[0] is first
+
+
+def test_counting_traces_causes_none():
+    counts = argparse.Namespace(traces=0)
+
+    @st.compile
+    def step(x):
+        counts.traces += 1
+        return x
+
+    for length in 1, 2, 1, 2:
+        step(np.ones(length))
+    assert counts.traces == 2
 
 
 def test_an_annealed_global_is_told_and_becomes_an_input():

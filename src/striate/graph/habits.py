@@ -31,9 +31,8 @@ OF_VALUES = _table(
     ("cuda cpu to device", _NO_DEVICES),
     ("contiguous clone copy", "leave it out: a traced value is never changed in place"),
     ("view view_as reshape_as flatten ravel", "use x.reshape(shape)"),
-    ("permute t swapaxes movedim", "use x.transpose(axes), which takes the new order of all the axes"),
+    ("permute t movedim", "use x.transpose(axes), which takes the new order of all the axes"),
     ("unsqueeze", "index with None, as in x[:, None]"),
-    ("squeeze", "index with 0, as in x[:, 0], or use x.reshape(shape)"),
     ("expand expand_as", "leave it out, since arithmetic broadcasts"),
     ("float double half", 'use x.astype("float32")'),
     ("long int", 'use x.astype("int64")'),
@@ -46,17 +45,18 @@ OF_VALUES = _table(
     ("mm bmm matmul dot", "use a @ b"),
     ("clamp clamp_ clip", "use st.clip(x, low, high)"),
     ("masked_fill masked_fill_", "use st.where(mask, value, x)"),
-    ("chunk split", "use st.split(x, ...)"),
+    ("chunk", "use st.split"),
     ("gather", "use st.take_along_axis(x, indices, axis)"),
     ("topk", "use st.top_k(x, k)"),
     ("add_ sub_ mul_ div_ copy_ fill_ zero_ assign_add assign_sub", "use variable.assign(value)"),
     ("normal_ uniform_", "use variable.assign(st.random.normal(variable.shape))"),
-    *(
-        (name, f"use st.{name}(x)")
-        for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu")
-    ),
-    *((name, f"use st.{name}(x, axis)") for name in ("softmax", "log_softmax", "argmax", "cumsum", "sort")),
 )
+# Methods elsewhere, and functions here.
+_FUNCTIONS = """
+    all any argmax argmin argsort cos cumsum exp flip floor log log_softmax logsumexp norm relu
+    repeat roll sigmoid sin softmax sort split sqrt squeeze std swapaxes tanh tile var
+"""
+OF_VALUES |= {name: f"use the function st.{name}" for name in _FUNCTIONS.split()}
 OF_OPTIMIZERS = _table(
     ("zero_grad", f"gradients do not build up, so leave it out; {_MINIMIZE}"),
     ("step", _MINIMIZE),
@@ -78,8 +78,7 @@ OF_THE_PACKAGE = _table(
     ("save", "use model.save(path) or st.save_state"),
     ("cat concat", "use st.concatenate"),
     ("clamp", "use st.clip"),
-    ("matmul bmm", "use a @ b"),
-    ("sum mean max min reshape transpose", "call the method, as in x.sum(axis)"),
+    ("bmm", "use a @ b"),
     ("conv1d conv2d conv3d", "use st.conv, with the channels last"),
     ("interpolate", "use st.resize"),
     ("mse_loss", "use st.mean_squared_error"),

@@ -63,11 +63,12 @@ class Variable(Operand):
         if (trainable and self.dtype == FLOAT) != self._trainable:
             self._trainable = not self._trainable
             Trace.revise()
-        if (trace := current_trace()) is not None:
+        if (trace := current_trace()) is not None:  # a function may freeze a model, and thaw it at its end
+            trace.assumptions.pop((id(self), "_trainable"), None)
             self._assume_trainable(trace)
 
     def _assume_trainable(self, trace: Trace) -> None:
-        trace.assumptions[self] = Assumption(self, "_trainable", self._trainable, f"{self.name}.trainable")
+        trace.assume(self, "_trainable", f"{self.name}.trainable")
 
     @property
     def storage(self) -> Array:
@@ -183,7 +184,7 @@ class Trace:
     modeless: set[Variable] = field(default_factory=set)
     # The user's functions that the library called, such as a rate schedule. What they read can go stale too.
     consulted: list[Any] = field(default_factory=list)
-    assumptions: dict[Any, Assumption] = field(default_factory=dict)  # by owner
+    assumptions: dict[tuple[int, str], Assumption] = field(default_factory=dict)
     unreached: set[Node] = field(default_factory=set)  # the zero gradients of what a loss does not depend on
     printouts: list[tuple[str, tuple[Node, ...]]] = field(default_factory=list)  # of st.print: text, values
     generator: Any = None  # the one that stands in for the default just now
@@ -197,6 +198,11 @@ class Trace:
     @staticmethod
     def revise() -> None:
         Trace.revision = object()
+
+    def assume(self, owner: Any, attribute: str, label: str = "") -> None:
+        """Trace again if this attribute changes. Only one with a `label` is ever named in a warning."""
+        assumption = Assumption(owner, attribute, getattr(owner, attribute), label)
+        self.assumptions.setdefault((id(owner), attribute), assumption)
 
     def read(self, variable: Variable) -> Node:
         if variable not in self.values:

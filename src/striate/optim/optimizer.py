@@ -18,7 +18,6 @@ from striate.functional.options import whole_number
 from striate.graph import FLOAT, INT, Node, Trace, Value, Variable, cast, current_trace, describe, grad, where
 from striate.graph.habits import OF_OPTIMIZERS, missing
 from striate.graph.memory import require_memory
-from striate.graph.variable import Assumption
 from striate.optim.accumulation import Accumulator, only_if
 from striate.optim.unreached import unreached_among
 from striate.program import Compiled, compile
@@ -156,13 +155,12 @@ class Optimizer(ABC):
         is_new = vars(self).get(name, value) is not value
         super().__setattr__(name, value)
         if is_new:
-            vars(self)["_edition"] = object()
+            if name != "_subsets":  # which the user does not set, and should not be warned about
+                vars(self)["_edition"] = object()
             Trace.revise()
 
     def _assume_settings(self, trace: Trace) -> None:
-        trace.assumptions.setdefault(
-            self, Assumption(self, "_edition", self._edition, "an optimiser's setting")
-        )
+        trace.assume(self, "_edition", "an optimiser's setting")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_compiled_update"}
@@ -186,6 +184,7 @@ class Optimizer(ABC):
         reached = self._reached(trace, list(gradients))
         if frozenset(reached) not in self._subsets:
             self._subsets |= {frozenset(reached)}
+        trace.assume(self, "_subsets")
         self._assume_settings(trace)
         if self._accumulator is None:
             self._step(trace, reached)

@@ -29,7 +29,7 @@ _CLOCKS = [
     getattr(time, name + unit)
     for name in ("time", "monotonic", "perf_counter", "process_time", "thread_time")
     for unit in ("", "_ns")
-] + [datetime.datetime.now, datetime.datetime.today, datetime.date.today]
+] + [time.localtime, time.gmtime, datetime.datetime.now, datetime.datetime.today, datetime.date.today]
 
 
 class Traced(Protocol):
@@ -93,6 +93,8 @@ def _generator_states(watch: Watch) -> list[bytes]:
             states.append(source)
         elif isinstance(source, random.Random) and not isinstance(source, random.SystemRandom):
             states.append(source.getstate())
+        elif libraries.package(source) == "scipy":  # which draws from NumPy's default generator
+            states.append(np.random.get_state())
         elif libraries.package(source) == "torch":
             torch = sys.modules["torch"]
             generator = source if isinstance(source, torch.Generator) else torch.default_generator

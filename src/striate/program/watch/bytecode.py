@@ -9,17 +9,16 @@ from typing import Any, Literal, NamedTuple
 
 
 class Step(NamedTuple):
-    kind: Literal["attribute", "item", "length"]
+    kind: Literal["attribute", "item", "length", "increment"]
     key: Any = None
 
     def spelled(self, owner: str) -> str:
-        if self.kind == "length":
-            return f"len({owner})"
         return f"{owner}.{self.key}" if self.kind == "attribute" else f"{owner}[{self.key!r}]"
 
 
 # The steps from a name to what is used. Past the last, the code may do anything with the value.
 Path = tuple[Step, ...]
+INCREMENT = (Step("increment"),)  # `count += 1` reads the count, but not for the trace
 
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
@@ -56,6 +55,8 @@ def _scan(code: CodeType, cells: set[str], reads: Reads) -> None:
     while position < len(listing):
         instruction = listing[position]
         name, (path, end) = instruction.argval, _path_after(listing, position)
+        if instruction.opname == "MATCH_CLASS":  # `case Settings(size=n)` reads attributes by their text
+            reads.names.add("getattr")
         if instruction.opname in _GLOBALS:
             reads.globals[name].add(path)
         elif instruction.opname == "LOAD_DEREF" and name in cells:
@@ -94,6 +95,8 @@ def _path_after(listing: list[dis.Instruction], start: int) -> tuple[Path, int]:
         else:
             if (this.opname, this.arg) == ("CALL", 1) and _follows_len(listing, start):
                 path.append(Step("length"))
+            elif this.opname in _CONSTANTS and following.argrepr == "+=":
+                path += INCREMENT
             break
     return tuple(path), position
 

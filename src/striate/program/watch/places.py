@@ -30,23 +30,24 @@ def is_same(new: Any, old: Any) -> bool:
     return new is old or (type(new) is type(old) and type(new) in _COMPARED_BY_VALUE and new == old)
 
 
-def _place(label: str, read: Callable[[], Any], write: Callable[[Any], Any] | None = None) -> Place:
+def result(label: str, read: Callable[[], Any], write: Callable[[Any], Any] | None = None) -> Place:
+    """Whatever `read` returns."""
     return Place(label, read, read(), write)
 
 
 def entry(label: str, mapping: Any, key: Any) -> Place:
-    return _place(label, partial(mapping.get, key, MISSING), partial(operator.setitem, mapping, key))
+    return result(label, partial(mapping.get, key, MISSING), partial(operator.setitem, mapping, key))
 
 
 def attribute(label: str, owner: Any, name: str) -> Place:
-    return _place(label, partial(getattr, owner, name, MISSING), partial(setattr, owner, name))
+    return result(label, partial(getattr, owner, name, MISSING), partial(setattr, owner, name))
 
 
 def element(label: str, sequence: Any, position: int) -> Place:
     def read() -> Any:
         return sequence[position] if -len(sequence) <= position < len(sequence) else MISSING
 
-    return _place(label, read)
+    return result(label, read)
 
 
 def cell(label: str, held: CellType) -> Place:
@@ -56,7 +57,7 @@ def cell(label: str, held: CellType) -> Place:
         except ValueError:  # not assigned yet
             return MISSING
 
-    return _place(label, read, partial(setattr, held, "cell_contents"))
+    return result(label, read, partial(setattr, held, "cell_contents"))
 
 
 def length(label: str, container: Any) -> Place:
@@ -64,7 +65,7 @@ def length(label: str, container: Any) -> Place:
         while hasattr(container, "append") and len(container) > count:
             container.pop()
 
-    return _place(label, container.__len__, cut)
+    return result(label, container.__len__, cut)
 
 
 def members(container: Any) -> Iterable[Any]:
@@ -97,7 +98,7 @@ def values(label: str, array: Array) -> Place:
     kept = np.array(array)
     put_back = partial(_put_back, array, kept)
     if array.nbytes <= _SMALL_ARRAY_BYTES or array.dtype.hasobject or array.itemsize not in (1, 2, 4, 8):
-        return _place(label, array.tobytes, put_back)
+        return result(label, array.tobytes, put_back)
     words = f"u{array.itemsize}"
     return Place(
         label, partial(np.array_equal, np.asarray(array).view(words), kept.view(words)), True, put_back
@@ -110,4 +111,4 @@ def _put_back(array: Array, kept: Array, _: Any) -> None:
 
 def converted(label: str, holder: Any) -> Place:
     """All of something that NumPy can read, such as another library's tensor."""
-    return _place(label, lambda: np.asarray(holder).tobytes())
+    return result(label, lambda: np.asarray(holder).tobytes())

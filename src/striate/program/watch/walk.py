@@ -4,12 +4,16 @@ A path such as `config.sizes[0]` is followed exactly, and only its own spots are
 code uses as a whole *escapes*: it may turn up in any local name, so every loose path is tried on it.
 """
 
+import builtins
 import inspect
 import io
+import os
 import sys
+from array import array as PackedArray
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, partial, partialmethod
 from types import (
     BuiltinFunctionType,
@@ -25,7 +29,7 @@ import numpy as np
 
 from striate.graph import Array, Graph, Operand
 from striate.program.watch import libraries, places
-from striate.program.watch.bytecode import Path, Step, reads_of
+from striate.program.watch.bytecode import INCREMENT, Path, Step, reads_of
 from striate.program.watch.places import MISSING, Place, is_same
 
 _PLAIN = frozenset([int, float, complex, bool, str, bytes, range, type(None), object])
@@ -48,7 +52,7 @@ class Watch:
 
     def __init__(self, *roots: Any) -> None:
         self.places: list[Place] = []
-        self.logs: list[Place] = []  # the lengths of lists that the code only appends to
+        self.logs: list[Place] = []  # counts that the code only raises, and lists that it only appends to
         self.names: set[str] = set()  # all that the code spells out
         self.impure: list[Any] = []  # what it reaches that might not give the same twice
         self.costly: list[str] = []  # the large arrays that are compared
@@ -96,6 +100,9 @@ class _Walk:
                 self._try_loose_paths(owner, label)
 
     def _add(self, owner: Any, key: Any, place: Place, rest: Path | None = None) -> None:
+        if rest == INCREMENT:
+            self.watch.logs.append(place)
+            return
         if (id(owner), key) not in self._watched:
             self._watched.add((id(owner), key))
             self.watch.places.append(place)
@@ -131,6 +138,8 @@ class _Walk:
         kind, key = path[0] if path else (None, None)
         if kind == "length" or (kind == "attribute" and key in _ARRAY_FACTS):
             return
+        if array.dtype == object:
+            self.follow(array.tolist(), (), label)
         if kind == "item" and type(key) is int and array.ndim and -len(array) <= key < len(array):
             self.follow(array[key, ...], path[1:], path[0].spelled(label))
         elif (id(array), "values") not in self._watched and _can_change(array):
@@ -139,11 +148,11 @@ class _Walk:
             self._add(array, "values", places.values(label, array))
 
     def _length(self, value: Any, label: str) -> None:
-        if isinstance(value, _CONTAINERS):
-            self._add(value, "length", places.length(f"len({label})", value))
-        elif libraries.is_users(value):
+        if libraries.is_users(value):
             self._definitions(value, "__len__", label)
             self._escaped.append((value, label))
+        if isinstance(value, _CONTAINERS) or (isinstance(value, Sized) and not libraries.is_users(value)):
+            self._add(value, "length", places.length(f"len({label})", value))
 
     def _item(self, value: Any, path: Path, label: str) -> None:
         step, rest = path[0], path[1:]
@@ -203,7 +212,9 @@ class _Walk:
             return
         elif isinstance(value, Mapping) and not isinstance(value, _CONTAINERS):
             self.follow(getattr(value, "__dict__", None), (), label)  # as os.environ, it wraps a plain dict
-        elif hasattr(type(value), "__array__") or isinstance(value, bytearray):
+        elif isinstance(value, ContextVar):
+            self._add(value, "value", places.result(label, partial(value.get, MISSING)), ())
+        elif hasattr(type(value), "__array__") or isinstance(value, bytearray | PackedArray):
             with suppress(Exception):  # then it cannot reach a trace through NumPy either
                 self._add(value, "values", places.converted(label, value))
         if libraries.is_users(value) or not (callable(value) or isinstance(value, _CONTAINERS)):
@@ -243,7 +254,7 @@ class _Walk:
         by_name = dict(reads.globals)
         if "globals" in by_name:
             by_name |= {word: {()} for word in reads.words}
-        for name in by_name.keys() & namespace.keys():
+        for name in by_name.keys() - (vars(builtins).keys() - namespace.keys()):
             for path in by_name[name]:
                 self._add(namespace, name, places.entry(name, namespace, name), path)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -288,6 +299,8 @@ def _is_data(found: Any) -> bool:
 
 def _parts(value: Any) -> Iterable[Any]:
     """What runs, or is passed, when this wrapper of a function is used."""
+    if value is os.getenv:
+        return (os.environ,)
     if isinstance(value, MethodType):
         return value.__func__, value.__self__
     if isinstance(value, BuiltinFunctionType):
