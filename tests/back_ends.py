@@ -43,3 +43,12 @@ def back_ends(winograd="auto"):
 
     native = {target: partial(on_cpu, target, winograd) for target in cpu.runnable_targets()}
     return native | {"xla": partial(on_device, "xla")}
+
+
+def on_each_back_end(function, *arguments):
+    """The results of a compiled function, by the name of the back end."""
+    results = {}
+    for name, selected in back_ends().items():
+        with selected():
+            results[name] = st.compile(function)(*arguments)
+    return results

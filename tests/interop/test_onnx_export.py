@@ -96,7 +96,27 @@ def test_every_layer_agrees_at_any_batch_size(name, path):
 
 
 def test_every_element_wise_primitive_of_evaluation_has_a_form():
-    assert RULES.keys() - primitives._ELEMENTWISE.keys() == {"log1p", "floor_divide", "uniform"}
+    assert RULES.keys() - primitives._ELEMENTWISE.keys() == {
+        "log1p",
+        "floor_divide",
+        "fmod",
+        "left_shift",
+        "right_shift",
+        "uniform",
+    }
+
+
+class Arithmetic(nn.Layer):
+    def forward(self, x):
+        n = st.round(x * 50).astype(int)
+        whole = [n & 5, n | 5, n ^ 5, ~n, n << 3, n >> 2, n >> 70, n % 7, n // -7, n**9, (n > 0) ^ (n > 9)]
+        return st.concatenate([*whole, x % 0.3, x // 0.3, st.sin(x), st.tan(x / 4), st.sign(x)], -1)
+
+
+def test_numpy_s_arithmetic_keeps_its_meaning(path):
+    model, x = st.Model(Arithmetic(), (20,)), noise(3, 20).clip(-1, 1)
+    to_onnx(model, path)
+    np.testing.assert_allclose(run(path, x), model(x), rtol=1e-6)
 
 
 def test_transposes_cancel_and_the_file_loads_again(path):

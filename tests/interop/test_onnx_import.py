@@ -120,8 +120,8 @@ def test_an_open_size_is_settled_by_input_shape(load):
 
 
 def test_all_unsupported_operators_are_named_at_once(load):
-    nodes = [node("Sin", "x", "a"), node("Relu", "a", "b"), node("Relu", "b", "c", domain="org.example")]
-    with pytest.raises(st.StriateError, match=r"not supported: LSTM, Sin, org\.example\.Relu$"):
+    nodes = [node("Det", "x", "a"), node("Relu", "a", "b"), node("Relu", "b", "c", domain="org.example")]
+    with pytest.raises(st.StriateError, match=r"not supported: Det, LSTM, org\.example\.Relu$"):
         load(network([*nodes, node("LSTM", "c", "y")], [1, 2]))
 
 

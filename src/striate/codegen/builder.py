@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 
 from striate.codegen.target import Target
-from striate.codegen.values import I64, POINTER, TYPES, Index, Pointer, Splat, Value
+from striate.codegen.values import FLOATS, I64, POINTER, TYPES, Index, Pointer, Splat, Value
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, I64, I64])
 
@@ -51,7 +51,7 @@ class Builder:
         return str(self.module)
 
     def constant(self, number: float, dtype: str = "float32", *, vector: bool = True) -> Value:
-        scalar = ir.Constant(TYPES[dtype], float(number) if dtype == "float32" else int(number))
+        scalar = ir.Constant(TYPES[dtype], float(number) if dtype in FLOATS else int(number))
         return Value(self, Splat(scalar, self.lanes) if vector else scalar, dtype)
 
     def scalar(self, index: Index, dtype: str = "int64") -> Value:

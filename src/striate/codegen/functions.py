@@ -7,8 +7,9 @@ from striate.codegen.values import Value
 
 _LN2_HIGH = 0.693359375  # so few bits that its product with any exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
-_PI_HIGH = 3.140625
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_ROUNDER_BITS = 0x4B400000
+_FRACTION_BITS, _BIAS = 23, 127  # of a float32
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -21,21 +22,32 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 def exp(x: Value) -> Value:
     """2**n * e**r with |r| <= ln(2) / 2. The power comes in two halves, so it can overflow to infinity."""
-    x = (x < -104).select(-104, (x > 89).select(89, x))
-    rounded = x.times_plus(1 / math.log(2), _ROUNDER)
-    n = rounded - _ROUNDER
+    lowest, highest = -104, 89  # these already give zero and infinity
+    x = (x < lowest).select(lowest, (x > highest).select(highest, x))
+    rounded = x.times_plus(1 / math.log(2), ROUNDER)
+    n = rounded - ROUNDER
     r = n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x))
-    biased = rounded.bits_as("int32") - (0x4B400000 - 2 * 127)  # n plus both halves' exponent bias
+    biased = rounded.bits_as("int32") - (_ROUNDER_BITS - 2 * _BIAS)  # n plus both halves' exponent bias
     half = biased >> 1
     series = polynomial(r, [1 / math.factorial(power) for power in range(8)])
-    return series * (half << 23).bits_as("float32") * (biased - half << 23).bits_as("float32")
+    return series * _power_of_two(half) * _power_of_two(biased - half)
+
+
+def _power_of_two(biased_exponent: Value) -> Value:
+    return (biased_exponent << _FRACTION_BITS).bits_as("float32")
+
+
+def split_exponent(x: Value) -> tuple[Value, Value]:
+    """n and m, for a positive x = 2**n * m with m within a factor sqrt(2) of one."""
+    one, root_half = 0x3F800000, 0x3F3504F3  # the bits of 1 and of sqrt(1 / 2)
+    bits = x.bits_as("int32") + (one - root_half)
+    n = ((bits >> _FRACTION_BITS) - _BIAS).astype("float32")
+    return n, ((bits & (2**_FRACTION_BITS - 1)) + root_half).bits_as("float32")
 
 
 def log(x: Value) -> Value:
-    """n ln(2) + 2 atanh((m - 1) / (m + 1)), for x = 2**n * m with m within a factor sqrt(2) of one."""
-    bits = x.bits_as("int32") + (0x3F800000 - 0x3F3504F3)
-    n = ((bits >> 23) - 127).astype("float32")
-    m = ((bits & 0x7FFFFF) + 0x3F3504F3).bits_as("float32")
+    """n ln(2) + 2 atanh((m - 1) / (m + 1)), for x = 2**n * m."""
+    n, m = split_exponent(x)
     s = (m - 1) / (m + 1)
     series = s * polynomial(s * s, [2 / odd for odd in (1, 3, 5, 7, 9)])
     finite = n.times_plus(_LN2_HIGH, n.times_plus(_LN2_LOW, series))
@@ -66,20 +78,3 @@ def erf(x: Value) -> Value:
     return (abs(x) < 0.5).select(
         x * polynomial(x * x, terms), (1 - tail * exp(-x * x)).intrinsic("copysign", x)
     )
-
-
-def cos(x: Value) -> Value:
-    """(-1)**n * cos(r), for x = n pi + r."""
-    rounded = x.times_plus(1 / math.pi, _ROUNDER)
-    n = rounded - _ROUNDER
-    r = n.times_plus(_PI_HIGH - math.pi, n.times_plus(-_PI_HIGH, x))
-    series = polynomial(r * r, [(-1) ** half / math.factorial(2 * half) for half in range(7)])
-    return (series.bits_as("int32") ^ rounded.bits_as("int32") << 31).bits_as("float32")
-
-
-def power(base: Value, exponent: Value) -> Value:
-    """A negative base needs a whole exponent, whose parity gives the sign."""
-    size = exp(exponent * log(abs(base)))
-    whole, even = (y.intrinsic("floor").equals(y) for y in (exponent, exponent * 0.5))
-    signed = (base < 0).select(even.select(size, whole.select(-size, math.nan)), size)
-    return (exponent.equals(0) | base.equals(1)).select(1, signed)

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 Index: TypeAlias = "Value | int"
 
 I8, I32, I64, F32, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
-TYPES = {"bool": ir.IntType(1), "uint8": I8, "int32": I32, "int64": I64, "float32": F32}
+TYPES = {
+    "bool": ir.IntType(1),
+    "uint8": I8,
+    "int32": I32,
+    "int64": I64,
+    "float32": F32,
+    "float64": ir.DoubleType(),
+}
+FLOATS = ("float32", "float64")
 BYTES = {"bool": 1, "uint8": 1, "int32": 4, "int64": 8, "float32": 4}
 
 
@@ -50,11 +58,11 @@ class Value:
         return self.k.constant(other, self.dtype, vector=isinstance(self.ref.type, ir.VectorType))
 
     def _binary(self, other: Value | float, on_integers: str, on_floats: str = "") -> Value:
-        emit = getattr(self.k.ir, on_floats if self.dtype == "float32" else on_integers)
+        emit = getattr(self.k.ir, on_floats if self.dtype in FLOATS else on_integers)
         return Value(self.k, emit(self.ref, self.like(other).ref), self.dtype)
 
     def _compare(self, sign: str, other: Value | float) -> Value:
-        emit = self.k.ir.fcmp_ordered if self.dtype == "float32" else self.k.ir.icmp_signed
+        emit = self.k.ir.fcmp_ordered if self.dtype in FLOATS else self.k.ir.icmp_signed
         return Value(self.k, emit(sign, self.ref, self.like(other).ref), "bool")
 
     # fmt: off
@@ -81,10 +89,10 @@ class Value:
     # fmt: on
 
     def __neg__(self) -> Value:
-        return Value(self.k, self.k.ir.fneg(self.ref), self.dtype) if self.dtype == "float32" else 0 - self
+        return Value(self.k, self.k.ir.fneg(self.ref), self.dtype) if self.dtype in FLOATS else 0 - self
 
     def __abs__(self) -> Value:
-        return self.intrinsic("fabs") if self.dtype == "float32" else (self < 0).select(-self, self)
+        return self.intrinsic("fabs") if self.dtype in FLOATS else (self < 0).select(-self, self)
 
     def select(self, yes: Value | float, no: Value | float) -> Value:
         """`yes` where this mask holds, else `no`. At least one of them is a Value."""
@@ -95,7 +103,9 @@ class Value:
     def intrinsic(self, name: str, *others: Value | float) -> Value:
         """One of LLVM's operations on float vectors, such as sqrt or floor."""
         refs = [self.ref, *(self.like(other).ref for other in others)]
-        result = self.k.intrinsic(f"llvm.{name}.v{self.k.lanes}f32", self.ref.type, *refs)
+        result = self.k.intrinsic(
+            f"llvm.{name}.v{self.k.lanes}{TYPES[self.dtype].intrinsic_name}", self.ref.type, *refs
+        )
         return Value(self.k, result, self.dtype)
 
     def times_plus(self, factor: Value | float, addend: Value | float) -> Value:
@@ -115,14 +125,22 @@ class Value:
             return self
         if dtype == "bool":
             return ~self.equals(0)
+        if self.dtype in FLOATS and dtype in FLOATS:
+            return Value(self.k, (b.fpext if dtype == "float64" else b.fptrunc)(self.ref, to), dtype)
         if self.dtype == "float32":  # saturating, because a plain conversion of NaN is undefined
             name = f"llvm.fptosi.sat.v{self.k.lanes}i64.v{self.k.lanes}f32"
             return Value(self.k, self.k.intrinsic(name, self._type("int64"), self.ref), "int64").astype(dtype)
         unsigned = self.dtype in ("bool", "uint8")
         if dtype == "float32":
             return Value(self.k, (b.uitofp if unsigned else b.sitofp)(self.ref, to), dtype)
-        narrower = TYPES[dtype].width < TYPES[self.dtype].width
-        return Value(self.k, (b.trunc if narrower else b.zext if unsigned else b.sext)(self.ref, to), dtype)
+        if TYPES[dtype].width < TYPES[self.dtype].width:
+            return Value(self.k, b.trunc(self.ref, to), dtype)
+        return Value(self.k, (b.zext if unsigned else b.sext)(self.ref, to), dtype)
+
+    def any(self) -> Value:
+        """Whether a vector mask holds in some lane."""
+        name = f"llvm.vector.reduce.or.v{self.k.lanes}i1"
+        return Value(self.k, self.k.intrinsic(name, TYPES["bool"], self.ref), "bool")
 
     def shuffle(self, other: Value, picks: Sequence[int]) -> Value:
         """Lanes picked by number from this vector followed by the other."""
@@ -201,8 +219,10 @@ class Pointer:
 
     def prefetch(self, *, to_write: bool = False) -> None:
         """Ask for this cache line, without waiting for it. Any address is safe."""
+        locality = 3 if to_write else 2  # into the first cache, or only the second
+        is_data = 1
         self.k.intrinsic(
-            "llvm.prefetch.p0", ir.VoidType(), self.address(), I32(int(to_write)), I32(2 + to_write), I32(1)
+            "llvm.prefetch.p0", ir.VoidType(), self.address(), I32(int(to_write)), I32(locality), I32(is_data)
         )
 
     @property

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from striate.errors import ShapeError
 from striate.functional.eager import on_arrays
 from striate.functional.options import whole_number
-from striate.graph import BOOL, FLOAT, INT, Node, Value, apply, as_node, cast, is_open
+from striate.graph import BOOL, FLOAT, INT, Node, StopGradient, Value, apply, as_node, cast, is_open
 from striate.graph.shapes import resolve_axes
 from striate.ops import AllSum, InRange
 
@@ -34,8 +36,18 @@ def sqrt(x: Value) -> Node:
 
 
 @on_arrays
+def sin(x: Value) -> Node:
+    return apply("sin", x)
+
+
+@on_arrays
 def cos(x: Value) -> Node:
     return apply("cos", x)
+
+
+@on_arrays
+def tan(x: Value) -> Node:
+    return apply("tan", x)
 
 
 @on_arrays
@@ -45,7 +57,51 @@ def erf(x: Value) -> Node:
 
 @on_arrays
 def floor(x: Value) -> Node:
-    return apply("floor", x)
+    value = as_node(x)
+    return apply("floor", value) if value.dtype == FLOAT else value
+
+
+@on_arrays
+def ceil(x: Value) -> Node:
+    value = as_node(x)
+    return -floor(-value) if value.dtype == FLOAT else value
+
+
+@on_arrays
+def trunc(x: Value) -> Node:
+    """The whole part, towards zero."""
+    value = as_node(x)
+    return where(value < 0, ceil(value), floor(value))
+
+
+@on_arrays
+def round(x: Value) -> Node:
+    """The nearest whole number. Halves go to the even neighbour."""
+    value = as_node(x)
+    return apply("round", value) if value.dtype == FLOAT else value
+
+
+@on_arrays
+def sign(x: Value) -> Node:
+    """-1, 0 or 1, or NaN for a NaN."""
+    value = StopGradient()(as_node(x))
+    return where(value > 0, 1, where(value < 0, -1, value))
+
+
+@on_arrays
+def isnan(x: Value) -> Node:
+    value = as_node(x)
+    return value != value
+
+
+@on_arrays
+def isinf(x: Value) -> Node:
+    return abs(as_node(x)) == math.inf
+
+
+@on_arrays
+def isfinite(x: Value) -> Node:
+    return abs(as_node(x)) < math.inf
 
 
 @on_arrays

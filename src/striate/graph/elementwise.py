@@ -17,6 +17,7 @@ class Rule(NamedTuple):
     least: str  # operands are promoted to at least this dtype
     derivative: Callable[..., Gradients] | None = None  # (upstream, result, *operands) -> gradients
     result: str | None = None  # the operands' dtype unless given
+    keeps_bools: bool = False  # as in NumPy, booleans alone give a boolean
 
 
 def _share(g: Node, mine: Node, other: Node) -> Node:
@@ -24,25 +25,35 @@ def _share(g: Node, mine: Node, other: Node) -> Node:
     return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
 
 
+def _power_gradients(g: Node, y: Node, base: Node, exponent: Node) -> Gradients:
+    """At a base of zero the plain formulas would multiply zero by infinity, where the slope is zero."""
+    lowered = where((base == 0) & (exponent == 0), 0.0, exponent - 1)
+    return g * exponent * base**lowered, g * where(base == 0, 0.0, y) * apply(
+        "log", where(base == 0, 1.0, base)
+    )
+
+
 RULES = {
-    "add": Rule(2, INT, lambda g, y, a, b: (g, g)),
+    "add": Rule(2, INT, lambda g, y, a, b: (g, g), keeps_bools=True),
     "subtract": Rule(2, INT, lambda g, y, a, b: (g, -g)),
-    "multiply": Rule(2, INT, lambda g, y, a, b: (g * b, g * a)),
+    "multiply": Rule(2, INT, lambda g, y, a, b: (g * b, g * a), keeps_bools=True),
     "divide": Rule(2, FLOAT, lambda g, y, a, b: (g / b, -g * y / b)),
-    "floor_divide": Rule(2, INT),
-    "power": Rule(
-        2, FLOAT, lambda g, y, a, b: (g * b * a ** (b - 1), where(a == 0, 0.0, g * y * apply("log", a)))
-    ),
-    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a))),
-    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b))),
+    "floor_divide": Rule(2, INT),  # of floats, the floor of the rounded quotient
+    "fmod": Rule(2, FLOAT, lambda g, y, a, b: (g, -g * apply("round", (a - y) / b))),
+    "power": Rule(2, INT, _power_gradients),  # of integers, the exponent counts as unsigned
+    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a)), keeps_bools=True),
+    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b)), keeps_bools=True),
     "negative": Rule(1, INT, lambda g, y, x: (-g,)),
-    "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),)),
+    "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),), keeps_bools=True),
     "floor": Rule(1, FLOAT),
+    "round": Rule(1, FLOAT),  # halves go to the even neighbour
     "sqrt": Rule(1, FLOAT, lambda g, y, x: (g * 0.5 / y,)),
     "exp": Rule(1, FLOAT, lambda g, y, x: (g * y,)),
     "log": Rule(1, FLOAT, lambda g, y, x: (g / x,)),
     "log1p": Rule(1, FLOAT, lambda g, y, x: (g / (1 + x),)),
-    "cos": Rule(1, FLOAT, lambda g, y, x: (g * apply("cos", x + math.pi / 2),)),
+    "sin": Rule(1, FLOAT, lambda g, y, x: (g * apply("cos", x),)),
+    "cos": Rule(1, FLOAT, lambda g, y, x: (-g * apply("sin", x),)),
+    "tan": Rule(1, FLOAT, lambda g, y, x: (g * (1 + y * y),)),
     "tanh": Rule(1, FLOAT, lambda g, y, x: (g * (1 - y * y),)),
     "sigmoid": Rule(1, FLOAT, lambda g, y, x: (g * y * (1 - y),)),
     "erf": Rule(1, FLOAT, lambda g, y, x: (g * apply("exp", -x * x) * (2 / math.sqrt(math.pi)),)),
@@ -53,16 +64,24 @@ RULES = {
     "logical_and": Rule(2, BOOL),
     "logical_or": Rule(2, BOOL),
     "logical_not": Rule(1, BOOL),
-    "where": Rule(3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g))),
+    "bitwise_and": Rule(2, INT),
+    "bitwise_or": Rule(2, INT),
+    "bitwise_xor": Rule(2, INT, keeps_bools=True),
+    "left_shift": Rule(2, INT),
+    "right_shift": Rule(2, INT),
+    "where": Rule(
+        3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g)), keeps_bools=True
+    ),
     # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.modes defines its hash.
     "uniform": Rule(2, INT, result=FLOAT),
 }
+_ONLY_INTEGERS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "uniform")
 
 
 def _operand_dtypes(name: str, operands: tuple[Node, ...]) -> list[str]:
     if name == "where":
         return [BOOL, *_operand_dtypes("add", operands[1:])]
-    if name == "uniform" or RULES[name].least == BOOL:
+    if name in _ONLY_INTEGERS or RULES[name].least == BOOL:
         return [RULES[name].least] * len(operands)
     return [max(RULES[name].least, *(x.dtype for x in operands), key=DTYPES.index)] * len(operands)
 
@@ -128,21 +147,11 @@ def cast(value: Value, dtype: str) -> Node:
 def apply(name: str, *values: Value) -> Node:
     """Apply one of RULES, promoting its operands to a common dtype."""
     operands = tuple(map(as_node, values))
-    return Elementwise(name)(*map(cast, operands, _operand_dtypes(name, operands)))
+    result = Elementwise(name)(*map(cast, operands, _operand_dtypes(name, operands)))
+    return (
+        cast(result, BOOL) if RULES[name].keeps_bools and all(x.dtype == BOOL for x in operands) else result
+    )
 
 
 def where(mask: Value, yes: Value, no: Value) -> Node:
     return apply("where", mask, yes, no)
-
-
-def power(base: Value, exponent: Value) -> Node:
-    """Small whole powers multiply, which is exact and keeps integers whole."""
-    x = as_node(base)
-    if isinstance(exponent, int | float):
-        if exponent == 0.5:
-            return apply("sqrt", x)
-        if exponent in range(1, 9):
-            return math.prod([x] * (int(exponent) - 1), start=x if isinstance(exponent, int) else x * 1.0)
-        if -exponent in range(1, 9):
-            return 1 / power(cast(x, FLOAT), -exponent)
-    return apply("power", x, exponent)

@@ -19,7 +19,7 @@ from striate.errors import TraceError
 from striate.graph import habits
 from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.recording import current_recorder, recorded, recorded_methods
-from striate.graph.shapes import Axes, Shape, describe
+from striate.graph.shapes import FLOAT, Axes, Shape, describe
 
 Value: TypeAlias = "Operand | ArrayLike"
 Gradients: TypeAlias = "Sequence[Node | None]"
@@ -114,13 +114,16 @@ class Operand(ABC):
     def __rmul__(self, other: Value) -> Node: return elementwise.apply("multiply", other, self)
     def __truediv__(self, other: Value) -> Node: return elementwise.apply("divide", self, other)
     def __rtruediv__(self, other: Value) -> Node: return elementwise.apply("divide", other, self)
-    def __floordiv__(self, other: Value) -> Node: return elementwise.apply("floor_divide", self, other)
-    def __rfloordiv__(self, other: Value) -> Node: return elementwise.apply("floor_divide", other, self)
-    def __mod__(self, other: Value) -> Node: return self - self // other * other
-    def __pow__(self, other: Value) -> Node: return elementwise.power(self, other)
-    def __rpow__(self, other: Value) -> Node: return elementwise.power(other, self)
+    def __floordiv__(self, other: Value) -> Node: return arithmetic.floor_divide(self, other)
+    def __rfloordiv__(self, other: Value) -> Node: return arithmetic.floor_divide(other, self)
+    def __mod__(self, other: Value) -> Node: return arithmetic.remainder(self, other)
+    def __rmod__(self, other: Value) -> Node: return arithmetic.remainder(other, self)
+    def __divmod__(self, other: Value) -> tuple[Node, Node]: return self // other, self % other
+    def __pow__(self, other: Value) -> Node: return arithmetic.power(self, other)
+    def __rpow__(self, other: Value) -> Node: return arithmetic.power(other, self)
     def __matmul__(self, other: Value) -> Node: return reduction.matmul(self, other)
     def __rmatmul__(self, other: Value) -> Node: return reduction.matmul(other, self)
+    def __pos__(self) -> Node: return self.traced()
     def __neg__(self) -> Node: return elementwise.apply("negative", self)
     def __abs__(self) -> Node: return elementwise.apply("abs", self)
     def __lt__(self, other: Value) -> Node: return elementwise.apply("less", self, other)
@@ -129,16 +132,22 @@ class Operand(ABC):
     def __ge__(self, other: Value) -> Node: return elementwise.apply("less_equal", other, self)
     def __eq__(self, other: Any) -> Any: return elementwise.apply("equal", self, other)
     def __ne__(self, other: Any) -> Any: return ~(self == other)
-    def __and__(self, other: Value) -> Node: return elementwise.apply("logical_and", self, other)
-    def __or__(self, other: Value) -> Node: return elementwise.apply("logical_or", self, other)
-    def __rand__(self, other: Value) -> Node: return elementwise.apply("logical_and", other, self)
-    def __ror__(self, other: Value) -> Node: return elementwise.apply("logical_or", other, self)
-    def __invert__(self) -> Node: return elementwise.apply("logical_not", self)
+    def __and__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_and", self, other)
+    def __or__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_or", self, other)
+    def __rand__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_and", other, self)
+    def __ror__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_or", other, self)
+    def __xor__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_xor", self, other)
+    def __rxor__(self, other: Value) -> Node: return arithmetic.bitwise("bitwise_xor", other, self)
+    def __lshift__(self, other: Value) -> Node: return arithmetic.bitwise("left_shift", self, other)
+    def __rlshift__(self, other: Value) -> Node: return arithmetic.bitwise("left_shift", other, self)
+    def __rshift__(self, other: Value) -> Node: return arithmetic.bitwise("right_shift", self, other)
+    def __rrshift__(self, other: Value) -> Node: return arithmetic.bitwise("right_shift", other, self)
+    def __invert__(self) -> Node: return arithmetic.invert(self.traced())
     def __getitem__(self, index: Any) -> Node: return indexing.subscript(self.traced(), index)
     # fmt: on
 
     def astype(self, dtype: Any) -> Node:
-        return elementwise.cast(self, leaves.canonical_dtype(dtype))
+        return arithmetic.astype(self.traced(), dtype)
 
     @habits.explains_keywords
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
@@ -150,7 +159,9 @@ class Operand(ABC):
 
     @habits.explains_keywords
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
-        return -(-self).max(axis, keepdims=keepdims)
+        if self.dtype == FLOAT:
+            return -(-self).max(axis, keepdims=keepdims)
+        return ~(~self).max(axis, keepdims=keepdims)  # the lowest integer has no negative
 
     @habits.explains_keywords
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Node:
@@ -230,4 +241,4 @@ class Node(Operand):
 
 
 # These modules define primitives with the classes above, and the operators above call them.
-from striate.graph import elementwise, indexing, leaves, movement, reduction  # noqa: E402
+from striate.graph import arithmetic, elementwise, indexing, movement, reduction  # noqa: E402

@@ -10,7 +10,7 @@ from striate.graph.field import EVERYTHING, Field, Fields
 from striate.graph.leaves import as_node
 from striate.graph.movement import Broadcast
 from striate.graph.node import Cellwise, Gradients, Node, Op, Value
-from striate.graph.shapes import FLOAT, INT, Axes, Shape, broadcast_shapes, describe, resolve_axes
+from striate.graph.shapes import BOOL, FLOAT, INT, Axes, Shape, broadcast_shapes, describe, resolve_axes
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ def _each_transposed(stack: Node) -> Node:
 def reduce(kind: Literal["sum", "max"], x: Node, axis: Axes, keepdims: bool) -> Node:
     axes = tuple(sorted(resolve_axes(axis, x.ndim)))
     result = Reduce(kind, axes)(x if x.dtype == FLOAT else cast(x, INT))
+    if kind == "max" and x.dtype == BOOL:
+        result = cast(result, BOOL)
     return result if keepdims else result.reshape(n for at, n in enumerate(x.shape) if at not in axes)
 
 

@@ -38,7 +38,32 @@ def _uniform(key: Any, index: Any) -> Any:
     return (h >> 8).astype(np.float32) / 2**24
 
 
-NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
+def _divide(a: Any, b: Any) -> Any:
+    """XLA multiplies by a repeated divisor's reciprocal. In float32, 41 / 41 would then fall short of 1."""
+    if b.size > 1 and b.shape == a.shape:
+        return a / b
+    return (a.astype(np.float64) / b.astype(np.float64)).astype(np.float32)
+
+
+def _floor_divide(a: Any, b: Any) -> Any:
+    return jnp.floor(a / b) if a.dtype == np.float32 else jnp.where(b == 0, 0, a // b)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """JAX's power of integers reads only six bits of the exponent."""
+    if base.dtype == np.float32:
+        return base**exponent
+    result = jnp.ones_like(base)
+    for bit in range(64):
+        result = jnp.where((exponent >> bit) & 1, result * base, result)
+        base = base * base
+    return result
+
+
+NOT_AS_IN_JAX: dict[str, Callable[..., Any]] = {
+    "divide": _divide,
+    "floor_divide": _floor_divide,
+    "power": _power,
     "sigmoid": lax.logistic,
     "erf": lax.erf,
     "relu": lambda x: jnp.maximum(x, 0),
@@ -47,7 +72,7 @@ NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
 
 
 def _elementwise(op: graph.Elementwise, node: Node, *values: Any) -> Any:
-    return (NOT_IN_NUMPY.get(op.name) or getattr(jnp, op.name))(*values)
+    return (NOT_AS_IN_JAX.get(op.name) or getattr(jnp, op.name))(*values)
 
 
 def _slice(op: graph.Slice | graph.Embed, counts: graph.Shape, x: Any) -> Any:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from striate.codegen import Builder, Value, functions
+from striate.codegen import Builder, Value, exact, functions, trigonometry
 from striate.cpu.kernels.nest import Axis, Pointers, Spot
 from striate.ops.modes import GOLDEN, MIXING
 
@@ -29,19 +29,10 @@ def maximum(a: Value, b: Value) -> Value:
     return beats(b, a).select(b, a)
 
 
-def _floor_divide(a: Value, b: Value) -> Value:
-    if a.dtype == "float32":
-        return (a / b).intrinsic("floor")
-    safe = (b.equals(0) | b.equals(-1)).select(1, b)  # the processor traps on 1 / 0, and on -2**63 / -1
-    quotient = a / safe
-    quotient -= (~(quotient * safe).equals(a) & (a ^ b < 0)).astype("int64")
-    return b.equals(0).select(0, b.equals(-1).select(-a, quotient))
-
-
 def _uniform(key: Value, index: Value) -> Value:
     word = index.astype("int32") * GOLDEN + key.astype("int32")
     for turn, (shift, factor) in enumerate(MIXING):
-        word = (word ^ word >> shift) * factor
+        word = (word ^ (word >> shift)) * factor
         if turn == 0:
             word ^= (key >> 32).astype("int32")
     return (word >> 8).astype("float32") * 2**-24
@@ -53,18 +44,22 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "multiply": operator.mul,
     "multiply_add": Value.times_plus,
     "divide": operator.truediv,
-    "floor_divide": _floor_divide,
-    "power": functions.power,
+    "floor_divide": exact.floor_divide,
+    "fmod": exact.fmod,
+    "power": exact.power,
     "maximum": maximum,
     "minimum": lambda a, b: (a.equals(a) & ~(b >= a)).select(b, a),
     "negative": operator.neg,
     "abs": abs,
     "floor": lambda x: x.intrinsic("floor"),
+    "round": lambda x: x.intrinsic("roundeven"),
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "exp": functions.exp,
     "log": functions.log,
     "log1p": functions.log1p,
-    "cos": functions.cos,
+    "sin": trigonometry.sin,
+    "cos": trigonometry.cos,
+    "tan": trigonometry.tan,
     "tanh": functions.tanh,
     "sigmoid": functions.sigmoid,
     "erf": functions.erf,
@@ -75,10 +70,28 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_not": operator.invert,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "left_shift": exact.left_shift,
+    "right_shift": exact.right_shift,
     "where": Value.select,
     "uniform": _uniform,
 }
-COSTLY = {"floor_divide", "power", "exp", "log", "log1p", "cos", "tanh", "sigmoid", "erf"}
+COSTLY = {
+    "floor_divide",
+    "fmod",
+    "power",
+    "exp",
+    "log",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "sigmoid",
+    "erf",
+}
 POLYNOMIAL = 20  # the instructions that one of those takes
 
 
@@ -103,9 +116,8 @@ def evaluate(
         elif name == "load":
             results.append(load(*arguments))
         elif name == "literal":
-            results.append(
-                k.constant(float.fromhex(*arguments) if dtype == "float32" else arguments[0], dtype)
-            )
+            (number,) = arguments
+            results.append(k.constant(float.fromhex(number) if dtype == "float32" else number, dtype))
         elif name == "cast":
             results.append(results[arguments[0]].astype(dtype))
         else:

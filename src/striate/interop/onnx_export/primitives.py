@@ -28,11 +28,12 @@ from striate.interop.onnx_export.layers import OnnxOperator, in_onnx_layout
 from striate.interop.onnx_export.writer import Operand, Writer
 from striate.ops import BatchNorm, Concatenate, Pad
 
-_NAMESAKES = "Abs Add Cos Equal Erf Exp Floor Less Log Relu Sigmoid Sqrt Tanh Where"
+_NAMESAKES = "Abs Add Cos Equal Erf Exp Floor Less Log Relu Round Sigmoid Sin Sqrt Tan Tanh Where"
 _ELEMENTWISE = {kind.lower(): kind for kind in _NAMESAKES.split()} | {
     "divide": "Div", "less_equal": "LessOrEqual", "logical_and": "And", "logical_not": "Not",
     "logical_or": "Or", "maximum": "Max", "minimum": "Min", "multiply": "Mul", "negative": "Neg",
-    "power": "Pow", "subtract": "Sub",
+    "power": "Pow", "subtract": "Sub", "bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr",
+    "bitwise_xor": "BitwiseXor",
 }  # fmt: skip
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -78,6 +79,13 @@ class _Rules:
                 if node.dtype == FLOAT:
                     return emit("Floor", emit("Div", a, b))
                 return emit("Div", emit("Sub", a, emit("Mod", a, b)), b)  # Div alone rounds towards zero
+            case Elementwise("fmod"), (a, b):
+                return emit("Mod", a, b, fmod=1)
+            case Elementwise("left_shift"), (x, count):
+                return self._shifted(x, count, "LEFT")
+            case Elementwise("right_shift"), (x, count):  # flipping a negative's bits brings its sign in
+                sign = emit("Neg", emit.cast(emit("Less", x, np.zeros((), INT)), INT))
+                return emit("BitwiseXor", self._shifted(emit("BitwiseXor", x, sign), count, "RIGHT"), sign)
             case Cast(dtype), (x,):
                 return emit.cast(x, dtype)
             case Size(shape), _:
@@ -104,6 +112,13 @@ class _Rules:
                 pads = [pair[side] for side in (0, 1) for pair in widths]
                 return emit("Pad", x, pads, np.array(value, node.dtype), mode=_PAD_MODES[mode])
         raise StriateError(f"{node.path or 'the model'} uses {_name(node.op)}, which has no form in ONNX")
+
+    def _shifted(self, x: Operand, count: Operand, direction: str) -> Operand:
+        """ONNX shifts only unsigned integers, and does not say what a count past their width gives."""
+        emit = self.emit
+        count = emit.cast(count, "uint64")
+        shifted = emit.cast(emit("BitShift", emit.cast(x, "uint64"), count, direction=direction), INT)
+        return emit("Where", emit("Less", count, np.array(64, np.uint64)), shifted, np.zeros((), INT))
 
     def _lengths(self, shape: Shape) -> Operand:
         if not any(map(is_open, shape)):

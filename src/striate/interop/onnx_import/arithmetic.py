@@ -41,13 +41,6 @@ def _power(base: Any, exponent: Any) -> Any:
     return cast(base ** (exponent.item() if single else exponent), base.dtype)
 
 
-def _round(x: Any) -> Any:
-    """Halves go to the even neighbour."""
-    below = _floor(x)
-    is_odd = below != _floor(below * 0.5) * 2
-    return below + ((x - below > 0.5) | ((x - below == 0.5) & is_odd))
-
-
 # These take arrays as well as nodes, since exporters compute shapes and sizes with them.
 _UNARY: dict[str, Callable[..., Any]] = {
     "Abs": abs,
@@ -57,12 +50,15 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "Neg": operator.neg,
     "Not": operator.invert,
     "Reciprocal": lambda x: 1 / x,
-    "Round": _round,
+    "Round": _native("round", np.round),
     "Sqrt": _native("sqrt", np.sqrt),
 }
 _BINARY: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
     "And": operator.and_,
+    "BitwiseAnd": operator.and_,
+    "BitwiseOr": operator.or_,
+    "BitwiseXor": operator.xor,
     "Div": _divide,
     "Equal": operator.eq,
     "Greater": operator.gt,
@@ -76,6 +72,7 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "Pow": _power,
     "Sub": operator.sub,
     "Sum": operator.add,
+    "Xor": operator.xor,
 }
 _LEARNED_OPERAND = {"Add": "bias", "Mul": "scale"}
 
@@ -175,7 +172,7 @@ def _activation(function: Callable[..., Node], **defaults: Any) -> Callable[[Cal
 RULES.update(
     {
         kind: _activation(functools.partial(apply, kind.lower()))
-        for kind in ("Cos", "Erf", "Exp", "Log", "Relu", "Sigmoid", "Tanh")
+        for kind in ("Cos", "Erf", "Exp", "Log", "Relu", "Sigmoid", "Sin", "Tan", "Tanh")
     },
     Celu=_activation(lambda x, alpha: _elu(x, alpha, alpha), alpha=1.0),
     Elu=_activation(_elu, alpha=1.0),
