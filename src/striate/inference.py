@@ -38,7 +38,7 @@ class Inference:
         results = np.empty((len(rows), *self.model.output_shape), np.float32)
         for start in range(0, len(rows), size):
             chosen = rows[start : start + size]
-            batch = samples[chosen if len(chosen) == size else np.resize(chosen, size)]
+            batch = samples.take(chosen if len(chosen) == size else np.resize(chosen, size), axis=0)
             results[start : start + size] = self._compiled(batch)[: len(chosen)]
             if count:
                 count(len(chosen))

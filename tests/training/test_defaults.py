@@ -21,9 +21,7 @@ def splits_of(images, labels, *, groups=None, sample_weight=None, **options):
     loaded = {"train": data.load(samples, data.Preprocessing(SHAPE))}
     options, inputs = st.Classifier(**options), Inputs(images, sample_weight=sample_weight)
     task, parts = splits.weighted(loaded, Classify.of(Labels(labels)), inputs, options, Monitor())
-    return splits.divide(
-        parts, task, data.Seen.empty(), options, wants_validation=True, seed=0, monitor=Monitor()
-    )
+    return splits.Splitter(task, data.Seen.empty(), options, 0, Monitor(), True).divide(parts)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """Labels are taken for what they are, and each kind of sample gets a network that can learn it."""
 
+import re
+import time
 import tracemalloc
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from toy_data import write_folders
+from toy_data import bars, small_net, write_folders
 from toy_tables import signals, write_table
 
 import striate as st
@@ -67,7 +70,6 @@ def test_the_task_is_seen_in_the_labels(tmp_path, heading, labels, task):
         ("count", RANDOM.integers(0, 9, COUNT)),
         ("rings", RANDOM.integers(1, 30, COUNT)),
         ("dose", drawn(0.5, 1.5, 2.5)),
-        ("size", [f"{number:.1f} cm" for number in RANDOM.uniform(1, 90, COUNT)]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -131,3 +133,19 @@ def test_metadata_is_routed():
         classifier.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
         scores = cross_val_score(classifier, values, labels, params={"sample_weight": 1.0 - labels}, cv=2)
     assert scores.mean() == pytest.approx(1 - labels.mean(), abs=0.02)  # it was shown one class alone
+
+
+def test_the_time_estimate_is_for_the_whole_run(monkeypatch, capsys):
+    """The clock is the test's own: it moves only when a batch is drawn, and the first ones take longer."""
+    clock, batches = SimpleNamespace(now=0.0), st.data.batches
+
+    def slow_batches(*arguments, **options):
+        for batch in batches(*arguments, **options):
+            clock.now += 0.25 if clock.now < 0.75 else 0.05
+            yield batch
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(st.data, "batches", slow_batches)
+    st.Classifier(small_net(), epochs=100, validation=0.2, verbose=True).fit(*bars())
+    number, unit = re.search(r"take about ([\d.]+) (s|min)", capsys.readouterr().err).groups()
+    assert float(number) * {"s": 1, "min": 60}[unit] == pytest.approx(clock.now, rel=0.3)

@@ -86,11 +86,6 @@ def _is_smooth(counts: Array) -> bool:
 
 
 def _readings_of_text(cells: set[str]) -> set[Reading]:
-    measurements = [cell for cell in cells if re.fullmatch(r"[-+<>~]?\d+([.,]\d+)? ?[^\W\d]{0,3}%?", cell)]
-    has_decimals = any(re.search(r"\d[.,]\d", cell) for cell in measurements)
-    if has_decimals and len(measurements) > max(_MANY, len(cells) / 2):
-        return {Reading.CLASSES, Reading.NUMBERS}  # numbers with units, or with a few words among them
-
     if "" in cells:
         return {Reading.TAGS}  # only a column of tags is read with empty cells
     separator = separator_of(cells)

@@ -9,7 +9,6 @@ from striate import data
 from striate.migration import OldRun
 from striate.predictor import Predictor
 from striate.program import cluster
-from striate.text import listed
 from striate.training import findings, inputs, recipes, run_folder, splits
 from striate.training.loop import Loop
 from striate.training.networks import Network
@@ -18,7 +17,6 @@ from striate.training.plan import Plan
 from striate.training.progress import Monitor, monitor_for
 from striate.training.run_folder import Run
 from striate.training.step import NonFiniteLoss
-from striate.training.transfer import left_behind
 
 _SAFE_RATE = 1e-3
 
@@ -69,10 +67,9 @@ def _plan(given: inputs.Inputs, options: Options, run: Run, monitor: Monitor) ->
 
     task = kind.of(inputs.labels_of(dataset, loaded["train"].labels))
     task, parts = splits.weighted(loaded, task, given, options, monitor)
-    seen, wants_validation = None if old else network.seen, given.is_path or task.needs_validation
-    divided = splits.divide(
-        parts, task, seen, options, wants_validation=wants_validation, seed=seed, monitor=monitor
-    )
+    validates = given.is_path or task.needs_validation
+    splitter = splits.Splitter(task, network.seen, options, seed, monitor, validates, finds_leaks=not old)
+    divided = splitter.divide(parts)
 
     training = divided.parts["train"]
     if not old:
@@ -89,14 +86,11 @@ def _as_format_1_chose(old: OldRun, given: inputs.Inputs, options: Options) -> t
 
 
 def _announce(plan: Plan, loop: Loop) -> dict[str, str]:
-    facts, earlier = plan.facts(loop.model), plan.network.trained
+    facts = plan.facts(loop.model)
     for name, fact in facts.items():
         loop.monitor.note(f"{name}: {fact}")
-    if earlier and not plan.network.is_pretrained and (lost := left_behind(earlier.task, plan.task)):
-        loop.monitor.caveat(
-            f"the new model leaves behind these {earlier.task.plural} of {plan.network.name}, "
-            f"which the data lacks: {listed(lost)}"
-        )
+    for caveat in plan.network.caveats(plan.task):
+        loop.monitor.caveat(caveat)
     return facts
 
 

@@ -1,5 +1,6 @@
 """Keeps the splits that a user made apart, so that a score is about samples that the model has never met."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ def separate(
     parts: dict[str, Part], task: tasks.Task, seen: data.Seen, monitor: Monitor
 ) -> tuple[dict[str, Part], list[Dropped]]:
     """The parts with no copy and no group in two of them, and with nothing `seen` held out."""
-    parts, dropped = dict(parts), []
+    clusters = data.copies([part.loaded for part in parts.values()])
+    parts = {name: replace(parts[name], clusters=each) for name, each in zip(parts, clusters, strict=True)}
+    dropped = []
     for name in ("validation", "test"):
         if name in parts and (met := is_seen(parts[name], seen)).any():
             count = counted(int(met.sum()), f"{name} sample")

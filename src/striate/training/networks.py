@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from striate import data, nn, tasks, zoo
+from striate.data.preprocessing import require_feasible
 from striate.errors import ShapeError, StriateError
 from striate.functional.options import per_axis
 from striate.graph import Node, Reduce, Shape, describe
 from striate.predictor import Predictor, open_model
-from striate.text import counted
+from striate.text import counted, listed
 from striate.training.options import Options
 from striate.training.transfer import with_head
 
@@ -56,6 +57,8 @@ class Network:
             return cls.named("conv3d")
         if not survey.is_photo:
             return cls.named("convnet")
+        if options.size is not None:
+            require_feasible(per_axis("size", options.size, survey.rank))
         try:
             return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size), is_pretrained=True)
         except StriateError as error:
@@ -101,6 +104,23 @@ class Network:
             if space is None and model.pads_digits and survey.shape[:-1] == _DIGIT:
                 space = model.usual_input[:-1]
         return data.Preprocessing.choose(survey, space=space, resize=resize, longest=longest)
+
+    def caveats(self, task: tasks.Task) -> list[str]:
+        """What a user should know of going on from a model of their own."""
+        if self.trained is None or self.is_pretrained:
+            return []
+        earlier, caveats = self.trained.task, []
+        kept = set(task.positions_in(earlier).tolist())
+        if lost := [str(name) for position, name in enumerate(earlier.names) if position not in kept]:
+            caveats.append(
+                f"the new model leaves behind these {earlier.plural} of {self.name}, "
+                f"which the data lacks: {listed(lost)}"
+            )
+        if not len(self.seen):
+            caveats.append(
+                f"{self.name} has no record of its samples; any that are held out now flatter the score"
+            )
+        return caveats
 
     def build(self, shape: Shape, task: tasks.Task, seed: int) -> nn.Model:
         """A new model, which shares no variable with anything that the user holds."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from striate import data, tasks
 from striate.errors import StriateError
-from striate.graph import Array
 from striate.predictor import unknown_names
 from striate.text import counted
 from striate.training import leaks
@@ -77,69 +76,70 @@ def weighted(
     return task, parts | {"train": replace(training, weights=weights.astype(np.float32))}
 
 
-def divide(
-    given: dict[str, Part],
-    task: tasks.Task,
-    seen: data.Seen | None,
-    options: Options,
-    *,
-    wants_validation: bool,
-    seed: int,
-    monitor: Monitor,
-) -> Splits:
-    """Hold out what the options ask for. Groups and copies stay on one side, and what is `seen` trains.
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """Holds out what the options ask for. Groups and copies stay on one side, and what is `seen` trains."""
 
-    With `seen` None, as for a run of format 1, the given splits stand, and only exact copies count.
-    """
-    parts, dropped = dict(given), list[leaks.Dropped]()
-    is_divided = bool(
-        len(given) > 1 or options.folds or _fraction(options, wants_validation, len(given["train"]))
-    )
-    if seen is not None and is_divided:
-        clusters = data.copies([part.loaded for part in given.values()])
-        parts = {
-            name: replace(given[name], clusters=each) for name, each in zip(given, clusters, strict=True)
-        }
-        parts, dropped = leaks.separate(parts, task, seen, monitor)
+    task: tasks.Task
+    seen: data.Seen  # by the starting model
+    options: Options
+    seed: int
+    monitor: Monitor
+    validates_by_default: bool
+    finds_leaks: bool = True  # if not, the given splits stand, and only exact copies stay together
 
-    whole = parts["train"]
-    rounds = [Round("", whole, parts.get("validation"))]
-    fraction = _fraction(options, wants_validation or "validation" in given, len(whole))
-    if options.folds:
-        folds = data.folds(task.strata(whole.truth), options.folds, seed, **_ties(whole, seen, monitor))
-        trials = [
-            Round(f"fold {n}", whole.take(kept), whole.take(held)) for n, (kept, held) in enumerate(folds, 1)
-        ]
-        rounds = [*trials, Round("refit", whole, parts.get("validation"))]
-    elif fraction and "validation" not in parts:
-        kept, held = data.split(
-            task.strata(whole.truth), fraction=fraction, seed=seed, **_ties(whole, seen, monitor)
-        )
-        if len(held):
-            parts |= {"train": whole.take(kept), "validation": whole.take(held)}
-            rounds = [Round("", parts["train"], parts["validation"])]
-            if len(whole) < SMALL:
+    def divide(self, given: dict[str, Part]) -> Splits:
+        fraction = self._fraction(given)
+        parts, dropped = given, list[leaks.Dropped]()
+        if self.finds_leaks and (len(given) > 1 or self.options.folds or fraction):
+            parts, dropped = leaks.separate(given, self.task, self.seen, self.monitor)
+
+        whole = parts["train"]
+        rounds = [Round("", whole, parts.get("validation"))]
+        if self.options.folds:
+            rounds = [*self._folds(whole, self.options.folds), Round("refit", whole, parts.get("validation"))]
+        elif fraction and "validation" not in parts:
+            training, validation = self._hold_out(whole, fraction)
+            if validation:
+                parts = parts | {"train": training, "validation": validation}
+                rounds = [Round("", training, validation)]
+            if validation and len(whole) < SMALL:
                 rounds.append(Round("refit", whole, None))
-    if options.patience and rounds[0].validation is None:
-        raise StriateError("patience needs samples to validate on: give validation=0.1, or validation_data")
-    return Splits(given, parts, rounds, dropped)
+        if self.options.patience and rounds[0].validation is None:
+            raise StriateError(
+                "patience needs samples to validate on: give validation=0.1, or validation_data"
+            )
+        return Splits(given, parts, rounds, dropped)
 
+    def _fraction(self, given: dict[str, Part]) -> float:
+        """How much of the training samples to hold out, if no others are left to validate on."""
+        if self.options.validation is not None:
+            return self.options.validation
+        if not self.validates_by_default and "validation" not in given:
+            return 0.0
+        count = len(given["train"])
+        return _SMALL_HOLD_OUT if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)
 
-def _fraction(options: Options, wants_validation: bool, count: int) -> float:
-    """How much of the training samples to hold out."""
-    if options.validation is not None:
-        return options.validation
-    if not wants_validation:
-        return 0.0
-    return _SMALL_HOLD_OUT if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)
+    def _hold_out(self, whole: Part, fraction: float) -> tuple[Part, Part]:
+        strata = self.task.strata(whole.truth)
+        kept, held = data.split(strata, fraction=fraction, seed=self.seed, **self._ties(whole))
+        if not len(held) and whole.groups is not None and not len(self.seen):
+            self.monitor.warn(
+                "the groups are too few to hold any out; if they mean nothing, give --group none"
+            )
+        return whole.take(kept), whole.take(held)
 
+    def _folds(self, whole: Part, count: int) -> list[Round]:
+        folds = data.folds(self.task.strata(whole.truth), count, self.seed, **self._ties(whole))
+        return [
+            Round(f"fold {number}", whole.take(kept), whole.take(held))
+            for number, (kept, held) in enumerate(folds, 1)
+        ]
 
-def _ties(part: Part, seen: data.Seen | None, monitor: Monitor) -> dict[str, Any]:
-    """What a split must not part, and what it must not hold out."""
-    pinned: Array | None = None
-    if seen and (met := leaks.is_seen(part, seen)).any():
-        pinned = met
-        monitor.note(
-            f"the starting model has met {counted(int(met.sum()), 'sample')}, which will not be held out"
-        )
-    return {"groups": part.groups, "fingerprints": part.copies, "pinned": pinned}
+    def _ties(self, part: Part) -> dict[str, Any]:
+        """What a split must not part, and what it must not hold out."""
+        met = leaks.is_seen(part, self.seen)
+        if met.any():
+            count = counted(int(met.sum()), "sample")
+            self.monitor.note(f"the starting model has met {count}, which will not be held out")
+        return {"groups": part.groups, "fingerprints": part.copies, "pinned": met}

@@ -40,12 +40,6 @@ def with_head(trained: Predictor, task: tasks.Task) -> nn.Model:
     return model
 
 
-def left_behind(earlier: tasks.Task, task: tasks.Task) -> list[str]:
-    """What an earlier model answered for, and the new one will not."""
-    kept = set(task.positions_in(earlier).tolist())
-    return [str(name) for position, name in enumerate(earlier.names) if position not in kept]
-
-
 @dataclass(frozen=True, eq=False)
 class Probe:
     """A model's last dense layer on its own, taking standardised features.
