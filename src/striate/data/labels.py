@@ -101,7 +101,7 @@ def from_text(cells: Sequence[str]) -> Array:
 
 
 def respellings(labels: Iterable[str]) -> dict[str, str]:
-    """For each label that is another but for letter case, the commoner spelling."""
+    """For each label that is another but for letter case or a full stop, the commoner spelling."""
     usual: dict[str, str] = {}
     counts = Counter(labels)
     for label, _ in counts.most_common():
@@ -132,4 +132,6 @@ def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None)
 def _name(value: Any) -> str:
     number = int(value) if isinstance(value, bool) else whole_number(str(value))
     name = unicodedata.normalize("NFC", str(value if number is None else number))
-    return folded(name) if len(name) > 2 else name  # `a` and `A`, or `Aa` and `AA`, are classes of their own
+    if len(name) <= 2:  # `a` and `A`, or `Aa` and `AA`, are classes of their own
+        return name
+    return folded(name).removesuffix(".")

@@ -24,7 +24,7 @@ _MASK_WORD = re.compile(
     r"masks?|labels?(tr|ts|ids)?|labelmaps?|annot(ations?)?|anns|anndir|(train|val|test)annot|gt|gtfine|groundtruths?"
     r"|truths?|segs?|segmaps?|segmentations?|trimaps?|(1st|2nd)manual|manual\d|semantic"
 )
-_PICTURE_WORD = re.compile(r"images?|imgs?|sat|rgb|raw|input|original|training|test|leftimg8bit|000\d")
+_PICTURE_WORD = re.compile(r"images?|imgs?|sat|rgb|raw|input|original|training|test|left|img8bit|000\d")
 _YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4,}\s*(\n|$)")
 _BOX_HEADINGS = (
     {"xmin", "ymin", "xmax", "ymax"},

@@ -2,18 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from striate.data.labels import whole_number
 from striate.data.samples import Array
 from striate.errors import StriateError
 
-# CelebA writes -1 for no.
-FLAGS = {"0": 0, "1": 1, "0.0": 0, "1.0": 1, "-1": 0, "false": 0, "true": 1, "no": 0, "yes": 1}
 SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 _MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
+_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
@@ -25,6 +25,18 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in _MISSING
+
+
+def flag(cell: str) -> int | None:
+    """1 for a yes and 0 for a no, or -1, which CelebA writes for no. None for anything else."""
+    word = plain(cell).lower()
+    value = _FLAG_WORDS.get(word, whole_number(word.replace(",", ".")))
+    return value if value in (-1, 0, 1) else None
+
+
+def are_flags(cells: Iterable[str]) -> bool:
+    found = set(map(flag, set(cells)))
+    return found <= {0, 1} or found <= {-1, 1}
 
 
 def could_be_thousands(cell: str) -> bool:

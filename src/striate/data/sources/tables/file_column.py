@@ -8,7 +8,7 @@ from pathlib import Path
 from striate.data.names import folded, is_media, split_of
 from striate.data.sources.folders import Entry, shown, walk
 from striate.data.sources.tables import headings
-from striate.data.sources.tables.cells import FLAGS
+from striate.data.sources.tables.cells import are_flags
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
@@ -77,8 +77,8 @@ def find_file_column(
 
     nearby = sorted({*free[:_EDGE_COLUMNS], *free[-_EDGE_COLUMNS:]})
     with_suffixes = [column for column in nearby if mostly(list(map(is_media, table.column(column))))]
-    flags = sum(set(table.column(column)) <= FLAGS.keys() for column in numeric[: 2 * _WIDE])
-    values = 0 if flags == len(numeric[: 2 * _WIDE]) else len(numeric)  # columns of 0 and 1 may be tags
+    are_tags = are_flags(cell for column in numeric[: 2 * _WIDE] for cell in table.column(column))
+    values = 0 if are_tags else len(numeric)
     if values > _WIDE:
         return next((column for column in with_suffixes if any(found(column))), None)
     if with_suffixes:

@@ -13,7 +13,11 @@ TAGS = ("labels", "tags", "tag", "classes")
 FILES = ("filename", "file", "filepath", "path", "imagepath", "image", "imagename", "img", "video")
 IDS = ("id", "imageid", "sampleid", "rowid", "name", "index", "idx", "rownames", "unnamed0", "")
 SPLITS = ("split", "set", "subset", "usage", "partition")
-BY_THE_WAY = ("width", "height", "url", "license", "licence", "fold", "kfold", "notes", "comment", "comments")
+# Never taken for labels unasked.
+ASIDES = (
+    *("width", "height", "url", "source", "license", "licence", "author", "fold", "kfold"),
+    *("note", "notes", "comment", "comments", "remark", "remarks", "description"),
+)
 
 _ID_WORDS = ("", "id", "ids", "uid", "no", "nr", "num", "number", "code", "name", "index")
 _GROUPS = tuple(word + ending for word in GROUP_WORDS for ending in _ID_WORDS)

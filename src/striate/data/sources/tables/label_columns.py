@@ -9,7 +9,7 @@ from striate.data.names import is_media
 from striate.data.samples import Hints
 from striate.data.schema import Schema
 from striate.data.sources.tables import headings
-from striate.data.sources.tables.cells import FLAGS, is_number
+from striate.data.sources.tables.cells import are_flags, is_number
 from striate.data.sources.tables.free_columns import FreeColumns, no_column
 from striate.data.sources.tables.header import counts_up
 from striate.data.sources.tables.table import Table
@@ -82,7 +82,7 @@ def labels_left_over(free: FreeColumns, groups: list[int], hints: Hints) -> list
     left = [
         column
         for column in free.columns
-        if headings.bare(table.heading(column)) not in headings.BY_THE_WAY
+        if headings.bare(table.heading(column)) not in headings.ASIDES
         and not headings.is_clock(table.heading(column))
         and (table.heading(column) or any(table.column(column)))
         and not (column == 0 and counts_up(table.column(0)))
@@ -92,8 +92,8 @@ def labels_left_over(free: FreeColumns, groups: list[int], hints: Hints) -> list
     words = [column for column in left if not all(map(is_number, table.column(column)))]
     if table.header is None and len(words) == 1:
         return list(words)
-    are_flags = all(cell.lower() in FLAGS for column in left for cell in table.column(column))
-    if len(left) == 1 or are_flags or (hints.task and not words):
+    are_tags = are_flags(cell for column in left for cell in table.column(column))
+    if len(left) == 1 or are_tags or (hints.task and not words):
         return list(left)
     several = "" if words else ", which takes several, as in --label a,b"
     raise StriateError(

@@ -17,7 +17,6 @@ from striate.data.schema import Schema
 from striate.data.sources import unbuilt
 from striate.data.sources.groups import from_cells
 from striate.data.sources.tables import targets
-from striate.data.sources.tables.cells import is_number
 from striate.data.sources.tables.columns import Columns, assign_columns
 from striate.data.sources.tables.file_column import Finder
 from striate.data.sources.tables.header import counts_up
@@ -38,8 +37,7 @@ def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
         )
     values, hints = in_reading_order(table, columns.values, hints)
     columns = replace(columns, values=values)
-    numeric = [n for n in columns.labels if n is not None and all(map(is_number, table.column(n)))]
-    decimal = table.decimal_mark(values or numeric)
+    decimal = table.decimal_mark([*values, *_numeric_labels(table, columns)])
     body = _read_body(table, columns, decimal, hints)
 
     notes = [*table.notes, *_roles(table, columns)]
@@ -74,6 +72,11 @@ def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
             part, labels = replace(part, labels=labels[: len(rows)]), labels[len(rows) :]
         splits[split] = part if columns.file is None else _one_row_a_file(part)
     return Dataset(splits, notes, schema)
+
+
+def _numeric_labels(table: Table, columns: Columns) -> list[int]:
+    present = [column for column in columns.labels if column is not None]
+    return [n for n in present if targets.are_numbers(set(table.column(n)), table.heading(n), Hints())]
 
 
 def _read_body(table: Table, columns: Columns, decimal: str, hints: Hints) -> Block:

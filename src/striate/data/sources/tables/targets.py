@@ -8,7 +8,7 @@ import numpy as np
 from striate.data.labels import from_text, whole_number
 from striate.data.samples import Array, Hints
 from striate.data.sources.tables import headings
-from striate.data.sources.tables.cells import FLAGS, is_missing, is_number, number, plain
+from striate.data.sources.tables.cells import are_flags, flag, is_missing, is_number, number, plain
 from striate.errors import StriateError
 
 _MANY_NUMBERS = (
@@ -22,7 +22,7 @@ _TAG_SEPARATORS = re.compile(r"\s*[,;|]\s*|\s+")
 def one_column(cells: list[str], lines: Sequence[int], heading: str, decimal: str, hints: Hints) -> Array:
     """Whole numbers, other numbers, or text as it was written. Only tags may be left empty."""
     distinct = set(cells)
-    if _are_numbers(distinct, heading, hints):
+    if are_numbers(distinct, heading, hints):
         if all(whole_number(cell) is not None for cell in distinct):
             return from_text(cells)
         values = _numbers(cells, lines, heading, decimal)
@@ -34,14 +34,15 @@ def one_column(cells: list[str], lines: Sequence[int], heading: str, decimal: st
 
 def several_columns(columns: list[list[str]], lines: Sequence[int], names: list[str], decimal: str) -> Array:
     """`(rows, columns)`: integers if every cell is a yes or a no, and otherwise floats."""
-    distinct = {cell.lower() for cells in columns for cell in cells}
-    if distinct <= FLAGS.keys() and not {"0", "-1"} <= distinct:
-        return np.array([[FLAGS[cell.lower()] for cell in cells] for cells in columns], np.int64).T
+    distinct = set().union(*columns)
+    if are_flags(distinct):
+        is_yes = {cell: flag(cell) == 1 for cell in distinct}
+        return np.array([[is_yes[cell] for cell in cells] for cells in columns], np.int64).T
     pairs = zip(columns, names, strict=True)
     return np.stack([_numbers(cells, lines, name, decimal) for cells, name in pairs], axis=1)
 
 
-def _are_numbers(distinct: set[str], heading: str, hints: Hints) -> bool:
+def are_numbers(distinct: set[str], heading: str, hints: Hints) -> bool:
     """Among words, `NA` may well be a class. Among numbers it is a gap, and a word is a mistake."""
     present = {cell for cell in distinct if not is_missing(cell)}
     if not present or any(re.fullmatch(r"0\d+", cell) for cell in present):  # `007` is a name
