@@ -129,7 +129,7 @@ def test_folds_keep_groups_apart_and_are_reported(tmp_path):
     mean = np.mean([fold["accuracy"] for fold in result["folds"]])
     assert result["cross_validation"]["accuracy"] == pytest.approx(mean)
     assert "Cross-validation" in Path(result["report"]).read_text()
-    assert "groups" not in striate(*command, tmp_path / "plain", "--group", "none").out
+    assert "resampling" not in striate(*command, tmp_path / "plain", "--group", "none").out
 
 
 def test_labels_may_be_joined_by_commas_and_a_task_must_exist(tmp_path):

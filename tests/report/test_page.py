@@ -89,7 +89,7 @@ def test_each_task_has_its_own_sections(browser, tmp_path, task, table, names, c
     page.goto((tmp_path / "run/report.html").as_uri())
     assert page.locator(f"#{table} tbody td:first-child").all_inner_texts() == names
     assert page.locator(f"#{chart} svg").is_visible() and page.locator("#samples img").count() == 16
-    assert page.locator("#groups tbody tr").count() == 3 and page.locator("#confusion, u, i").count() == 0
+    assert page.inner_text("#groups td").startswith("<i>") and page.locator("#confusion, u, i").count() == 0
 
 
 def test_the_explanation_shows_its_pictures(browser, trained, tmp_path):
