@@ -1,9 +1,7 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -19,9 +17,6 @@ from striate.cli.arguments import (
 )
 from striate.cli.printing import note, print_json, show
 from striate.errors import StriateError
-
-if TYPE_CHECKING:
-    from striate.data import Samples
 
 
 def summary(
@@ -108,36 +103,24 @@ def explain(
     shape: RowShape = None,
 ) -> None:
     """Draw a model's filters, feature maps, saliency and Grad-CAM."""
+    import numpy as np
+
     from striate import data, estimators
     from striate.explain import write
 
     estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
+    (samples,) = data.read_inputs([source], hints=estimator.input_hints_)
+    if row > len(samples):
+        raise StriateError(f"--row is {row}, but {source} holds {len(samples):,}")
+    if len(samples) > 1:
+        note(f"explaining sample {row} of {len(samples):,}; --row chooses another")
     predictor = estimator.predictor_
-    chosen = _nth_sample(data.read_inputs([source], hints=estimator.input_hints_), row, source)
-    loaded = predictor.load(replace(chosen, labels=None))
+    loaded = predictor.load(samples.take(np.array([row - 1])))
     (prediction,) = predictor.predictions(loaded.array)
     output, title = predictor.task.explained(prediction, target)
     (sample,) = predictor.preprocessing.scale(loaded.array)
-    page, *_ = write(
-        predictor.model, sample, out, target=output, layer=layer, title=title, keep=[source, model]
-    )
-    show(page)
-
-
-def _nth_sample(batches: Iterable["Samples"], number: int, source: str) -> "Samples":
-    """Counted from 1, as `predict` lists them."""
-    import numpy as np
-
-    found, total = None, 0
-    for samples in batches:
-        if total < number <= total + len(samples):
-            found = samples.take(np.array([number - total - 1]))
-        total += len(samples)
-    if found is None:
-        raise StriateError(f"--row is {number}, but {source} holds {total:,}")
-    if total > 1:
-        note(f"explaining sample {number} of {total:,}; --row chooses another")
-    return found
+    files = write(predictor.model, sample, out, target=output, layer=layer, title=title, keep=[source, model])
+    show(files[0])
 
 
 def export(

@@ -3,7 +3,6 @@
 import csv
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -52,9 +51,8 @@ def evaluate(
     from striate.training.progress import Terminal
 
     use_hardware(threads, device)
-    estimator = estimators.load(model).set_params(
-        **reading_options(label, layout, shape, group, group_pattern)
-    )
+    options = reading_options(label, layout, shape, group, group_pattern)
+    estimator = estimators.load(model).set_params(**options)
     predictor, terminal = estimator.predictor_, Terminal()
     dataset = data.read(source, hints=estimator.input_hints_)
     for line in dataset.describe(classes=False):
@@ -108,9 +106,8 @@ def predict(
 def _pieces(samples: "Samples") -> Iterator["Samples"]:
     import numpy as np
 
-    unlabelled = replace(samples, labels=None)
     for start in range(0, len(samples), _PIECE):
-        yield unlabelled.take(np.arange(start, min(start + _PIECE, len(samples))))
+        yield samples.take(np.arange(start, min(start + _PIECE, len(samples))))
 
 
 def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool) -> bool:

@@ -17,6 +17,9 @@ GLOW: Colours = [(242, 242, 242), (255, 220, 120), (250, 140, 60), (225, 60, 50)
 LINES = ["#1f2a44", "#1f77b4", "#2a9d5c", "#8e44ad", "#a0522d", "#d81b8c", "#0f9aa8", "#707070"]
 
 _PAPER, _INK, _RULE = "white", "#222222", "#bbbbbb"
+_LEAST_SIDE = 8  # pixels
+_PLOT_MARGIN = 0.08  # above and below a line, as a fraction of the height
+_DOT_SPACING = 6  # pixels; points that are any closer get no dots
 _SMOOTHING = 3  # Pillow does not antialias lines, so they are drawn this much larger and reduced
 
 
@@ -29,8 +32,10 @@ def colour(levels: Array, scale: Colours) -> Array:
 def cells(rgb: Array, size: int) -> Image.Image:
     """(height, width, 3) colours as a picture whose longer side is about `size`. Edges stay sharp."""
     picture = Image.fromarray(rgb.round().astype(np.uint8))
-    zoom = size // max(picture.size) or size / max(picture.size)
-    width, height = (max(round(side * zoom), 8) for side in picture.size)
+    zoom = size / max(picture.size)
+    if zoom >= 1:
+        zoom = math.floor(zoom)  # so that all cells are as wide
+    width, height = (max(round(side * zoom), _LEAST_SIDE) for side in picture.size)
     return picture.resize((width, height), Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BOX)
 
 
@@ -43,14 +48,15 @@ def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array |
     pen = ImageDraw.Draw(picture)
     levels = _envelope(levels, size[0])
     across = (np.arange(len(levels)) + 0.5) / len(levels) * width
-    bottom, rise = 0.92 * height, 0.84 * height
+    bottom, rise = (1 - _PLOT_MARGIN) * height, (1 - 2 * _PLOT_MARGIN) * height
     rule, down = bottom - rise * zero, bottom - rise * levels
     pen.line([(0, rule), (width, rule)], _RULE, _SMOOTHING)
     for line, ink in zip(down.T, LINES, strict=False):
         points = list(zip(across.tolist(), line.tolist(), strict=True))
         pen.line(points, ink, round(1.5 * _SMOOTHING))
-        for point in points if len(points) <= size[0] / 6 else ():
-            pen.circle(point, 2 * _SMOOTHING, ink)
+        if len(points) <= size[0] / _DOT_SPACING:
+            for point in points:
+                pen.circle(point, 2 * _SMOOTHING, ink)
     return picture.reduce(_SMOOTHING)
 
 

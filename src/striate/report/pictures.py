@@ -16,6 +16,7 @@ from striate.report.canvas import GLOW, GREY, HEAT, SIGNED, cells, colour, grid,
 MOST_SLICES = 8
 MOST_TILES = {1: 24, 2: 64, 3: 8}  # by rank
 _PAGE_WIDTH = 880
+_HEAT_OPACITY = 0.65  # the sample still shows through
 
 
 def draw(sample: ArrayLike, *, size: int = 224) -> Image.Image:
@@ -41,7 +42,8 @@ def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224) -> Image.I
     warmth = warmth / (warmth.max() or 1)
     if levels.ndim == 2:
         return plot(levels, (2 * size, size // 2), zero=zero, backdrop=colour(warmth, GLOW))
-    return _slices(0.35 * colour(levels.mean(-1), GREY) + 0.65 * colour(warmth, HEAT), size)
+    grey = colour(levels.mean(-1), GREY)
+    return _slices((1 - _HEAT_OPACITY) * grey + _HEAT_OPACITY * colour(warmth, HEAT), size)
 
 
 def draw_maps(maps: ArrayLike, *, size: int = 64, columns: int | None = None) -> Image.Image:

@@ -85,11 +85,8 @@ def _curves(history: list[Record], measure: str) -> Row:
             Series("training", epochs, [record[key] for record in history]),
             Series("validation", epochs, [record.get(f"validation_{key}", math.nan) for record in history]),
         ]
-        return Section(
-            f"{key}-curves",
-            f"{sentence(axis.title)} by epoch",
-            block=Chart(Axis("epoch", "whole"), axis, series),
-        )
+        lines = Chart(Axis("epoch", "whole"), axis, series)
+        return Section(f"{key}-curves", f"{sentence(axis.title)} by epoch", block=lines)
 
     if len(history) < 2:
         return []

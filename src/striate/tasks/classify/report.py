@@ -4,7 +4,7 @@ import numpy as np
 
 from striate.report.blocks import GALLERY_SIZE, Caption, Examples, Gallery, Matrix, Row, Section, Table
 from striate.tasks.classify.scores import ClassScores
-from striate.tasks.metrics.sections import calibration, thresholds
+from striate.tasks.metrics.sections import calibration, threshold_curves
 from striate.text import percent
 
 _LARGEST_MATRIX = 30  # classes; past that, a list of the commonest confusions says more
@@ -17,7 +17,7 @@ def sections(scores: ClassScores, examples: Examples) -> list[Row]:
         labels = np.flatnonzero(scores.support == scores.support.min())[-1:]
     return [
         [Section("classes", "Each class", lead, scores.table()), _confusion(scores)],
-        [*thresholds(scores, labels, "classes"), calibration(scores)],
+        [*threshold_curves(scores, labels, "classes"), calibration(scores)],
         [_mistakes(scores, examples)],
     ]
 
@@ -40,6 +40,5 @@ def _mistakes(scores: ClassScores, examples: Examples) -> Section:
         return Caption(str(truth), ", taken for ", str(answer), f" ({percent(scores.confidence[row], 0)})")
 
     lead = "The true class seemed least likely for these. Some may be mislabelled." if len(worst) else "None."
-    return Section(
-        "mistakes", "Worst mistakes", lead, Gallery([(examples(row), caption(row)) for row in worst])
-    )
+    gallery = Gallery([(examples(row), caption(row)) for row in worst])
+    return Section("mistakes", "Worst mistakes", lead, gallery)

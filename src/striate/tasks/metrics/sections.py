@@ -74,10 +74,12 @@ def _formatted(scores: Scores, metrics: dict[str, float]) -> list[str]:
     return [metric.format(metrics[key]) for key, metric in scores.METRICS.items()]
 
 
-def thresholds(scores: LabelScores, labels: Array, plural: str) -> Row:
+def threshold_curves(scores: LabelScores, labels: Array, plural: str) -> Row:
     """ROC and precision-recall curves for these labels, or for the weakest of them."""
     defined = [label for label in labels.tolist() if not math.isnan(scores.roc_auc[label])]
     shown = sorted(sorted(defined, key=lambda label: scores.average_precision[label])[:_MOST_CURVES])
+    if not shown:
+        return []
     roc_lines, precision_lines = [], []
     for label in shown:
         name, evidence = scores.names[label], scores.evidence(label)
@@ -87,8 +89,6 @@ def thresholds(scores: LabelScores, labels: Array, plural: str) -> Row:
         # Each precision holds from the recall before it, as the area counts it.
         steps = np.r_[0, recall].repeat(2)[1:-1], precision.repeat(2)
         precision_lines.append(Series(f"{name} ({decimal(scores.average_precision[label])})", *steps))
-    if not shown:
-        return []
 
     def lead(areas: Array, chance: float) -> str:
         area = "Mean area" if len(defined) > 1 else "Area"
@@ -99,14 +99,10 @@ def thresholds(scores: LabelScores, labels: Array, plural: str) -> Row:
     roc = _unit_square("false positive rate", "true positive rate", [_DIAGONAL, *roc_lines])
     guide = Series("", [0, 1], [prevalence, prevalence], "guide")
     precision_recall = _unit_square("recall", "precision", [guide, *precision_lines])
+    roc_lead, precision_lead = lead(scores.roc_auc, 0.5), lead(scores.average_precision, prevalence)
     return [
-        Section("roc", "ROC curves", lead(scores.roc_auc, 0.5), roc),
-        Section(
-            "precision-recall",
-            "Precision and recall",
-            lead(scores.average_precision, prevalence),
-            precision_recall,
-        ),
+        Section("roc", "ROC curves", roc_lead, roc),
+        Section("precision-recall", "Precision and recall", precision_lead, precision_recall),
     ]
 
 

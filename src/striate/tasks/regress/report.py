@@ -10,9 +10,7 @@ _MOST_CHARTED = 6  # columns
 
 
 def sections(scores: NumberScores, examples: Examples) -> list[Row]:
-    lead = (
-        "The baseline is the RMSE of always answering the mean. A positive bias means answers are too high."
-    )
+    lead = "The baseline is the RMSE of always answering the mean. A positive bias is answering too high."
     weakest = np.argsort(scores.r2, kind="stable")[:_MOST_CHARTED]
     if len(weakest) < len(scores.columns):
         lead += f" The {len(weakest)} columns with the lowest R² are drawn below."
@@ -41,9 +39,7 @@ def _charts(scores: NumberScores, column: int) -> Row:
     figures = f"RMSE {number(scores.rmse[column])}, R² {decimal(scores.r2[column])}."
     return [
         Section(f"predicted-{column}", f"{name}: predicted against true", figures, fit),
-        Section(
-            f"residuals-{column}", f"{name}: residuals", "A pattern here is something missed.", residuals
-        ),
+        Section(f"residuals-{column}", f"{name}: residuals", "A good fit leaves no pattern.", residuals),
     ]
 
 

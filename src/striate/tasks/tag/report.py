@@ -4,7 +4,7 @@ import numpy as np
 
 from striate.graph import Array
 from striate.report.blocks import GALLERY_SIZE, Caption, Examples, Gallery, Row, Section
-from striate.tasks.metrics.sections import calibration, thresholds
+from striate.tasks.metrics.sections import calibration, threshold_curves
 from striate.tasks.tag.scores import TagScores
 from striate.text import listed
 
@@ -16,7 +16,7 @@ def sections(scores: TagScores, examples: Examples) -> list[Row]:
     )
     return [
         [Section("tags", "Each tag", lead, scores.table())],
-        [*thresholds(scores, np.arange(len(scores.tags)), "tags"), calibration(scores)],
+        [*threshold_curves(scores, np.arange(len(scores.tags)), "tags"), calibration(scores)],
         [_mistakes(scores, examples)],
     ]
 
