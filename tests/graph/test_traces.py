@@ -1,5 +1,7 @@
 """What a trace may do, and that it never goes stale in silence."""
 
+import operator
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -93,3 +95,11 @@ def test_a_value_kept_from_another_trace_is_refused():
     st.compile(lambda x: kept.append(x) or x + 1)(1.0)
     with pytest.raises(st.TraceError, match="another trace"):
         st.compile(lambda x: x + kept[0])(1.0)
+
+
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "lt", "ge", "ne"]
+)
+def test_an_array_may_stand_on_the_left(name):
+    left, right, apply = np.float32([2, 7]), np.float32([3, 2]), getattr(operator, name)
+    assert np.allclose(st.compile(lambda x: apply(left, x))(right), apply(left, right))

@@ -45,12 +45,4 @@ REMEDIES = {
 @pytest.mark.parametrize("habit", REMEDIES)
 def test_the_remedy_is_given(habit):
     with pytest.raises(st.TraceError, match=REMEDIES[habit]):
-        st.compile(lambda x: eval(habit, globals(), {"x": x}))(np.ones(2))
-
-
-@pytest.mark.parametrize(
-    "name", ["add", "sub", "mul", "truediv", "floordiv", "pow", "matmul", "lt", "ge", "ne"]
-)
-def test_an_array_may_stand_on_the_left(name):
-    left, right, apply = np.float32([2, 7]), np.float32([3, 2]), getattr(operator, name)
-    assert np.allclose(st.compile(lambda x: apply(left, x))(right), apply(left, right))
+        st.compile(lambda x: eval(habit, globals(), {"x": x, "operator": operator}))(np.ones(2))

@@ -71,6 +71,27 @@ def test_in_a_function(name):
         st.compile(lambda x: x + source())(ONE)
 
 
+@pytest.mark.parametrize("name", SOURCES)
+def test_in_a_layer(name):
+    source = SOURCES[name]
+
+    class Noisy(nn.Layer):
+        def forward(self, x):
+            return x + source()
+
+    with pytest.raises(st.TraceError, match=r"st\.random"):
+        st.Model(nn.Sequential(nn.Dense(1), Noisy()), (1,))
+
+
+def test_a_layer_may_draw_its_starting_weights():
+    class Scaled(nn.Layer):
+        def forward(self, x):
+            return x * self.parameter("gain", 1, init=np.random.rand(1))
+
+    model = st.Model(Scaled(), (1,))
+    assert model(ONE) == model.parameters[0].numpy()
+
+
 def test_in_a_schedule():
     with pytest.raises(st.TraceError, match=r"st\.random"):
         st.SGD([st.Variable(0.0)], lambda count: random.random()).update([1.0])

@@ -117,6 +117,11 @@ class Optimizer(ABC):
         return {variable.name: variable for variable in self._state}
 
     @property
+    def accumulate(self) -> int:
+        """Fixed, unlike the other settings, since it decides what state there is."""
+        return self._accumulator.length if self._accumulator else 1
+
+    @property
     def rate(self) -> Any:
         """Can be assigned at any time. Changing one number for another compiles nothing."""
         if (trace := current_trace()) is not None:

@@ -272,7 +272,8 @@ class _Walk:
         own = getattr(owner, "__dict__", ())
         classes = (owner if isinstance(owner, type) else type(owner)).__mro__
         held = {*own, *(name for cls in classes if libraries.is_users(cls) for name in vars(cls))}
-        is_dynamic = hasattr(type(owner), "__getattr__")
+        fallback = getattr(type(owner), "__getattr__", None)
+        is_dynamic = fallback is not None and libraries.package(fallback) != "striate"  # ours only explain
         for path in self._loose:
             if path[0].key in held or is_dynamic:
                 self.follow(owner, path, label)
