@@ -46,6 +46,11 @@ def test_slices_start_at_run_time():
     x, starts = normal(3, 9, 4), np.array([0, 6, -4])
     check(lambda x, i: x[:, i : i + 3], lambda x, i: jax.lax.dynamic_slice_in_dim(x, i, 3, 1), x, np.array(5))
     assert_array_equal(st.dynamic_slice(x, starts, 3, axis=1), [x[0, :3], x[1, 6:], x[2, -4:-1]])
+    windows = st.compile(lambda x, i: (x[:, 2 * i : (i + 1) * 2], x[:, i - 2 : i], st.roll(x, i, 1)))
+    for actual, expected in zip(windows(x, 3), (x[:, 6:8], x[:, 1:3], np.roll(x, 3, 1)), strict=True):
+        assert_array_equal(actual, expected)
+    with pytest.raises(st.ShapeError, match="out of range"):
+        windows(x, 0)
     for start in 7, -2, -10:
         with pytest.raises(st.ShapeError, match="out of range"):
             st.dynamic_slice(x, start, 3, axis=1)

@@ -81,8 +81,9 @@ def mish(x: Value) -> Node:
 def elu(x: Value, alpha: float = 1.0) -> Node:
     """x where it is positive, and else alpha * (exp(x) - 1)."""
     z = cast(x, FLOAT)
-    negative = where(z > 0, 0.0, z)  # or exp could overflow, and its gradient be NaN, in the unused branch
-    return where(z > 0, z, (apply("exp", negative) - 1) * alpha)
+    # exp(x) - 1 = 2t / (1 - t), for t = tanh(x / 2), and this form keeps its digits near zero.
+    t = tanh(where(z > 0, 0.0, z) * 0.5)
+    return where(z > 0, z, 2 * alpha * t / (1 - t))
 
 
 @on_arrays

@@ -12,7 +12,7 @@ from striate.errors import ShapeError
 from striate.functional.arrangement import concatenate
 from striate.functional.eager import on_arrays
 from striate.functional.options import whole_number
-from striate.graph import Broadcast, Node, Value, as_node, describe, indexing, is_open
+from striate.graph import Broadcast, Node, Operand, Value, as_node, describe, indexing, is_open
 from striate.graph.memory import require_memory
 from striate.graph.shapes import Axes, resolve_axes
 
@@ -32,7 +32,7 @@ def reshape(x: Value, shape: int | Sequence[int]) -> Node:
 
 @on_arrays
 def transpose(x: Value, axes: Sequence[int] | None = None) -> Node:
-    return as_node(x).transpose(axes or ())
+    return as_node(x).transpose(() if axes is None else axes)
 
 
 @on_arrays
@@ -115,18 +115,28 @@ def flip(x: Value, axis: Axes = None) -> Node:
 
 @on_arrays
 def roll(x: Value, shift: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Node:
-    """Move values on along axes. Those that leave at the end come in at the start."""
+    """Move values on along axes. Those that leave at the end come in at the start. A shift may be traced."""
     values = as_node(x)
     if axis is None:
-        return roll(values.reshape(-1), sum(_listed(shift)), 0).reshape(values.shape)
-    shifts, axes = _listed(shift), _listed(axis)
-    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        return roll(values.reshape(-1), shift, 0).reshape(values.shape)
+    axes = resolve_axes(axis, values.ndim)
+    shifts = list(shift) if isinstance(shift, Iterable) else [shift] * len(axes)
+    if len(shifts) != len(axes):
         raise ShapeError(f"shift={shift} must be one number, or one for each of axis={axis}")
-    for steps, given in np.broadcast(shifts, axes):
-        (at,) = resolve_axes(given, values.ndim)
-        if cut := -int(steps) % max(values.shape[at], 1):
-            values = concatenate([_part(values, at, slice(cut, None)), _part(values, at, slice(cut))], at)
+    for steps, at in zip(shifts, axes, strict=True):
+        values = _rolled(values, steps, at)
     return values
+
+
+def _rolled(x: Node, shift: int | Operand, axis: int) -> Node:
+    length = x.shape[axis]
+    if is_open(length):
+        raise ShapeError("a layer cannot roll the batch axis, whose length is not known")
+    if isinstance(shift, Operand):
+        sources = (as_node(np.arange(length)) - indexing.as_index(shift).reshape(())) % length
+        return indexing.take(x, {axis: sources}, axis)
+    cut = -operator.index(shift) % max(length, 1)
+    return concatenate([_part(x, axis, slice(cut, None)), _part(x, axis, slice(cut))], axis)
 
 
 def _repeated(x: Node, axis: int, count: int, *, as_a_whole: bool) -> Node:

@@ -27,6 +27,7 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "ceil": np.ceil,
 }
 FLOAT32_PRECISION = 1e-6  # a scale this near to a ratio of two lengths is taken to mean that ratio
+LARGEST_SCALE = 2**40  # more cells than any memory holds
 LONGEST_SAMPLED = 1024  # cells; beyond them a float32 coordinate keeps too few digits of its fraction
 
 
@@ -112,7 +113,7 @@ def _stretches(
     else:
         scales = list(scale) if isinstance(scale, Iterable) else [scale] * len(space)
         if len(scales) != len(space) or not all(
-            isinstance(s, numbers.Real) and 0 < s < math.inf for s in scales
+            isinstance(s, numbers.Real) and 0 < s < LARGEST_SCALE for s in scales
         ):
             raise ShapeError(f"scale={scale!r} must be one positive number, or one for each axis of space")
         extents = [_snapped(length * float(factor)) for length, factor in zip(space, scales, strict=True)]

@@ -52,6 +52,8 @@ def spectrogram(
         32 * size * size, f"a spectrogram with frames of {size:,} steps"
     )  # the basis, and its parts
     batch, steps, channels = signal.shape
+    if steps < size and padding == "valid":
+        raise ShapeError(f'a frame of {size} steps does not fit a signal of {steps}; use padding="same"')
     frequencies, hop = size // 2 + 1, max(size // 4, 1) if hop is None else whole_number("hop", hop)
 
     each_channel = signal.transpose(0, 2, 1).reshape(batch * channels, steps, 1)

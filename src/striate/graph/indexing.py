@@ -34,7 +34,7 @@ def subscript(x: Node, index: Any) -> Node:
         if isinstance(term, Node):
             indices[axis] = term
         elif isinstance(term, slice) and _is_traced_slice(term):
-            sliced = slice_at(sliced, axis, term.start, _slice_length(term), term.step or 1)
+            sliced = _sliced_at_run_time(sliced, axis, term)
         axis += spare if term is ... else 1
     if not indices:
         return sliced
@@ -145,17 +145,34 @@ def _check_masks(x: Node, given: list[Any], spare: int) -> None:
             axis += spare if entry is ... else 1
 
 
-def _slice_length(term: slice) -> int:
-    """n, for a slice start : start + n."""
-    start, stop, step = term.start, term.stop, term.step
-    is_sum = isinstance(start, Operand) and isinstance(stop, Node) and stop.op == Elementwise("add")
-    if is_sum and (step is None or (isinstance(step, int) and step > 0)):
-        for first, length in stop.inputs, stop.inputs[::-1]:
-            is_number = isinstance(length.op, Constant) and (length.shape, length.dtype) == ((), INT)
-            if first is start.traced() and is_number:
-                assert isinstance(length.op, Constant)
-                return int(length.op.array)
+def _sliced_at_run_time(x: Node, axis: int, term: slice) -> Node:
+    """The ends may move, but only together."""
+    step = 1 if term.step is None else term.step
+    if term.start is not None and term.stop is not None and isinstance(step, int) and step > 0:
+        start, stop = as_index(term.start), as_index(term.stop)
+        multiples = _multiples(stop - start)
+        length = multiples.pop(None, 0)
+        if length >= 0 and not any(multiples.values()):
+            # x[-2:0] holds nothing in NumPy, so it must not give the last two.
+            start = where((start < 0) & (stop == 0), x.shape[axis], start)
+            return slice_at(x, axis, start, length, step)
     raise ShapeError(
         "a slice at a traced offset needs a fixed length, and a fixed, positive step: "
         "write x[start : start + 8], or st.dynamic_slice(x, start, 8)"
     )
+
+
+def _multiples(x: Node) -> dict[Node | None, int]:
+    """An integer as a sum of multiples of the values that it is made from. None stands for 1."""
+    if isinstance(x.op, Constant) and x.shape == ():
+        return {None: int(x.op.array)}
+    if not isinstance(x.op, Elementwise) or x.op.name not in ("add", "subtract", "multiply"):
+        return {x: 1}
+    a, b = map(_multiples, x.inputs)
+    if x.op.name != "multiply":
+        sign = 1 if x.op.name == "add" else -1
+        return {value: a.get(value, 0) + sign * b.get(value, 0) for value in a | b}
+    for number, other in (a, b), (b, a):
+        if number.keys() == {None}:
+            return {value: multiple * number[None] for value, multiple in other.items()}
+    return {x: 1}

@@ -128,8 +128,10 @@ def transpose(x: Node, axes: Iterable[int]) -> Node:
 def subscript(x: Node, index: Any) -> Node:
     """NumPy's basic indexing: integers, slices, None and an ellipsis."""
     terms = list(index) if isinstance(index, tuple) else [index]
-    if any(isinstance(term, bool) for term in terms):
-        raise ShapeError("True and False cannot be an index; use None to add an axis")
+    for term in terms:
+        is_integer = hasattr(term, "__index__") and not isinstance(term, bool)
+        if not (is_integer or term is None or term is ... or isinstance(term, slice)):
+            raise ShapeError(f"an index holds integers, arrays of them, slices, None and ..., not {term!r}")
     spare = x.ndim - sum(term is not None and term is not ... for term in terms)
     if spare < 0 or terms.count(...) > 1:
         raise ShapeError(f"too many indices for a value of shape {describe(x.shape)}")
@@ -151,6 +153,8 @@ def subscript(x: Node, index: Any) -> Node:
         elif isinstance(term, slice):
             picks.append(range(length)[term])
             shape.append(len(picks[-1]))
+        elif not -length <= term < length:  # an IndexError, since that is what ends a `for` over a value
+            raise IndexError(f"index {term} is out of range for an axis of length {length}")
         else:
             first = range(length)[term]
             picks.append(range(first, first + 1))

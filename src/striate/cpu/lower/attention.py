@@ -7,6 +7,7 @@ in the thread's scratch, and so in its cache, and the backward pass computes the
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +20,14 @@ from striate.cpu.ir.views import Buffer, View, allocate, constant, dense
 from striate.cpu.lower.matrices import as_product, plain_view
 from striate.cpu.lower.site import Site
 from striate.cpu.schedule import calls
+from striate.cpu.tuning import FLOAT_BYTES
 from striate.graph import BOOL, FLOAT, Node
 from striate.ops import Attention, AttentionGradient
 from striate.ops.attention import LOWEST, ROLES, Role
 
-QUERY_VECTORS = 4  # taken at a time: as wide as a contraction's widest register tile
+QUERY_VECTORS = 4  # are taken at a time, or a multiple: as wide as a contraction's widest register tile
+SCORES_IN_CACHE = 1 / 8  # of the second cache, which their gradient and the keys and values also need
+FEWEST_TASKS = 16  # that keep threads evenly busy
 CAUSAL_LENGTHS = (
     4  # of the keys that are visited. More would skip more of the future, but each needs kernels.
 )
@@ -44,7 +48,10 @@ def attend(site: Site, node: Node) -> View:
     assert isinstance(node.op, Attention)
     heads = _Heads(site, node.inputs, node.op.causal)
     out = _laid_out_like(heads.queries, node)
-    site.add(Step([list(heads.forward(head, out)) for head in range(node.shape[1])]))
+    # With few heads, their queries are dealt out too.
+    shares = min(len(heads.parts), ceil_div(FEWEST_TASKS, math.prod(node.shape[:2])))
+    work = product(range(heads.strands), range(shares))
+    site.add(Step([list(heads.forward(head, heads.parts[share::shares], out)) for head, share in work]))
     return out
 
 
@@ -59,7 +66,7 @@ def attention_gradients(site: Site, node: Node) -> Formula:
         if isinstance(twin.op, AttentionGradient) and twin.op.causal == node.op.causal and same_inputs:
             operand = (heads.queries, heads.keys, heads.values)[ROLES.index(twin.op.role)]
             wanted[twin.op.role] = site.values[twin] = _laid_out_like(operand, twin)
-    site.add(Step([list(heads.backward(head, upstream, mean, wanted)) for head in range(node.shape[1])]))
+    site.add(Step([list(heads.backward(head, upstream, mean, wanted)) for head in range(heads.strands)]))
     return site.values[node]
 
 
@@ -69,11 +76,6 @@ def _laid_out_like(operand: View, node: Node) -> View:
         return allocate(node.shape)
     samples, heads, positions, width = node.shape
     return allocate((samples, positions, heads, width)).swap(1, 2)
-
-
-def _of_head(view: View, head: int) -> View:
-    """The matrix of one head, with a slice for each sample."""
-    return view.cut(1).squeeze(0).take(0, head, 1).squeeze(0)
 
 
 def _scratch(*shape: int) -> View:
@@ -98,7 +100,14 @@ class _Heads:
             self.bias = bias.broadcast((*self.keys.shape[:3], query_count))
         self.positions = constant(np.arange(max(query_count, key_count))) if causal else None
 
-        self.width = min(QUERY_VECTORS * site.target.lanes, round_up(query_count, site.target.lanes))
+        self.strands = min(self.queries.shape[:2])
+        least = QUERY_VECTORS * site.target.lanes
+        cached = int(SCORES_IN_CACHE * site.target.l2) // (
+            FLOAT_BYTES * max(key_count, *self.values.shape[3:])
+        )
+        self.width = min(least * max(cached // least, 1), round_up(query_count, site.target.lanes))
+        self.parts = list(self._parts())
+
         self.own_keys, self.own_values = _scratch(key_count, key_width), _scratch(*self.values.shape[2:])
         self.turned_queries, self.powers = _scratch(key_width, self.width), _scratch(key_count, self.width)
         self.largest, self.totals = _scratch(1, self.width), _scratch(1, self.width)
@@ -108,11 +117,11 @@ class _Heads:
         self.scaled_mean, self.for_scores = _scratch(1, self.width), _scratch(key_count, self.width)
         self.sums = {"keys": _scratch(*self.own_keys.shape), "values": _scratch(*self.own_values.shape)}
 
-    def forward(self, head: int, out: View) -> Iterator[Call]:
+    def forward(self, head: int, parts: list[Queries], out: View) -> Iterator[Call]:
         yield from self._copy_in(head)
-        for part in self._parts():
+        for part in parts:
             yield from self._powers(head, part)
-            rows = part.rows(_of_head(out, head))
+            rows = part.rows(self._matrix(out, head))
             total = self.totals.take(1, 0, part.length).swap(0, 1).unsqueeze(-1)
             views = as_product(
                 rows, _seen(self.powers, part).swap(0, 1), self.own_values.take(0, 0, part.keys)
@@ -125,7 +134,7 @@ class _Heads:
         sums = {role: self.sums[role] for role in wanted if role in self.sums}
         yield from self._copy_in(head)
         yield from (self._assign(total, literal(0)) for total in sums.values())
-        for part in self._parts():
+        for part in self.parts:
             yield from self._powers(head, part)
             powers, for_scores = _seen(self.powers, part), _seen(self.for_scores, part)
             scaled, turned = (
@@ -133,25 +142,35 @@ class _Heads:
                 _columns(self.turned_upstream, part),
             )
             scaled_mean = _columns(self.scaled_mean, part)
-            yield self._divided(scaled, part.rows(_of_head(upstream, head)))
+            yield self._divided(scaled, part.rows(self._matrix(upstream, head)))
             if "values" in sums:
                 yield self._add_product(sums["values"].take(0, 0, part.keys), powers, scaled)
             if set(wanted) == {"values"}:
                 continue
 
-            yield self._divided(scaled_mean.swap(0, 1), part.rows(_of_head(mean, head)))
+            yield self._divided(scaled_mean.swap(0, 1), part.rows(self._matrix(mean, head)))
             yield self._assign(turned, scaled.swap(0, 1))
             views = as_product(for_scores, self.own_values.take(0, 0, part.keys), turned)
             centred = _float("subtract", GIVEN, scaled_mean.unsqueeze(1).broadcast(views[0].shape))
             weighted = _float("multiply", centred, powers.unsqueeze(1).broadcast(views[0].shape))
             yield calls.contraction(*views, self.target, weighted)
             if "keys" in sums:
-                queries = part.rows(_of_head(self.queries, head))
+                queries = part.rows(self._matrix(self.queries, head))
                 yield self._add_product(sums["keys"].take(0, 0, part.keys), for_scores, queries)
             if "queries" in wanted:
-                rows, keys = part.rows(_of_head(wanted["queries"], head)), self.own_keys.take(0, 0, part.keys)
+                rows, keys = (
+                    part.rows(self._matrix(wanted["queries"], head)),
+                    self.own_keys.take(0, 0, part.keys),
+                )
                 yield calls.contraction(*as_product(rows, for_scores.swap(0, 1), keys), self.target)
-        yield from (self._assign(_of_head(wanted[role], head), total) for role, total in sums.items())
+        yield from (self._assign(self._matrix(wanted[role], head), total) for role, total in sums.items())
+
+    def _matrix(self, view: View, head: int) -> View:
+        """The matrix of one head, with a slice for each sample. Where heads outnumber samples the two change
+        places, since each strand has calls of its own to compile, and slices share theirs."""
+        if view.shape[1] > view.shape[0]:
+            view = view.swap(0, 1)
+        return view.cut(1).squeeze(0).take(0, head, 1).squeeze(0)
 
     def _parts(self) -> Iterator[Queries]:
         query_count, key_count = self.queries.shape[2], self.keys.shape[2]
@@ -163,13 +182,13 @@ class _Heads:
 
     def _copy_in(self, head: int) -> Iterator[Call]:
         """A head's rows may lie far apart, where they would crowd into a few sets of the cache."""
-        yield self._assign(self.own_keys, _of_head(self.keys, head))
-        yield self._assign(self.own_values, _of_head(self.values, head))
+        yield self._assign(self.own_keys, self._matrix(self.keys, head))
+        yield self._assign(self.own_values, self._matrix(self.values, head))
 
     def _powers(self, head: int, part: Queries) -> Iterator[Call]:
         """powers = exp(scores - their largest), and their totals."""
         turned, scores = _columns(self.turned_queries, part), _seen(self.powers, part)
-        yield self._assign(turned, part.rows(_of_head(self.queries, head)).swap(0, 1))
+        yield self._assign(turned, part.rows(self._matrix(self.queries, head)).swap(0, 1))
         views = as_product(scores, self.own_keys.take(0, 0, part.keys), turned)
         yield calls.contraction(*views, self.target)
 
@@ -185,7 +204,7 @@ class _Heads:
     def _masked(self, scores: View, head: int, part: Queries) -> Formula:
         masked: Formula = scores
         if self.bias is not None:
-            masked = _float("add", masked, _of_head(self.bias, head).box((0, part.start), scores.shape))
+            masked = _float("add", masked, self._matrix(self.bias, head).box((0, part.start), scores.shape))
         if self.positions is not None:
             key = self.positions.take(0, 0, part.keys).unsqueeze(1).broadcast(scores.shape)
             query = part.rows(self.positions).broadcast(scores.shape)
