@@ -1,8 +1,13 @@
 """Attention, norms and resizing inside models: other sizes, the model file, and the summary."""
 
+import json
+from itertools import product
+
 import pytest
 from numpy.testing import assert_allclose
 from oracle import normal
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 import striate as st
 from striate import nn
@@ -50,3 +55,31 @@ def test_the_summary_counts_attention_and_stacks_of_matrices():
     assert (norm.weights, norm.biases, attention.weights, attention.biases) == (6, 6, 4 * 36, 4 * 6)
     assert attention.multiply_adds == 4 * 10 * 36 + 2 * 10 * 10 * 6
     assert gram.multiply_adds == 10 * 10 * 6
+
+
+def test_a_file_cannot_hold_a_primitive_that_does_not_fit(tmp_path):
+    """An option of each primitive is damaged, and then its operands."""
+    model = st.Model(network(), (4, 6, 3), seed=0)
+    model.save(tmp_path / "model")
+    with safe_open(tmp_path / "model", "numpy") as file:
+        tensors, header = {key: file.get_tensor(key) for key in file.keys()}, file.metadata()["striate"]  # noqa: SIM118
+    damages = {
+        "Gather": {"axes": [9]},
+        "Sample": {"mode": "cubic"},
+        "ArgSort": {"count": 10**6},
+        "CumulativeSum": {"axis": -1},
+        "GroupNorm": {"groups": 0},
+        "PixelShuffle": {"factors": [0, 2]},
+        "PixelUnshuffle": {"factors": [5, 5]},
+        "Attention": {"causal": 1},
+    }
+    for (name, options), in_options in product(damages.items(), (True, False)):
+        document = json.loads(header)
+        node = next(node for node in document["graph"]["nodes"] if node["op"] == name)
+        if in_options:
+            node["options"] |= options
+        else:
+            node["inputs"] += [0, 0]
+        save_file(tensors, tmp_path / "damaged", {"striate": json.dumps(document)})
+        with pytest.raises(st.StriateError):
+            st.Model.load(tmp_path / "damaged")
