@@ -48,23 +48,23 @@ def evaluate(
     """Score a model on labelled samples that it has not met."""
     from striate import data, estimators
     from striate.tasks.metrics.sections import group_table
-    from striate.training.progress import Terminal
+    from striate.training.progress import monitor_for
 
     use_hardware(threads, device)
     options = reading_options(label, layout, shape, group, group_pattern)
     estimator = estimators.load(model).set_params(**options)
-    predictor, terminal = estimator.predictor_, Terminal()
+    predictor, monitor = estimator.predictor_, monitor_for(verbose=True)
     dataset = data.read(source, hints=estimator.input_hints_)
     for line in dataset.describe(classes=False):
         note(line)
-    with terminal.bar("loading") as advance:
+    with monitor.bar("loading") as advance:
         split, scores, skipped, warnings = predictor.evaluate(dataset, skip=True, progress=advance)
     for sample in skipped:
-        terminal.alert(f"skipped {sample.name}: {sample.reason}")
+        monitor.alert(f"skipped {sample.name}: {sample.reason}")
     if skipped:
         warnings = [f"{counted(len(skipped), 'unreadable sample')} skipped", *warnings]
     for warning in warnings:
-        terminal.alert(warning)
+        monitor.alert(warning)
     if as_json:
         context = {"task": predictor.task.name, "split": split, "skipped": len(skipped), "warnings": warnings}
         print_json(context | scores.to_json())

@@ -1,5 +1,6 @@
 """Notes and progress bars, on standard error."""
 
+import sys
 import time
 import warnings
 from collections.abc import Iterator
@@ -52,6 +53,16 @@ class Quiet(Monitor):
         warnings.warn(printable(text), stacklevel=2)
 
 
+class Log(Monitor):
+    """For a file or a pipe, which needs no bars or colours, and so need not wait for Rich to load."""
+
+    def note(self, text: str) -> None:
+        print(printable(text), file=sys.stderr)
+
+    def alert(self, text: str) -> None:
+        self.note(f"warning: {text}")
+
+
 class Terminal(Monitor):
     def __init__(self) -> None:
         from rich.console import Console
@@ -67,9 +78,6 @@ class Terminal(Monitor):
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
-        if not self._console.is_terminal:
-            yield _ignore
-            return
         from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
         columns: Any = "{task.description}", BarColumn(24), "{task.fields[detail]}", TimeRemainingColumn(True)
@@ -95,4 +103,6 @@ class Terminal(Monitor):
 def monitor_for(verbose: bool) -> Monitor:
     if cluster.rank() > 0:
         return Monitor()
-    return Terminal() if verbose else Quiet()
+    if not verbose:
+        return Quiet()
+    return Terminal() if sys.stderr.isatty() else Log()
