@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from striate.data.names import is_media, is_store, valid_text
+from striate.data.names import is_media, is_store, split_of, valid_text
 from striate.data.samples import Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS, Schema
 from striate.data.sources.folders import Entry, shown, stem, unknown_files
@@ -28,7 +28,7 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     splits: dict[str, Samples] = {}
     schema = Schema()
     used: set[Entry] = set()
-    for split, placed in divide(media).items():
+    for split, placed in divide(_in_main_store(media)).items():
         is_held_out = bool(splits) or split != "train"
         if _is_classed(placed, is_held_out=is_held_out, hints=hints):
             levels = choose_levels([file.folders for file in placed if file.folders], hints)
@@ -53,6 +53,15 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     _check_nothing_vanishes(files, used)
     dataset = _without_shared_folders_as_groups(Dataset(splits, [], schema, "classes"))
     return replace(dataset, notes=_notes(dataset, files, used))
+
+
+def _in_main_store(media: list[Entry]) -> list[Entry]:
+    """Where most pictures lie in folders within `images`, those beside it are figures and the like."""
+    inside = Counter(entry[0] for entry in media if len(entry) > 2)
+    for folder, count in inside.items():
+        if 2 * count > len(media) and is_store(folder) and not split_of(folder) and len(inside) == 1:
+            return [entry for entry in media if entry[0] == folder]
+    return media
 
 
 def _is_classed(placed: list[Placed], *, is_held_out: bool, hints: Hints) -> bool:

@@ -1,6 +1,7 @@
 """Which level of folders names the classes, and which names groups such as patients."""
 
 import re
+import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,15 +14,12 @@ from striate.errors import StriateError
 from striate.text import listed
 
 _PERSON = re.compile(rf"({'|'.join(GROUP_WORDS)}|sub|pat|pt|id|p|s)s?[\W_]*[a-z]?\d.*|patient[\W_].+")
-_BATCH = re.compile(
-    r"(batch|part|fold|run|day|site|hospital|cent(er|re)|camera|plate|set)([\W_].+|\d+|[a-z])|20\d\d"
-)
-_CLASS = re.compile(r"(class|label|category|grade|stage|type|digit|c)[\W_]*\w{0,3}")
+_BATCH = re.compile(r"(batch|part|fold|run|day|site|hospital|center|centre|camera|plate)([\W_].+|\d+)|20\d\d")
+_CLASS = re.compile(r"(class|label|category|grade|stage|type|digit)[\W_]*\w{0,3}|c\d+")
 _VERDICTS = {"benign", "malignant", "positive", "negative", "pos", "neg", "normal", "abnormal", "healthy"}
+_VIEWS = {"day", "night", "front", "back", "side", "top", "left", "right", "indoor", "outdoor", "near", "far"}
+_VERSIONS = {"color", "colour", "grayscale", "segmented", "original", "augmented", "resized", "cropped"}
 _LONG_NUMBER = re.compile(r"\d{4}")  # shorter numbers may well be classes
-# Where so many folders outnumber the names within them so far, either level could be the classes.
-_MANY = 8
-_OUTNUMBERING = 2.5
 
 
 class Levels(NamedTuple):
@@ -98,20 +96,33 @@ def _recurring_level(paths: list[Entry], level: int) -> int | None:
 
 def _holds_groups(upper: set[str], lower: set[str]) -> bool:
     """Whether the upper folders are groups, and the lower ones classes, and not the other way round."""
-    if _are_classes(upper) or are_people(lower) or _are_batches(lower):
+    if _are_classes(upper) or are_people(lower) or _are_batches(lower) or _all_in(lower, _VIEWS | _VERSIONS):
         return False
-    if _are_classes(lower) or are_people(upper) or _are_batches(upper):
+    if _are_classes(lower) or are_people(upper) or _are_batches(upper) or _all_in(upper, _VIEWS):
         return True
-    are_numbered = len({re.sub(r"\d+", "0", name) for name in upper}) == 1
-    are_ids = are_numbered and all(_LONG_NUMBER.search(name) for name in upper)
-    if are_ids and len(lower) < len(upper):
+    if _are_ids(upper, lower):
         return True
-    if len(upper) < _OUTNUMBERING * len(lower) or (len(upper) < _MANY and not are_numbered):
+    if len(upper) < 2 * len(lower) and not _all_in(upper, _VERSIONS):
         return False
     raise StriateError(
         f"the classes could be the folders {listed(sorted(upper), 3)}, or {listed(sorted(lower), 3)} within "
         "them; choose the level with --label 1 or --label 2 (label=)"
     )
+
+
+def _are_ids(upper: set[str], lower: set[str]) -> bool:
+    """Many numbered folders that each hold the same few names. The ten digits may be classes."""
+    if len(upper) <= len(lower) or not _are_numbered(upper) or upper == set(string.digits):
+        return False
+    return not _are_numbered(lower) or all(map(_LONG_NUMBER.search, upper))
+
+
+def _are_numbered(names: set[str]) -> bool:
+    return len({re.sub(r"\d+", "0", name) for name in names}) == 1
+
+
+def _all_in(names: set[str], known: set[str]) -> bool:
+    return all(name.lower() in known for name in names)
 
 
 def _are_classes(names: set[str]) -> bool:

@@ -12,15 +12,23 @@ from numpy.typing import ArrayLike
 from striate.data.labels import as_labels, one_per_sample
 from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, is_store, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
-from striate.data.sources import downloads, side_tables, unbuilt
+from striate.data.sources import downloads, unbuilt
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
 from striate.data.sources.class_folders import read_class_folders
+from striate.data.sources.data_files import (
+    DATA_SUFFIXES,
+    combined,
+    find_data_files,
+    names_files,
+    read_data_files,
+    split_of_file,
+)
 from striate.data.sources.folders import Entry, shown, unknown_files, walk
 from striate.data.sources.groups import with_groups
 from striate.data.sources.joining import all_samples, with_labels_alike
 from striate.data.sources.levels import are_people
 from striate.data.sources.memory import from_memory
-from striate.data.sources.side_tables import DATA_SUFFIXES
+from striate.data.sources.side_tables import with_side_tables
 from striate.data.sources.tables.delimited import DelimitedTable
 from striate.data.sources.tables.rows import read_table
 from striate.data.sources.tables.workbooks import read_workbook
@@ -175,7 +183,7 @@ def _read_sheets(path: Path, hints: Hints, root: Path) -> Dataset:
     for split in filter(tables.__contains__, SPLITS):
         datasets[split] = dataset = read_table(tables[split], hints, root=root)
         hints = replace(hints, schema=hints.schema or dataset.schema)
-    return side_tables.combined(datasets, {split: split for split in tables}) if len(tables) > 1 else dataset
+    return combined(datasets, {split: split for split in tables}) if len(tables) > 1 else dataset
 
 
 def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
@@ -203,7 +211,7 @@ def _has_stores(files: list[Entry]) -> bool:
 
 
 def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
-    tables = side_tables.data_files(files)
+    tables = find_data_files(files)
     arrays = [root / entry[0] for entry in files if len(entry) == 1 and is_array_file(entry[0])]
     has_media = any(is_media(entry[-1]) for entry in files)
     if not (tables or arrays) and (wrapper := _wrapper(files, has_media=has_media)):
@@ -214,13 +222,17 @@ def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     )
     if has_media and not (tables and wants_table):
         folders = read_class_folders(root, files, hints)
-        if _has_classes(folders) or not (tables or arrays):
-            return side_tables.completed(folders, root, tables, hints, _read_file)
+        could_label = arrays or any(names_files(root, table) for table in tables)
+        is_labelled = next(iter(folders.splits.values())).labels is not None
+        if _has_classes(folders) or not (tables or arrays) or (is_labelled and not could_label):
+            return with_side_tables(folders, root, tables, hints, _read_file)
     if arrays:
         return read_array_files(arrays, hints)
     if tables:
-        return side_tables.read_data_files(root, tables, hints, _read_file)
-    if in_splits := [entry for entry in files if len(entry) == 2 and is_array_file(entry[1])]:
+        return read_data_files(root, tables, hints, _read_file)
+    if in_splits := [
+        entry for entry in files if len(entry) == 2 and is_array_file(entry[1]) and split_of_file(entry)
+    ]:
         return read_array_files([root.joinpath(*entry) for entry in in_splits], hints, root=root)
     found = listed(list(map(shown, files)), 3) or "nothing"
     raise StriateError(f"{root}: expected {_FORMS}, but found {found}")
@@ -234,7 +246,7 @@ def _wrapper(files: list[Entry], *, has_media: bool) -> str | None:
     if len(folders) != 1:
         return None
     (folder,) = folders
-    return folder if not has_media or side_tables.data_files(_inside(files, folder)) else None
+    return folder if not has_media or find_data_files(_inside(files, folder)) else None
 
 
 def _inside(files: list[Entry], folder: str) -> list[Entry]:

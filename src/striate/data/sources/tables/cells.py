@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from striate.errors import StriateError
 SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 _MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
-_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "x": 1}
+_FEWEST_STEPS = 20
 _NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
 def is_number(cell: str) -> bool:
     """Whether the cell is meant as a number, in a form that `numbers` may refuse, or marks a missing one."""
-    return _NUMBER_LIKE.fullmatch(plain(cell)) is not None or is_missing(cell)
+    return _NUMBER_LIKE.fullmatch(cell if cell.isascii() else plain(cell)) is not None or is_missing(cell)
 
 
 def is_missing(cell: str) -> bool:
@@ -35,8 +37,20 @@ def flag(cell: str) -> int | None:
 
 
 def are_flags(cells: Iterable[str]) -> bool:
-    found = set(map(flag, set(cells)))
-    return found <= {0, 1} or found <= {-1, 1}
+    """Where only the yeses are written, an empty cell is a no."""
+    distinct = set(cells)
+    found = set(map(flag, distinct - {""}))
+    return found == {1} if "" in distinct else found <= {0, 1} or found <= {-1, 1}
+
+
+def rises(cells: Sequence[str]) -> bool:
+    """Whether these are numbers that rise throughout, as a clock's do, and too many to do so by chance."""
+    try:
+        return len(cells) >= _FEWEST_STEPS and all(
+            before < after for before, after in pairwise(map(float, cells))
+        )
+    except ValueError:
+        return False
 
 
 def could_be_thousands(cell: str) -> bool:

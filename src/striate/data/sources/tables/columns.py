@@ -7,6 +7,7 @@ from striate.data.names import SPLIT_WORDS, is_media
 from striate.data.samples import Hints
 from striate.data.schema import NO_GROUPS, Schema
 from striate.data.sources.tables import headings
+from striate.data.sources.tables.cells import are_flags, rises
 from striate.data.sources.tables.file_column import Finder, find_file_column
 from striate.data.sources.tables.free_columns import FreeColumns, no_column
 from striate.data.sources.tables.header import counts_up
@@ -14,6 +15,7 @@ from striate.data.sources.tables.label_columns import (
     label_at_an_end,
     labels_by_heading,
     labels_left_over,
+    last_resort,
     named_labels,
 )
 from striate.data.sources.tables.table import Table
@@ -51,12 +53,12 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
         file = free.take(find_file_column(table, free.columns, free.numeric, named, finder))
     id = free.take(free.headed(headings.IDS))
     groups = free.take_all(_group_columns(free))
-    if table.header:
-        free.take_all([column for column in free.edges if headings.is_identifier(table.heading(column))])
+    ids = free.take_all(_identifiers(free)) if table.header else []
     if file is None and not values:
-        values = free.take_all(_value_columns(free, hints))
+        values = free.take_all(_value_columns(free, hints, has_labels=bool(labels)))
     if is_guessing and not labels and not hints.predicting:
-        labels = labels_left_over(free, groups, hints)
+        spare = [*ids, id] if file is not None and id is not None else ids
+        labels = labels_left_over(free, hints) or last_resort(free, [*spare, *groups])
     if is_guessing and not labels:
         labels = label_at_an_end(table, values, hints)
     values = [column for column in values if column not in labels]
@@ -94,11 +96,9 @@ def _saved_values(free: FreeColumns, schema: Schema) -> list[int]:
             f"the table lacks {counted(len(missing), 'column')} of the training data: {listed(missing)}"
         )
     values = free.take_all([column for column in found if column is not None])
-    if values[0] in free.series and (extra := sorted(free.series.intersection(free.columns))):
-        stems = headings.series([table.heading(values[0]), table.heading(extra[0])])
-        if stems:
-            names = listed([table.heading(column) for column in extra])
-            raise StriateError(f"the rows are longer than the training data's, which had no {names}")
+    extra = [table.heading(column) for column in free.columns if column in free.series]
+    if extra and headings.series([schema.values[0], extra[0]]):
+        raise StriateError(f"the rows are longer than the training data's, which had no {listed(extra)}")
     return values
 
 
@@ -115,20 +115,34 @@ def _group_columns(free: FreeColumns) -> list[int]:
     return [column for _, column in sorted((rank, n) for n, rank in ranks.items() if rank is not None)]
 
 
-def _value_columns(free: FreeColumns, hints: Hints) -> list[int]:
+def _identifiers(free: FreeColumns) -> list[int]:
+    return [column for column in free.edges if headings.is_identifier(free.table.heading(column))]
+
+
+def _value_columns(free: FreeColumns, hints: Hints, *, has_labels: bool) -> list[int]:
     """Columns of numbers. Among `pixel0, pixel1...`, one called `age` is not part of the sample."""
     table, numeric = free.table, free.numeric
-    shape = hints.shape or hints.model_shape
     series = [column for column in numeric if column in free.series]
-    if shape and math.prod(shape) in (len(series), len(numeric)):
-        return series if math.prod(shape) == len(series) else numeric
-    if 2 * len(series) > len(numeric) and not hints.labels_given:
+    if shape := hints.shape or hints.model_shape:
+        for columns in (series, numeric):
+            if len(columns) == math.prod(shape):
+                return columns
+    if table.header is None:
+        # Unless it is the only label that there could be, a first column of 0, 1, 2... numbers the rows.
+        is_labelled = has_labels or len(numeric) < len(free.columns)
+        return numeric[1:] if is_labelled and numeric[:1] == [0] and counts_up(table.column(0)) else numeric
+    others = [column for column in numeric if column not in free.series]
+    measurements = [column for column in others if not series or not are_flags(table.column(column))]
+    if len(series) > len(measurements) and not hints.labels_given:
         return series
-    never = {
-        column
-        for column in free.edges
-        if headings.is_clock(table.heading(column)) or headings.bare(table.heading(column)) in _NEVER_VALUES
-    }
-    if numeric and numeric[0] == 0 and table.header and counts_up(table.column(0)):
-        never.add(0)
+    never = {column for column in others if _is_no_value(table, column, hints)}
     return [column for column in numeric if column not in never]
+
+
+def _is_no_value(table: Table, column: int, hints: Hints) -> bool:
+    """Clocks and row numbers give the class away in a table that is sorted by it."""
+    heading = table.heading(column)
+    if headings.is_clock(heading) or headings.bare(heading) in _NEVER_VALUES:
+        return True
+    cells = table.column(column)
+    return column == 0 and (counts_up(cells) or (rises(cells) and not hints.labels_given))

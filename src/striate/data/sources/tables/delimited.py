@@ -1,23 +1,15 @@
-"""CSV, TSV and their like.
+"""CSV, TSV and their like, as a table: where its data starts and ends, and its decimal mark."""
 
-NumPy's reader splits the rows and parses the numbers. It is two to three times as fast as pandas on MNIST,
-twenty times on 50,000 columns, and faster still than DuckDB; and neither of those finds the separator or the
-header below a title. Rows that NumPy refuses go through `csv` one by one, which can name the faulty line.
-"""
-
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import filterfalse, groupby, islice
+from itertools import filterfalse, islice
 from pathlib import Path
 
-import numpy as np
-
-from striate.data.samples import Array
 from striate.data.sources.lines import read_lines
-from striate.data.sources.tables.cells import SWAPPED_MARKS, could_be_thousands, is_number, numbers
+from striate.data.sources.tables.cells import could_be_thousands, is_number
 from striate.data.sources.tables.dialect import Row, choose_separator, is_blank, rows
 from striate.data.sources.tables.header import find_header
+from striate.data.sources.tables.parsing import Parser
 from striate.data.sources.tables.table import HEAD_ROWS, Block, Table
 from striate.errors import StriateError
 
@@ -79,63 +71,8 @@ class DelimitedTable(Table):
                         yield row.line, cell
 
     def blocks(self, text: Sequence[int], values: Sequence[int], decimal: str) -> Iterator[Block]:
-        # Whole numbers parse almost twice as fast, so bytes are tried until a block holds something else.
-        dtypes = [np.uint8, np.float32] if values else []
-        for batch in _batches(self._data_rows()):
-            parsed = (self._parse(batch, text, values, decimal, dtype) for dtype in dtypes)
-            block = next(filter(None, parsed), None) or self._parse_singly(batch, text, values, decimal)
-            if values and block.values.dtype != np.uint8:
-                dtypes = [np.float32]
-            yield block
-
-    def _parse(
-        self, batch: list[Row], text: Sequence[int], values: Sequence[int], decimal: str, dtype: type
-    ) -> Block | None:
-        """The rows by NumPy's reader, or None if any of them is irregular."""
-        marks = SWAPPED_MARKS if decimal == "," else {}
-        lines = [row.text.translate(marks) if marks else row.text for row in batch]
-        delimiter = None if self._separator == " " else self._separator.translate(marks)
-        record = _record_type(max(self._widest, self.width), values, dtype)
-        try:
-            with warnings.catch_warnings(), np.errstate(over="ignore"):
-                warnings.simplefilter("error")  # before 2.3, NumPy only warns as it reads 0.5 as a byte
-                records = np.loadtxt(lines, record, None, delimiter, quotechar='"', ndmin=1)
-        except (ValueError, Warning):
-            return None
-        cells = {
-            column: [cell.translate(marks).strip() for cell in records[f"text{column}"]]
-            for column in (*text, *range(self.width, self._widest))
-        }
-        has_long_rows = any(any(cells.pop(column)) for column in range(self.width, self._widest))
-        has_stray_quotes = any('"' in "".join(column) for column in cells.values())
-        if len(records) != len(batch) or has_long_rows or has_stray_quotes:
-            return None
-        runs = [records[name] for name in record.names or () if name.startswith("values")]
-        in_file_order = np.concatenate(runs, axis=1)
-        parsed = in_file_order.take(np.argsort(np.argsort(values)), axis=1)
-        return Block([row.line for row in batch], cells, parsed, {})
-
-    def _parse_singly(
-        self, batch: list[Row], text: Sequence[int], values: Sequence[int], decimal: str
-    ) -> Block:
-        kept: dict[int, list[str]] = {column: [] for column in text}
-        parsed: list[Array] = []
-        problems = {}
-        blank = np.zeros(len(values), np.float32)
-        for row in batch:
-            cells = row.cells(self._separator)
-            for column in kept:
-                kept[column].append(cells[column] if column < len(cells) else "")
-            try:
-                if any(cells[self.width :]) or (values and len(cells) < self.width):
-                    raise StriateError(
-                        f"line {row.line} has {len(cells):,} cells, but the table has {self.width:,} columns"
-                    )
-                parsed.append(numbers([cells[column] for column in values], row.line, decimal))
-            except StriateError as error:
-                problems[row.line] = str(error)
-                parsed.append(blank)
-        return Block([row.line for row in batch], kept, np.stack(parsed), problems)
+        parser = Parser(self._separator, decimal, self.width, max(self.width, self._widest), text, values)
+        return map(parser.parse, _batches(self._data_rows(), max(1, _BLOCK_CHARACTERS // self.width)))
 
     def _data_rows(self) -> Iterator[Row]:
         data = filter(self._is_data, rows(self._lines(), self._separator))
@@ -151,16 +88,16 @@ class DelimitedTable(Table):
             yield last
 
     def _is_data(self, row: Row) -> bool:
-        is_comment = row.text.startswith(("# ", "```"))
-        return row.line >= self._first_line and not is_comment and row.text.strip() not in self._above
+        is_fence = row.text.startswith("```")  # copied along with the table
+        return row.line >= self._first_line and not is_fence and row.text.strip() not in self._above
 
 
-def _batches(data: Iterable[Row]) -> Iterator[list[Row]]:
+def _batches(data: Iterable[Row], most_rows: int) -> Iterator[list[Row]]:
     batch, size = [], 0
     for row in data:
         batch.append(row)
         size += len(row.text)
-        if size > _BLOCK_CHARACTERS or len(batch) == _BLOCK_ROWS:
+        if size > _BLOCK_CHARACTERS or len(batch) == min(most_rows, _BLOCK_ROWS):
             yield batch
             batch, size = [], 0
     if batch:
@@ -178,15 +115,3 @@ def _start(texts: Iterable[str]) -> list[str]:
     if not start:
         raise StriateError("the table is empty")
     return start
-
-
-def _record_type(width: int, values: Sequence[int], dtype: type) -> np.dtype[np.void]:
-    """A row as NumPy's record: an array for each run of columns of values, and text for each other column."""
-    fields: list[tuple[str, type, tuple[int, ...]]] = []
-    for are_values, run in groupby(range(width), set(values).__contains__):
-        columns = list(run)
-        if are_values:
-            fields.append((f"values{columns[0]}", dtype, (len(columns),)))
-        else:
-            fields += [(f"text{column}", object, ()) for column in columns]
-    return np.dtype(fields)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from striate.data.names import is_media
 from striate.data.sources.tables.cells import is_number
 from striate.errors import StriateError
 
@@ -31,15 +32,24 @@ def choose_separator(lines: list[str]) -> str:
         widths: Counter[int] = Counter()
         for line in lines:
             with suppress(StriateError):  # with the wrong separator, a long line is one cell past the limit
-                widths[len(_next_cells([line], separator, 0))] += 1
+                cells = _next_cells([line], separator, 0)
+                if separator == "," or any(cells[1:]):  # some logs end each line with a semicolon
+                    widths[len(cells)] += 1
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     scores = {separator: lines_alike(separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     if 2 * scores[best] >= len(lines):
         return best
-    with_numbers = sum(any(map(is_number, words[1:3] + words[1:][-1:])) for words in map(str.split, lines))
-    return " " if 2 * with_numbers > len(lines) else max((",", best), key=scores.__getitem__)
+    if 2 * sum(map(_is_spaced, lines)) > len(lines):
+        return " "
+    return best if scores[best] > scores[","] else ","
+
+
+def _is_spaced(line: str) -> bool:
+    """Whether it holds numbers, or a file and its label, and not just a name with a space in it."""
+    first, *others = line.split() or [""]
+    return bool(others) and (is_media(first) or any(map(is_number, others[:2] + others[-1:])))
 
 
 def rows(lines: Iterable[str], separator: str) -> Iterator[Row]:

@@ -57,7 +57,7 @@ def counts_up(cells: Cells) -> bool:
 
 def _is_data(rows: list[Cells], index: int, width: int) -> bool:
     cells, edges = rows[index], _edges(rows[index])
-    if cells[0].startswith(("# ", "```")) or counts_up(cells) or (not cells[0] and counts_up(cells[1:])):
+    if cells[0].startswith("```") or counts_up(cells) or (not cells[0] and counts_up(cells[1:])):
         return False
     if any(map(is_media, edges)):
         return True
@@ -67,6 +67,8 @@ def _is_data(rows: list[Cells], index: int, width: int) -> bool:
     above = rows[index - 1] if index else []
     if len(above) >= width and any(map(is_known_heading, _edges(above))):
         return has_numbers or misfits < 2  # or else it is a row of units
+    if cells[0].startswith("# "):
+        return False
     if len(cells) < width:  # a title, unless it is a row of numbers that ends early
         return len(cells) > 2 and all(map(is_number, _edges(cells[1:]))) and not counts_up(cells[1:])
     if _has_heading(cells, below):

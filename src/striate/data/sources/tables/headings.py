@@ -23,6 +23,7 @@ _ID_WORDS = ("", "id", "ids", "uid", "no", "nr", "num", "number", "code", "name"
 _GROUPS = tuple(word + ending for word in GROUP_WORDS for ending in _ID_WORDS)
 _CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "elapsed", "seconds", "millis", "ms"}
 _LABEL_STEMS = {"label0", "class0", "target0", "tag0", "output0"}
+_LONGEST_HEADING = 20
 _NUMBER = re.compile(r"-?\d[\d.,]*")
 _NUMBERED = re.compile(r"(\D*?)(\d{1,9})(\D*)")
 
@@ -38,7 +39,14 @@ def key(heading: str) -> str:
 
 
 def is_known_heading(cell: str) -> bool:
-    return bool(bare(cell)) and bare(cell) in (*LABELS, *RARER_LABELS, *FILES, *IDS)
+    is_listed = bool(bare(cell)) and bare(cell) in (*LABELS, *RARER_LABELS, *FILES, *IDS)
+    return is_listed or (len(cell) < _LONGEST_HEADING and _is_worded_as_heading(cell))
+
+
+def _is_worded_as_heading(cell: str) -> bool:
+    """As `id_code` and `photo file` are. With a number it would be a cell of that column."""
+    found = words(cell)
+    return all(map(str.isalpha, found)) and not {"id", "file", "filename", "label"}.isdisjoint(found)
 
 
 def group_rank(heading: str) -> int | None:
@@ -52,7 +60,7 @@ def is_clock(heading: str) -> bool:
 
 
 def is_identifier(heading: str) -> bool:
-    return bare(heading) in IDS or words(heading)[-1] in ("id", "uid")
+    return bare(heading) in IDS or words(heading)[-1:] in (["id"], ["uid"])
 
 
 def series(headings: Sequence[str]) -> list[int]:

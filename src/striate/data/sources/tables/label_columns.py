@@ -9,7 +9,7 @@ from striate.data.names import is_media
 from striate.data.samples import Hints
 from striate.data.schema import Schema
 from striate.data.sources.tables import headings
-from striate.data.sources.tables.cells import are_flags, is_number
+from striate.data.sources.tables.cells import are_flags, is_number, rises
 from striate.data.sources.tables.free_columns import FreeColumns, no_column
 from striate.data.sources.tables.header import counts_up
 from striate.data.sources.tables.table import Table
@@ -52,7 +52,7 @@ def named_labels(free: FreeColumns, hints: Hints) -> list[int | None]:
 
 def _label_beside_values(free: FreeColumns, shape: Sequence[int] | None) -> list[int | None]:
     """The label among the columns that a sample does not fill."""
-    words = [column for column in free.edges if column not in set(free.numeric)]
+    words = sorted(set(free.edges) - set(free.numeric))
     names = [column for column in words if not any(map(is_media, free.table.column(column)))]
     if len(names) == 1:
         return [free.take(names[0])]
@@ -76,30 +76,43 @@ def labels_by_heading(free: FreeColumns) -> list[int | None]:
     return [free.take(column)]
 
 
-def labels_left_over(free: FreeColumns, groups: list[int], hints: Hints) -> list[int | None]:
+def labels_left_over(free: FreeColumns, hints: Hints) -> list[int | None]:
     """One column; or several, of 0 and 1, or of any numbers once the user has named a task."""
     table = free.table
-    left = [
-        column
-        for column in free.columns
-        if headings.bare(table.heading(column)) not in headings.ASIDES
-        and not headings.is_clock(table.heading(column))
-        and (table.heading(column) or any(table.column(column)))
-        and not (column == 0 and counts_up(table.column(0)))
-    ]
+    left = [column for column in free.columns if _could_be_label(table, column)]
     if not left:
-        return list(groups[:1])  # beside nothing else, the person is what is to be recognised
+        return []
     words = [column for column in left if not all(map(is_number, table.column(column)))]
     if table.header is None and len(words) == 1:
         return list(words)
     are_tags = are_flags(cell for column in left for cell in table.column(column))
     if len(left) == 1 or are_tags or (hints.task and not words):
         return list(left)
+    if hints.schema:  # a model that was given its labels apart; these rows may well have none
+        return []
     several = "" if words else ", which takes several, as in --label a,b"
     raise StriateError(
         f"the label could be in {listed([table.name(column) for column in left])}; "
         f"choose with --label (label=){several}"
     )
+
+
+def _could_be_label(table: Table, column: int) -> bool:
+    heading, cells = table.heading(column), table.column(column)
+    if headings.bare(heading) in headings.ASIDES or headings.is_clock(heading):
+        return False
+    numbers_the_rows = column == 0 and (counts_up(cells) or rises(cells))
+    return bool(heading or any(cells)) and not numbers_the_rows
+
+
+def last_resort(free: FreeColumns, ids: list[int]) -> list[int | None]:
+    """With nothing else to learn, `category_id`, `person` or `height` is the label after all."""
+    table = free.table
+    recurring = [column for column in ids if len(set(table.column(column))) < len(table.head)]
+    if recurring:
+        return [recurring[0]]
+    asides = [column for column in free.columns if table.heading(column) and not rises(table.column(column))]
+    return [asides[0]] if len(asides) == 1 and len(set(table.column(asides[0]))) > 1 else []
 
 
 def label_at_an_end(table: Table, values: list[int], hints: Hints) -> list[int | None]:
@@ -109,18 +122,20 @@ def label_at_an_end(table: Table, values: list[int], hints: Hints) -> list[int |
     if len(values) < 2 or has_names or (shape and math.prod(shape) == len(values)):
         return []
     first, last = values[0], values[-1]
-    if 1 < _count_whole(table.column(first)) <= len(table.head) // 2:
+    if 1 < _count_whole(table.column(first)) < len(table.head):
         return [first]
-    cells: dict[int, list[str]] = {first: [], last: []}
-    for block in table.blocks([first, last], [], "."):
+    cells: dict[int, list[str]] = {first: [], values[1]: [], last: []}
+    for block in table.blocks(list(cells), [], "."):
         for column in cells:
             cells[column] += block.text[column]
     count = len(cells[first])
     at_first, at_last = _count_whole(cells[first]), _count_whole(cells[last])
-    if at_first == count > _FEW_ROWS and 1 < at_last <= count // 2:
-        raise StriateError(
-            "column 1 seems to hold ids and the last column labels; add a header: id,...,label"
-        )
+    for column in (last, values[1]):
+        if at_first == count > _FEW_ROWS and 1 < _count_whole(cells[column]) <= count // 2:
+            raise StriateError(
+                f"column 1 seems to hold ids and {table.name(column)} labels; "
+                "add a header that calls them id and label"
+            )
     if at_first > 1 or (at_first == 1 and at_last <= 1):
         return [first]
     return [last] if at_last else []
