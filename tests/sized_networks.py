@@ -73,6 +73,13 @@ FOLLOWED = {
     "mean by hand": mean_by_hand,
     "centred": lambda x: x - x.mean((1, 2), keepdims=True) + x[:, ::-1, -1:].max(1, keepdims=True),
     "half": lambda x: x[:, : x.shape[1] // 2, round(x.shape[2] * 0.3) :],
+    "resized to a skip": UNet(lambda x, skip: (st.resize(x, skip.shape[1:-1]), skip)),
+    "resized by a scale": lambda x: st.resize(x, scale=1.5, mode="cubic"),
+    "pixel shuffles": nn.Sequential(nn.Conv(4, 1), nn.PixelShuffle(2), nn.PixelUnshuffle(2)),
+    "norms": nn.Sequential(nn.GroupNorm(2), nn.LayerNorm(), nn.InstanceNorm()),
+    "attention": nn.Residual(nn.Attention(2)),
+    "adaptive": nn.Sequential(nn.AdaptiveAvgPool(3), nn.Flatten(), nn.Dense(2)),
+    "split": lambda x: st.stack(st.split(x, 2, axis=-1), 1) + st.arange(x.shape[2])[:, None],
     "positions": Positions(),
     "custom gradient": damped,
 }
@@ -85,6 +92,7 @@ PINNED = {
     "linspace": lambda x: x + np.linspace(-1, 1, x.shape[2])[:, None],
     "product": lambda x: x.sum((1, 2)) / np.prod(x.shape[1:3]),
     "loop": lambda x: sum(x[:, row] for row in range(x.shape[1])),
+    "squeezed": lambda x: st.squeeze(x[:, 7:]).sum(1),
     "lookup": lambda x: x * {8: 1.0}.get(x.shape[1], 3.0),
     "shapes compared": UNet(
         lambda x, skip: (x, skip) if x.shape[1:3] == skip.shape[1:3] else padded(x, skip)

@@ -57,7 +57,7 @@ def draw_layer(draw):
             nn.Upsample(2, mode=draw.choice(["nearest", "linear"])),
             nn.Residual(body, nn.Conv(4, 1, stride=2)),
             nn.Residual(nn.Conv(2, 3), lambda x: x[:, 1:-1, 1:-1, :1] * np.ones(2)),
-            nn.Sequential(nn.Pad([(2, 0), (1, 3)]), nn.Dense(3)),
+            nn.Sequential(nn.Pad([(2, 0), (1, 3)]), nn.Dense(3), nn.LayerNorm()),
             FOLLOWED["reshaped by lengths"],
         ]
     )
@@ -77,7 +77,7 @@ def test_drawn_networks_are_exact_in_tiles(seed, monkeypatch, programs):
     assert programs[0][0] < 150
 
 
-@pytest.mark.parametrize("name", ["padded to a skip", "cropped skip", "counted pooling"])
+@pytest.mark.parametrize("name", ["padded to a skip", "cropped skip", "counted pooling", "pixel shuffles"])
 def test_networks_with_skips_or_counts_are_exact(name):
     require_exact(with_biases(FOLLOWED[name], (8, 6, 2)), normal(1, 37, 21, 2))
 

@@ -11,6 +11,8 @@ from striate.graph import Node
 from striate.nn import Model
 from striate.nn.tensor_file import FilePath
 
+INPUT_SHAPES = "input_shapes"  # the metadata in which a file with open axes gives its model's own size
+
 
 def from_onnx(path: FilePath, *, input_shape: Sequence[int] | None = None) -> Model:
     """The network in an ONNX file, as a Model that takes and returns arrays as the file declares.
@@ -35,8 +37,9 @@ def to_onnx(
     activation: Callable[[Node], Mapping[str, Node]] | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> float:
-    """Write the model in evaluation mode, with an open batch axis, as one ONNX file.
+    """Write the model in evaluation mode, as one ONNX file.
 
+    The batch axis is open, and so are the axes of space along which the model takes other sizes.
     With `preprocessing`, the file takes raw samples of any size. With `classes`, it returns probabilities and
     carries the names. For any other ending, `activation` turns the model's output into the file's, by name.
     Nothing is written unless ONNX Runtime agrees with the model; the largest difference is returned.

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from striate.errors import ShapeError, StriateError
 from striate.functional import concatenate
 from striate.graph import Node, describe
+from striate.graph.recording import recorded
 from striate.nn.inlining import one_or_all
 from striate.nn.layer import Layer, training_position
 
@@ -85,6 +86,16 @@ class Branches(_Series):
         return concatenate([layer(*inputs) for layer in self.layers], axis=-1)
 
 
+@recorded
+def residual_sum(change: Node, kept: Node) -> Node:
+    if change.shape != kept.shape:
+        raise ShapeError(
+            f"the body gives {describe(change.shape)} and the shortcut {describe(kept.shape)}; "
+            "pad the body, or give a shortcut that matches, such as nn.Conv(filters, 1, stride=...)"
+        )
+    return change + kept
+
+
 class Residual(Layer):
     """body(x) + shortcut(x). With no shortcut, body(x) + x."""
 
@@ -93,13 +104,7 @@ class Residual(Layer):
         self.shortcut = None if shortcut is None else as_layer(shortcut)
 
     def forward(self, x: Node) -> Node:
-        change, kept = self.body(x), x if self.shortcut is None else self.shortcut(x)
-        if change.shape != kept.shape:
-            raise ShapeError(
-                f"the body gives {describe(change.shape)} and the shortcut {describe(kept.shape)}; "
-                "pad the body, or give a shortcut that matches, such as nn.Conv(filters, 1, stride=...)"
-            )
-        return change + kept
+        return residual_sum(self.body(x), x if self.shortcut is None else self.shortcut(x))
 
     def __repr__(self) -> str:
         return f"Residual({self.body!r}, shortcut={self.shortcut!r})"

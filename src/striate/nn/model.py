@@ -81,7 +81,8 @@ class Model(Layer):
         return self._sizes
 
     @property
-    def _network(self) -> Network:
+    def network(self) -> Network:
+        """The graph, script, variables and layers at the model's own size."""
         return self._current().network
 
     @classmethod
@@ -101,7 +102,7 @@ class Model(Layer):
 
     @property
     def graph(self) -> Graph:
-        return self._network.graph
+        return self.network.graph
 
     @property
     def input_shape(self) -> Shape:
@@ -115,7 +116,7 @@ class Model(Layer):
 
     @property
     def input_shapes(self) -> list[Shape]:
-        return list(self._network.input_shapes)
+        return list(self.network.input_shapes)
 
     @property
     def output_shapes(self) -> list[Shape]:
@@ -124,7 +125,7 @@ class Model(Layer):
     @property
     def layers(self) -> dict[str, Tap]:
         """Each layer's kind and output node, by path. A container follows its contents."""
-        return dict(self._network.layers)
+        return dict(self.network.layers)
 
     @property
     def variables(self) -> dict[str, Variable]:
@@ -134,16 +135,16 @@ class Model(Layer):
     @property
     def weights(self) -> list[Variable]:
         """The parameters and the frozen variables that could become parameters, in order of first use."""
-        return list(self._network.weights)
+        return list(self.network.weights)
 
     @property
     def parameters(self) -> list[Variable]:
         """The trainable variables, in order of first use."""
-        return Parameters(variable for variable in self._network.weights if variable.trainable)
+        return Parameters(variable for variable in self.network.weights if variable.trainable)
 
     def freeze(self, frozen: bool = True) -> Self:
         """Stop the training of all the weights, or with False resume it."""
-        for variable in self._network.weights:
+        for variable in self.network.weights:
             variable.trainable = not frozen
         return self
 
@@ -172,7 +173,7 @@ class Model(Layer):
     ) -> tuple[Any, dict[str, Any]]:
         """The output and the activations of one pass. In a compiled function, `grad` can relate the two."""
         if (trace := current_trace()) is None:
-            paths = None if layers is None else _selected(self._network, layers)
+            paths = None if layers is None else _selected(self.network, layers)
             return self._compiled_trace(*map(np.asarray, inputs), training=training, layers=paths)
         nodes = [as_node(x) for x in inputs]
         shapes = self._current().sample_shapes([x.plain_shape for x in nodes])
@@ -194,8 +195,8 @@ class Model(Layer):
     ) -> tuple[Any, dict[str, Node]]:
         network = self._sizes.at(shapes, training=bool(training))
         copies = inline(network.graph, inputs, training)
-        if training is None and self._network.has_modes:
-            trace.modeless.update(self._network.weights)
+        if training is None and self.network.has_modes:
+            trace.modeless.update(self.network.weights)
         output = one_or_all([copies[node] for node in network.graph.outputs])
         return output, {path: copies[network.output_of(path)] for path in _selected(network, layers)}
 
@@ -212,7 +213,7 @@ class Model(Layer):
         activations: dict[str, Node] = {}
 
         def forward() -> Any:
-            is_training = self._network.training is not None and builder.is_training()
+            is_training = self.network.training is not None and builder.is_training()
             network = self._sizes.at(shapes, training=is_training)
             outputs, found = nest(builder, self, network, inputs)
             for path in _selected(network, layers):
@@ -236,11 +237,11 @@ class Model(Layer):
 
     def until(self, path: str) -> Self:
         """The model that ends with the layer at `path`. It shares this model's variables."""
-        return self._derived(lambda: self._network.until(path), lambda shapes: self._at(shapes).until(path))
+        return self._derived(lambda: self.network.until(path), lambda shapes: self._at(shapes).until(path))
 
     def after(self, path: str) -> Self:
         """The model that takes the output of the layer at `path`. It shares this model's variables."""
-        return self._derived(lambda: self._network.after(path))
+        return self._derived(lambda: self.network.after(path))
 
     def copy(self) -> Self:
         """A model with the same graph and its own copy of every variable."""
@@ -249,14 +250,14 @@ class Model(Layer):
     def summary(self, input_shape: InputShape | None = None) -> Summary:
         """Each layer's shape, weights, work and receptive field, at any size. It compiles nothing."""
         if input_shape is None:
-            return summarize(self._network)
+            return summarize(self.network)
         return summarize(self._at(_sample_shapes(input_shape)))
 
     def save(
         self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
     ) -> None:
         """Write the graph and variables to one safetensors file, with JSON `metadata` and named arrays."""
-        model_file.save(path, self._network, metadata, extras or {})
+        model_file.save(path, self.network, metadata, extras or {})
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -274,13 +275,13 @@ class Model(Layer):
 
     def __getstate__(self) -> Any:
         # Flat, because pickle would recurse through the nodes of a deep graph.
-        return *model_file.describe_network(self._network), self._network.variables
+        return *model_file.describe_network(self.network), self.network.variables
 
     def __setstate__(self, state: Any) -> None:
         self._start(Sizes(model_file.restore_network(*state)))
 
     def __repr__(self) -> str:
-        count = sum(variable.size for variable in self._network.weights)
+        count = sum(variable.size for variable in self.network.weights)
         takes, gives = (", ".join(map(str, shapes)) for shapes in (self.input_shapes, self.output_shapes))
         return f"<Model {takes} -> {gives}, {count:,} parameters>"
 

@@ -24,7 +24,7 @@ def nest(
 
     if network.script is not None:
         converted = [cast(x, formal.dtype) for x, formal in zip(inputs, network.graph.inputs, strict=True)]
-        outputs, layers = network.script.replay(
+        outputs, layers, _ = network.script.replay(
             converted, stand_ins=stand_ins, rename=rename, rewrite=in_layers_mode, assigns=not is_held
         )
     else:

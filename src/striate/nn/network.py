@@ -48,7 +48,7 @@ class Network:
     @staticmethod
     def replayed(script: Script, inputs: tuple[Node, ...], variables: Mapping[str, Variable]) -> Network:
         with tracing() as trace:
-            outputs, layers = script.replay(inputs)
+            outputs, layers, _ = script.replay(inputs)
         if not outputs or not all(isinstance(x, Node) for x in [*outputs, *(y for _, y in layers.values())]):
             raise StriateError("the model's script gives something that is no traced value")
         taps = {path: Tap(*layer) for path, layer in layers.items()}

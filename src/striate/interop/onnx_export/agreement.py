@@ -1,6 +1,6 @@
 """Runs an export in ONNX Runtime, beside the model that it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,19 +19,26 @@ _RESIZED_TOLERANCE = 0.02  # a resampled pixel may round the other way
 
 
 class _Trial(NamedTuple):
+    model: Model
     raw: list[Array]  # for the file
     prepared: list[Array]  # for the model
     tolerance: float = _TOLERANCE
 
 
 def require_agreement(
-    content: bytes, model: Model, preprocessing: Preprocessing | None, *, ending: Model | None
+    content: bytes,
+    model: Model,
+    preprocessing: Preprocessing | None,
+    resized: Sequence[Model],
+    *,
+    ending: Model | None,
 ) -> float:
     """The largest difference between the two. It is relative for outputs above 1.
 
+    `resized` holds the model at other sizes that the file must take.
     `ending` is the final activation, which the file applies to the model's output.
     """
-    trials = list(_trials(model, preprocessing))
+    trials = [*_trials(model, preprocessing), *(_random_trial(other, 1) for other in resized)]
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a failure is raised, and need not be printed as well
     try:
@@ -42,7 +49,7 @@ def require_agreement(
         raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
     differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
-        ours = ending(model(*trial.prepared)) if ending else model(*trial.prepared)
+        ours = ending(trial.model(*trial.prepared)) if ending else trial.model(*trial.prepared)
         outputs = ours if isinstance(ours, tuple) else [ours]
         differences.append(max(_difference(a, b, unit) for a, b in zip(outputs, theirs, strict=True)))
         if not differences[-1] <= trial.tolerance:
@@ -53,14 +60,18 @@ def require_agreement(
     return max(differences)
 
 
+def _random_trial(model: Model, count: int) -> _Trial:
+    random = np.random.default_rng(count)
+    shapes = [(tuple(bind(n, count) for n in x.shape), x.dtype) for x in model.graph.inputs]
+    arrays = [random.random(shape).astype(dtype) for shape, dtype in shapes]
+    return _Trial(model, arrays, arrays)
+
+
 def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Trial]:
     """Four samples and then one, so that a batch axis that is stuck shows."""
     random = np.random.default_rng(0)
     if preprocessing is None:
-        for count in 4, 1:
-            shapes = [(tuple(bind(n, count) for n in x.shape), x.dtype) for x in model.graph.inputs]
-            arrays = [random.random(shape).astype(dtype) for shape, dtype in shapes]
-            yield _Trial(arrays, arrays)
+        yield from (_random_trial(model, count) for count in (4, 1))
         return
     exact = covered_space(preprocessing)
     oblong = [length + length * (axis + 1) // 5 + 1 for axis, length in enumerate(exact)]
@@ -73,7 +84,7 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
         raw = convert(
             noise * np.array(preprocessing.std, np.float32) + preprocessing.offset, 1, preprocessing.units
         )
-        yield _Trial([raw], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
+        yield _Trial(model, [raw], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
 
 
 def _unit(ending: Model) -> float:

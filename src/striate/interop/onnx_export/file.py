@@ -17,7 +17,9 @@ from striate.graph import Node, Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
 from striate.interop.onnx_export.preprocessing import fixed_space, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
+from striate.interop.onnx_export.sizes import Probes, find_probes, open_graph
 from striate.interop.onnx_export.writer import IR_VERSION, OPSET, Writer, element_type
+from striate.interop.onnx_files import INPUT_SHAPES
 from striate.nn import Model
 
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
@@ -49,8 +51,20 @@ def write(
     ending, output_names = None, _numbered("output", len(model.graph.outputs))
     if activation:
         ending, output_names = _traced(activation, model.output_shape)
-    content = _proto(model, preprocessing, ending, output_names, dict(metadata)).SerializeToString()
-    difference = require_agreement(content, model, preprocessing, ending=ending)
+
+    def checked(probes: Probes | None) -> tuple[bytes, float]:
+        proto = _proto(model, preprocessing, ending, output_names, dict(metadata), probes)
+        content = proto.SerializeToString()
+        resized = [model.resized(shapes) for shapes in probes.tried] if probes else []
+        return content, require_agreement(content, model, preprocessing, resized, ending=ending)
+
+    probes = None if preprocessing else find_probes(model.network)
+    try:
+        content, difference = checked(probes)
+    except StriateError:
+        if probes is None:
+            raise
+        content, difference = checked(None)  # some layer has no form that is right at every size
     try:
         with replacing(path) as temporary:
             temporary.write_bytes(content)
@@ -80,10 +94,15 @@ def _proto(
     ending: Model | None,
     output_names: list[str],
     metadata: dict[str, str],
+    probes: Probes | None,
 ) -> onnx.ModelProto:
-    emit, graph = Writer(), model.graph
+    emit = Writer()
+    graph = model.graph if probes is None else open_graph(model.network, probes.traced)
     names = _numbered("samples", len(graph.inputs))
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
+    if probes is not None:
+        _open_inputs(inputs, probes)
+        metadata[INPUT_SHAPES] = json.dumps(model.input_shapes)
     if preprocessing:
         *space, channels = preprocessing.shape
         axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or _AXES[len(space)]), channels]
@@ -93,11 +112,15 @@ def _proto(
     results = write_graph(emit, graph, names)
     if ending:
         graph = ending.graph
+        if probes is not None:
+            graph = open_graph(ending.network, (model.resized(probes.traced).output_shape,))
         results = write_graph(emit, graph, [emit.name(results[0])])
     outputs = []
     for name, result, y in zip(output_names, results, graph.outputs, strict=True):
         emit.nodes.append(helper.make_node("Identity", [emit.name(result)], [name]))
         outputs.append(_declared(name, y.dtype, y.shape))
+    if probes is not None:
+        _open_outputs(outputs, model, ending, probes)
     proto = helper.make_model(
         helper.make_graph(emit.nodes, "network", inputs, outputs, emit.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -106,6 +129,26 @@ def _proto(
     )
     helper.set_model_props(proto, metadata)
     return proto
+
+
+def _open_inputs(inputs: list[onnx.ValueInfoProto], probes: Probes) -> None:
+    """Equal names would promise equal lengths, so each input has its own."""
+    for number, (declared, axes) in enumerate(zip(inputs, probes.open_axes, strict=True)):
+        dimensions = declared.type.tensor_type.shape.dim
+        words = _AXES.get(len(dimensions) - 2, _AXES[1] * len(dimensions))
+        for axis, (order, _) in axes.items():
+            dimensions[axis].dim_param = f"{words[order]}_{number}" if number else words[order]
+
+
+def _open_outputs(
+    outputs: list[onnx.ValueInfoProto], model: Model, ending: Model | None, probes: Probes
+) -> None:
+    models = [model, *(model.resized(shapes) for shapes in (probes.traced, *probes.tried))]
+    graphs = [(ending.resized(x.output_shape) if ending else x).graph for x in models]
+    for number, declared in enumerate(outputs):
+        for axis, dimension in enumerate(declared.type.tensor_type.shape.dim):
+            if len({graph.outputs[number].shape[axis] for graph in graphs}) > 1:
+                dimension.dim_param = f"{declared.name}_axis_{axis}"
 
 
 def _numbered(name: str, count: int) -> list[str]:

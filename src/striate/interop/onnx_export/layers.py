@@ -12,12 +12,15 @@ from striate.ops import BatchNorm, Conv, ConvInputGradient, MaxPool, Pad, SumPoo
 
 @dataclass(frozen=True, eq=False)
 class OnnxOperator(Op):
+    """With no `kind`, it stands for an optional input that is left out."""
+
     kind: str
     attributes: dict[str, Any]
     shape: Shape
+    dtype: str = FLOAT
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
-        return self.shape, FLOAT
+        return self.shape, self.dtype
 
 
 del Op.by_name[OnnxOperator.__name__]  # no back end runs it, so no model file may name it
@@ -35,9 +38,11 @@ def _rewrite(node: Node) -> Node:
 
     match node.op, node.inputs:
         case Conv(window, groups), (x, w):
-            return operator("Conv", x, _filters(w), group=groups, **_geometry(window))
+            return operator("Conv", x, filters_first(w), group=groups, **_geometry(window))
         case ConvInputGradient(window, groups, space), (x, w):
-            return operator("ConvTranspose", x, _filters(w), group=groups, **_spreading(window, x, space))
+            return operator(
+                "ConvTranspose", x, filters_first(w), group=groups, **_spreading(window, x, space)
+            )
         case SumPoolGradient(window, space), (x,):
             ones = as_node(np.ones((x.shape[-1], 1, *window.size), FLOAT))
             return operator("ConvTranspose", x, ones, group=x.shape[-1], **_spreading(window, x, space))
@@ -52,7 +57,7 @@ def _rewrite(node: Node) -> Node:
     return node
 
 
-def _filters(w: Node) -> Node:
+def filters_first(w: Node) -> Node:
     return w.transpose(w.ndim - 1, w.ndim - 2, *range(w.ndim - 2))
 
 

@@ -21,6 +21,8 @@ class Writer:
 
     def __call__(self, kind: str, *operands: Operand, **attributes: Any) -> str:
         """Append an operator, and return the name of its result."""
+        if not kind:
+            return ""
         name = f"{kind}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, list(map(self.name, operands)), [name], name, **attributes))
         return name

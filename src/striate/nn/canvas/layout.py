@@ -35,8 +35,11 @@ from striate.ops import (
     Concatenate,
     Draw,
     Dropout,
+    LayerNorm,
     MaxPool,
     Pad,
+    PixelShuffle,
+    PixelUnshuffle,
     Window,
 )
 
@@ -50,6 +53,8 @@ _Links: TypeAlias = list[tuple[Link, ...]]  # for each axis
 
 class Layout:
     def __init__(self, graph: Graph) -> None:
+        if any(isinstance(node.op, PixelShuffle | PixelUnshuffle) for node in graph.nodes):
+            graph = graph.rewritten(_without_shuffles)
         self._entries: list[Entry] = []
         self._shapes: list[Shape] = []
         self._numbers: dict[Node, int] = {}
@@ -123,7 +128,7 @@ class Layout:
         if isinstance(op, MatMul):
             return self._dense(node)
         inputs = tuple(map(self._whole, node.inputs))
-        if isinstance(op, Elementwise | Cast | BatchNorm | Concatenate):
+        if isinstance(op, Elementwise | Cast | BatchNorm | LayerNorm | Concatenate):
             return self._add(self._cellwise(node, inputs), node.shape)
         if any(self._entries[x].grid is not None for x in inputs[1:]):
             raise Unsuited
@@ -154,7 +159,7 @@ class Layout:
                 fits = set(lengths) == {1} and not isinstance(node.op, Concatenate)
             else:
                 fits = (entry.axes, x.ndim, lengths) == (axes, node.ndim, _at(node.shape, axes))
-            if not fits or (isinstance(node.op, BatchNorm) and node.ndim - 1 in axes):
+            if not fits or (isinstance(node.op, BatchNorm | LayerNorm) and node.ndim - 1 in axes):
                 raise Unsuited
         grids = list(dict.fromkeys(x.grid for x in placed if x.grid is not None))
         if len(grids) == 1:
@@ -243,6 +248,10 @@ class Layout:
         if node.op != MatMul() or self._entries[weights].grid is not None or not is_by_cell:
             raise Unsuited
         return self._add(Entry(node.op, (rows, weights), x.grid, x.axes), (*shape[:-1], node.shape[-1]))
+
+
+def _without_shuffles(node: Node) -> Node:
+    return node.op.expand(node) if isinstance(node.op, PixelShuffle | PixelUnshuffle) else node
 
 
 def _at(shape: Sequence[int], axes: Sequence[int]) -> Shape:

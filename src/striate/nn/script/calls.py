@@ -37,6 +37,11 @@ def axis_length(x: Node, axis: int) -> int:
 
 
 @recorded
+def axis_count(x: Node) -> int:
+    return x.ndim
+
+
+@recorded
 def calculate(name: str, *operands: Any) -> Any:
     """Python's own arithmetic on lengths, where it has one answer for every batch size."""
     numbers = [plain(operand) for operand in operands]

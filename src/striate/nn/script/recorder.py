@@ -9,7 +9,7 @@ import numpy as np
 from striate.graph import Graph, Node, Op, Reshape, Variable
 from striate.graph.node import current_path
 from striate.graph.recording import recording
-from striate.nn.script.calls import axis_length, one_result
+from striate.nn.script.calls import axis_count, axis_length, one_result, require
 from striate.nn.script.lengths import Length
 from striate.nn.script.script import Call, Record, Result, Script
 from striate.ops import Window
@@ -41,12 +41,12 @@ class Recorder:
         return self._shapes[node]
 
     def call(self, name: str, function: Callable[..., Any], arguments: Any, options: Any) -> Any:
-        arguments = [_settled(argument) for argument in arguments]
-        options = {key: _settled(option) for key, option in options.items()}
+        arguments = [settled(argument) for argument in arguments]
+        options = {key: settled(option) for key, option in options.items()}
         call = Call(name, self._noted(tuple(arguments)), self._noted(options), current_path())
         with recording(None):
             try:
-                value = function(*_plain(arguments), **_plain(options))
+                value = function(*bare(arguments), **bare(options))
             except Exception:
                 self._lose_track()  # a layer that catches this may go another way at another size
                 raise
@@ -55,7 +55,10 @@ class Recorder:
                     return value
                 # A call that changes nothing at this size, such as a crop, may do so at another.
                 value = Reshape(value.shape)(value)
-        return self._keep(call, value)
+        value = self._keep(call, value)
+        if name == "squeeze":  # the one function whose result's rank depends on lengths
+            require(axis_count(value), value.ndim)
+        return value
 
     def _keep(self, call: Call, value: Any) -> Any:
         result = Result(self._inputs + len(self._calls))
@@ -115,7 +118,7 @@ def _fields(record: Any) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
-def _settled(value: Any) -> Any:
+def settled(value: Any) -> Any:
     """The argument in a form that can be read twice, and written to a file."""
     if isinstance(value, Iterator | range):
         return tuple(value)
@@ -124,15 +127,15 @@ def _settled(value: Any) -> Any:
     return np.dtype(value).name if isinstance(value, type | np.dtype) else value
 
 
-def _plain(value: Any) -> Any:
+def bare(value: Any) -> Any:
     """The argument with a bare number in place of each Length."""
     if type(value) is Length:
         return value.plain
     if isinstance(value, tuple | list):
-        items = map(_plain, value)
+        items = map(bare, value)
         return list(items) if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: bare(item) for key, item in value.items()}
     if isinstance(value, slice):
-        return slice(*_plain((value.start, value.stop, value.step)))
-    return type(value)(**_plain(_fields(value))) if _is_record(value) else value
+        return slice(*bare((value.start, value.stop, value.step)))
+    return type(value)(**bare(_fields(value))) if _is_record(value) else value

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from striate.errors import StriateError
 from striate.graph import Node, Variable, scope
 from striate.graph.recording import FUNCTIONS
 
 MARK, REQUIRE, ASSIGN, PRIMITIVE = "mark_layer", "require", "Variable.assign", "Op.__call__"
-_ON_LENGTHS = ("axis_length", "calculate")
+_ON_LENGTHS = ("axis_count", "axis_length", "calculate")
 # What a function raises when a length or a damaged file gives it arguments that it cannot use.
 _FAILURES = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
@@ -56,6 +56,12 @@ class Call:
         return {leaf for leaf in self.leaves if isinstance(leaf, Variable)}
 
 
+class Replay(NamedTuple):
+    outputs: list[Node]
+    layers: dict[str, tuple[str, Node]]  # each one's kind and output, by path
+    values: list[Any]  # by the number of each result
+
+
 @dataclass(frozen=True, eq=False)
 class Script:
     inputs: int
@@ -70,11 +76,8 @@ class Script:
         rename: Callable[[str], str] = str,
         rewrite: Callable[[Node], Node] = lambda node: node,
         assigns: bool = True,
-    ) -> tuple[list[Node], dict[str, tuple[str, Node]]]:
-        """Make the calls on these inputs. Returns the outputs, and each layer's kind and output by path.
-
-        Each primitive that a layer applied itself passes through `rewrite`.
-        """
+    ) -> Replay:
+        """Make the calls on these inputs. Each primitive that a layer applied passes through `rewrite`."""
         values: list[Any] = list(inputs)
         layers = {}
 
@@ -104,7 +107,15 @@ class Script:
             except _FAILURES as error:
                 blamed = type(error) if isinstance(error, StriateError) else StriateError
                 raise blamed(f"{self._named(path)}: {error}") from None
-        return [values[result.number] for result in self.outputs], layers
+        return Replay([values[result.number] for result in self.outputs], layers, values)
+
+    def lengths_in_conditions(self, inputs: Sequence[Node]) -> list[int]:
+        """The lengths of axes on which Python's own decisions depended, as they are for these inputs."""
+        values, needed = self.replay(inputs).values, set()
+        for number, call in reversed(self._numbered()):
+            if call.function == REQUIRE or (call.function == "calculate" and number in needed):
+                needed |= call.needs
+        return [values[n] for n, call in self._numbered() if n in needed and call.function == "axis_length"]
 
     def _named(self, path: str) -> str:
         kinds = (call.arguments[-1] for call in self.calls if call.function == MARK and call.path == path)
