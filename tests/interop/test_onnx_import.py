@@ -112,8 +112,9 @@ def test_a_shared_filter_is_one_variable_but_equal_statistics_are_not(load):
 
 def test_an_open_size_is_settled_by_input_shape(load):
     proto = network([node("Conv", "x w", "y")], ["batch", 2, "length"], w=(3, 2, 4))
-    with pytest.raises(st.StriateError, match=r"open shape \(2, \?\); settle it with input_shape="):
-        load(proto)
+    assert load(proto).input_shape == (2, 256)
+    with pytest.raises(st.StriateError, match=r"open shape \(\?, 9\); settle it with input_shape="):
+        load(network([node("Conv", "x w", "y")], ["batch", "channels", 9], w=(3, 2, 4)))
     with pytest.raises(st.StriateError, match=r"not input_shape=\(9, 2\)"):
         load(proto, input_shape=(9, 2))
     assert load(proto, input_shape=(2, 9)).output_shape == (3, 6)

@@ -1,5 +1,6 @@
 """Files with open axes of space, and with several inputs, in both directions."""
 
+import numpy as np
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
@@ -12,6 +13,7 @@ from striate.interop import to_onnx
 
 BUILT, OTHER = (8, 6, 2), (15, 13, 2)
 WITHOUT_OPEN_FORM = {"norms", "attention", "adaptive", "split"}
+FIXED_ONCE_IMPORTED_AND_SAVED = {"mean by hand", "half", "positions"}
 
 
 def exported(model, tmp_path):
@@ -20,11 +22,18 @@ def exported(model, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in FOLLOWED if name not in WITHOUT_OPEN_FORM])
-def test_an_export_takes_other_sizes(name, tmp_path):
+def test_an_export_and_its_import_take_other_sizes(name, tmp_path):
     model, x = st.Model(FOLLOWED[name], BUILT).copy(), normal(1, *OTHER)
     session = exported(model, tmp_path)
     assert session.get_inputs()[0].shape == ["batch", "height", "width", 2]
-    assert_allclose(session.run(None, {"samples": x})[0], model.resized(OTHER)(x), atol=1e-4)
+    (expected,) = session.run(None, {"samples": x})
+    assert_allclose(expected, model.resized(OTHER)(x), atol=1e-4)
+
+    imported = st.from_onnx(tmp_path / "model.onnx")
+    assert imported.input_shape == BUILT
+    if name not in FIXED_ONCE_IMPORTED_AND_SAVED:
+        imported = imported.copy()
+    assert_allclose(imported.resized(OTHER)(x), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -37,3 +46,25 @@ def test_an_export_takes_other_sizes(name, tmp_path):
 )
 def test_an_axis_that_python_reads_stays_fixed(net, shape, tmp_path):
     assert exported(st.Model(net, BUILT), tmp_path).get_inputs()[0].shape == shape
+
+
+def test_several_inputs_and_outputs_both_ways(tmp_path):
+    def forward(image, mask, time, label):
+        shift = nn.Dense(3)(st.one_hot(label, 4)) * time[:, None]
+        return nn.Conv(3, 3, padding=1)(st.concatenate([image, mask], -1)) + shift[:, None, None], shift
+
+    shapes, dtypes = [BUILT, (8, 6, 1), (), ()], [float, float, float, int]
+    model = st.Model(forward, shapes, input_dtype=dtypes)
+    inputs = normal(2, *OTHER), normal(2, 15, 13, 1), normal(2), np.array([3, 1])
+    theirs = exported(model, tmp_path).run(None, {f"samples_{n}": x for n, x in enumerate(inputs)})
+    imported = st.from_onnx(tmp_path / "model.onnx").copy()
+    for ours, back, expected in zip(model(*inputs), imported(*inputs), theirs, strict=True):
+        assert_allclose(ours, expected, atol=1e-5)
+        assert_allclose(back, expected, atol=1e-5)
+
+
+def test_class_probabilities_at_each_pixel_of_any_size(tmp_path):
+    model, x = st.Model(nn.Conv(2, 3), BUILT), normal(1, *OTHER)
+    to_onnx(model, tmp_path / "model.onnx", classes=["sea", "land"])
+    (theirs,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"samples": x})
+    assert_allclose(theirs, st.softmax(model(x)), atol=1e-5)

@@ -9,15 +9,17 @@ from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.graph import Node
 from striate.nn import Model
+from striate.nn.sizes import InputShape
 from striate.nn.tensor_file import FilePath
 
 INPUT_SHAPES = "input_shapes"  # the metadata in which a file with open axes gives its model's own size
 
 
-def from_onnx(path: FilePath, *, input_shape: Sequence[int] | None = None) -> Model:
+def from_onnx(path: FilePath, *, input_shape: InputShape | None = None) -> Model:
     """The network in an ONNX file, as a Model that takes and returns arrays as the file declares.
 
-    `input_shape` is the shape of one sample, in the file's layout, for a file that leaves it open.
+    Where the file leaves axes open, the model takes any size that its operators allow, and `input_shape`
+    sets its own: one sample's shape in the file's layout, or a list of them for several inputs.
     """
     _require("onnx")
     from striate.interop.onnx_import import read

@@ -29,7 +29,7 @@ class Evaluator:
         return _runner(self._sizes.network, None)
 
     def shapes_of(self, inputs: Sequence[Any]) -> Shapes:
-        return self._sizes.sample_shapes([np.shape(x) for x in inputs])
+        return self._sizes.shapes_in([np.shape(x) for x in inputs])
 
     def outputs(self, inputs: Sequence[Any]) -> list[Array]:
         if len(inputs) == 1 and type(inputs[0]) is np.ndarray and (inputs[0].shape[1:],) == self._own_shapes:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from striate.errors import ShapeError, TraceError
-from striate.functional.options import whole_number
 from striate.graph import Array, Graph, Node, Shape, Trace, Variable, as_node, current_trace
 from striate.graph.leaves import canonical_dtype
 from striate.nn import model_file
@@ -22,14 +21,12 @@ from striate.nn.habits import Parameters
 from striate.nn.inlining import inline, one_or_all
 from striate.nn.layer import Layer
 from striate.nn.nesting import nest
-from striate.nn.network import ROOT, Network, Tap, layers_by_path, of_one_sample
-from striate.nn.sizes import Rerun, Shapes, Sizes
+from striate.nn.network import ROOT, Network, Tap, of_one_sample
+from striate.nn.sizes import InputShape, Rerun, Shapes, Sizes, sample_shapes
 from striate.nn.source import Source
 from striate.nn.summary import Summary, summarize
 from striate.nn.tensor_file import FilePath
 from striate.program import Compiled, compile
-
-InputShape: TypeAlias = Iterable[int] | Iterable[Iterable[int]]
 
 
 class _Origin(NamedTuple):
@@ -54,7 +51,7 @@ class Model(Layer):
         seed: int | None = 0,
         values: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        shapes = _sample_shapes(input_shape)
+        shapes = sample_shapes(input_shape)
         source = Source(as_layer(net), _dtypes(input_dtype, len(shapes)))
         network = source.build(shapes, seed, values or {})
         self._start(Sizes(network, source.network), _Origin(source, lambda: source.network(shapes)))
@@ -65,13 +62,16 @@ class Model(Layer):
         self._evaluator = Evaluator(sizes)
 
     @classmethod
-    def _of(cls, network: Network, rerun: Rerun | None = None, origin: _Origin | None = None) -> Self:
+    def from_network(
+        cls, network: Network, rerun: Rerun | None = None, origin: _Origin | None = None
+    ) -> Self:
+        """`rerun` gives the network for the sizes that its script refuses."""
         model = cls.__new__(cls)
         model._start(Sizes(network, rerun), origin)
         return model
 
     def _derived(self, make: Callable[[], Network], rerun: Rerun | None = None) -> Self:
-        return self._of(make(), rerun, self._origin and _Origin(self._origin.source, make))
+        return self.from_network(make(), rerun, self._origin and _Origin(self._origin.source, make))
 
     def _current(self) -> Sizes:
         """Follow any change to what the layers' Python reads, such as an attribute of a custom layer."""
@@ -96,9 +96,9 @@ class Model(Layer):
 
         The nodes that share a path make one layer. `kinds` gives the summary's name for it, by that path.
         """
-        network = Network.assembled(graph, variables or {}, layers_by_path(graph.nodes, kinds or {}))
+        network = Network.by_paths(graph, variables or {}, kinds or {})
         network.require_fit()
-        return cls._of(network)
+        return cls.from_network(network)
 
     @property
     def graph(self) -> Graph:
@@ -176,7 +176,7 @@ class Model(Layer):
             paths = None if layers is None else _selected(self.network, layers)
             return self._compiled_trace(*map(np.asarray, inputs), training=training, layers=paths)
         nodes = [as_node(x) for x in inputs]
-        shapes = self._current().sample_shapes([x.plain_shape for x in nodes])
+        shapes = self._current().shapes_in([x.plain_shape for x in nodes])
         if (builder := current_builder()) is not None:
             result = self._as_layer(builder, nodes, shapes, training, layers)
         else:
@@ -229,7 +229,7 @@ class Model(Layer):
 
     def resized(self, input_shape: InputShape) -> Self:
         """The model whose own size is `input_shape`. It shares this model's variables."""
-        shapes = _sample_shapes(input_shape)
+        shapes = sample_shapes(input_shape)
         return self._derived(lambda: self._at(shapes), self._at)
 
     def _at(self, shapes: Shapes) -> Network:
@@ -251,7 +251,7 @@ class Model(Layer):
         """Each layer's shape, weights, work and receptive field, at any size. It compiles nothing."""
         if input_shape is None:
             return summarize(self.network)
-        return summarize(self._at(_sample_shapes(input_shape)))
+        return summarize(self._at(sample_shapes(input_shape)))
 
     def save(
         self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
@@ -271,7 +271,7 @@ class Model(Layer):
     @classmethod
     def load_with_extras(cls, path: FilePath) -> tuple[Self, Any, dict[str, Array]]:
         network, metadata, extras = model_file.load(path)
-        return cls._of(network), metadata, extras
+        return cls.from_network(network), metadata, extras
 
     def __getstate__(self) -> Any:
         # Flat, because pickle would recurse through the nodes of a deep graph.
@@ -284,20 +284,6 @@ class Model(Layer):
         count = sum(variable.size for variable in self.network.weights)
         takes, gives = (", ".join(map(str, shapes)) for shapes in (self.input_shapes, self.output_shapes))
         return f"<Model {takes} -> {gives}, {count:,} parameters>"
-
-
-def _sample_shapes(input_shape: InputShape) -> Shapes:
-    if not isinstance(input_shape, Iterable):
-        raise ShapeError(f"input_shape must be a tuple, such as (28, 28, 1), not {input_shape!r}")
-    entries: list[Any] = list(input_shape)
-    has_several = bool(entries) and all(isinstance(entry, Iterable) for entry in entries)
-    shapes = [list(entry) for entry in entries] if has_several else [entries]
-    if any(length is None for shape in shapes for length in shape):
-        raise ShapeError(
-            "input_shape is one sample's, without the batch axis and without None: give one size, "
-            "and the model takes any other that its layers allow"
-        )
-    return tuple(tuple(whole_number("each length of input_shape", n) for n in shape) for shape in shapes)
 
 
 def _dtypes(input_dtype: Any, count: int) -> list[str | None]:

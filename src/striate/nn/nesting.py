@@ -22,9 +22,9 @@ def nest(
     def rename(path: str) -> str:
         return outer + _suffix(path)
 
-    if network.script is not None:
+    if (script := network.script_of_layers) is not None:
         converted = [cast(x, formal.dtype) for x, formal in zip(inputs, network.graph.inputs, strict=True)]
-        outputs, layers, _ = network.script.replay(
+        outputs, layers, _ = script.replay(
             converted, stand_ins=stand_ins, rename=rename, rewrite=in_layers_mode, assigns=not is_held
         )
     else:

@@ -12,6 +12,7 @@ from striate.errors import StriateError
 from striate.graph import BATCH, FLOAT, Graph, Input, Node, Read, Shape, Variable, bind, rebuild, tracing
 from striate.graph.memory import require_memory
 from striate.nn.script import Script, SizeRefusal
+from striate.nn.transposes import cancel_transposes
 from striate.ops import BatchNorm, Dropout
 
 ROOT = "net"  # the path of the outermost layer
@@ -46,6 +47,11 @@ class Network:
         return Network(graph, named, {path: tap for path, tap in layers.items() if tap.output in nodes})
 
     @staticmethod
+    def by_paths(graph: Graph, variables: Mapping[str, Variable], kinds: Mapping[str, str]) -> Network:
+        """For a graph that no layer objects made. The nodes that share a path make one layer."""
+        return Network.assembled(graph, variables, _layers_by_path(graph.nodes, kinds))
+
+    @staticmethod
     def replayed(script: Script, inputs: tuple[Node, ...], variables: Mapping[str, Variable]) -> Network:
         with tracing() as trace:
             outputs, layers, _ = script.replay(inputs)
@@ -61,12 +67,22 @@ class Network:
             if self.fixed_by:
                 raise SizeRefusal(f"{self.fixed_by} does something that cannot be repeated at another size")
             raise SizeRefusal(
-                "it holds a graph for that size alone, as a file of an earlier release does; to take others, "
-                "build it again with st.Model(net, input_shape, values=model.variables)"
+                "it holds a graph for that size alone; to take others, import it from a file with open axes, "
+                "or build it from its layers with st.Model(net, input_shape, values=model.variables)"
             )
         pairs = zip(shapes, self.graph.inputs, strict=True)
         inputs = tuple(Input((BATCH, *shape), x.dtype)() for shape, x in pairs)
-        return Network.replayed(self.script, inputs, self.variables)
+        network = Network.replayed(self.script, inputs, self.variables)
+        if not self.script.is_imported:
+            return network
+        kinds = {path: tap.kind for path, tap in self.layers.items()}
+        tidied = Network.by_paths(cancel_transposes(network.graph), self.variables, kinds)
+        return replace(tidied, script=self.script)
+
+    @property
+    def script_of_layers(self) -> Script | None:
+        """The script, if it can be cut at a layer or become part of another."""
+        return None if self.script is None or self.script.is_imported else self.script
 
     def with_training(self, training: Network) -> Network:
         variables = {**self.variables, **training.variables}
@@ -118,7 +134,7 @@ class Network:
         output, paths = self.output_of(path), list(self.layers)
         layers = {name: self.layers[name] for name in paths[: paths.index(path) + 1]}
         graph = Graph(self.graph.inputs, (output,), self._updates_for(Graph(self.graph.inputs, (output,))))
-        part = self._part(graph, layers, self.script and self.script.until(path), path)
+        part = self._part(graph, layers, self.script_of_layers and self.script_of_layers.until(path), path)
         return part if self.training is None else part.with_training(self.training.until(path))
 
     def after(self, path: str) -> Network:
@@ -132,7 +148,7 @@ class Network:
         layers = {name: Tap(kind, copies[node]) for name, (kind, node) in later.items() if node in copies}
         updates = {variable: copies[value] for variable, value in rest.updates.items()}
         graph = Graph((entry,), tuple(copies[node] for node in rest.outputs), updates)
-        part = self._part(graph, layers, self.script and self.script.after(path), path)
+        part = self._part(graph, layers, self.script_of_layers and self.script_of_layers.after(path), path)
         return part if self.training is None else part.with_training(self.training.after(path))
 
     def _updates_for(self, part: Graph) -> dict[Variable, Node]:
@@ -142,7 +158,9 @@ class Network:
     def _part(self, graph: Graph, layers: Mapping[str, Tap], script: Script | None, cut: str) -> Network:
         used = set(graph.variables)
         part = Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
-        fixed_by = self.fixed_by if self.script is None else f"a layer that uses lengths from across {cut}"
+        fixed_by = (
+            self.fixed_by if self.script_of_layers is None else f"a layer that uses lengths from across {cut}"
+        )
         return replace(part, script=script, fixed_by="" if script else fixed_by)
 
 
@@ -157,8 +175,8 @@ def of_one_sample(node: Node) -> Shape:
     return tuple(bind(length, 1) for length in (shape[1:] if shape[:1] == (BATCH,) else shape))
 
 
-def layers_by_path(nodes: Iterable[Node], kinds: Mapping[str, str]) -> dict[str, Tap]:
-    """Layers for a graph that no layer objects made: each path's last node, named after its first."""
+def _layers_by_path(nodes: Iterable[Node], kinds: Mapping[str, str]) -> dict[str, Tap]:
+    """Each path's last node, named after its first."""
     layers: dict[str, Tap] = {}
     for node in nodes:
         if node.path and node.inputs:

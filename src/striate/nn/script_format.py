@@ -44,7 +44,8 @@ class ScriptWriter:
             [call.function, self._value(call.arguments), self._fields(call.options), call.path]
             for call in script.calls
         ]
-        return {"calls": calls, "outputs": [result.number for result in script.outputs]}
+        outputs = [result.number for result in script.outputs]
+        return {"calls": calls, "outputs": outputs, "imported": script.is_imported}
 
     def _fields(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self._value(value) for name, value in fields.items()}
@@ -98,7 +99,8 @@ class ScriptReader:
             calls.append(self._call(entry))
             self._results.append(Result(len(self._results)))
         numbers = expect(document.get("outputs"), list, "the script's outputs")
-        return Script(self._inputs, tuple(calls), tuple(pick(self._results, number) for number in numbers))
+        outputs = tuple(pick(self._results, number) for number in numbers)
+        return Script(self._inputs, tuple(calls), outputs, expect(document.get("imported"), bool, "imported"))
 
     def _call(self, entry: Any) -> Call:
         function, given, options, path = _entries(entry, 4, "a call")

@@ -1,10 +1,11 @@
 """A network for inputs of another size than it was built for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from striate.errors import ShapeError, StriateError
+from striate.functional.options import whole_number
 from striate.graph import BATCH, Shape, describe
 from striate.graph.recording import recording
 from striate.graph.shapes import plain
@@ -14,8 +15,23 @@ from striate.nn.network import Network
 from striate.nn.script import SizeRefusal
 
 Shapes: TypeAlias = tuple[Shape, ...]  # of one sample, for each input
+InputShape: TypeAlias = Iterable[int] | Iterable[Iterable[int]]
 Rerun: TypeAlias = Callable[[Shapes], Network]
 _NETWORKS_KEPT = 64
+
+
+def sample_shapes(input_shape: InputShape) -> Shapes:
+    if not isinstance(input_shape, Iterable):
+        raise ShapeError(f"input_shape must be a tuple, such as (28, 28, 1), not {input_shape!r}")
+    entries: list[Any] = list(input_shape)
+    has_several = bool(entries) and all(isinstance(entry, Iterable) for entry in entries)
+    shapes = [list(entry) for entry in entries] if has_several else [entries]
+    if any(length is None for shape in shapes for length in shape):
+        raise ShapeError(
+            "input_shape is one sample's, without the batch axis and without None: give one size, "
+            "and the model takes any other that its layers allow"
+        )
+    return tuple(tuple(whole_number("each length of input_shape", n) for n in shape) for shape in shapes)
 
 
 class Sizes:
@@ -25,7 +41,7 @@ class Sizes:
         self.network, self.rerun = network, rerun
         self._resized = lru_cache(_NETWORKS_KEPT)(self._make)
 
-    def sample_shapes(self, batches: Sequence[Shape]) -> Shapes:
+    def shapes_in(self, batches: Sequence[Shape]) -> Shapes:
         """The shape of one sample in each of these batches."""
         inputs = self.network.graph.inputs
         given = [tuple(map(plain, shape)) for shape in batches]
@@ -45,7 +61,7 @@ class Sizes:
     def whole(self, shapes: Shapes) -> Network:
         """The network for both modes."""
         if [len(shape) for shape in shapes] != [len(shape) for shape in self.network.input_shapes]:
-            self.sample_shapes([(BATCH, *shape) for shape in shapes])
+            self.shapes_in([(BATCH, *shape) for shape in shapes])
         network = self.at(shapes)
         if self.network.training is None or network is self.network:
             return network

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from striate.graph import FLOAT, Graph, Node, Op, Shape, as_node
-from striate.interop.layout import cancel_transposes, channels_first, channels_last
+from striate.nn.transposes import cancel_transposes, channels_first, channels_last
 from striate.ops import BatchNorm, Conv, ConvInputGradient, MaxPool, Pad, SumPool, SumPoolGradient, Window
 
 

@@ -35,12 +35,12 @@ _ELEMENTWISE = {kind.lower(): kind for kind in _NAMESAKES.split()} | {
     "power": "Pow", "subtract": "Sub", "bitwise_and": "BitwiseAnd", "bitwise_or": "BitwiseOr",
     "bitwise_xor": "BitwiseXor",
 }  # fmt: skip
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PAD_MODE_NAMES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def write_graph(emit: Writer, graph: Graph, inputs: list[str]) -> list[Operand]:
     """Write the graph in evaluation mode on these inputs, and return its outputs."""
-    graph = in_onnx_layout(Graph(graph.inputs, graph.outputs).rewritten(_for_evaluation))
+    graph = in_onnx_layout(Graph(graph.inputs, graph.outputs).rewritten(for_export))
     rules = _Rules(emit, inputs[0])
     values: dict[Node, Operand] = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
@@ -49,7 +49,7 @@ def write_graph(emit: Writer, graph: Graph, inputs: list[str]) -> list[Operand]:
     return [values[y] for y in graph.outputs]
 
 
-def _for_evaluation(node: Node) -> Node:
+def for_export(node: Node) -> Node:
     """Batch norm stays whole for runtimes to fold, and a count of samples stays open."""
     return node if isinstance(node.op, BatchNorm | Size) else node.op.expand(node)
 
@@ -110,7 +110,7 @@ class _Rules:
                 return emit("Concat", *operands, axis=axis)
             case Pad(widths, mode, value), (x,):
                 pads = [pair[side] for side in (0, 1) for pair in widths]
-                return emit("Pad", x, pads, np.array(value, node.dtype), mode=_PAD_MODES[mode])
+                return emit("Pad", x, pads, np.array(value, node.dtype), mode=PAD_MODE_NAMES[mode])
         raise StriateError(f"{node.path or 'the model'} uses {_name(node.op)}, which has no form in ONNX")
 
     def _shifted(self, x: Operand, count: Operand, direction: str) -> Operand:

@@ -11,8 +11,8 @@ from onnx import TensorProto
 
 from striate import functional
 from striate.errors import StriateError
-from striate.graph import BOOL, FLOAT, INT, Node, apply, as_node, bind, cast, where
-from striate.graph.shapes import broadcast_shapes, resolve_axes
+from striate.graph import BOOL, FLOAT, INT, Node, apply, as_node, bind, cast, is_open, where
+from striate.graph.shapes import broadcast_shapes, plain, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.arrangement import cut
 from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Tensor, are_known, floats, rule
@@ -100,11 +100,11 @@ def _operand(call: Call, x: Tensor) -> Tensor:
 
 
 def _check_result(call: Call, *operands: Tensor) -> None:
-    limits.check_tensor(shape := broadcast_shapes(*(x.shape for x in operands)))
+    limits.check_tensor(shape := broadcast_shapes(*(tuple(map(plain, x.shape)) for x in operands)))
     if not are_known(*operands):
         return
     call.store.spend(math.prod(shape) * max(len(operands) - 2, 0))
-    if any(x.dtype == object for x in operands):
+    if any(x.dtype == object and any(map(is_open, x.flat)) for x in operands):
         limits.check_count(math.prod(shape), limits.WINDOW, "numbers computed from the batch size")
         # Exporters look for -1 in a shape. No other comparison has one answer for every batch size.
         seeks_wildcard = call.operator.kind == "Equal" and any(np.all(x < 0) for x in operands)

@@ -36,8 +36,8 @@ def _range(call: Call, *bounds: Tensor) -> Array:
 
 @rule("Shape")
 def _shape(call: Call, x: Tensor) -> Array:
-    # Python's integers, since a multiple of the open batch axis overflows int64.
-    return np.array(x.shape[call.option("start", 0) : call.option("end", None)], object)
+    # Python's objects, since a length may be open, and a multiple of the open batch axis overflows int64.
+    return np.fromiter(x.shape[call.option("start", 0) : call.option("end", None)], object)
 
 
 @rule("Size")
@@ -128,7 +128,7 @@ def cut(x: Tensor, axes: Iterable[int], pieces: Iterable[slice]) -> Tensor:
     for axis, piece in zip(resolve_axes(axes, x.ndim), pieces, strict=True):
         if is_open(piece.stop or 0) and piece.stop != x.shape[axis]:
             raise StriateError(OPEN_BATCH)
-        if piece.indices(x.shape[axis]) != (0, x.shape[axis], 1):
+        if not is_open(x.shape[axis]) or piece.indices(x.shape[axis]) != (0, x.shape[axis], 1):
             index[axis] = piece
     return x[tuple(index)]
 
@@ -167,11 +167,11 @@ def _pad(
     pads = call.option("pads", given=given)
     pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
     # Negative padding crops.
-    kept = [slice(max(-before, 0), min(after, 0) or None) for before, after in pairs.values()]
-    widths = [pairs.get(axis, (0, 0)) for axis in range(x.ndim)]
+    kept = [slice(max(0, -before), min(0, after) or None) for before, after in pairs.values()]
+    widths = [[max(width, 0) for width in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
     fill = float(call.option("value", 0.0, value.reshape(()) if value is not None and value.size else None))
     mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
-    return functional.pad(cut(x, axes, kept), np.maximum(widths, 0), mode, constant_values=fill)
+    return functional.pad(cut(x, axes, kept), widths, mode, constant_values=fill)
 
 
 @rule("DepthToSpace")

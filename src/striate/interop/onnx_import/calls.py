@@ -4,6 +4,7 @@ A tensor is a node, or else an array that is known when the file is read. Arithm
 stays in arrays, so that a later operator can take the result as an option or as a weight.
 """
 
+import zlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from operator import index
@@ -13,10 +14,12 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import FLOAT, Array, Node, Variable, as_node, cast
+from striate.graph.shapes import plain
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.file import Operator
 
 Tensor: TypeAlias = Node | Array
+Earlier: TypeAlias = dict[str, tuple[Hashable, Variable]]  # by name, each with a checksum of its first value
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {}  # (call, *inputs) -> outputs
@@ -35,12 +38,24 @@ def rule(*kinds: str) -> Callable[[Rule], Rule]:
 class Store:
     """The variables made so far, and the count of all constant numbers that the rules have read or made."""
 
-    def __init__(self, stored_numbers: int) -> None:
+    def __init__(self, stored_numbers: int, earlier: Earlier | None) -> None:
+        """A file that is translated for several sizes keeps its variables in `earlier`."""
+        self._earlier = earlier
         self.variables: dict[Hashable, Variable] = {}
         self._spent, self._allowance = 0, limits.TENSOR_NUMBERS + 4 * stored_numbers
 
+    def variable(self, name: str, values: Any, *, trainable: bool = True) -> Variable:
+        if self._earlier is None:
+            return Variable(values, trainable=trainable, name=name)
+        checksum = np.shape(values), zlib.crc32(np.ascontiguousarray(values).data)
+        if name not in self._earlier:
+            self._earlier[name] = checksum, Variable(values, trainable=trainable, name=name)
+        if self._earlier[name][0] != checksum:
+            raise StriateError(f"{name} is computed from the input's size")
+        return self._earlier[name][1]
+
     def spend(self, count: int) -> None:
-        self._spent += count
+        self._spent += plain(count)
         limits.check_count(self._spent, self._allowance, "computed constants")
 
 
@@ -96,7 +111,7 @@ class Call:
         if key not in self.store.variables:
             name = f"{self.operator.name}.{role}"
             values = arrange(tensor.astype(FLOAT, copy=False))
-            self.store.variables[key] = Variable(values, trainable=trainable, name=name)
+            self.store.variables[key] = self.store.variable(name, values, trainable=trainable)
         return self.store.variables[key].traced()
 
 

@@ -43,6 +43,7 @@ class OnnxFile:
         self.opset = max((x.version for x in model.opset_import if x.domain in _STANDARD_DOMAINS), default=1)
         self.constants = {tensor.name: self._array(tensor) for tensor in graph.initializer}
         self.inputs = [_declaration(x) for x in graph.input if x.name not in self.constants]
+        self.metadata = {entry.key: entry.value for entry in model.metadata_props}
         self.outputs = [x.name for x in graph.output]
         self.operators: list[Operator] = []
         names: set[str] = set()

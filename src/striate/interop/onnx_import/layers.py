@@ -1,17 +1,17 @@
 """Convolution, pooling, normalisation and matrix products. Each works channels last, between transposes."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from striate import functional
 from striate.errors import StriateError
-from striate.graph import Node, Shape, Variable, apply
-from striate.graph.shapes import resolve_axes
-from striate.interop.layout import channels_first, channels_last
+from striate.functional.options import Padding, sliding_window
+from striate.graph import Node, Shape, apply
+from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import Call, Tensor, floats, rule
-from striate.ops import BatchNorm, Conv, Dropout, SumPool, Window
+from striate.nn.transposes import channels_first, channels_last
+from striate.ops import BatchNorm, Dropout, SumPool, Window
 
 
 def _window(call: Call, size: Shape) -> Window:
@@ -37,13 +37,12 @@ def _halves(total: int, *, odd_cell_last: bool) -> tuple[int, int]:
     return (total // 2, total - total // 2) if odd_cell_last else (total - total // 2, total // 2)
 
 
-def _sliding(call: Call, size: Shape, space: Shape) -> Window:
-    window, mode = _window(call, size), _auto_pad(call)
-    if not mode.startswith("SAME"):
-        return window
-    axes = zip(space, window.span, window.stride, strict=True)
-    totals = [max(span - 1 - (length - 1) % stride, 0) for length, span, stride in axes]
-    return replace(window, padding=tuple(_halves(n, odd_cell_last=mode == "SAME_UPPER") for n in totals))
+def _padding(call: Call, window: Window, space: Shape) -> Padding:
+    mode = _auto_pad(call)
+    if mode == "SAME_LOWER":  # the odd cell goes first
+        same = sliding_window(tuple(map(int, space)), window.size, window.stride, window.dilation, "same")
+        return [pair[::-1] for pair in same.padding]
+    return "same" if mode == "SAME_UPPER" else window.padding
 
 
 def _filters(call: Call, w: Tensor) -> Node:
@@ -57,8 +56,16 @@ def _biased(call: Call, y: Node, w: Tensor, bias: Tensor | None) -> Node:
 
 @rule("Conv")
 def _conv(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Node:
-    conv = Conv(_sliding(call, w.shape[2:], x.shape[2:]), call.count("group", 1))
-    return channels_first(_biased(call, conv(channels_last(floats(x)), _filters(call, w)), w, bias))
+    window = _window(call, w.shape[2:])
+    y = functional.conv(
+        channels_last(floats(x)),
+        _filters(call, w),
+        stride=window.stride,
+        padding=_padding(call, window, x.shape[2:]),
+        dilation=window.dilation,
+        groups=call.count("group", 1),
+    )
+    return channels_first(_biased(call, y, w, bias))
 
 
 @rule("ConvTranspose")
@@ -86,11 +93,17 @@ def _conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None
 
 @rule("MaxPool", "AveragePool")
 def _pool(call: Call, x: Tensor) -> Node:
-    window = _sliding(call, call.option("kernel_shape"), x.shape[2:])
-    padded = [length + sum(pair) for length, pair in zip(x.shape[2:], window.padding, strict=True)]
+    window = _window(call, call.option("kernel_shape"))
+    padded = [plain(length) + sum(pair) for length, pair in zip(x.shape[2:], window.padding, strict=True)]
     limits.check_tensor(padded)
     call.store.spend(16 * sum(padded))  # pooling counts the taps of every window
-    options = vars(window) | {"ceil_mode": bool(call.option("ceil_mode", 0)) and _auto_pad(call) == "NOTSET"}
+    options: dict[str, Any] = {
+        "size": window.size,
+        "stride": window.stride,
+        "dilation": window.dilation,
+        "padding": _padding(call, window, x.shape[2:]),
+        "ceil_mode": bool(call.option("ceil_mode", 0)) and _auto_pad(call) == "NOTSET",
+    }
     if call.operator.kind == "MaxPool":
         return channels_first(functional.max_pool(channels_last(floats(x)), **options))
     call.store.spend(math.prod(padded))
@@ -164,7 +177,7 @@ def _local_response_norm(call: Call, x: Tensor) -> Node:
 def _dropout(call: Call, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Node:
     """The Model's own mode decides whether cells drop, as for any dropout layer."""
     name = f"{call.operator.name}.counter"
-    counter = Variable(len(call.store.variables) << 32, name=name)  # far from every other layer's
+    counter = call.store.variable(name, len(call.store.variables) << 32)  # far from every other layer's
     call.store.variables[name] = counter
     return Dropout(float(call.option("ratio", 0.5, ratio)))(floats(x), counter.traced())
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from striate.errors import StriateError
 from striate.graph import bind, describe
+from striate.graph.shapes import plain
 
 FILE_BYTES = 2**31  # protobuf's own limit
 STORED_NUMBERS = 2**29  # in the file and its external data together
@@ -16,6 +17,7 @@ WINDOW = 2**16  # a window's taps, and its span, stride and padding along an axi
 
 
 def check_tensor(shape: Sequence[int]) -> None:
+    shape = [plain(length) for length in shape]
     if len(shape) > AXES:
         raise StriateError(f"a tensor has {len(shape)} axes, and the limit is {AXES}")
     if any(length < 0 for length in shape):
@@ -24,5 +26,5 @@ def check_tensor(shape: Sequence[int]) -> None:
 
 
 def check_count(count: int, limit: int, what: str) -> None:
-    if count > limit:
+    if plain(count) > limit:
         raise StriateError(f"the file asks for {count:,} {what}, and the limit is {limit:,}")

@@ -67,6 +67,7 @@ class Script:
     inputs: int
     calls: tuple[Call, ...]
     outputs: tuple[Result, ...]
+    is_imported: bool = False  # it marks no layers, and the transposes round each window are yet to cancel
 
     def replay(
         self,

@@ -37,15 +37,14 @@ from striate.graph import (
 )
 from striate.graph.recording import recording
 from striate.graph.shapes import resolve_axes
-from striate.interop.layout import channels_first, channels_last
 from striate.interop.onnx_export.layers import OnnxOperator, filters_first, in_onnx_layout
-from striate.interop.onnx_export.primitives import _PAD_MODES as ONNX_PAD_MODES
-from striate.interop.onnx_export.primitives import _for_evaluation
+from striate.interop.onnx_export.primitives import PAD_MODE_NAMES, for_export
 from striate.interop.onnx_export.sizes.lengths import Lengths, constant, converted
 from striate.nn.network import Network
 from striate.nn.script.lengths import Length
 from striate.nn.script.recorder import bare, settled
 from striate.nn.sizes import Shapes
+from striate.nn.transposes import channels_first, channels_last
 from striate.ops import PixelShuffle, PixelUnshuffle
 
 # Their primitives are right at every size, however they came by their options.
@@ -69,7 +68,7 @@ def open_graph(network: Network, shapes: Shapes) -> Graph:
     inputs = tuple(Input((BATCH, *shape), x.dtype)() for shape, x in pairs)
     with tracing(), recording(_Calls(inputs[0])):
         outputs = network.script.replay(inputs).outputs
-    graph = Graph(inputs, tuple(outputs)).rewritten(_for_evaluation)
+    graph = Graph(inputs, tuple(outputs)).rewritten(for_export)
     return in_onnx_layout(graph).rewritten(_without_sizes)
 
 
@@ -166,7 +165,7 @@ class _Calls:
                 scale = operator.mul if isinstance(op, PixelShuffle) else operator.floordiv
                 batch, *space, _ = inputs[0].shape
                 self._shapes[result] = (batch, *map(scale, space, op.factors), result.plain_shape[-1])
-            return _for_evaluation(result)
+            return for_export(result)
         return result
 
     def _reshape(self, result: Node, x: Any, shape: tuple[Any, ...]) -> Node:
@@ -214,7 +213,7 @@ class _Calls:
         numbers = [pair[side] for side in (0, 1) for pair in pairs]
         if not any(type(number) is Length for number in numbers):
             return result
-        fill, onnx_mode = constant(bare(value), result.dtype), ONNX_PAD_MODES[PAD_MODES[mode]]
+        fill, onnx_mode = constant(bare(value), result.dtype), PAD_MODE_NAMES[PAD_MODES[mode]]
         return _like(result, "Pad", as_node(x), self._lengths.vector(numbers), fill, mode=onnx_mode)
 
     def _conv(

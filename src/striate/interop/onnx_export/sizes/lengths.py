@@ -32,6 +32,13 @@ def converted(x: Node, dtype: str) -> Node:
     return x if x.dtype == dtype else on_numbers("Cast", dtype, x, to=element_type(dtype))
 
 
+def _floor_quotient(a: Node, b: Node) -> Node:
+    if a.dtype == DOUBLE:
+        return on_numbers("Floor", DOUBLE, on_numbers("Div", DOUBLE, a, b))
+    # ONNX's Div of integers rounds towards zero, and its Mod is Python's.
+    return on_numbers("Div", INT, on_numbers("Sub", INT, a, on_numbers("Mod", INT, a, b)), b)
+
+
 class Lengths:
     def __init__(self, samples: Node) -> None:
         self._batch = on_numbers("Shape", INT, samples, start=0, end=1)
@@ -48,15 +55,16 @@ class Lengths:
             return result
         nodes = [self.node(operand) for operand in operands]
         dtype = INT if isinstance(result, int) else DOUBLE
-        if name in ("add", "sub", "mul", "neg", "abs") and dtype == INT:
-            return self._known(result, on_numbers(_OPERATORS[name], INT, *nodes))
-        a, *others = (converted(x, DOUBLE) for x in nodes)
-        if name in ("floordiv", "mod"):  # ONNX's Div of integers rounds towards zero, and Python's down
-            value = on_numbers("Floor", DOUBLE, on_numbers("Div", DOUBLE, a, *others))
-            if name == "mod":
-                value = on_numbers("Sub", DOUBLE, a, on_numbers("Mul", DOUBLE, value, *others))
+        if dtype == DOUBLE or name == "pow" or any(x.dtype == DOUBLE for x in nodes):
+            nodes = [converted(x, DOUBLE) for x in nodes]
+        if name in ("floordiv", "mod"):
+            quotient = _floor_quotient(*nodes)
+            whole = on_numbers("Mul", quotient.dtype, quotient, nodes[1])
+            value = quotient if name == "floordiv" else on_numbers("Sub", whole.dtype, nodes[0], whole)
+        elif name in ("floor", "ceil", "round") and nodes[0].dtype == INT:
+            value = nodes[0]
         else:
-            value = on_numbers(_OPERATORS[name], DOUBLE, a, *others)
+            value = on_numbers(_OPERATORS[name], nodes[0].dtype, *nodes)
         return self._known(result, converted(value, dtype))
 
     def _known(self, value: Any, node: Node) -> Length:
