@@ -96,7 +96,8 @@ def _binary(call: Call, *operands: Tensor) -> Tensor:
 def _operand(call: Call, x: Tensor) -> Tensor:
     """A vector that adds or multiplies is a weight, unless it only scales the input for the first layer."""
     role = _LEARNED_OPERAND.get(call.operator.kind)
-    return call.weight(role, x) if role and x.size > 1 and x.dtype == FLOAT and call.store.variables else x
+    is_vector = are_known(x) and x.size > 1 and x.dtype == FLOAT
+    return call.weight(role, x) if role and is_vector and call.store.variables else x
 
 
 def _check_result(call: Call, *operands: Tensor) -> None:

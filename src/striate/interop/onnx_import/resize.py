@@ -22,8 +22,8 @@ def _resize(call: Call, x: Tensor, *given: Tensor | None) -> Node:
     target: dict[str, Any]
     if sizes is None or not sizes.size:
         by_axis = dict(zip(axes, map(float, call.option("scales", given=scales)), strict=True))
-        batch, channels, *factors = (by_axis.get(axis, 1.0) for axis in range(x.ndim))
-        keeps_others, target = batch == channels == 1, {"scale": factors}
+        first, second, *factors = (by_axis.get(axis, 1.0) for axis in range(x.ndim))
+        keeps_others, target = first == second == 1, {"scale": factors}
         space = [math.floor(plain(n) * factor) for n, factor in zip(x.shape[2:], factors, strict=True)]
     else:
         call.choice("keep_aspect_ratio_policy", "stretch")

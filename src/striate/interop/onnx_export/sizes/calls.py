@@ -87,8 +87,8 @@ def _only_unit_axes_differ(x: Node, y: Node) -> bool:
 def _without_sizes(node: Node) -> Node:
     """The primitives that spell out whole shapes, as operators that name only the axes that change."""
     match node.op, node.inputs:
-        case _Mean(_, axes), (x,) if axes:
-            return _like(node, "ReduceMean", x, constant(axes))
+        case _Mean(_, averaged), (x,) if averaged:
+            return _like(node, "ReduceMean", x, constant(averaged))
         case OnnxOperator("Shape", {"start": axis}), (x,) if isinstance(x.op, Transpose):
             return _like(node, "Shape", *x.inputs, start=x.op.axes[axis], end=x.op.axes[axis] + 1)
         case Reshape(), (x,) if x.inputs or isinstance(x.op, Input):
