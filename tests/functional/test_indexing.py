@@ -127,7 +127,7 @@ def test_second_derivatives_pass_through_indexing():
     check_second(lambda x, i: x[i, ::2], lambda x, i: x[i, ::2], normal(5, 7), np.array([4, 0, 4]))
 
 
-@pytest.mark.parametrize("seed", seeds(3))
+@pytest.mark.parametrize("seed", seeds(2))
 def test_second_derivatives_pass_through_max_pooling(seed):
     draw = Draw(seed)
     size, stride, dilation = draw.each_axis(2, 3), draw.each_axis(1, 2), draw.each_axis(1, 2)

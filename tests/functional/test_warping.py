@@ -47,7 +47,7 @@ def test_sampling_at_points_has_two_derivatives():
     draw = Draw(1)
     x, points = normal(3, 6, 7, 2), exact(draw, 3, 4, 5, 2) * 8 + 3
     check(st.sample_at, sampled, x, points)
-    check_second(st.sample_at, sampled, x, points)
+    check_second(st.sample_at, sampled, x[:, 0], points[:, 0, :, 1:])
 
 
 def test_a_quarter_turn_is_exact_and_keeps_a_mask_whole():

@@ -40,6 +40,10 @@ def test_a_loaded_model_runs_at_another_size(tmp_path):
         (nn.GroupNorm(2), (12, 12), (1, 1)),
         (nn.PixelShuffle(2), (4, 4), (0.5, 0.5)),
         (nn.PixelUnshuffle(2), (8, 8), (2, 2)),
+        (nn.Resize(scale=2), (5, 5), (0.5, 0.5)),
+        (nn.Resize(scale=2, mode="cubic"), (7, 7), (0.5, 0.5)),
+        (nn.Resize(4, "nearest"), (9, 9), (3, 3)),
+        (nn.AdaptiveAvgPool(8), (7, 7), (1.5, 1.5)),
         (nn.Attention(2), (12, 12), None),
     ],
 )

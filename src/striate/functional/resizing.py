@@ -12,11 +12,10 @@ import numpy as np
 from striate.errors import ShapeError
 from striate.functional.convolution import upsample
 from striate.functional.eager import on_arrays
-from striate.functional.options import PerAxis, one_of, per_axis, spatial
+from striate.functional.options import PerAxis, one_of, per_axis, sliding_window, spatial
 from striate.graph import FLOAT, INT, Array, Gather, Node, Value, as_node, cast, where
-from striate.graph.indexing import take
 from striate.graph.memory import require_memory
-from striate.ops import Sample
+from striate.ops import Sample, SumPool
 
 RADII = {"nearest": 0, "linear": 1, "cubic": 2}  # in cells
 COORDINATES = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric", "align_corners", "asymmetric")
@@ -164,7 +163,10 @@ def _taps(positions: Array, mode: str, width: float, cubic_coefficient: float) -
 
 def blend(x: Node, axis: int, cells: Array, weights: Array) -> Node:
     """Along an axis, output i is the sum over taps t of weights[t, i] * x[cells[t, i]]."""
-    spread = weights.reshape(*weights.shape, *(1,) * (x.ndim - axis - 1))
-    terms = take(x, {axis: as_node(cells)}, axis) * spread
-    # A cell of no weight must not pass on a NaN or an infinity.
-    return (terms if spread.all() else where(spread != 0, terms, 0.0)).sum(axis)
+    side_by_side = Gather((axis,))(x, _along(x, axis, cells.T))
+    factors = _along(x, axis, weights.T)
+    terms = side_by_side * factors
+    if not weights.all():  # a cell of no weight must not pass on a NaN or an infinity
+        terms = where(factors != 0, terms, 0.0)
+    taps = [len(cells) if other == axis else 1 for other in range(1, x.ndim - 1)]
+    return SumPool(sliding_window(terms.shape[1:-1], taps, taps, 1, "valid"))(terms)

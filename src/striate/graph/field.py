@@ -64,6 +64,13 @@ class Reach:
         spans = (_hull(self.at(n // stride) for n in row if n % stride == 0) for row in offsets)
         return Reach(tuple(spans), self.step if stride > 0 else -self.step)
 
+    def picked(self, firsts: Sequence[int], lasts: Sequence[int], length: int) -> Reach:
+        """Cell p reads from firsts[p] to lasts[p] of `length` cells. The whole axis is then one pattern."""
+        step = round(length * self.stride)
+        if len(firsts) > _LONGEST_PATTERN:
+            return Reach(((-math.inf, math.inf),) * len(firsts), step)
+        return Reach(tuple(_hull(map(self.at, ends)) for ends in zip(firsts, lasts, strict=True)), step)
+
     def __or__(self, other: Reach) -> Reach:
         cells = math.lcm(len(self.spans), len(other.spans))
         if self.stride != other.stride or cells > _LONGEST_PATTERN:

@@ -5,8 +5,11 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from striate.errors import ShapeError
 from striate.graph.field import EVERYTHING, Field, Fields
+from striate.graph.leaves import Constant
 from striate.graph.node import Gradients, Node, Op
 from striate.graph.shapes import FLOAT, INT, Shape, broadcast_shapes, check_shape, describe, is_open
 
@@ -26,6 +29,26 @@ def gathered_shape(table: Shape, axes: Sequence[int], positions: Sequence[Node],
     if 0 in table and 0 not in shape:
         raise ShapeError(f"cannot index an empty axis of {describe(table)}")
     return shape
+
+
+def field_of_fixed_grid(node: Node, field: Field, axes: Sequence[int]) -> Field:
+    """The field of a node that reads its table at constant positions, each varying along its own axis alone.
+
+    That is what resizing does. A position between two cells reads both.
+    """
+    table, *positions = node.inputs
+    if not field.space or table.shape[1:-1] != field.space or 0 in node.shape:
+        return EVERYTHING
+    reaches = list(field.reaches)
+    for axis, position in zip(axes, positions, strict=True):
+        if not (isinstance(position.op, Constant) and 0 < axis < node.ndim - 1):
+            return EVERYTHING
+        if not position.size == position.shape[axis] == node.shape[axis]:
+            return EVERYTHING
+        at = np.nan_to_num(position.op.array.ravel()).clip(0, table.shape[axis] - 1)
+        firsts, lasts = np.floor(at).astype(int).tolist(), np.ceil(at).astype(int).tolist()
+        reaches[axis - 1] = reaches[axis - 1].picked(firsts, lasts, table.shape[axis])
+    return Field(node.shape[1:-1], tuple(reaches))
 
 
 @dataclass(frozen=True)
@@ -48,9 +71,11 @@ class Gather(Op):
         return Scatter(self.axes, table.shape, self.checked)(upstream, *indices), *(None for _ in indices)
 
     def field(self, node: Node, fields: Fields) -> Field:
-        """Looking each cell up in a table of weights leaves the cells where they are."""
         of_table, *of_indices = fields
-        if of_table or any(index.shape[:-1] != node.shape[:-1] for index in node.inputs[1:]):
+        if of_table:
+            return field_of_fixed_grid(node, of_table, self.axes)
+        # Looking each cell up in a table of weights leaves the cells where they are.
+        if any(index.shape[:-1] != node.shape[:-1] for index in node.inputs[1:]):
             return EVERYTHING
         return functools.reduce(operator.or_, filter(None, of_indices))
 

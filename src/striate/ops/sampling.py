@@ -5,7 +5,8 @@ from typing import Literal
 
 from striate.errors import ShapeError
 from striate.graph import FLOAT, Node, Op, Shape, apply, describe
-from striate.graph.gathering import gathered_shape
+from striate.graph.field import EVERYTHING, Field, Fields
+from striate.graph.gathering import field_of_fixed_grid, gathered_shape
 from striate.graph.node import Gradients
 from striate.graph.shapes import check_shape
 from striate.ops.window import require_floats, require_shape
@@ -44,6 +45,9 @@ class Sample(Op):
         x, *coordinates = node.inputs
         for_x = SampleGradient(self.mode, self.outside, x.shape)(upstream, *coordinates)
         return for_x, *self.coordinate_gradients(x, coordinates, upstream)
+
+    def field(self, node: Node, fields: Fields) -> Field:
+        return field_of_fixed_grid(node, fields[0] or EVERYTHING, range(1, node.ndim - 1))
 
     def coordinate_gradients(self, x: Node, coordinates: list[Node], upstream: Node) -> Gradients:
         """Along each axis, the slope between two cells is their difference."""
