@@ -73,6 +73,5 @@ def _batch_size(model: nn.Model, expected: int) -> int:
     if math.prod(model.input_shape) > _LARGE_SAMPLE:
         most = _LARGE_SAMPLES_A_BATCH
     largest_layer = max(math.prod(of_one_sample(tap.output)) for tap in model.layers.values())
-    return next(
-        (size for size in _BATCH_SIZES if size <= most and size * largest_layer <= _VALUES_A_BATCH), 1
-    )
+    most = min(most, _VALUES_A_BATCH // largest_layer)
+    return next((size for size in _BATCH_SIZES if size <= most), 1)

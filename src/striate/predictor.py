@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from striate import data, migration, nn, tasks
+from striate import data, nn, tasks
 from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
@@ -25,7 +25,7 @@ Progress = Callable[[int, int], object]  # hears how many are done, of how many
 
 
 class Evaluation(NamedTuple):
-    split: str  # "test", "validation" or "unseen"; "train" if the model has met every sample
+    split: str  # "test", "validation", "unseen" or "all"; "train" if the model has met every sample
     scores: tasks.Scores
     skipped: list[data.Skipped]
     warnings: list[str]
@@ -84,6 +84,8 @@ class Predictor:
         split, samples = dataset.for_evaluation()
         loaded = self.load(samples, skip=skip, progress=progress)
         warnings = unknown_names(self.task, labels_of(loaded))
+        if not len(self.seen):
+            warnings.append("the model has no record of its training samples, so it may have met these")
         rows = np.flatnonzero(~self.seen.includes(loaded))
         met = "was trained on them, on copies of them or on their groups"
         if not len(rows):
@@ -91,7 +93,8 @@ class Predictor:
             return Evaluation("train", self.score(loaded, np.arange(len(loaded))), loaded.skipped, warnings)
         if len(rows) < len(loaded):
             warnings.append(f"{counted(len(loaded) - len(rows), 'sample')} left out, since the model {met}")
-        split = "unseen" if split == "train" else split
+        if split == "train":  # which is also the name of undivided data
+            split = "unseen" if len(self.seen) else "all"
         return Evaluation(split, self.score(loaded, rows), loaded.skipped, warnings)
 
     def save(self, path: str | Path) -> None:
@@ -138,7 +141,7 @@ def _from_file(path: str | Path) -> Predictor | nn.Model:
     if not isinstance(metadata, dict) or not metadata.keys() & {"predictor", "classifier"}:
         return model
     try:
-        described = metadata.get("predictor") or migration.model_description(metadata["classifier"])
+        described = metadata.get("predictor") or _from_format_1(metadata["classifier"])
         if described["version"] > VERSION:
             raise ValueError("a later release wrote it; upgrade Striate")
         task = tasks.restore(described["task"])
@@ -151,13 +154,18 @@ def _from_file(path: str | Path) -> Predictor | nn.Model:
         raise StriateError(f"cannot read the model in {path}: {error}") from None
 
 
+def _from_format_1(described: dict[str, Any]) -> dict[str, Any]:
+    """It knew only classes, and did not calibrate them."""
+    uncalibrated = {"name": tasks.Classify.name, "weights": [1] * len(described["classes"]), "temperature": 1}
+    return described | {"task": described | uncalibrated, "schema": None}
+
+
 def _seen(extras: dict[str, Array]) -> data.Seen:
     if not extras:
         return data.Seen.empty()
     forms = data.Seen.empty().to_arrays()
-    return data.Seen.from_arrays(
-        {name: extras[_SEEN + name].view(form.dtype) for name, form in forms.items()}
-    )
+    arrays = {name: extras[_SEEN + name].view(form.dtype) for name, form in forms.items()}
+    return data.Seen.from_arrays(arrays)
 
 
 def labels_of(loaded: data.Loaded) -> Array:
@@ -168,7 +176,6 @@ def labels_of(loaded: data.Loaded) -> Array:
 
 def unknown_names(task: tasks.Task, labels: Array) -> list[str]:
     """A warning, if the labels name anything that the task passes over."""
-    unknown = task.unknown_names(labels)
-    return (
-        [f"these {task.plural} were not trained on, and are not scored: {listed(unknown)}"] if unknown else []
-    )
+    if unknown := task.unknown_names(labels):
+        return [f"these {task.plural} were not trained on, and are not scored: {listed(unknown)}"]
+    return []

@@ -6,7 +6,7 @@ from toy_data import NAMES, SHAPE, assert_same_values, bars, small_net, values, 
 
 import striate as st
 from striate import data, nn
-from striate.tasks import Classify, Labels
+from striate.tasks import Classify
 from striate.training import recipes, splits
 from striate.training.inputs import Inputs
 from striate.training.networks import Network
@@ -17,11 +17,11 @@ VALIDATION = bars(30, seed=1)
 
 
 def splits_of(images, labels, *, groups=None, sample_weight=None, **options):
-    samples = data.read(images, labels, groups=groups).splits["train"]
-    loaded = {"train": data.load(samples, data.Preprocessing(SHAPE))}
-    options, inputs = st.Classifier(**options), Inputs(images, sample_weight=sample_weight)
-    task, parts = splits.weighted(loaded, Classify.of(Labels(labels)), inputs, options, Monitor())
-    return splits.Splitter(task, data.Seen.empty(), options, 0, Monitor(), True).divide(parts)
+    dataset = data.read(images, labels, groups=groups)
+    loaded = {"train": data.load(dataset.splits["train"], data.Preprocessing(SHAPE))}
+    options, inputs = st.Classifier(**options), Inputs("a path", sample_weight=sample_weight)
+    task, parts = splits.weighted(dataset, loaded, Classify, inputs, options, Monitor())
+    return splits.Splitter(task, data.Seen.empty(), options, 0, Monitor()).divide(parts, inputs)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import average_precision_score
 from toy_data import NAMES, assert_same_values, bars, small_net
 from toy_tables import TAGS, signals
 
@@ -38,6 +39,20 @@ def test_tags_are_learned_in_each_form(form):
     assert tagger.predict_tags(NEW_VALUES) == [
         list(tagger.classes_[row > 0]) for row in tagger.predict(NEW_VALUES)
     ]
+
+
+def test_a_taggers_score_takes_weights():
+    tagger, weights = st.Tagger("mlp", epochs=1, lr=1e-4).fit(VALUES, RAISED), np.arange(100) % 3 / 500
+    expected = average_precision_score(NEW_RAISED, tagger.predict_proba(NEW_VALUES), sample_weight=weights)
+    assert tagger.score(NEW_VALUES, NEW_RAISED, weights) == pytest.approx(expected)
+
+
+def test_amounts_are_never_negative():
+    regressor = st.Regressor("mlp", epochs=20).fit(VALUES, np.exp(3 * VALUES[:, 0]))
+    assert (
+        regressor.predict(NEW_VALUES).min() >= 0
+        and regressor.score(NEW_VALUES, np.exp(3 * NEW_VALUES[:, 0])) > 0.7
+    )
 
 
 def test_a_rare_faint_tag_gets_a_threshold_that_finds_it():
@@ -127,7 +142,7 @@ def test_the_solver_finds_what_scikit_learn_does(samples, width):
     }
     for task, (targets, peer) in peers.items():
         weight, bias = Problem.of(
-            task.linear_model, features, np.float32(targets), np.float32(weights)
+            task.of(tasks.Labels(targets)).linear_model, features, np.float32(targets), np.float32(weights)
         ).solve(0.1)
         peer.fit(features, targets[:, 0], sample_weight=weights)
         np.testing.assert_allclose(

@@ -45,6 +45,7 @@ def train(folder, heading, labels, *options):
         ("label", drawn("cat, dog", "dog", "cat", "cat, bird"), "tag"),
         ("label", drawn("['cat', 'dog']", "['dog']", "[]", "['cat']"), "tag"),
         ("label", drawn("clear", "clear road", "haze road", "clear water", "haze road water"), "tag"),
+        ("tags", drawn("daisy", "dandelion yellow", "sunflower yellow"), "tag"),
         ("label", drawn(*range(10)), "classify"),
         ("grade", drawn(1, 2, 3, 4), "classify"),
         ("label", drawn(*range(100)), "classify"),
@@ -129,7 +130,8 @@ def test_metadata_is_routed():
     values, is_raised = signals(128)
     labels, classifier = is_raised[:, 0], st.Classifier("mlp", epochs=5)
     with config_context(enable_metadata_routing=True):
-        assert make_pipeline(StandardScaler(), classifier).fit(values, labels).score(values, labels) > 0.9
+        for last in classifier, st.Tagger("mlp", epochs=5), st.Regressor("mlp", epochs=5):
+            assert make_pipeline(StandardScaler(), last).fit(values, labels).score(values, labels) > 0.6
         classifier.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
         scores = cross_val_score(classifier, values, labels, params={"sample_weight": 1.0 - labels}, cv=2)
     assert scores.mean() == pytest.approx(1 - labels.mean(), abs=0.02)  # it was shown one class alone

@@ -5,10 +5,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
-
 from striate import data, nn, tasks
-from striate.errors import ShapeError, StriateError
+from striate.errors import StriateError
 from striate.estimators import scikit_learn
 from striate.graph import Array
 from striate.predictor import Predictor, open_model
@@ -135,14 +133,8 @@ class Estimator(scikit_learn.Conventions):
     def _read(self, X: Any, y: Any, groups: Any = None) -> data.Dataset:
         hints, original = self.input_hints_, self.preprocessing_.original
         scikit_learn.check_samples(X)
-        are_rows = (
-            isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf" and X.shape != original
-        )
-        if are_rows and original and original[1:] == (1,) and X.shape[1] != original[0]:
-            name = type(self).__name__
-            raise ShapeError(
-                f"X has {X.shape[1]} features, but {name} is expecting {original[0]} features as input"
-            )
+        if original and original[1:] == (1,):
+            scikit_learn.check_width(X, original[0], type(self).__name__)
         return data.read(X, y, groups=groups, hints=hints)
 
     def save(self, path: str | Path) -> None:

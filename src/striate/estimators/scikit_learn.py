@@ -36,9 +36,7 @@ def not_fitted(message: str) -> NotFitted:
 def warn_of_column(y: Any) -> None:
     exceptions = sys.modules.get("sklearn.exceptions")
     if exceptions and hasattr(y, "shape") and y.shape[1:] == (1,):
-        message = (
-            "A column-vector y was passed when a 1d array was expected. It is read as one label a sample"
-        )
+        message = "A column-vector y was passed when a 1d array was expected; it is read as flat"
         warnings.warn(message, exceptions.DataConversionWarning, stacklevel=3)
 
 
@@ -62,6 +60,15 @@ def check_samples(X: Any) -> None:
             X.astype(np.float32)
         except (TypeError, ValueError) as error:
             raise NotNumbers(f"the samples must be numbers: {error}") from None
+
+
+def check_width(X: Any, length: int, estimator: str) -> None:
+    """Rows of numbers must be as long as the one-channel signals of training. One column is one signal."""
+    are_rows = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"
+    if are_rows and X.shape[1] != length and X.shape != (length, 1):
+        raise ShapeError(
+            f"X has {X.shape[1]} features, but {estimator} is expecting {length} features as input"
+        )
 
 
 class Conventions(Options):
@@ -121,6 +128,5 @@ class Conventions(Options):
         return self
 
     def _metadata_of(self, method: str) -> list[str]:
-        return [
-            name for name in inspect.signature(getattr(self, method)).parameters if name not in ("X", "y")
-        ]
+        parameters = inspect.signature(getattr(self, method)).parameters
+        return [name for name in parameters if name not in ("X", "y")]

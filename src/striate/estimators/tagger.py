@@ -8,6 +8,8 @@ from striate.estimators.estimator import Estimator
 from striate.graph import Array
 from striate.predictor import labels_of
 from striate.tasks import Tag
+from striate.tasks.metrics import mean_of_known
+from striate.tasks.metrics.curves import average_precision
 
 
 class Tagger(Estimator):
@@ -38,11 +40,15 @@ class Tagger(Estimator):
     def predict_proba(self, X: Any) -> Array:
         return self._predictions(X)
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean average precision."""
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean average precision, over the tags that any sample has."""
         loaded = self._load_labelled(X, y)
-        scores = self.predictor_.score(loaded, np.arange(len(labels_of(loaded))))
-        return scores.metrics[scores.headline]
+        weights = np.ones(len(loaded)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+        rows = np.flatnonzero(weights)
+        truth = self.task_.encode(labels_of(loaded))[rows]
+        probabilities = self.predictor_.predictions(loaded.array, rows)
+        each = [average_precision(*tag, weights[rows]) for tag in zip(truth.T, probabilities.T, strict=True)]
+        return mean_of_known(np.array(each))
 
     def __sklearn_tags__(self) -> Any:
         """It is no "classifier", since those answer a flat `y` with a flat array."""

@@ -41,10 +41,11 @@ def readings(labels: Labels) -> set[Reading]:
         return {Reading.TAGS if np.isin(values, (0, 1)).all() else Reading.NUMBERS}
     if holds_tuples(values):
         return {Reading.TAGS}
+    heading = " ".join(labels.columns).casefold()
     plain = np.array(values.tolist()) if values.dtype == object else values
     if plain.dtype.kind in "iuf":
-        return _readings_of_numbers(plain, " ".join(labels.columns).casefold())
-    return _readings_of_text(set(map(str, plain.tolist())))
+        return _readings_of_numbers(plain, heading)
+    return _readings_of_text(set(map(str, plain.tolist())), heading)
 
 
 def holds_tuples(values: Array) -> bool:
@@ -85,12 +86,14 @@ def _is_smooth(counts: Array) -> bool:
     return bool(deviations[1:] @ deviations[:-1] > _SMOOTH * (deviations @ deviations))
 
 
-def _readings_of_text(cells: set[str]) -> set[Reading]:
+def _readings_of_text(cells: set[str], heading: str) -> set[Reading]:
     if "" in cells:
         return {Reading.TAGS}  # only a column of tags is read with empty cells
     separator = separator_of(cells)
     combinations = [parts for cell in cells if len(parts := split_tags(cell, separator)) > 1]
     uses = Counter(part for cell in cells for part in split_tags(cell, separator))
+    if combinations and heading == "tags":
+        return {Reading.TAGS}
     if not combinations or max(uses.values()) == 1:
         return {Reading.CLASSES}
     made_of_labels = [parts for parts in combinations if cells.issuperset(parts)]

@@ -1,4 +1,4 @@
-"""From logits to probabilities that mean what they say."""
+"""Final activations, and the calibration that makes their probabilities mean what they say."""
 
 from typing import Any
 
@@ -25,6 +25,11 @@ def sigmoid(logits: Any) -> Any:
     if isinstance(logits, Node):
         return functional.sigmoid(logits)
     return (1 + np.tanh(logits / 2)) / 2
+
+
+def softplus(x: Any) -> Any:
+    """Of a traced value or of an array."""
+    return functional.softplus(x) if isinstance(x, Node) else np.logaddexp(0, x)
 
 
 def log_softmax(logits: Array) -> Array:

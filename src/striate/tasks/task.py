@@ -32,7 +32,7 @@ class Labels(NamedTuple):
 
 
 class LinearModel(NamedTuple):
-    """A loss whose gradient by the outputs is `mean(outputs) - targets`, as in a generalised linear model."""
+    """A generalised linear model: a head is fitted by following `mean(outputs) - targets`."""
 
     mean: Callable[[Array], Array]
     curvature: float  # the steepest slope of `mean`
@@ -54,7 +54,7 @@ class Task(ABC):
     is_shift_invariant: ClassVar[bool] = True  # whether a shifted sample keeps its target
     needs_validation: ClassVar[bool] = False  # if so, some samples are held out even from arrays
     signal_network: ClassVar[str] = "fcn"
-    linear_model: ClassVar[LinearModel | None] = None  # with one, a head on frozen features is solved for
+    calibration_caveat: ClassVar[str] = ""  # for scores on the very samples that `calibrated` saw
 
     # From labels to targets
 
@@ -117,7 +117,12 @@ class Task(ABC):
 
     @abstractmethod
     def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
-        """The same for arrays, with no smoothing. `outputs` may have further axes in front."""
+        """The same for arrays, with no smoothing."""
+
+    @property
+    def linear_model(self) -> LinearModel | None:
+        """With one, a head on frozen features is solved for."""
+        return None
 
     @abstractmethod
     def format_measure(self, value: float) -> str: ...

@@ -32,7 +32,7 @@ class Findings:
     folds: list[tasks.Scores]
     skipped: list[data.Skipped]
     dropped: list[Dropped]
-    table: str | None  # every sample's split, truth and prediction, as CSV
+    table: str  # every sample's split, truth and prediction, as CSV, if there is a run folder
 
 
 def calibrate(loop: Loop) -> tasks.Task:
@@ -49,7 +49,7 @@ def calibrate(loop: Loop) -> tasks.Task:
     return task.calibrated(np.concatenate([outputs for _, outputs in loop.trials])[chosen], targets[chosen])
 
 
-def assess(loop: Loop, task: tasks.Task, title: str, facts: dict[str, str]) -> Findings | None:
+def assess(loop: Loop, task: tasks.Task, title: str) -> Findings | None:
     """Score the split that was held out furthest. With none, and no folder to write, there is no need."""
     splits, wants_table = loop.plan.splits, loop.plan.options.out is not None
     split = _scored_split(loop)
@@ -76,14 +76,14 @@ def assess(loop: Loop, task: tasks.Task, title: str, facts: dict[str, str]) -> F
         for name, part in [*splits.parts.items(), *(("left out", part) for part in splits.every_sample)]:
             for piece, predictions in _predictions(loop, task, name, table.unlisted(part), None):
                 table.add(name, piece, predictions)
-    if caveat := _caveat(loop, split):
+    for caveat in _caveats(loop, split):
         loop.monitor.caveat(caveat)
 
     history = loop.position.history
-    first_round = {f"{recipe.stage} {splits.rounds[0].title}".strip() for recipe in loop.plan.recipes}
+    first_round = {splits.rounds[0].title_of(recipe.stage) for recipe in loop.plan.recipes}
     return Findings(
         title=title,
-        facts=facts,
+        facts=loop.plan.facts(loop.model),
         warnings=loop.monitor.warnings,
         history=[record for record in history if record["stage"] in first_round],
         task=task,
@@ -94,7 +94,7 @@ def assess(loop: Loop, task: tasks.Task, title: str, facts: dict[str, str]) -> F
         folds=trials if splits.has_folds else [],
         skipped=[sample for loaded in loop.plan.loaded for sample in loaded.skipped],
         dropped=splits.dropped,
-        table=table.text() if table else None,
+        table=table.text() if table else "",
     )
 
 
@@ -118,10 +118,12 @@ def _predictions(
             yield piece, task.activate(outputs)
 
 
-def _caveat(loop: Loop, split: str) -> str | None:
-    options = loop.plan.options
+def _caveats(loop: Loop, split: str) -> Iterator[str]:
+    options, task = loop.plan.options, loop.plan.task
     if split == "train":
-        return "no samples were held out, so the score says nothing of how new ones will fare"
-    if split != "test" and (options.patience or options.unfreeze):
-        return "the validation samples also chose the best epoch, so the score may be a little high"
-    return None
+        yield "no samples were held out, so the score says nothing of how new ones will fare"
+    elif split != "test":
+        if options.patience or options.unfreeze:
+            yield "the validation samples also chose the best epoch, so the score may be a little high"
+        if task.calibration_caveat:
+            yield task.calibration_caveat

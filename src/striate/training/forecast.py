@@ -40,8 +40,8 @@ class Forecast:
     The clock runs between calls of `advance`, so it takes in validating and checkpoints as they come.
     """
 
-    def __init__(self, monitor: Monitor, started: float, budget: float | None) -> None:
-        self._monitor, self._started = monitor, started
+    def __init__(self, monitor: Monitor, budget: float | None) -> None:
+        self._monitor = monitor
         self._budget = budget or math.inf
         self._work_left = self._timed_work = self._timed_seconds = 0.0
         self._last_heard: float | None = None
@@ -66,7 +66,7 @@ class Forecast:
     def _announce(self, now: float) -> None:
         left = self._work_left * self._timed_seconds / self._timed_work
         left = min(left, self._budget - self._timed_seconds)
-        whole = now - self._started + left
+        whole = now - self._monitor.started + left
         trial = min(max(_TRIAL_FRACTION * whole, _SHORTEST_TRIAL), _LONGEST_TRIAL)
         if self._timed_seconds < trial or left < _WORTH_TELLING_SECONDS:
             return

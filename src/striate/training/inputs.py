@@ -37,32 +37,39 @@ class Inputs:
         return Path(self.source).resolve().name if self.is_path else "the data"
 
 
-def read(inputs: Inputs, options: Options, network: Network | None, monitor: Monitor) -> data.Dataset:
-    """The labelled splits. Further data is read as the training data was."""
+def read(
+    inputs: Inputs, options: Options, network: Network | None, monitor: Monitor
+) -> tuple[data.Dataset, data.Survey]:
+    """The labelled splits, and what the training samples are like. Further data is read alike."""
     hints = options.hints(inputs.task, network.expected_shape if network else None, None)
     dataset = data.read(inputs.source, inputs.labels, groups=inputs.groups, hints=hints)
     if schema := _earlier_order(dataset.schema, network):
-        dataset = data.read(
-            inputs.source, inputs.labels, groups=inputs.groups, hints=replace(hints, schema=schema)
-        )
+        as_earlier = replace(hints, schema=schema)
+        dataset = data.read(inputs.source, inputs.labels, groups=inputs.groups, hints=as_earlier)
     splits = dict(dataset.splits)
     if "train" not in splits or splits["train"].labels is None:
         problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
         advice = "" if inputs.is_path else "; fit requires y to be passed, but the target y is None"
         raise StriateError(problem + advice)
-    further = {"validation": inputs.validation_data, "test": options.test}
-    for name, given in further.items():
+    survey = data.survey(splits["train"])
+    later = replace(hints, expected=survey.shape, schema=dataset.schema)
+    for name, given in ("validation", inputs.validation_data), ("test", options.test):
         if given is not None:
-            later = replace(hints, expected=data.survey(splits["train"]).shape, schema=dataset.schema)
-            arguments = given if isinstance(given, tuple) else (given,)
-            splits[name] = data.read(*arguments, hints=later).for_evaluation()[1]
-            if splits[name].labels is None:
-                raise StriateError(
-                    f"the {name} data needs labels: give (samples, labels), or a labelled path"
-                )
+            splits[name] = _read_further(name, given, later)
     for line in replace(dataset, splits=splits).describe(classes=False):
         monitor.note(line)
-    return replace(dataset, splits={name: part for name, part in splits.items() if part.labels is not None})
+    labelled = {name: samples for name, samples in splits.items() if samples.labels is not None}
+    return replace(dataset, splits=labelled), survey
+
+
+def _read_further(name: str, given: Any, hints: data.Hints) -> data.Samples:
+    """From a path, or from (samples, labels) and perhaps their groups."""
+    arguments = given if isinstance(given, tuple) else (given,)
+    groups = arguments[2] if len(arguments) > 2 else None
+    _, samples = data.read(*arguments[:2], groups=groups, hints=hints).for_evaluation()
+    if samples.labels is None:
+        raise StriateError(f"the {name} data needs labels: give (samples, labels), or a labelled path")
+    return samples
 
 
 def _earlier_order(schema: data.Schema, network: Network | None) -> data.Schema | None:
@@ -91,16 +98,11 @@ def load(
     dataset: data.Dataset, preprocessing: data.Preprocessing, inputs: Inputs, monitor: Monitor
 ) -> dict[str, data.Loaded]:
     """An unreadable file is skipped and named, but a fault in an array is an error."""
-    loaded = {}
+    loaded, skip, threads = {}, inputs.is_path, thread_count()
     for name, samples in dataset.splits.items():
         with monitor.bar(f"loading {name}") as advance:
             loaded[name] = data.load(
-                samples,
-                preprocessing,
-                skip=inputs.is_path,
-                cache=True,
-                threads=thread_count(),
-                progress=advance,
+                samples, preprocessing, skip=skip, cache=True, threads=threads, progress=advance
             )
     skipped = [sample for split in loaded.values() for sample in split.skipped]
     for sample in skipped:

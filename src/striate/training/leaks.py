@@ -7,7 +7,7 @@ import numpy as np
 
 from striate import data, tasks
 from striate.graph import Array
-from striate.text import counted, listed
+from striate.text import counted, listed, short_path
 from striate.training.part import Part
 from striate.training.progress import Monitor
 
@@ -45,15 +45,16 @@ def separate(
         part, other = parts[loser], parts[keeper]
         copies = _copies(part, loser, other, keeper)
         if copies:
+            name, other_name = short_path(copies[0].name), short_path(copies[0].other_name)
             monitor.warn(
                 f"{counted(len(copies), f'{loser} sample')} dropped as duplicates of {keeper} samples, "
-                f"such as {copies[0].name} ({loser}) and {copies[0].other_name} ({keeper})"
+                f"such as {name} ({loser}) and {other_name} ({keeper})"
             )
-        if (shared := _shares_group(part, other)).any():
-            names = sorted(set(map(str, np.asarray(part.groups)[shared].tolist())))
+        if shared := part.take(_shares_group(part, other)):
+            groups = sorted({short_path(str(group)) for group in np.asarray(shared.groups)})
             monitor.warn(
-                f"{counted(int(shared.sum()), f'{loser} sample')} dropped, since the {keeper} split has "
-                f"their groups too ({listed(names)}); if they are meant to be shared, give --group none"
+                f"{counted(len(shared), f'{loser} sample')} dropped, since the {keeper} split has their "
+                f"groups too ({listed(groups)}); if they are meant to be shared, give --group none"
             )
         parts[loser] = part.take(~_is_tied(part, other))
         dropped += copies

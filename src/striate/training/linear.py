@@ -16,9 +16,8 @@ import numpy as np
 from striate.graph import Array
 from striate.tasks.task import LinearModel
 
-_PENALTIES = np.logspace(
-    3, -4, 22
-)  # for each feature, strongest first, so that each fit starts from the last
+# For each feature. The strongest comes first, so that each fit starts from the last.
+_PENALTIES = np.logspace(3, -4, 22)
 _UNTUNED_PENALTY = 1.0
 _PATIENCE = 2  # penalties in a row that do worse
 _MOST_STEPS = 300

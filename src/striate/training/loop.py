@@ -8,11 +8,12 @@ from statistics import median_high
 
 import numpy as np
 
-from striate import migration, nn, random
+from striate import nn, random
 from striate.graph import Array, Variable
 from striate.inference import Inference
 from striate.program import cluster
 from striate.text import counted, duration
+from striate.training import migration
 from striate.training.forecast import FORWARD_PASS, Forecast, work_left
 from striate.training.options import Record
 from striate.training.part import Part, Round
@@ -52,15 +53,13 @@ class Position:
 
 
 class Loop:
-    def __init__(self, plan: Plan, run: Run, monitor: Monitor, started: float) -> None:
+    def __init__(self, plan: Plan, run: Run, monitor: Monitor) -> None:
         self.plan, self.run, self.monitor = plan, run, monitor
         self.inference = self._new_inference()
         self.position = Position()
-        self._trial_outputs = [
-            Variable(np.zeros((len(part), *plan.task.output_shape), np.float32))
-            for part in plan.splits.held_out
-        ]
-        self._forecast = Forecast(monitor, started, plan.options.time_budget)
+        shapes = [(len(part), *plan.task.output_shape) for part in plan.splits.held_out]
+        self._trial_outputs = [Variable(np.zeros(shape, np.float32)) for shape in shapes]
+        self._forecast = Forecast(monitor, plan.options.time_budget)
         self._features: FrozenFeatures | None = None
 
     def _new_inference(self) -> Inference:
@@ -74,9 +73,8 @@ class Loop:
     @property
     def trials(self) -> list[tuple[Part, Array]]:
         """The samples that each trial held out, and its outputs for them."""
-        return [
-            (part, x.numpy()) for part, x in zip(self.plan.splits.held_out, self._trial_outputs, strict=True)
-        ]
+        outputs = [variable.numpy() for variable in self._trial_outputs]
+        return list(zip(self.plan.splits.held_out, outputs, strict=True))
 
     def outputs(self, part: Part, rows: Array) -> Array:
         """Those of the finished model. Every rank must call this."""
@@ -88,13 +86,12 @@ class Loop:
         """From the start, or from the run's checkpoint."""
         with random.Generator(self.plan.seed).as_default():  # for layers that draw numbers
             is_resumed = self._resume()
-            self._forecast.expect(
-                work_left(self.plan, self.model, len(self.position.earned), self.position.epoch)
-            )
+            first = len(self.position.earned)
+            self._forecast.expect(work_left(self.plan, self.model, first, self.position.epoch))
             if self.plan.recipes[0].stage == "head":
                 self._compute_features()
             rounds, recipes = self.plan.splits.rounds, self.plan.recipes
-            first, validated = len(self.position.earned), None
+            validated = None
             for number in range(first, len(rounds) * len(recipes)):
                 round_number, stage_number = divmod(number, len(recipes))
                 if stage_number == 0 and number > first:
@@ -116,6 +113,7 @@ class Loop:
             self.run.restore({"trials": self._trial_outputs})
         elif len(old_outputs):
             self._trial_outputs[0].assign(old_outputs)
+        self.run.write_history(self.position.history, self.plan.task.measure)
         self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
         return True
 
@@ -155,9 +153,8 @@ class Loop:
             if probe:
                 probe.write_into(self.model)
         if is_last and current.validation and round_number < len(self._trial_outputs):
-            self._trial_outputs[round_number].assign(
-                inference.shared(current.validation.samples, current.validation.rows)
-            )
+            outputs = inference.shared(current.validation.samples, current.validation.rows)
+            self._trial_outputs[round_number].assign(outputs)
         return kept
 
     def _epochs(self, learner: Learner, current: Round, restore: bool) -> int:
@@ -173,23 +170,22 @@ class Loop:
         elif validation and recipe.stage == "unfreeze":  # to be kept, unfreezing must beat the head alone
             position.best_loss = learner.validate(validation)[0]
 
-        title = f"{recipe.stage} {current.title}".strip()
+        title = current.title_of(recipe.stage)
         with self.monitor.bar(title) as advance:
             if position.epoch < recipe.epochs:
                 learner.compile()
             self._forecast.ignore_next()
             tick = self._ticker(learner, advance)
             while position.epoch < recipe.epochs and not position.stopped:
-                record: Record = {"stage": title, "epoch": position.epoch + 1} | self._epoch(
-                    learner, validation, tick
-                )
+                figures = self._epoch(learner, validation, tick)
+                record: Record = {"stage": title, "epoch": position.epoch + 1, **figures}
                 position.history.append(record)
                 position.epoch, position.seconds = position.epoch + 1, learner.seconds
                 if keeps_best and position.improves(record["validation_loss"]):
                     _copy(variables, best)
                 waited = position.epoch - position.best_epoch if keeps_best else 0
                 position.stopped = learner.is_out_of_time or waited >= (patience or math.inf)
-                self._finish_epoch(record, recipe, state | {"trials": self._trial_outputs})
+                self._finish_epoch(record, recipe, current, state | {"trials": self._trial_outputs})
 
         if not keeps_best:
             return position.epoch
@@ -218,22 +214,25 @@ class Loop:
             raise
         return record | {"seconds": round(time.monotonic() - started, 4)}
 
-    def _finish_epoch(self, record: Record, recipe: Recipe, state: State) -> None:
+    def _finish_epoch(self, record: Record, recipe: Recipe, current: Round, state: State) -> None:
         """An epoch is announced only once it is safe on disk."""
         self.run.checkpoint(state, vars(self.position))
+        self.run.write_history(self.position.history, self.plan.task.measure)
         epoch, callback = record["epoch"], self.plan.options.callback
         is_last = epoch == recipe.epochs or self.position.stopped
         if is_last or epoch % math.ceil(recipe.epochs / _EPOCH_LINES) == 0:
-            self.monitor.note(self._epoch_line(record, recipe.epochs))
+            self.monitor.note(self._epoch_line(record, recipe, current))
         if callback:
             wants_stop = cluster.rank() == 0 and bool(callback(dict(record)))
             if cluster.broadcast(wants_stop):
                 self.position.stopped = True
                 self.run.checkpoint(state, vars(self.position))
 
-    def _epoch_line(self, record: Record, epochs: int) -> str:
+    def _epoch_line(self, record: Record, recipe: Recipe, current: Round) -> str:
         measure, show = self.plan.task.measure, self.plan.task.format_measure
-        stage = record["stage"].removeprefix("train").strip() or "epoch"
+        epochs, stage = recipe.epochs, record["stage"]
+        if recipe.stage == "train":
+            stage = current.title or "epoch"
         line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
         line += f"  loss {record['loss']:.3f}  {measure} {show(record[measure]):>6}"
         if "validation_loss" in record:

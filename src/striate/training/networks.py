@@ -17,7 +17,6 @@ from striate.training.transfer import with_head
 
 PHOTO_NETWORK = "timm/resnet18.a1_in1k"
 _LONG_SIGNAL = 4096  # steps; past that, networks that look at every step take too long
-_SMALLEST_PHOTO = 96  # pixels a side
 _DIGIT = (28, 28)
 
 
@@ -70,8 +69,11 @@ class Network:
 
     @property
     def takes_photos(self) -> bool:
-        shape = self.trained.model.input_shape if self.trained else ()
-        return len(shape) == 3 and shape[-1] == 3 and min(shape[:2]) >= _SMALLEST_PHOTO
+        """Whether it is a trained network whose input is a colour photo."""
+        if self.trained is None:
+            return False
+        shape = self.trained.model.input_shape
+        return shape[-1] == 3 and data.Survey(shape, uniform=True, units="bytes", files=True).is_photo
 
     @property
     def seen(self) -> data.Seen:

@@ -58,3 +58,7 @@ class Round(NamedTuple):
     title: str  # "fold 2", "refit", or nothing
     training: Part
     validation: Part | None
+
+    def title_of(self, stage: str) -> str:
+        """As the history names a stage of this round."""
+        return f"{stage} {self.title}".strip()

@@ -1,6 +1,7 @@
 """All that is decided before the first step."""
 
 import json
+import secrets
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
@@ -13,8 +14,10 @@ from striate import data, nn, tasks
 from striate.graph import Array
 from striate.graph.shapes import format_shape
 from striate.predictor import Predictor
+from striate.program import cluster
 from striate.training.networks import Network, is_network_name
 from striate.training.options import Options
+from striate.training.progress import Monitor
 from striate.training.recipes import Recipe
 from striate.training.splits import Splits
 
@@ -48,9 +51,24 @@ class Plan:
             "recipe": "; then ".join(recipe.describe() for recipe in self.recipes),
         }
 
+    def announce(self, model: nn.Model, monitor: Monitor) -> None:
+        for name, fact in self.facts(model).items():
+            monitor.note(f"{name}: {fact}")
+        for caveat in self.network.caveats(self.task):
+            monitor.caveat(caveat)
+
     @property
     def loaded(self) -> list[data.Loaded]:
         return [part.loaded for part in self.splits.loaded.values()]
+
+    def agreed_settings(self, model: nn.Model) -> dict[str, Any]:
+        """Hashing the weights takes time, so it is done only for a run folder or for other ranks."""
+        if self.options.out is None and cluster.size() == 1:
+            return {}
+        settings = self.settings(model)
+        for name, value in settings.items():
+            cluster.require_same(name, json.dumps(value))
+        return settings
 
     def settings(self, model: nn.Model) -> dict[str, Any]:
         """All that decides the result, and so must agree between ranks and when a run resumes."""
@@ -91,6 +109,10 @@ class Plan:
         if isinstance(model, str) and not is_network_name(model) and Path(model).exists():
             del plain["model"]
         return json.loads(json.dumps(plain | {"task": self.task.name}, default=int))
+
+
+def agreed_seed(options: Options) -> int:
+    return cluster.broadcast(secrets.randbits(31) if options.seed is None else int(options.seed))
 
 
 def _checksum(arrays: Iterable[Array]) -> int:

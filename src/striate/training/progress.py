@@ -26,6 +26,7 @@ class Monitor:
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.started = time.monotonic()
 
     def note(self, text: str) -> None:
         pass

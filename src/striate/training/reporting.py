@@ -37,7 +37,7 @@ def write(run: run_folder.Run, findings: Findings) -> None:
         "split": findings.split,
         **findings.scores.to_json(),
         **cross_validation(findings.folds),
-        "warnings": _warnings(findings),
+        "warnings": findings.warnings,
     }
     run.write(run_folder.SCORES, json_text(document))
     run.write(run_folder.REPORT, _page(findings))
@@ -51,7 +51,7 @@ def cross_validation(folds: Sequence[Scores]) -> dict[str, Any]:
 
 
 def _page(findings: Findings) -> str:
-    task, scores, warnings = findings.task, findings.scores, _warnings(findings)
+    task, scores, warnings = findings.task, findings.scores, findings.warnings
     rows = [
         sections.headline(scores, findings.split),
         [Section("cautions", "Take care", block=Bullets(warnings))] if warnings else [],
@@ -63,19 +63,6 @@ def _page(findings: Findings) -> str:
     ]
     longest = max((record["seconds"] for record in findings.history), default=0)
     return html.render(findings.title, findings.facts | {"longest epoch": duration(longest)}, rows)
-
-
-def _warnings(findings: Findings) -> list[str]:
-    return [_without_folders(warning, findings) for warning in findings.warnings]
-
-
-def _without_folders(text: str, findings: Findings) -> str:
-    """A report gets passed on, so it does not tell where the data lies."""
-    names = [sample.name for sample in findings.skipped]
-    names += [name for first, _, second, _ in findings.dropped for name in (first, second)]
-    for name in names:
-        text = text.replace(name, short_path(name))
-    return text
 
 
 def _curves(history: list[Record], measure: str) -> Row:

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from striate import migration, nn
+from striate import nn
 from striate.errors import StriateError
 from striate.files import replacing
 from striate.graph import Variable
@@ -36,13 +36,13 @@ class Run:
         self.folder = None if folder is None or cluster.rank() else Path(folder)
         self._resume = resume
         self._require_ours()
-        self.old_run = cluster.broadcast(self._old_run())
+        self.format_1_settings = cluster.broadcast(self._format_1_settings())
 
-    def _old_run(self) -> migration.OldRun | None:
+    def _format_1_settings(self) -> dict[str, Any] | None:
         if self.folder is None or not (self.folder / SETTINGS).exists():
             return None
         saved = saved_settings(self.folder)
-        return migration.OldRun(saved["settings"]) if saved["version"] < VERSION else None
+        return saved["settings"] if saved["version"] < VERSION else None
 
     def _require_ours(self) -> None:
         if self.folder is None or (self._resume and (self.folder / SETTINGS).exists()):
@@ -88,34 +88,29 @@ class Run:
         """How far the checkpoint had come, if there is one."""
         if self.folder is None or not (self.folder / CHECKPOINT).exists():
             return None
-        position = nn.load_state(self.folder / CHECKPOINT)
-        self._write_history(position)
-        return position
+        return nn.load_state(self.folder / CHECKPOINT)
 
     def restore(self, state: State) -> None:
         """Every rank calls this, though only the first need see the folder."""
         if self.folder is not None:
             nn.load_state(self.folder / CHECKPOINT, **state)
-        for variables in state.values() if cluster.size() > 1 else ():
-            for variable, value in zip(
-                variables, cluster.broadcast([x.storage for x in variables]), strict=True
-            ):
+        if cluster.size() > 1:
+            variables = [variable for held in state.values() for variable in held]
+            values = cluster.broadcast([variable.storage for variable in variables])
+            for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
 
     def checkpoint(self, state: State, position: Mapping[str, Any]) -> None:
         if self.folder is not None:
             nn.save_state(self.folder / CHECKPOINT, metadata=position, **state)
-            self._write_history(position)
 
-    def _write_history(self, position: Mapping[str, Any]) -> None:
-        first = position["history"][0]
-        figures = [
-            key for key in first if key not in ("stage", "epoch", "seconds") and "validation" not in key
-        ]
-        columns = ["stage", "epoch", *figures, *(f"validation_{key}" for key in figures), "seconds"]
+    def write_history(self, history: Sequence[Mapping[str, Any]], measure: str) -> None:
+        if self.folder is None:
+            return
+        columns = ["stage", "epoch", "loss", measure, "validation_loss", f"validation_{measure}", "seconds"]
         writer = csv.DictWriter(table := io.StringIO(), columns, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(position["history"])
+        writer.writerows(history)
         self.write(HISTORY, table.getvalue(), durable=False)  # the checkpoint holds it too
 
 
@@ -152,12 +147,12 @@ def _sweep(folder: Path) -> None:
 
 
 def _require_same(saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
-    changes = [
-        f"the {name} changed"
-        if name in _DIGESTS
-        else f"{name} was {saved.get(name)} and is now {current.get(name)}"
-        for name in {**saved, **current}
-        if saved.get(name) != current.get(name)
-    ]
+    changes = []
+    for name in {**saved, **current}:
+        was, now = saved.get(name), current.get(name)
+        if was != now:
+            changes.append(
+                f"the {name} changed" if name in _DIGESTS else f"{name} was {was} and is now {now}"
+            )
     if changes:
         raise StriateError(f"cannot resume, because {'; '.join(changes)}")

@@ -1,5 +1,8 @@
 """The run's `predictions.csv`: every sample's split, truth and prediction."""
 
+import csv
+import io
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,26 +36,27 @@ class SampleTable:
             columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
         columns |= self._task.comparison(part.truth, predictions)
         self._headings = list(columns)
-        rows = zip(*map(_as_cells, columns.values()), strict=True)
-        self._lines[loaded][part.rows] = [",".join(cells) for cells in rows]
+        self._lines[loaded][part.rows] = _as_lines(zip(*map(_safe, columns.values()), strict=True))
 
     def text(self) -> str:
-        lines = [",".join(_as_cells(self._headings))]
-        blanks = "," * (len(self._headings) - 2)
+        lines = _as_lines([_safe(self._headings)])
+        blanks = [""] * (len(self._headings) - 2)
         for loaded, listed in self._lines.items():
-            lines += listed.tolist()
-            lines += [f"{_as_cell(sample.name)},skipped{blanks}" for sample in loaded.skipped]
+            skipped = [[spreadsheet_cell(sample.name), "skipped", *blanks] for sample in loaded.skipped]
+            lines += listed.tolist() + _as_lines(skipped)
         return "\n".join(lines) + "\n"
 
 
-def _as_cells(column: list[Any]) -> list[str]:
-    """Column by column, this is several times faster than `csv`: each different text is looked at once."""
-    if isinstance(column[0], int | float):
-        return list(map(str, column))
-    cells = {text: _as_cell(text) for text in set(column)}
-    return [cells[text] for text in column]
+def _safe(cells: list[Any]) -> list[Any]:
+    """Numbers are safe as they are, and each different text is looked at once."""
+    if isinstance(cells[0], int | float):
+        return cells
+    safe = {cell: spreadsheet_cell(cell) for cell in set(cells)}
+    return [safe[cell] for cell in cells]
 
 
-def _as_cell(text: Any) -> str:
-    safe = spreadsheet_cell(text)  # which holds no line break
-    return '"{}"'.format(safe.replace('"', '""')) if "," in safe or '"' in safe else safe
+def _as_lines(rows: Iterable[Iterable[Any]]) -> list[str]:
+    """No safe cell holds a line break."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().split("\n")[:-1]

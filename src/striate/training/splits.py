@@ -10,7 +10,7 @@ from striate.errors import StriateError
 from striate.predictor import unknown_names
 from striate.text import counted
 from striate.training import leaks
-from striate.training.inputs import Inputs, sample_weights
+from striate.training.inputs import Inputs, labels_of, sample_weights
 from striate.training.options import Options
 from striate.training.part import Part, Round
 from striate.training.progress import Monitor
@@ -57,11 +57,17 @@ class Splits:
 
 
 def weighted(
-    loaded: dict[str, data.Loaded], task: tasks.Task, inputs: Inputs, options: Options, monitor: Monitor
+    dataset: data.Dataset,
+    loaded: dict[str, data.Loaded],
+    task_type: type[tasks.Task],
+    inputs: Inputs,
+    options: Options,
+    monitor: Monitor,
 ) -> tuple[tasks.Task, dict[str, Part]]:
-    """The user's splits with their targets. Samples of weight 0 do not train; the rest average 1."""
+    """The task, and the user's splits with its targets. Weights average 1, and one of 0 does not train."""
+    task = task_type.of(labels_of(dataset, loaded["train"].labels))
     parts = {name: Part.of(split, task) for name, split in loaded.items() if len(split)}
-    for name in parts.keys() - {"train"}:
+    for name in parts:
         for warning in unknown_names(task, np.asarray(loaded[name].labels)):
             monitor.warn(warning)
     weights = sample_weights(inputs, loaded["train"]).copy()
@@ -85,11 +91,10 @@ class Splitter:
     options: Options
     seed: int
     monitor: Monitor
-    validates_by_default: bool
     finds_leaks: bool = True  # if not, the given splits stand, and only exact copies stay together
 
-    def divide(self, given: dict[str, Part]) -> Splits:
-        fraction = self._fraction(given)
+    def divide(self, given: dict[str, Part], inputs: Inputs) -> Splits:
+        fraction = self._fraction(given, inputs)
         parts, dropped = given, list[leaks.Dropped]()
         if self.finds_leaks and (len(given) > 1 or self.options.folds or fraction):
             parts, dropped = leaks.separate(given, self.task, self.seen, self.monitor)
@@ -111,11 +116,11 @@ class Splitter:
             )
         return Splits(given, parts, rounds, dropped)
 
-    def _fraction(self, given: dict[str, Part]) -> float:
+    def _fraction(self, given: dict[str, Part], inputs: Inputs) -> float:
         """How much of the training samples to hold out, if no others are left to validate on."""
         if self.options.validation is not None:
             return self.options.validation
-        if not self.validates_by_default and "validation" not in given:
+        if not (inputs.is_path or self.task.needs_validation or "validation" in given):
             return 0.0
         count = len(given["train"])
         return _SMALL_HOLD_OUT if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)

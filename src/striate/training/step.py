@@ -29,9 +29,8 @@ _FEWEST_SETTLING_STEPS, _MOST_SETTLING_STEPS = 4, 16
 _HEAD_FOLDS = 5
 _ENOUGH_TO_TUNE = 2000  # held-out samples; further folds would choose the same penalty
 
-Tick = Callable[
-    [float, float], None
-]  # hears the fraction of the stage that is done, and the epoch's mean loss
+# Hears the fraction of the stage that is done, and the epoch's mean loss.
+Tick = Callable[[float, float], None]
 
 
 class NonFiniteLoss(StriateError):
@@ -72,17 +71,15 @@ class Learner(ABC):
 
     def validate(self, part: Part) -> tuple[float, float]:
         """The mean loss, with no weights or smoothing, and the task's measure."""
-        losses, measures = [], []
+        total_loss = total_measure = 0.0
         for rows in self.inference.blocks(part.rows):
             outputs = self.inference.shared(part.samples, rows)
             if not np.isfinite(outputs).all():
                 raise NonFiniteLoss("the validation loss is no longer finite")
-            loss, measure = self.task.validation_loss(outputs, self.task.loss_targets(part.targets[rows]))
-            losses.append(loss)
-            measures.append(measure)
-        return float(np.concatenate(losses).mean(dtype=float)), float(
-            np.concatenate(measures).mean(dtype=float)
-        )
+            losses, measures = self.task.validation_loss(outputs, self.task.loss_targets(part.targets[rows]))
+            total_loss += float(losses.sum(dtype=np.float64))
+            total_measure += float(measures.sum(dtype=np.float64))
+        return total_loss / len(part), total_measure / len(part)
 
 
 class Trainer(Learner):

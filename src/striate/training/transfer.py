@@ -102,9 +102,8 @@ class FrozenFeatures:
         def as_features(part: Part) -> Part:
             return replace(part, samples=probe.standardised(self.of_loaded[part.loaded]))
 
-        return probe, Round(
-            current.title, as_features(training), as_features(validation) if validation else None
-        )
+        validation = as_features(validation) if validation else None
+        return probe, Round(current.title, as_features(training), validation)
 
     def outputs(self, model: nn.Model, part: Part, rows: Array) -> Array:
         weight, bias = (x.storage for x in model.weights[-2:])

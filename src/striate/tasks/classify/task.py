@@ -103,7 +103,7 @@ class Classify(Task):
         return losses, where(argmax(outputs, axis=-1) == loss_targets, 1.0, 0.0)
 
     def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
-        losses = -log_softmax(outputs)[..., np.arange(len(loss_targets)), loss_targets]
+        losses = -log_softmax(outputs)[np.arange(len(loss_targets)), loss_targets]
         return losses, outputs.argmax(-1) == loss_targets
 
     def format_measure(self, value: float) -> str:
@@ -128,9 +128,8 @@ class Classify(Task):
     def _answers(self, predictions: Array) -> tuple[list[Any], Array]:
         """Each sample's label, and its probability."""
         chosen = self.decide(predictions)
-        return [self.names[position] for position in chosen.tolist()], predictions[
-            np.arange(len(chosen)), chosen
-        ]
+        labels = [self.names[position] for position in chosen.tolist()]
+        return labels, predictions[np.arange(len(chosen)), chosen]
 
     @property
     def headings(self) -> list[str]:
@@ -168,10 +167,8 @@ class Classify(Task):
         name, probability = self.names[position], percent(prediction[position])
         if position == answer:
             return position, f"Why {name}? Its probability is {probability}."
-        return (
-            position,
-            f"What speaks for {name}? The model gives it {probability}, and answers {self.names[answer]}.",
-        )
+        title = f"What speaks for {name}? The model gives it {probability}, and answers {self.names[answer]}."
+        return position, title
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"probabilities": self.activate(outputs)}

@@ -31,17 +31,17 @@ def reliability(truth: Array, probabilities: Array) -> Reliability:
     return Reliability(promised[used] / counts[used], happened[used] / counts[used], counts[used])
 
 
-def precision_recall(truth: Array, scores: Array) -> tuple[Array, Array, Array]:
+def precision_recall(truth: Array, scores: Array, weights: Array | None = None) -> tuple[Array, Array, Array]:
     """The precision and recall of `scores >= threshold`, and the thresholds, from the highest down."""
-    hits, false_alarms, thresholds = _counts(truth, scores)
-    return hits / (hits + false_alarms), hits / max(hits[-1], 1), thresholds
+    hits, false_alarms, thresholds = _counts(truth, scores, weights)
+    return hits / (hits + false_alarms), hits / (hits[-1] or 1), thresholds
 
 
-def average_precision(truth: Array, scores: Array) -> float:
+def average_precision(truth: Array, scores: Array, weights: Array | None = None) -> float:
     """The area under the precision-recall curve, by steps. NaN where no sample is a yes."""
     if not truth.any():
         return math.nan
-    precision, recall, _ = precision_recall(truth, scores)
+    precision, recall, _ = precision_recall(truth, scores, weights)
     return min(1.0, float(np.diff(recall, prepend=0) @ precision))
 
 
@@ -59,10 +59,11 @@ def roc_auc(truth: Array, scores: Array) -> float:
     return float(np.trapezoid(true_rate, false_rate))
 
 
-def _counts(truth: Array, scores: Array) -> tuple[Array, Array, Array]:
+def _counts(truth: Array, scores: Array, weights: Array | None = None) -> tuple[Array, Array, Array]:
     """The true and the false positives at each distinct score, and those scores."""
     order = np.argsort(-scores)
     ranked = scores[order]
     last_of_each_tie = np.flatnonzero(np.r_[ranked[1:] != ranked[:-1], True])
-    hits = np.cumsum(truth[order])[last_of_each_tie]
-    return hits, last_of_each_tie + 1 - hits, ranked[last_of_each_tie]
+    counts = np.ones(len(truth)) if weights is None else weights[order]
+    hits, taken = np.cumsum(truth[order] * counts)[last_of_each_tie], np.cumsum(counts)[last_of_each_tie]
+    return hits, taken - hits, ranked[last_of_each_tie]

@@ -10,6 +10,7 @@ from striate.errors import StriateError
 from striate.graph import Array, Node
 from striate.report.blocks import Examples, Row
 from striate.tasks.evidence import Reading, holds_tuples, readings
+from striate.tasks.probabilities import softplus
 from striate.tasks.regress import report
 from striate.tasks.regress.scores import NumberScores
 from striate.tasks.task import Columns, Labels, LinearModel, Task, saved_names, saved_numbers
@@ -18,16 +19,22 @@ from striate.text import counted
 _MOST_STRATA = 10
 _SAMPLES_A_STRATUM = 10
 _LARGEST_TARGET = 1e30  # float32, in which ONNX gives the answers, ends at 3e38
+_SKEWED = 1.0  # the usual bound of a marked skewness
 _DIGITS = 7  # all that float32 holds
 
 
 @dataclass(frozen=True, eq=False)
 class Regress(Task):
-    """values = outputs * std + mean, so that one recipe suits numbers of any size."""
+    """values = outputs * std + mean, so that one recipe suits numbers of any size.
+
+    Counts and amounts crowd against 0 and trail off upwards. For such a column the line bends, so that it
+    never goes below 0: values = softplus(outputs + mean / std) * std.
+    """
 
     columns: tuple[str, ...]
     mean: Array
     std: Array  # 0 for a column that never varied
+    are_amounts: Array  # a bool for each column
 
     name = "regress"
     summary = "numbers"
@@ -36,7 +43,6 @@ class Regress(Task):
     record_keys = ("values",)
     is_shift_invariant = False  # the number may be a position
     signal_network = "derivatives"
-    linear_model = LinearModel(lambda outputs: outputs, curvature=1.0)
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:
@@ -48,7 +54,9 @@ class Regress(Task):
         count, columns = numbers.shape[1], labels.columns
         if len(columns) != count:
             columns = ("value",) if count == 1 else tuple(f"value_{number + 1}" for number in range(count))
-        return cls(columns, numbers.mean(0), numbers.std(0))
+        mean, std = numbers.mean(0), numbers.std(0)
+        are_skewed = ((numbers - mean) ** 3).mean(0) > _SKEWED * std**3
+        return cls(columns, mean, std, are_skewed & (numbers.min(0) >= 0) & (std > 0))
 
     @property
     def names(self) -> list[Any]:
@@ -87,14 +95,25 @@ class Regress(Task):
         return self._errors(outputs, loss_targets)
 
     def _errors(self, outputs: Any, loss_targets: Any) -> tuple[Any, Any]:
-        errors = outputs - loss_targets
+        errors = self._standardised(outputs) - loss_targets
         return (errors * errors).mean(-1), (abs(errors) * self.std).mean(-1)
+
+    def _standardised(self, outputs: Any) -> Any:
+        """The values in standard deviations from their mean."""
+        if not self.are_amounts.any():
+            return outputs
+        zero = -self.mean / np.where(self.are_amounts, self.std, np.inf)
+        return outputs + softplus(zero - outputs) * self.are_amounts.astype(float)
+
+    @property
+    def linear_model(self) -> LinearModel:
+        return LinearModel(lambda outputs: self._standardised(outputs).astype(np.float32), curvature=1.0)
 
     def format_measure(self, value: float) -> str:
         return f"{value:.4g}"
 
     def activate(self, outputs: Any) -> Any:
-        return outputs * self.std + self.mean
+        return self._standardised(outputs) * self.std + self.mean
 
     def decide(self, predictions: Any) -> Any:
         return predictions
@@ -129,10 +148,8 @@ class Regress(Task):
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         position = 0 if wanted is None else self.position_of(wanted)
-        return (
-            position,
-            f"What raises {self.columns[position]}? The model answers {prediction[position]:.4g}.",
-        )
+        title = f"What raises {self.columns[position]}? The model answers {prediction[position]:.4g}."
+        return position, title
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"values": self.activate(outputs)}
@@ -152,12 +169,14 @@ class Regress(Task):
             "columns": self.names,
             "mean": self.mean.tolist(),
             "std": self.std.tolist(),
+            "amounts": self.are_amounts.tolist(),
         }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         columns = saved_names(saved["columns"])
-        return cls(columns, *(saved_numbers(saved[key], len(columns)) for key in ("mean", "std")))
+        mean, std, amounts = (saved_numbers(saved[key], len(columns)) for key in ("mean", "std", "amounts"))
+        return cls(columns, mean, std, (amounts > 0) & (std > 0))
 
 
 def _as_numbers(labels: Array) -> Array:

@@ -49,7 +49,7 @@ class Tag(Task):
     measure = "accuracy"  # of each yes or no
     record_keys = ("labels", "probabilities")
     needs_validation = True
-    linear_model = LinearModel(sigmoid, curvature=0.25)
+    calibration_caveat = "these samples also chose the thresholds, which flatters precision and recall"
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:
@@ -123,6 +123,10 @@ class Tag(Task):
         losses = np.logaddexp(0, outputs) - outputs * loss_targets
         return losses.mean(-1), ((outputs > 0) == loss_targets).mean(-1)
 
+    @property
+    def linear_model(self) -> LinearModel:
+        return LinearModel(sigmoid, curvature=0.25)
+
     def format_measure(self, value: float) -> str:
         return percent(value)
 
@@ -171,19 +175,18 @@ class Tag(Task):
         return [", ".join(tags) or "no tags" for tags in self.tag_lists(targets)]
 
     def comparison(self, targets: Array, predictions: Array) -> Columns:
-        headings = [f"probability {tag}" for tag in self.tags]
-        probabilities = dict(zip(headings, predictions.round(DECIMALS).T.tolist(), strict=True))
-        return {
+        table: Columns = {
             "truth": self._joined(targets),
             "prediction": self._joined(self.decide(predictions)),
-        } | probabilities
+        }
+        for tag, probabilities in zip(self.tags, predictions.T, strict=True):
+            table[f"probability {tag}"] = probabilities.round(DECIMALS).tolist()
+        return table
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         position = int(prediction.argmax()) if wanted is None else self.position_of(wanted)
-        return (
-            position,
-            f"What speaks for {self.tags[position]}? Its probability is {percent(prediction[position])}.",
-        )
+        title = f"What speaks for {self.tags[position]}? Its probability is {percent(prediction[position])}."
+        return position, title
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         return {"probabilities": self.activate(outputs)}
@@ -212,10 +215,8 @@ class Tag(Task):
         tags = saved_names(saved["tags"])
         if saved["separator"] not in SEPARATORS:
             raise ValueError("its tags have no known separator")
-        scales, offsets, thresholds = (
-            saved_numbers(saved[key], len(tags)) for key in ("scales", "offsets", "thresholds")
-        )
-        return cls(tags, scales, offsets, thresholds, saved["separator"])
+        numbers = {key: saved_numbers(saved[key], len(tags)) for key in ("scales", "offsets", "thresholds")}
+        return cls(tags, separator=saved["separator"], **numbers)
 
 
 def _are_indicators(labels: Array) -> bool:
