@@ -4,12 +4,13 @@ import os
 from contextlib import contextmanager
 from functools import partial
 
-import pytest
-
 import striate as st
+from striate import codegen, cpu
+from striate.codegen import runnable_targets
 
 DEVICE = os.environ.get("STRIATE_DEVICE", "cpu")
-TARGETS = ("avx512", "avx2", "sse")
+# One of each width. Those that this processor lacks run too, as wider vectors that LLVM splits.
+TARGETS = ("avx512", "avx2", "neon" if "neon" in runnable_targets() else "sse")
 
 
 @contextmanager
@@ -22,12 +23,11 @@ def on_device(device):
 
 
 @contextmanager
-def on_cpu(target=None, winograd="auto"):
-    from striate import cpu
-
-    if target is not None and target not in cpu.runnable_targets():
-        pytest.skip(f"this processor cannot run {target}")
-    cpu.configure(target=target, winograd=winograd, guard=True)
+def on_cpu(target=None, winograd="auto", guard=True):
+    """A guard puts canaries around every buffer. It turns off results in place and the reuse of memory."""
+    if target is not None and target not in runnable_targets():
+        target = codegen.TARGETS[target].run_by(codegen.TARGETS[runnable_targets()[0]])
+    cpu.configure(target=target, winograd=winograd, guard=guard)
     try:
         with on_device("cpu"):
             yield
@@ -35,13 +35,19 @@ def on_cpu(target=None, winograd="auto"):
         cpu.configure(target=None, winograd="auto", guard=False)
 
 
+def both_modes(target, winograd="auto"):
+    """A context manager for the mode that ships, and one for the guarded mode, by name."""
+    return {
+        target: partial(on_cpu, target, winograd, guard=False),
+        f"{target}, guarded": partial(on_cpu, target, winograd, guard=True),
+    }
+
+
 def back_ends(winograd="auto"):
     """A context manager for each back end, by name."""
     if DEVICE != "cpu":
         return {DEVICE: partial(on_device, DEVICE)}
-    from striate import cpu
-
-    native = {target: partial(on_cpu, target, winograd) for target in cpu.runnable_targets()}
+    native = {name: mode for target in TARGETS for name, mode in both_modes(target, winograd).items()}
     return native | {"xla": partial(on_device, "xla")}
 
 

@@ -4,9 +4,11 @@ from random import Random
 
 import numpy as np
 import pytest
-from back_ends import on_cpu, on_device
+from back_ends import both_modes, on_device
+from oracle import seeds
 
 import striate as st
+from striate.codegen import TARGETS
 
 
 def operate(random, x, others):
@@ -56,15 +58,14 @@ def results(seed):
     return *function(numbers.standard_normal(shape)), w.numpy()
 
 
-def assert_matches_xla(seed, target):
+@pytest.mark.parametrize("seed", seeds(4))
+def test_a_drawn_graph_and_its_gradients_match_xla(seed):
     with on_device("xla"):
         expected = results(seed)
-    with on_cpu(target):
-        actual = results(seed)
-    for ours, theirs in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=5e-5 * np.abs(theirs).max() + 1e-7)
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_drawn_graph_and_its_gradients_match_xla(seed, lanes):
-    assert_matches_xla(seed, lanes)
+    for target in TARGETS:
+        for name, selected in both_modes(target).items():
+            with selected():
+                actual = results(seed)
+            for ours, theirs in zip(actual, expected, strict=True):
+                tolerance = 5e-5 * np.abs(theirs).max() + 1e-7
+                np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=name)

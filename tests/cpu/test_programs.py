@@ -4,10 +4,12 @@ from random import Random
 
 import numpy as np
 import pytest
-from back_ends import on_cpu, on_device
+from back_ends import both_modes, on_device
+from oracle import seeds
 
 import striate as st
 from striate import cpu, nn
+from striate.codegen import TARGETS
 
 
 def draw_network(seed):
@@ -67,27 +69,20 @@ def train_once(seed):
     )
 
 
-def assert_matches_xla(seed, target, winograd):
+@pytest.mark.parametrize("seed", seeds(5))
+def test_a_drawn_network_trains_as_on_xla(seed):
+    """The targets take turns, and so do the settings for Winograd's method."""
+    target, winograd = list(TARGETS)[seed % 4], ("auto", "auto", "auto", "always", "never")[seed % 5]
     with on_device("xla"):
         expected = train_once(seed)
-    with on_cpu(target, winograd):
-        actual = train_once(seed)
-    for ours, theirs in zip(actual, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * np.abs(theirs).max())
-
-
-@pytest.mark.parametrize(
-    ("seed", "target", "winograd"),
-    [
-        (0, "avx512", "auto"),
-        (1, "avx2", "auto"),
-        (2, "sse", "auto"),
-        (3, "avx512", "always"),
-        (4, "avx2", "never"),
-    ],
-)
-def test_a_drawn_network_trains_as_on_xla(seed, target, winograd):
-    assert_matches_xla(seed, target, winograd)
+    by_mode = []
+    for name, selected in both_modes(target, winograd).items():
+        with selected():
+            actual = train_once(seed)
+        for ours, theirs in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4 * np.abs(theirs).max(), err_msg=name)
+        by_mode.append([array.tobytes() for array in actual])
+    assert by_mode[0] == by_mode[1]
 
 
 @pytest.mark.parametrize("seed", [5, 6, 7])

@@ -1,15 +1,18 @@
 """Convolution, pooling and upsampling against JAX, over drawn geometries."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from back_ends import DEVICE, back_ends
 from jax import lax
-from oracle import Draw, check, seeds
+from oracle import Draw, assert_close, check, seeds
 
 import striate as st
+from striate.cpu.lower.winograd import Patches
 
 NUMPY_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -71,6 +74,46 @@ def test_conv_by_winograd(seed):
         draw.normal(*size, x.shape[-1], draw.one(16, 24, 37)),
         winograd="always",
     )
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_wide_conv_by_winograd_goes_panel_by_panel(seed, monkeypatch):
+    """Many filters on few positions, as late in a ResNet. Constant weights take a path of their own."""
+    divisions, divide = [], Patches.divide
+
+    def noting(patches, slices):
+        divisions.append(divide(patches, slices))
+        return divisions[-1]
+
+    monkeypatch.setattr(Patches, "divide", noting)
+    draw = Draw(seed)
+    size, pairs, ones = draw.each_axis(3), draw.each_axis((1, 1), (2, 1)), (1,) * draw.rank
+    x = draw.normal(draw.one(1, 2, 3), *draw.each_axis(2, 3, 5), draw.one(128, 133))
+    w = draw.normal(*size, x.shape[-1], draw.one(128, 150, 270))
+    theirs = partial(jax_conv, stride=ones, pairs=pairs, dilation=ones, groups=1)
+    check(lambda x, w: st.conv(x, w, padding=pairs), theirs, x, w, winograd="always")
+    for name, selected in back_ends("always").items():
+        with selected():
+            actual = st.compile(lambda x: st.relu(st.conv(x, w, padding=pairs)))(x)
+        assert_close(actual, np.maximum(theirs(x, w), 0), name)
+    # The forward pass twice and the weight gradient; an input gradient may scatter, which takes no panels.
+    by_panel = [division for division in divisions if division.by_panel and len(division.panels) > 1]
+    assert DEVICE != "cpu" or len(by_panel) >= 3 * (len(back_ends()) - 1)
+
+
+@pytest.mark.parametrize("seed", seeds(4))
+def test_causal_conv(seed):
+    draw = Draw(seed)
+    size, stride, dilation, span = draw_geometry(draw)
+    space, mode = draw.space(), ("zeros", "replicate")[seed % 2]
+    pairs = [(span[0] - 1, 0), *lax.padtype_to_pads(space, span, stride, "SAME")[1:]]
+    options = {"stride": stride, "dilation": dilation, "groups": 1}
+
+    def theirs(x, w):
+        return jax_conv(jnp.pad(x, [(0, 0), *pairs, (0, 0)], NUMPY_MODES[mode]), w, pairs="VALID", **options)
+
+    x, w = draw.normal(draw.batch, *space, 5), draw.normal(*size, 5, 19)
+    check(lambda x, w: st.conv(x, w, padding="causal", padding_mode=mode, **options), theirs, x, w)
 
 
 @pytest.mark.parametrize("seed", seeds(6))
@@ -182,7 +225,7 @@ def test_upsample(seed, mode):
 @pytest.mark.parametrize("seed", seeds(4))
 def test_pad(seed):
     draw = Draw(seed)
-    x, mode = draw.samples(3), list(NUMPY_MODES.values())[seed // 4 + seed & 3]
+    x, mode = draw.samples(3), list(NUMPY_MODES.values())[(seed // 4 + seed) % 4]
     widths = [(0, 0), *draw.each_axis((0, 2), (2, 1), (1, 0)), (0, 1) if x.shape[-1] > 1 else (0, 0)]
     options = {"constant_values": 2.5} if mode == "constant" else {}
     check(lambda x: st.pad(x, widths, mode, **options), lambda x: jnp.pad(x, widths, mode, **options), x)

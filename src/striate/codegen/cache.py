@@ -1,9 +1,10 @@
 """Routines are compiled once, kept on disk, and shared in memory for as long as a program needs them."""
 
 import hashlib
-import sys
+import re
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -14,6 +15,7 @@ from striate.codegen.target import Target
 from striate.files import cache_folder, replacing
 
 FILES_KEPT = 20_000  # about 100 MB
+_IMPORT = re.compile(rb"^ *from (striate[\w.]*) import", re.MULTILINE)
 
 
 class Routine:
@@ -35,7 +37,7 @@ def load(source: Source, target: Target) -> Routine:
 
 def _object_code(source: Source, target: Target) -> bytes:
     """A missing, damaged or unwritable cache costs time and nothing else."""
-    generator = _source_digest(__name__), _source_digest(type(source).__module__), llvmlite.__version__
+    generator = _source_digest(type(source).__module__), llvmlite.__version__
     key = hashlib.sha256(repr((generator, target, target.triple, source)).encode())
 
     def checksum(code: bytes) -> bytes:
@@ -55,9 +57,21 @@ def _object_code(source: Source, target: Target) -> bytes:
 
 @cache
 def _source_digest(module: str) -> str:
-    """A digest of the package that this module lies in."""
-    files = sorted(Path(sys.modules[module].__file__ or "").parent.glob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    """A digest of an emitter's source, and of all that it imports from this package, directly or not."""
+    sources: dict[Path, bytes] = {}
+    waiting = [module]
+    while waiting:
+        for file in _files_of(waiting.pop()):
+            if file not in sources:
+                sources[file] = file.read_bytes()
+                waiting += [name.decode() for name in _IMPORT.findall(sources[file])]
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()
+
+
+def _files_of(module: str) -> list[Path]:
+    """A package counts with all its modules, since any of them can be imported from it."""
+    file = Path(import_module(module).__file__ or "")
+    return sorted(file.parent.glob("*.py")) if file.name == "__init__.py" else [file]
 
 
 @cache  # once in a process

@@ -8,6 +8,9 @@ import llvmlite.binding as llvm
 
 from striate.codegen.builder import Builder
 from striate.codegen.target import Target
+from striate.forks import wait_at_fork
+
+wait_at_fork(llvm.ffi.lib._lock._lock)  # llvmlite holds it during each call into LLVM
 
 
 class Source(Protocol):

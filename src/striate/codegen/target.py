@@ -1,6 +1,6 @@
 """The processors that code is generated for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import llvmlite.binding as llvm
@@ -24,7 +24,13 @@ class Target:
     @property
     def triple(self) -> str:
         system = llvm.get_process_triple().partition("-")[2]
-        return f"{self.architecture}-{system}{'-elf' * ('windows' in system)}"  # MCJIT loads no COFF
+        if "windows" in system:
+            system += "-elf"  # MCJIT loads no COFF
+        return f"{self.architecture}-{system}"
+
+    def run_by(self, host: "Target") -> "Target":
+        """This target's schedules and vectors in the instructions of another, which LLVM splits them for."""
+        return replace(self, architecture=host.architecture, cpu=host.cpu, needs=host.needs)
 
 
 _AVX2 = "avx avx2 bmi bmi2 f16c fma lzcnt movbe"

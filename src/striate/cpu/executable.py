@@ -1,10 +1,10 @@
 """A graph, compiled for this CPU."""
 
-import threading
 from collections.abc import Sequence
 
 import numpy as np
 
+from striate import forks
 from striate.codegen import Target
 from striate.cpu import settings
 from striate.cpu.ir.steps import Step
@@ -55,7 +55,7 @@ class Executable:
         self._sources = steady_variables(graph)
         self._versions: list[object] | None = None
         self._clock: object = None
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         if self._clock is not Variable.clock:

@@ -2,31 +2,33 @@
 
 import os
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Literal
 
 from striate.codegen import TARGETS, Target, runnable_targets
 from striate.errors import StriateError
 from striate.graph import Trace
+from striate.resources import default_threads
 
-__all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count", "usable_cores"]
+__all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count"]
 
 MAX_THREADS = 1024
 
 
 @dataclass(frozen=True)
 class Settings:
-    threads: int | None = None  # None is every usable core
-    target: str | None = None  # None is $STRIATE_TARGET, or else the widest that this machine runs
+    threads: int | None = None  # None is every usable core, or $OMP_NUM_THREADS
+    target: Target | str | None = None  # None is $STRIATE_TARGET, or else the widest that this machine runs
     winograd: Literal["auto", "always", "never"] = "auto"
     guard: bool = False  # for tests: surround every buffer with canaries, and check them after each call
 
     @property
     def thread_count(self) -> int:
-        return int(self.threads or usable_cores())
+        return int(self.threads or default_threads())
 
     @property
     def machine(self) -> Target:
+        if isinstance(self.target, Target):
+            return self.target
         name = self.target or os.environ.get("STRIATE_TARGET") or runnable_targets()[0]
         if name not in runnable_targets():
             raise StriateError(f"this machine runs the targets {', '.join(runnable_targets())}, not {name!r}")
@@ -53,11 +55,3 @@ def configure(**changes: Any) -> None:
 
 def thread_count() -> int:
     return _settings.thread_count
-
-
-@cache
-def usable_cores() -> int:
-    """Honours affinity and container quotas, as os.cpu_count does not."""
-    import loky
-
-    return loky.cpu_count()

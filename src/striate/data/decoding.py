@@ -19,6 +19,7 @@ from striate.data.samples import KINDS, Array, Shape, row_blocks
 from striate.data.units import ABSURD, array_factors, convert, file_factor
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
+from striate.resources import default_threads
 
 Block = tuple[Array, dict[int, str]]  # the samples that could be read, and for each other row, why not
 
@@ -39,7 +40,7 @@ def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None
 
     growth = math.ceil(math.prod(preprocessing.shape) / array[0].size)
     tasks = list(row_blocks(array, block_bytes=_BLOCK_BYTES // growth))
-    return _in_order(work, tasks, (threads or _cores()) if len(tasks) > 1 else 1)
+    return _in_order(work, tasks, (threads or default_threads()) if len(tasks) > 1 else 1)
 
 
 def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
@@ -54,7 +55,7 @@ def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | N
                 problems[row] = str(error)
         return np.concatenate(samples), problems
 
-    threads = (threads or _cores()) if _suit_threads(items) else 1
+    threads = (threads or default_threads()) if _suit_threads(items) else 1
     step = max(1, min(_MOST_FILES_A_TASK, len(items) // (4 * threads)))
     return _in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
 
@@ -202,12 +203,6 @@ def _suit_threads(items: list[Any]) -> bool:
 
 def _is_file(item: Any) -> bool:
     return isinstance(item, Path) and os.path.isfile(item)  # noqa: PTH113 (Path.is_file can raise)
-
-
-def _cores() -> int:
-    import loky
-
-    return loky.cpu_count()
 
 
 def _in_order(work: Callable[[Any], Block], tasks: Sequence[Any], threads: int) -> Iterator[Block]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from striate.functional.options import (
     whole_number,
 )
 from striate.graph import FLOAT, Array, Node, Value, cast, describe
-from striate.ops import Conv, ConvInputGradient, SumPoolGradient
+from striate.ops import Conv, ConvInputGradient, SumPoolGradient, Window
 
 
 def _weights_for(x: Node, w: Value) -> Node:
@@ -46,17 +47,35 @@ def conv(
 ) -> Node:
     """Cross-correlate x, (batch, *space, channels), with w, (*window, channels // groups, filters).
 
-    `padding` is "valid", "same", a number, or one entry an axis: a number or a (before, after) pair.
+    `padding` is "valid", "same", "causal", a number, or for each axis a number or a (before, after) pair.
     `padding_mode` is "zeros", "reflect", "replicate" or "circular".
     """
     x = spatial(x)
     w = _weights_for(x, w)
     window = sliding_window(x.shape[1:-1], w.shape[:-2], stride, dilation, padding)
     one_of("padding_mode", padding_mode, PAD_MODES)
+    groups = whole_number("groups", groups)
     if PAD_MODES[padding_mode] != "constant":
+        if _is_causal(padding):
+            return _causal_from_edges(x, w, window, groups, padding_mode)
         x = pad(x, ((0, 0), *window.padding, (0, 0)), padding_mode)
         window = replace(window, padding=((0, 0),) * window.rank)
-    return Conv(window, whole_number("groups", groups))(cast(x, FLOAT), w)
+    return Conv(window, groups)(cast(x, FLOAT), w)
+
+
+def _is_causal(padding: Padding) -> bool:
+    return isinstance(padding, str) and padding == "causal"
+
+
+def _causal_from_edges(x: Node, w: Node, window: Window, groups: int, mode: str) -> Node:
+    """The window keeps its zeros, which mark it as causal. The outputs that see them are dropped."""
+    if mode != "replicate":
+        raise ShapeError(f'padding_mode={mode!r} copies the future into the past; use "zeros" or "replicate"')
+    in_time, *in_space = window.padding
+    dropped = math.ceil(in_time[0] / window.stride[0])
+    x = pad(x, ((0, 0), (dropped * window.stride[0], 0), *in_space, (0, 0)), mode)
+    window = replace(window, padding=(in_time, *[(0, 0)] * len(in_space)))
+    return Conv(window, groups)(x, w)[:, dropped:]
 
 
 @on_arrays
@@ -82,6 +101,8 @@ def conv_transpose(
             f"weights {describe(w.shape)} must be (*window, filters // groups, {x.shape[-1]}) "
             f"for an input of {x.shape[-1]} channels"
         )
+    if _is_causal(padding):
+        raise ShapeError('a transposed convolution cannot be "causal"; upsample, and then use a causal conv')
     strides = per_axis("stride", stride, x.ndim - 2)
     stretched = tuple(n * step for n, step in zip(x.shape[1:-1], strides, strict=True))
     window = sliding_window(stretched, w.shape[:-2], strides, dilation, padding)

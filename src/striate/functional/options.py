@@ -62,7 +62,7 @@ def sliding_window(
     )
     if not isinstance(padding, str):
         return Window(*geometry, tuple(map(_pair, _entries("padding", padding, rank))))
-    one_of("padding", padding, ("valid", "same"))
+    one_of("padding", padding, ("valid", "same", "causal"))
     window = Window(*geometry, ((0, 0),) * rank)
     if padding == "valid":
         return window
@@ -71,4 +71,7 @@ def sliding_window(
         max(0, span - 1 - (length - 1) % step)
         for length, span, step in zip(space, window.span, window.stride, strict=True)
     ]
-    return Window(*geometry, tuple((total // 2, total - total // 2) for total in totals))
+    pairs = [(total // 2, total - total // 2) for total in totals]
+    if padding == "causal":  # the first axis is time, and each window ends at its output's own moment
+        pairs[0] = window.span[0] - 1, 0
+    return Window(*geometry, tuple(pairs))

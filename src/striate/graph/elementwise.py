@@ -72,7 +72,7 @@ RULES = {
     "where": Rule(
         3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g)), keeps_bools=True
     ),
-    # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.modes defines its hash.
+    # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.hashing defines its hash.
     "uniform": Rule(2, INT, result=FLOAT),
 }
 _ONLY_INTEGERS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "uniform")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
+from striate.forks import cached_property
 from striate.graph.node import Node, Op, scope
 from striate.graph.shapes import bind, describe
 from striate.graph.variable import Read, Variable

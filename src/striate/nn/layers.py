@@ -32,7 +32,7 @@ def _grouped(channels: int, filters: int, groups: int) -> tuple[int, int]:
 class Conv(Layer):
     """Convolution over one, two or three axes of space. The weight is (*size, channels // groups, filters).
 
-    `padding` is "valid", "same", a number, or one entry an axis: a number or a (before, after) pair.
+    `padding` is "valid", "same", "causal", a number, or for each axis a number or a (before, after) pair.
     `padding_mode` is "zeros", "reflect", "replicate" or "circular".
     """
 

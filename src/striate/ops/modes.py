@@ -14,12 +14,6 @@ from striate.ops.random import keyed_uniform
 from striate.ops.statistics import normalized_gradient, sample_moments
 from striate.ops.window import require_floats, require_shape
 
-# uniform(key, index) works on 32-bit words. It starts from h = index * GOLDEN + low(key), and for each
-# (shift, factor) of MIXING does h = (h ^ h >> shift) * factor, with h ^= high(key) after the first round.
-# Its top 24 bits, over 2**24, are the result.
-GOLDEN = 0x9E3779B9
-MIXING = ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 0x27D4EB2F))
-
 
 def _per_channel(inputs: tuple[Node, ...]) -> tuple[Shape, str]:
     x, first, second, third, fourth = inputs

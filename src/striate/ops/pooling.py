@@ -10,6 +10,8 @@ from striate.graph.field import Field, Fields
 from striate.graph.node import Gradients
 from striate.ops.window import Window, require_floats, require_shape
 
+EXACT_IN_FLOAT = 2**24  # up to this many taps are numbered in floats, which take half the memory
+
 
 def _pooled(window: Window, inputs: tuple[Node, ...]) -> tuple[Shape, str]:
     (x,) = inputs
@@ -18,7 +20,7 @@ def _pooled(window: Window, inputs: tuple[Node, ...]) -> tuple[Shape, str]:
 
 
 def _unpooled(window: Window, space: Shape, inputs: tuple[Node, ...]) -> tuple[Shape, str]:
-    require_floats(*inputs)
+    require_floats(inputs[0])
     shape = (*inputs[0].shape[:1], *space, *inputs[0].shape[-1:])
     for y in inputs:
         require_shape(y, window.output_shape(shape))
@@ -44,12 +46,13 @@ class MaxPool(Op):
 
 @dataclass(frozen=True)
 class Winners(Op):
-    """The row-major number, as a float, of the tap that MaxPool takes: the first of equals."""
+    """The row-major number of the tap that MaxPool takes: the first of equals."""
 
     window: Window
 
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
-        return _pooled(self.window, inputs)
+        shape, _ = _pooled(self.window, inputs)
+        return shape, FLOAT if self.window.taps <= EXACT_IN_FLOAT else INT
 
     def gradient(self, node: Node, upstream: Node) -> Gradients:
         return (None,)

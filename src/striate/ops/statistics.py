@@ -1,21 +1,38 @@
 """What batch, group and layer norm share: the moments, and the gradient that flows through them."""
 
+import math
 from collections.abc import Callable
 
-from striate.graph import Node, apply
+from striate.graph import Node, Shape, apply
+
+CELLS_PER_PIVOT_CELL = 256
 
 
 def sample_moments(x: Node) -> tuple[Node, Node]:
     """The mean and variance over space of each sample's channels, as (batch, 1, ..., channels), in one pass.
 
-    Raw sums of squares cancel when the mean dwarfs the spread. So each sample is measured from its own
-    central cell.
+    Raw sums of squares cancel when the mean dwarfs the spread. So each sample is measured from a pivot: the
+    mean of a few central cells. Whatever they hold, the mean of one cell in n lies within sqrt(n) deviations
+    of the whole mean, which bounds what cancels.
     """
     space = range(1, x.ndim - 1)
-    pivot = x[(slice(None), *(slice(n // 2, n // 2 + 1) for n in x.shape[1:-1]))]
+    centre = x[:, *_central_box(x.shape[1:-1])]
+    is_one_cell = math.prod(centre.shape[1:-1]) == 1
+    pivot = centre if is_one_cell else centre.mean(space, keepdims=True)
     moved = x - pivot
     drift, square = moved.mean(space, keepdims=True), (moved * moved).mean(space, keepdims=True)
     return pivot + drift, apply("relu", square - drift * drift)
+
+
+def _central_box(space: Shape) -> list[slice]:
+    """It runs along the last axes, where cells lie together in memory."""
+    wanted, box = math.ceil(math.prod(space) / CELLS_PER_PIVOT_CELL), []
+    for length in reversed(space):
+        taken = min(length, wanted)
+        start = length // 2 - taken // 2
+        box.append(slice(start, start + taken))
+        wanted = math.ceil(wanted / taken)
+    return box[::-1]
 
 
 def normalized_gradient(

@@ -41,6 +41,11 @@ class Window:
         """The inputs from the first tap to the last."""
         return tuple((size - 1) * gap + 1 for size, gap in zip(self.size, self.dilation, strict=True))
 
+    def is_causal(self, axis: int) -> bool:
+        """Whether only the start of this axis is padded, so that no output need see the future."""
+        before, after = self.padding[axis]
+        return before > 0 and after == 0
+
     def output_space(self, space: Shape) -> Shape:
         room = [n + sum(pair) - span for n, pair, span in zip(space, self.padding, self.span, strict=True)]
         if any(spare < 0 for spare in room) or 0 in space:

@@ -1,7 +1,6 @@
 """A function that is traced once for each set of argument shapes, and then runs as one program."""
 
 import functools
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -9,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from striate import forks
 from striate.errors import TraceError
 from striate.graph import (
     UINT8,
@@ -22,6 +22,7 @@ from striate.program.trees import Structure, flatten
 
 PROGRAMS_KEPT = 32  # for each function; the one traced longest ago goes first
 CHANGES_BEFORE_WARNING = 4  # of one value: fewer are a change of settings, and more a schedule
+COSTLY_TO_CONVERT = 2**16  # elements
 _NATIVE_DTYPES = frozenset(map(np.dtype, ("float32", "int64", "uint8")))
 
 
@@ -47,10 +48,10 @@ class Compiled:
         """The program for these arguments, and the arrays to call it with."""
         structure: Structure = None
         arrays: Sequence[Array] = args
+        leaves: list[Any] = []
         if kwargs or not all(map(_is_native, args)):
-            leaves: list[Any] = []
             structure = flatten((args, kwargs), leaves)
-            arrays = [leaf if _is_native(leaf) else _make_native(leaf) for leaf in leaves]
+            arrays = [leaf if _is_native(leaf) else _native_or_outline(leaf) for leaf in leaves]
         key = structure, *[(array.shape, array.dtype) for array in arrays]
         program = self._programs.get(key)
         if program is None or program.is_stale():
@@ -63,6 +64,11 @@ class Compiled:
                 self._programs[key] = program
                 if len(self._programs) > PROGRAMS_KEPT:
                     del self._programs[next(iter(self._programs))]
+        if any(map(_is_costly, leaves)):
+            arrays = [
+                _make_native(leaf) if _is_costly(leaf) and position in program.used else array
+                for position, (leaf, array) in enumerate(zip(leaves, arrays, strict=True))
+            ]
         return program, arrays
 
     def _note_change(self, label: str) -> None:
@@ -76,11 +82,22 @@ class Compiled:
             )
 
 
-_eviction = threading.Lock()
+_eviction = forks.Lock()
 
 
 def _is_native(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype in _NATIVE_DTYPES and value.flags.c_contiguous
+
+
+def _is_costly(value: Any) -> bool:
+    return type(value) is np.ndarray and value.size > COSTLY_TO_CONVERT and not _is_native(value)
+
+
+def _native_or_outline(value: Any) -> Array:
+    """A large array is converted only for a program that reads it. Until then, one element stands for all."""
+    if _is_costly(value):
+        return np.broadcast_to(_make_native(value.flat[:1]), value.shape)
+    return _make_native(value)
 
 
 def _make_native(value: Any) -> Array:

@@ -4,15 +4,14 @@ A key is an input of the program, taken from a stream before each call. So a pro
 variable, and threads that run it at once never get the same numbers.
 """
 
-import os
 import secrets
-import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
 
 import numpy as np
 
+from striate import forks
 from striate.errors import StriateError, TraceError
 from striate.graph import INT, Array, Graph, Input, Node, Variable, current_trace
 from striate.ops.random import Draw, keyed_uniform
@@ -26,11 +25,7 @@ _ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1))
 _WORDS = 2**64
 _SEEDS = 2**63  # a seed is kept in an int64
 
-_counting = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_counting.acquire, after_in_parent=_counting.release, after_in_child=_counting.release
-    )
+_counting = forks.Lock()
 
 
 def _mixed(word: int) -> int:

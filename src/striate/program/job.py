@@ -13,6 +13,7 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import Array
+from striate.resources import default_threads
 
 # Open MPI, then MPICH and its kin, then srun. SLURM_NTASKS will not do: a batch script's own commands see it.
 LAUNCHER_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -46,9 +47,7 @@ class Job:
     @property
     def threads(self) -> int:
         """This rank's share of the cores. A rank that the launcher has bound to its own keeps them all."""
-        from loky import cpu_count
-
-        return max(1, cpu_count() // self._ranks_on_my_cores)
+        return default_threads(sharers=self._ranks_on_my_cores)
 
     def sum(self, buffer: Array) -> None:
         """Replace the buffer by its sum over the ranks."""

@@ -84,6 +84,8 @@ class Program:
         self._varying: set[int] = set() if previous is None or moved is None else previous._varying | moved
         self.graph, number_feeds = _with_inputs_at(self._keyed_graph, sorted(self._varying))
         self._feeds = key_feeds + number_feeds
+        nodes = set(self.graph.nodes)
+        self.used = {position for position, x in enumerate(self.graph.inputs) if x in nodes}
         if previous is not None and moved is not None and moved <= previous._varying:
             self._checks: list[Check] = previous._checks
             self.executable: Executable = previous.executable

@@ -11,7 +11,7 @@ from jax import lax
 
 from striate import graph, ops
 from striate.graph import Node
-from striate.ops.modes import GOLDEN, MIXING
+from striate.ops.hashing import GOLDEN, MIXING
 from striate.xla.gathering import gather, sample
 
 EXACT = lax.Precision.HIGHEST  # a GPU's default is TF32, which keeps 10 bits
@@ -118,21 +118,32 @@ def _taps(window: ops.Window, x: Any, fill: float = 0) -> Any:
     space = window.output_space(x.shape[1:-1])
     x = jnp.pad(x, ((0, 0), *window.padding, (0, 0)), constant_values=fill)[None]
     for axis in reversed(range(window.rank)):
-        stride, gap = window.stride[axis], window.dilation[axis]
-        reach = (space[axis] - 1) * stride + 1
-        starts = range(0, window.size[axis] * gap, gap)
-        x = jnp.concatenate([lax.slice_in_dim(x, start, start + reach, stride, axis + 2) for start in starts])
+        geometry = window.size[axis], window.dilation[axis], space[axis], window.stride[axis]
+        x = _taps_along(x, axis + 2, *geometry)
+        x = x.reshape(-1, *x.shape[2:])
     return x
+
+
+def _taps_along(x: Any, axis: int, taps: int, dilation: int, outputs: int, stride: int) -> Any:
+    """A new first axis for the taps. It takes a slice for each tap, or for each window if those are fewer."""
+
+    def part(start: int, count: int, spacing: int) -> Any:
+        return lax.slice_in_dim(x, start, start + (count - 1) * spacing + 1, spacing, axis)
+
+    if taps <= outputs:
+        return jnp.stack([part(tap * dilation, outputs, stride) for tap in range(taps)])
+    windows = jnp.stack([part(output * stride, taps, dilation) for output in range(outputs)])
+    return windows.swapaxes(0, axis + 1)
 
 
 def _winners(op: ops.Winners, node: Node, x: Any) -> Any:
     taps = _taps(op.window, x, -np.inf)
     real = _taps(op.window, jnp.ones((1, *x.shape[1:-1], 1), bool))  # padding ties with a window of -inf
-    return (real & ((taps == taps.max(0)) | jnp.isnan(taps))).argmax(0).astype(np.float32)
+    return (real & ((taps == taps.max(0)) | jnp.isnan(taps))).argmax(0).astype(node.dtype)
 
 
 def _unpool(op: ops.MaxPoolGradient, node: Node, upstream: Any, winners: Any) -> Any:
-    numbers = np.arange(op.window.taps, dtype=np.float32).reshape(-1, *[1] * node.ndim)
+    numbers = jnp.arange(op.window.taps, dtype=winners.dtype).reshape(-1, *[1] * node.ndim)
     return _transposed(partial(_taps, op.window), node, jnp.where(winners == numbers, upstream, 0))
 
 

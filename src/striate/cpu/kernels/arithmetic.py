@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from striate.codegen import Builder, Value, exact, functions, trigonometry
 from striate.cpu.kernels.nest import Axis, Pointers, Spot
-from striate.ops.modes import GOLDEN, MIXING
+from striate.ops.hashing import GOLDEN, MIXING
 
 
 class Instruction(NamedTuple):

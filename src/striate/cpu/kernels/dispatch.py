@@ -14,14 +14,19 @@ from enum import IntEnum
 
 from striate.codegen import Builder, Cell, Index, Pointer, Value, system
 
-MAX_OPERANDS = 64
 APART = 16  # words between counters that different threads write: two cache lines
 _DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
 _LINGER = 4_000  # an idle worker goes back to Python, to sleep, after about a millisecond
 
 # A native call's frame is the address of the tables' header, the team's, and those of its NumPy arrays.
 TABLES, TEAM, ARRAYS = 0, 1, 2
-Header = IntEnum("Header", "STAGES STAGE_COUNT TASKS CALLS OPERANDS TICKS CALL_COUNT", start=0)
+# Those arrays. Fixed addresses count from the anchor, which is the tables' own header.
+ANCHOR, ARENA, ARGUMENTS = 0, 1, 2
+Header = IntEnum(
+    "Header",
+    "STAGES STAGE_COUNT TASKS CALLS OPERANDS TICKS CALL_COUNT ADDRESSES ADDRESSES_PER_THREAD",
+    start=0,
+)
 Task = IntEnum("Task", "FIRST_CALL LAST_CALL SLICE PART PARTS", start=0)  # runs a part of each call's chunks
 Call = IntEnum("Call", "ROUTINE FIRST_OPERAND LAST_OPERAND CHUNKS", start=0)
 Operand = IntEnum("Operand", "ARRAY OFFSET PER_SLICE PER_THREAD", start=0)  # in bytes, from an array's data
@@ -120,7 +125,10 @@ def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
 
 
 def _run_task(k: Builder, frame: Pointer, number: Index, thread: Index) -> None:
-    tables, addresses = frame.follow(TABLES), k.array(MAX_OPERANDS)
+    tables = frame.follow(TABLES)
+    # A kernel finds its operands in a list of addresses. Each thread has one, in the arena.
+    own_list = tables[Header.ADDRESSES] + tables[Header.ADDRESSES_PER_THREAD] * thread
+    addresses = frame.follow(ARRAYS + ARENA).follow(_DATA) + own_list
     task = tables.follow(Header.TASKS) + number * len(Task)
     with k.loop(task[Task.FIRST_CALL], task[Task.LAST_CALL]) as position:
         call = tables.follow(Header.CALLS) + position * len(Call)

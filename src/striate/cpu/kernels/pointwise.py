@@ -71,9 +71,7 @@ class Pointwise(Kernel):
     def _emit_tile(self, k: Builder, corner: Pointers, tile: list[Spot], fixed: Held) -> None:
         held = self._load_invariant(corner, tile, [], fixed)
         lane_axis = len(self.inner) - 1 if self.reduces_lanes else None
-        reducers = {
-            (spot, result): _Reducer(k, result, self.dtypes) for spot in tile for result in self._reductions
-        }
+        reducers = {(spot, result): _Reducer(k, result, self) for spot in tile for result in self._reductions}
         for inner in blocks(k, self.inner):
             for at, lengths in tiles(k, corner, inner):
                 for term, spot in product(spots(self.inner, lengths, lane_axis, k.lanes), tile):
@@ -123,15 +121,16 @@ class Pointwise(Kernel):
 class _Reducer:
     """One vector's running sum, maximum or winner."""
 
-    def __init__(self, k: Builder, result: Result, dtypes: tuple[str, ...]) -> None:
-        dtype = dtypes[result.operand]
+    def __init__(self, k: Builder, result: Result, kernel: Pointwise) -> None:
+        dtype = kernel.code[result.instruction].dtype
         lowest = -math.inf if dtype == "float32" else -(2**63)
         self.k, self.effect = k, result.effect
         self.neutral = k.constant(0 if self.effect == "sum" else lowest, dtype)
         self.combine = operator.add if self.effect == "sum" else maximum
         self.running, self.earlier = Cell(self.neutral), Cell(self.neutral)
         if self.effect == "winner":
-            self.winner, self.position = Cell(k.constant(0)), Cell(k.constant(0))
+            first = k.constant(0, kernel.dtypes[result.operand])
+            self.winner, self.position = Cell(first), Cell(first)
 
     def include(self, value: Value, count: int) -> None:
         if count < self.k.lanes:

@@ -9,7 +9,7 @@ from striate.cpu.ir.views import constant
 from striate.cpu.lower.site import Site
 from striate.graph import Constant, Node, Read, Slice, Transpose
 
-EPILOGUE_OPERANDS = 4  # for each of its nodes, since a kernel takes only so many
+EPILOGUE_OPERANDS = 4  # for each of its nodes, since their addresses take registers from the tile
 
 
 def read(site: Site, node: Node) -> Formula:

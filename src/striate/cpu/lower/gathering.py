@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable
 
 from striate.cpu.integers import largest_divisor
-from striate.cpu.ir.formulas import Formula, is_interleaved, literal, moved, views
+from striate.cpu.ir.formulas import Formula, is_interleaved, literal, moved
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import View, allocate
-from striate.cpu.kernels.dispatch import MAX_OPERANDS
 from striate.cpu.lower.reductions import LEAST_PART, total
 from striate.cpu.lower.site import Site
 from striate.cpu.schedule import indexed
@@ -72,7 +71,7 @@ def _positions(site: Site, node: Node, shape: Shape) -> Positions:
     formulas = []
     for x in given:
         formula = site.values[x]
-        if is_interleaved(formula) or len(views(formula)) > MAX_OPERANDS // (2 * len(given)):
+        if is_interleaved(formula):
             formula = Site.of(site.context, x).in_memory(x, interleaved=False)
         formulas.append(moved(formula, lambda view: view.broadcast(shape)))
     if isinstance(op, Gather | Scatter):

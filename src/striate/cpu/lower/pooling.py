@@ -55,7 +55,7 @@ def max_pool(site: Site, node: Node) -> Formula:
 
 
 def _pool(site: Site, window: Window, nodes: list[Node]) -> None:
-    """Pool one input in a single pass: for a sum, a maximum, its winners, or those two."""
+    """Pool one input in one kernel: for a sum, a maximum, its winners, or those two."""
     (x,), space, padding = nodes[0].inputs, nodes[0].shape[1:-1], _padding(window)
     source, interleaved = site.values[x], is_interleaved(site.values[x])
     if padding:
@@ -68,12 +68,12 @@ def _pool(site: Site, window: Window, nodes: list[Node]) -> None:
         site.fuse(site.sliced(Statement(effect, _repeated(out, window, space), cells)))
         site.values[node] = site.seal(node, out)
         if padding and effect == "winner":  # where all is minus infinity, the padding must still not win
-            first = constant(_first_real_taps(window, space)).broadcast(node.shape)
-            site.values[node] = combine("maximum", (out, first), FLOAT)
+            first = constant(_first_real_taps(window, space).astype(node.dtype)).broadcast(node.shape)
+            site.values[node] = combine("maximum", (out, first), node.dtype)
 
 
 def _first_real_taps(window: Window, space: Shape) -> Array:
-    numbers = np.zeros(space, FLOAT)
+    numbers = np.zeros(space, int)
     for axis, outputs in enumerate(np.indices(space, sparse=True)):
         skipped = np.maximum(window.padding[axis][0] - outputs * window.stride[axis], 0)
         numbers += -(-skipped // window.dilation[axis]) * math.prod(window.size[axis + 1 :])
@@ -90,7 +90,9 @@ def unpool(site: Site, node: Node) -> View:
     cells = _windows(out, window, space)
     if winners:
         shape = [length for size in window.size for length in (1, size)]
-        taps = constant(np.arange(window.taps, dtype=FLOAT).reshape(*shape, 1)).broadcast(cells.shape)
+        taps = constant(np.arange(window.taps, dtype=node.inputs[1].dtype).reshape(*shape, 1)).broadcast(
+            cells.shape
+        )
         share = combine("where", (combine("equal", (*winners, taps), BOOL), share, literal(0)), FLOAT)
 
     if window.size == window.stride == window.span and not padding:  # each cell lies in one window at most

@@ -6,13 +6,13 @@ from striate.codegen import Target
 from striate.cpu.ir.formulas import linearize, moved, views
 from striate.cpu.ir.steps import Call, Statement, Step
 from striate.cpu.ir.views import Buffer, all_steady
-from striate.cpu.kernels.dispatch import MAX_OPERANDS
 from striate.cpu.kernels.pointwise import REDUCTIONS
 from striate.cpu.schedule import calls
 
 LOOK_BACK = 6  # steps; fusing with an older one would keep its results alive for longer
 LONGEST_CODE = 120  # instructions in a kernel; more would spill registers
 MOST_STATEMENTS = 8  # in a kernel; each writes a stream of memory, and a core follows only so many
+MOST_OPERANDS = 32  # in a kernel; more would spill their addresses
 SMALL = 4096  # elements; steps this small fuse even if they share nothing, to save a kernel
 
 
@@ -99,8 +99,4 @@ def _joined(entry: Entry, new: Statement) -> Statement | None:
 def _fit_one_kernel(statements: list[Statement]) -> bool:
     operands = [statement.out for statement in statements]
     code, _ = linearize([statement.formula for statement in statements], operands)
-    return (
-        len(statements) <= MOST_STATEMENTS
-        and len(code) <= LONGEST_CODE
-        and len(operands) <= MAX_OPERANDS // 2
-    )
+    return len(statements) <= MOST_STATEMENTS and len(code) <= LONGEST_CODE and len(operands) <= MOST_OPERANDS

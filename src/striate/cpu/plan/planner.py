@@ -91,8 +91,10 @@ def _candidates(problem: Problem, interleaved: bool) -> Iterator[Plan]:
 
 def _patch_outputs(problem: Problem, axis: int) -> list[int]:
     """Each m for which F(m, taps) could run along this axis. One is the direct method."""
-    taps, stride = problem.conv.window.size[axis], problem.conv.window.stride[axis]
-    if problem.winograd == "never" or taps == 1 or stride > 1:
+    window = problem.conv.window
+    taps, stride = window.size[axis], window.stride[axis]
+    # A patch's later inputs reach its earlier outputs, as rounding errors or as NaN.
+    if problem.winograd == "never" or taps == 1 or stride > 1 or window.is_causal(axis):
         return [1]
     return [1, *(points - taps + 1 for points in POINTS if points > taps)]
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from striate.codegen import Target
 from striate.cpu.integers import largest_divisor
 from striate.cpu.tuning import FLOAT_BYTES, tuning_of
-from striate.graph import Broadcast, Elementwise, Embed, Graph, Node, Reduce, Slice, Transpose
+from striate.graph import Broadcast, Elementwise, Embed, Gather, Graph, Input, Node, Reduce, Slice, Transpose
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Pad, PadGradient
 
 SLIVER = 16  # slices this many times smaller than the best are not worth their calls
@@ -35,11 +35,37 @@ def keeps_samples_apart(node: Node, position: int) -> bool:
     return position == 0 or not isinstance(op, Conv | ConvInputGradient)
 
 
+def _sources(graph: Graph) -> list[Node]:
+    """Where samples may begin: at the inputs, or at a convolution of values that are drawn or gathered."""
+    return [node for node in graph.nodes if isinstance(node.op, Input) or _slides(node)]
+
+
+def _slides(node: Node) -> bool:
+    return isinstance(node.op, Conv | ConvInputGradient) and node.op.window.rank > 0
+
+
+def _batch_size(graph: Graph) -> int:
+    """That of the largest convolution, or else of the largest input that is worked on sample by sample.
+
+    So an argument that is unused, or is only a table to take samples from, plays no part.
+    """
+    candidates = [node for node in graph.nodes if _slides(node)] or [
+        x
+        for node in graph.nodes
+        for position, x in enumerate(node.inputs)
+        if isinstance(x.op, Input) and x.shape and _reads_all_of(node, position)
+    ]
+    return max(candidates, key=lambda x: x.size).shape[0] if candidates else 0
+
+
+def _reads_all_of(node: Node, position: int) -> bool:
+    return position > 0 or not isinstance(node.op, Gather | Slice) or keeps_samples_apart(node, position)
+
+
 class Slicing:
     def __init__(self, graph: Graph, target: Target) -> None:
-        largest = max(graph.inputs, key=lambda x: x.size, default=None)
-        self.batch = largest.shape[0] if largest is not None and largest.shape else 0
-        self.batched = {x for x in graph.inputs if self.batch and x.shape[:1] == (self.batch,)}
+        self.batch = _batch_size(graph)
+        self.batched = {x for x in _sources(graph) if self.batch and x.shape[:1] == (self.batch,)}
         self.target = target
         self.level: dict[Node, int] = {}
         self._sample_bytes: dict[int, int] = defaultdict(int)  # of each level's largest value

@@ -13,12 +13,14 @@ import numpy as np
 from striate.cpu.integers import round_up
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import Buffer
+from striate.cpu.schedule.prefetching import STREAMS
 from striate.cpu.schedule.stages import Stage
 from striate.cpu.tuning import LINE_BYTES
 from striate.errors import StriateError
 from striate.graph import Array
 
 GAP = 3 * LINE_BYTES  # after each buffer, so that neighbours of one size do not fall on the same cache sets
+WORD_BYTES = 8
 HUGE_PAGE = 2 << 20
 CANARY = 0xFF  # as floats these are NaN, so reading what was never written shows too
 
@@ -68,7 +70,7 @@ def _first_fit(alive: list[_Taken], room: int) -> int:
 
 
 class ArenaMap:
-    """An arena holds the shared buffers, and after them one region of scratch for each thread.
+    """An arena holds the shared buffers, then each thread's scratch, then each thread's list of addresses.
 
     Scratch holds the buffers that live and die within one slice, so a thread reuses the same warm memory.
     """
@@ -93,7 +95,12 @@ class ArenaMap:
         self.shared, self.scratch, self.threads = Region(), Region(), threads
         self.shared.pack(by_stage, shared_lengths, reuse)  # a stage's steps run at once, on different threads
         self.scratch.pack(by_step, scratch_lengths, reuse)
-        self.size = self.shared.size + threads * self.scratch.size
+
+        operands = [len(call.operands) for stage in stages for step in stage.steps for call in step.calls]
+        longest_list = WORD_BYTES * (max(operands, default=0) + STREAMS)
+        self.address_list_size = round_up(longest_list, LINE_BYTES) + GAP
+        self.address_lists = self.shared.size + threads * self.scratch.size
+        self.size = self.address_lists + threads * self.address_list_size
 
     def check_canaries(self, arena: Array) -> None:
         bases = [self.shared.size + thread * self.scratch.size for thread in range(self.threads)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from striate.cpu.ir.steps import Step
 from striate.cpu.kernels import dispatch
 from striate.cpu.runtime import memory
-from striate.cpu.runtime.tables import ARGUMENTS, Tables
+from striate.cpu.runtime.tables import Tables
 from striate.cpu.runtime.threads import entry_point, team_of
 from striate.cpu.schedule.stages import make_stages
 from striate.cpu.settings import Settings
@@ -25,7 +25,7 @@ class NativeProgram:
         self.arena_map = memory.ArenaMap(stages, self.threads, reuse=not self._guard)
         require_memory(self.arena_map.size, "this program")
         self.tables = Tables(stages, self.arena_map, self.target)
-        self._frame = struct.Struct(f"{dispatch.ARRAYS + ARGUMENTS + arguments}P").pack
+        self._frame = struct.Struct(f"{dispatch.ARRAYS + dispatch.ARGUMENTS + arguments}P").pack
         self._lead = entry_point(dispatch.Leader())
 
     def __call__(self, arguments: Sequence[Array]) -> None:

@@ -9,16 +9,14 @@ from striate.codegen import Routine, Target, load
 from striate.cpu.integers import ceil_div
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import View
-from striate.cpu.kernels import dispatch
+from striate.cpu.kernels.dispatch import ANCHOR, ARENA, ARGUMENTS, Header
 from striate.cpu.kernels.nest import Kernel
-from striate.cpu.runtime.memory import ArenaMap
+from striate.cpu.runtime.memory import WORD_BYTES, ArenaMap
 from striate.cpu.schedule.prefetching import with_prefetches
 from striate.cpu.schedule.stages import Stage
 from striate.cpu.tuning import GRAIN
 from striate.graph import Variable
 
-# The arrays of a native call. Fixed addresses count from the anchor, which is the tables' own header.
-ANCHOR, ARENA, ARGUMENTS = 0, 1, 2
 TASKS_PER_THREAD = 8  # so that a thread which finishes early finds some to take
 
 
@@ -44,7 +42,7 @@ class _Operand(NamedTuple):
 class Tables:
     def __init__(self, stages: list[Stage], arena: ArenaMap, target: Target) -> None:
         self._arena, self._target = arena, target
-        self.header = np.zeros(len(dispatch.Header), np.int64)
+        self.header = np.zeros(len(Header), np.int64)
         self.address = self.header.ctypes.data
         self.calls: list[tuple[Step, Call]] = []  # in the order of their table
         self._routines: dict[Kernel, Routine] = {}
@@ -55,19 +53,18 @@ class Tables:
             stage_starts.append(len(tasks))
         calls, operands = [], list[_Operand]()
         for _, call in self.calls:
-            assert len(call.operands) <= dispatch.MAX_OPERANDS
             first = len(operands)
             operands += map(self._operand, call.operands)
             calls.append((self._routine(call.kernel).address, first, len(operands), call.kernel.chunks))
 
         self._arrays = [np.array(rows, np.int64) for rows in (stage_starts, tasks, calls, operands)]
-        names = dispatch.Header
-        for name, array in zip(
-            (names.STAGES, names.TASKS, names.CALLS, names.OPERANDS), self._arrays, strict=True
-        ):
-            self.header[name] = array.ctypes.data
-        self.header[names.STAGE_COUNT] = len(stages)
-        self.header[names.CALL_COUNT] = len(calls)
+        fields = Header.STAGES, Header.TASKS, Header.CALLS, Header.OPERANDS
+        for field, array in zip(fields, self._arrays, strict=True):
+            self.header[field] = array.ctypes.data
+        self.header[Header.STAGE_COUNT] = len(stages)
+        self.header[Header.CALL_COUNT] = len(calls)
+        self.header[Header.ADDRESSES] = arena.address_lists // WORD_BYTES
+        self.header[Header.ADDRESSES_PER_THREAD] = arena.address_list_size // WORD_BYTES
 
     def _routine(self, kernel: Kernel) -> Routine:
         if kernel not in self._routines:

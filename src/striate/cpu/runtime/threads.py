@@ -10,8 +10,8 @@ from typing import Any
 
 from striate.codegen import TARGETS, load, runnable_targets
 from striate.cpu.kernels import dispatch
-from striate.cpu.settings import usable_cores
 from striate.graph.shapes import aligned_empty
+from striate.resources import usable_cores
 
 SPINS = 1_500  # about 30 microseconds of waiting, after which a thread offers its core to others
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)

@@ -6,11 +6,11 @@ its very size. One is built once it is owed what building it costs. Work is coun
 """
 
 import math
-import threading
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
 
+from striate import forks
 from striate.graph import Array, Graph, bind, is_open
 from striate.graph.node import Cellwise
 from striate.nn.canvas.axis import Margins, Placement, own_margins, place
@@ -100,7 +100,7 @@ class Canvases:
         self._canvases: list[Canvas] = []  # the one used last comes last
         self._owed: Counter[Hashable] = Counter()
         self._recent: deque[Shapes] = deque(maxlen=STEADY_CALLS)
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def _read(self, shapes: Shapes) -> _Picture | None:
         try:

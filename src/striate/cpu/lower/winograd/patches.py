@@ -6,7 +6,7 @@ transformed forms have one more axis in front, with an entry for each point of t
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal
 
 from striate.codegen import Target
@@ -20,6 +20,7 @@ from striate.cpu.plan.bands import Band, Division, divide
 from striate.cpu.plan.winograd import matrices
 from striate.cpu.schedule import calls
 from striate.cpu.tuning import LINE_FLOATS
+from striate.forks import cached_property
 from striate.graph import Shape
 
 Side = Literal["inputs", "weights", "outputs"]
