@@ -9,7 +9,7 @@ import numpy as np
 from striate import data, nn
 from striate.errors import StriateError
 from striate.graph import Array, Node
-from striate.nn.summary import of_one_sample
+from striate.nn.network import of_one_sample
 from striate.program import cluster, compile
 
 _BATCH_SIZES = (256, 64, 16, 4)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from cluster.launching import MPIEXEC, needs_mpi, run
+from toy_tables import write_task
 
 import striate as st
 
@@ -82,3 +83,12 @@ def test_ranks_with_different_data_do_not_train(signals, tmp_path):
     result = run(1, MPIEXEC, "-n", 1, *first, ":", "-n", 1, *second)
     assert result.returncode != 0 and result.stderr.count("do not have the same data") == 1
     assert not (tmp_path / "run" / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("task", ["tag", "regress"])
+def test_other_tasks_cross_validate_as_they_do_alone(task, tmp_path):
+    labels = write_task(tmp_path / "data.csv", task)
+    train = [*STRIATE, "train", tmp_path / "data.csv", *labels, "--model", "mlp", "--epochs", 3, "--folds", 2]
+    job, alone = (run(ranks, *train, "--out", tmp_path / str(ranks), "--json") for ranks in (2, 1))
+    assert job.returncode == 0, job.stderr
+    assert json.loads(job.stdout)["metrics"] == pytest.approx(json.loads(alone.stdout)["metrics"], rel=0.01)

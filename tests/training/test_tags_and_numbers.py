@@ -159,6 +159,7 @@ def test_the_solver_finds_what_scikit_learn_does(samples, width):
         (st.Regressor(small_net(2)), VALUES[:, 0], "must end in 1 output,"),
         (st.Tagger(), VALUES[:, :2], "0 or 1"),
         (st.Tagger(class_weight="balanced"), RAISED, "class_weight"),
+        (st.Tagger(nn.Sequential(small_net(), nn.Sigmoid())), RAISED, "ends in sigmoid"),
         (st.Tagger(), [[]] * 240, "has a tag"),
         (st.Classifier(), RAISED, "Tagger"),
         (st.Classifier(), VALUES[:, 0], "Regressor"),

@@ -15,7 +15,7 @@ from striate.training.options import Record
 from striate.training.progress import Quiet
 
 if TYPE_CHECKING:
-    from striate.training.fit import Outcome
+    from striate.training.outcome import Outcome
 
 
 class Estimator(scikit_learn.Conventions):

@@ -19,11 +19,11 @@ _CLASS_WORDS = re.compile(r"label|class|categor|digit|code|type|kind|species|(?<
 _VAGUE_HEADINGS = ("y", "target", "targets", "y_train", "train_y")
 _LINKING_WORDS = {"to", "of", "on", "in", "over", "under", "then", "vs"}  # a phrase's order matters
 _QUANTITY_WORDS = {
-    "age", "amount", "area", "cells", "cost", "count", "counts", "days", "depth", "distance", "dose",
-    "duration", "height", "hours", "length", "mass", "minutes", "months", "percent", "price", "quantity",
-    "rate", "seconds", "speed", "temperature", "total", "volume", "weeks", "weight", "width", "year", "years",
-    "yield",
+    "age", "amount", "area", "cost", "count", "depth", "distance", "dose", "duration", "height", "length",
+    "mass", "n", "num", "number", "percent", "price", "quantity", "rate", "speed", "temperature", "total",
+    "volume", "weight", "width", "year", "yield",
 }  # fmt: skip
+_PLURAL = re.compile(r"[a-z]+[^isu]s")  # as in `cells` or `days`, which are counted; not `diagnosis`
 
 
 class Reading(Enum):
@@ -69,11 +69,12 @@ def _readings_of_numbers(values: Array, heading: str) -> set[Reading]:
         return either
     if not are_codes and not are_repeated and len(distinct) > _MANY:
         return {Reading.NUMBERS}
-    if _QUANTITY_WORDS.intersection(re.findall("[a-z]+", heading)):
+    is_unnamed = not heading or heading in _VAGUE_HEADINGS
+    words = [] if is_unnamed else re.findall("[a-z]+", heading)
+    if any(word in _QUANTITY_WORDS or _PLURAL.fullmatch(word) for word in words):
         return either
     if len(distinct) <= _FEW and are_repeated:
         return {Reading.CLASSES}
-    is_unnamed = not heading or heading in _VAGUE_HEADINGS
     is_even = counts.min() == counts.max()
     if are_codes and is_unnamed and (is_even or (are_repeated and not _is_smooth(counts))):
         return {Reading.CLASSES}

@@ -138,8 +138,8 @@ class Network:
                 f"so the network must end in {counted(len(task.names), 'output')}, "
                 f"but each sample's output has shape {describe(model.output_shape)}"
             )
-        if _is_softmax(model.graph.outputs[0]):
-            raise StriateError("the network ends in softmax, but must give logits; leave the softmax out")
+        if activation := _final_activation(model.graph.outputs[0]):
+            raise StriateError(f"the network ends in {activation}, but the task adds its own; leave it out")
         if not model.parameters:
             raise StriateError("the network has no trainable parameters")
         return model
@@ -149,6 +149,12 @@ def is_network_name(model: str | os.PathLike[str]) -> bool:
     """Whether this is meant as one of the zoo's names, and not as a path or a hub name."""
     is_word = isinstance(model, str) and model.replace("-", "_").isidentifier()
     return is_word and (model in zoo.NETWORKS or not Path(model).exists())
+
+
+def _final_activation(output: Node) -> str | None:
+    if getattr(output.op, "name", None) == "sigmoid":
+        return "sigmoid"
+    return "softmax" if _is_softmax(output) else None
 
 
 def _is_softmax(node: Node) -> bool:

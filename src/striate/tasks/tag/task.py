@@ -62,7 +62,9 @@ class Tag(Task):
             count = values.reshape(len(values), -1).shape[1]
             tags = labels.columns if len(labels.columns) == count else tuple(map(str, range(count)))
         else:
-            if labels.kind is None and not holds_tuples(values):
+            # Each class folder or one-hot column has one name, unless the names plainly combine tags.
+            may_combine = labels.kind is None or cls.suits(labels._replace(kind=None))
+            if may_combine and not holds_tuples(values):
                 separator = separator_of(set(map(str, values.tolist())))
             used = [tag for tags in _tag_lists(values, separator) for tag in tags]
             tags = tuple(sorted(set(used) - respellings(used).keys()))
