@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 from data_files import idx_bytes, loaded, noise
 
@@ -43,6 +44,13 @@ def saved(save, *arrays):
     return buffer.getvalue()
 
 
+def workbook(file):
+    book = openpyxl.Workbook()
+    for row in (["label", "t1", "t2"], ["a", 1, 2.5], ["b", 3, 4]):
+        book.active.append(row)
+    book.save(file)
+
+
 SEEDS = [
     ("images-idx3-ubyte", idx_bytes(noise(3, 6, 5))),
     ("images-idx2-float", idx_bytes(noise(3, 4).astype(">f4"), 0x0D)),
@@ -54,6 +62,9 @@ SEEDS = [
     ("a.ts", b"@timeStamps false\n@classLabel true 1 2\n@data\n1.5,?,3:1\n-7,8e2:2\n4,5,6,7:2\n"),
     ("a.csv", b"id,label,t1,t2,t3\na,1,0.5,1,2\nb,2,3,4,5\nc,1,6,7,8\n"),
     ("a.tsv", b"1\t0.5\t1\t2\n2\t3\t4\t5\n1\t6\t7\t8\n"),
+    ("a.csv", b'Title\n"patient";"a";"b";"t1";"t2";"t3"\n1;0;1;0,5;1;2\n2;1;1;3;4;5\n'),
+    ("a.ts", b"@targetLabel true\n@data\n1,2,NaN:0.5\n3,4,5:7\n"),
+    ("a.xlsx", saved(workbook)),
     ("a.npy", saved(np.save, noise(3, 6, 5))),
     ("a.npz", saved(np.savez_compressed, noise(3, 6, 5), np.arange(3))),
 ]

@@ -44,6 +44,9 @@ NUMBERS = ["10253", "10254", "8863"]
         (crossed("{}/{}/{}.png", PETS, NAMES), PETS, NAMES),
         (crossed("{}/{}/{}.png", NAMES, ["benign", "malignant"]), ["benign", "malignant"], NAMES),
         (crossed("{}/{}/{}.png", NUMBERS, "01"), ["0", "1"], NUMBERS),
+        (crossed("{}/{}/{}.png", ["01", "02", "03"], PETS), PETS, ["01", "02", "03"]),
+        (crossed("{}/{}/{}.png", "abcdef", ["front", "side"]), list("abcdef"), None),
+        ([*crossed("images/{}/{}{}.png", PETS, "12"), "docs/figure.png"], PETS, None),
         (crossed("{}/{}/{}.png", "0123", PEOPLE), list("0123"), PEOPLE),
         (crossed("set/v1/{}/scans/{}/left/{}.png", PETS, PEOPLE), PETS, PEOPLE),
         (crossed("{}/visit/{}/{}.png", PEOPLE, PETS), PETS, PEOPLE),
@@ -132,6 +135,20 @@ def test_a_table_beside_class_folders_gives_their_groups(tmp_path):
     assert summary(tmp_path, label="sex") == {"train": (["f", "m"], [1, 2, 3])}
 
 
+def test_a_table_of_labels_that_contradicts_the_folders_is_a_question(tmp_path):
+    table = "file,label\na.png,cat\nb.png,dog\nc.png,cat\n"
+    make(tmp_path, "north/a.png north/b.png south/c.png", **{"about.csv": table})
+    with pytest.raises(StriateError, match=r"folders and about\.csv give different labels"):
+        data.read(tmp_path)
+    assert summary(tmp_path, label="label") == {"train": (PETS, None)}
+    assert summary(tmp_path, label="1") == {"train": (["north", "south"], None)}
+
+
+def test_a_folder_of_plots_does_not_hide_a_table(tmp_path):
+    make(tmp_path, "plots/a.png", **{"signals.csv": "label,t1,t2\n0,1,2\n1,3,4\n"})
+    assert summary(tmp_path) == {"train": ([0, 1], None)}
+
+
 def test_a_table_labels_files_in_patients_folders(tmp_path):
     table = "file,label\n" + "".join(f"{p}/{n}.png,{PETS[n]}\n" for p in PEOPLE for n in range(2))
     make(tmp_path, crossed("{}{}/{}.png", PEOPLE, [""]), **{"labels.csv": table})
@@ -209,7 +226,9 @@ def test_data_for_other_tasks_is_refused(tmp_path, files, texts, message):
     [
         ("cat/1.png cat/1_mask.png dog/1.png dog/1_mask.png", PETS),
         ("cat/images/1.png cat/masks/1.png dog/images/1.png dog/masks/1.png", PETS),
+        ("images/cat/1.png masks/cat/1.png images/dog/1.png masks/dog/1.png", PETS),
         ("face/1.png mask/1.png", ["face", "mask"]),
+        ("face/1.png hat/1.png mask/1.png", ["face", "hat", "mask"]),
     ],
 )
 def test_naming_the_task_settles_classes_that_have_masks(tmp_path, files, classes):

@@ -1,4 +1,5 @@
 import numpy as np
+import openpyxl
 import pytest
 from data_files import loaded, noise, save_pictures, train_split
 
@@ -24,6 +25,13 @@ SAVED_AS = {
     "quotes": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
     "no header": lambda text: text.partition("\n")[2],
     "title and no header": lambda text: "My data\n" + text.partition("\n")[2],
+    "units": lambda text: text.replace("\n", "\n,mV,mV,mV\n" if "t1" in text else "\n", 1),
+    "group names": lambda text: "About,Measured,Measured,Measured\n" * ("t1" in text) + text,
+    "code fence": lambda text: f"```csv\n{text}```\n",
+    "totals": lambda text: text + "Total,9.5,12.75,11.5\n",
+    "bars": lambda text: text.replace(",", "|"),
+    "spaces": lambda text: text.replace(",", "  "),
+    "commented header": lambda text: "# " + text,
     "header twice": lambda text: text + text.partition("\n")[0],
     "pandas index": lambda text: "".join(
         f"{n - 1 if n else ''},{row}\n" for n, row in enumerate(text.split())
@@ -182,3 +190,58 @@ def test_a_header_that_could_be_data_is_mentioned(table):
 def test_a_column_that_is_not_there(table):
     with pytest.raises(StriateError, match="no column 'patient'; the columns are label, t1"):
         train_split(table(SIGNALS), group="patient")
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        ("file,area\na.png,1.5\nb.png,20\n", [1.5, 20]),
+        ("file;area\na.png;1,5\nb.png;20\n", [1.5, 20]),
+        ('file,area\na.png,"1,5"\nb.png,20\n', [1.5, 20]),
+        ("file,tags\na.png,\nb.png,rust mould\n", ["", "rust mould"]),
+        ("file,label\na.png,a;b\nb.png,b;c\n", ["a;b", "b;c"]),
+        ("file,kinds\na.png,3 17\nb.png,5\n", ["3 17", "5"]),
+        ("file,rust,mould\na.png,TRUE,TRUE\nb.png,FALSE,FALSE\n", [[1, 1], [0, 0]]),
+        ("file,rust,mould\na.png,1,1\nb.png,-1,1\n", [[1, 1], [0, 1]]),
+        ("file,rust,mould\na.png,x,x\nb.png,,x\n", [[1, 1], [0, 1]]),
+        ("file,cat,dog\na.png,0,1\nb.png,1,0\n", ["dog", "cat"]),
+        ("file,width,kind,remarks\na.png,9,cat,new\nb.png,8,dog,\n", ["cat", "dog"]),
+        ("file,category_id\na.png,4\nb.png,4\n", [4, 4]),
+        ('file,label\na.png,3" disk\nb.png,"two\nlines"\n', ['3" disk', "two\nlines"]),
+        ("t1,t2,t3,t4,label_0,label_1\n1,2,3,4,1,1\n4,5,6,7,0,1\n", [[1, 1], [0, 1]]),
+    ],
+)
+def test_forms_of_labels(table, text, labels):
+    assert train_split(table(text)).labels.tolist() == labels
+
+
+def test_several_columns_of_numbers_are_targets_once_named(table):
+    path = table("file,x,y\na.png,1.5,2\nb.png,3,4\n")
+    with pytest.raises(StriateError, match="--label a,b"):
+        data.read(path)
+    assert train_split(path, label="y,x").labels.tolist() == [[2, 1.5], [4, 3]]
+    assert train_split(path, task="regress").labels.tolist() == [[1.5, 2], [3, 4]]
+
+
+def test_bytes_give_way_to_floats_late_in_a_table(table):
+    values = np.arange(9000.0).reshape(-1, 3) % 200
+    values[-1] = 300, -1, 0.5
+    text = "label,t1,t2,t3\n" + "".join("a,{:g},{:g},{:g}\n".format(*row) for row in values)
+    np.testing.assert_array_equal(train_split(table(text)).items[..., 0], values)
+
+
+def test_a_workbook_gives_its_fullest_sheet_or_those_named_after_splits(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Read me"
+    for name in ("train", "other"):
+        sheet = book.create_sheet(name)
+        sheet["B2"] = "My data"
+        for row in [["label", "t1", "t2", "t3"], [1, 0.5, "1.5", -2], [2, 3, 4.25, 5], [1, 6, 7, 8.5]]:
+            sheet.append([None, *row])
+        book.save(tmp_path / f"{name}.xlsx")
+    assert train_split(tmp_path / "train.xlsx").items[..., 0].tolist() == VALUES
+    with pytest.raises(StriateError, match="train, other have the same columns"):
+        data.read(tmp_path / "other.xlsx")
+    sheet.title = "Test"
+    book.save(tmp_path / "both.xlsx")
+    assert list(data.read(tmp_path / "both.xlsx").splits) == ["train", "test"]

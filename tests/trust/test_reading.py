@@ -70,7 +70,9 @@ def test_columns_match_by_name_in_data_frames():
     new = signals(BANDS, seed=1)
     assert classifier.score(new[SWAPPED], CLASSES) > 0.95
     np.testing.assert_array_equal(classifier.predict(new[SWAPPED]), classifier.predict(new.to_numpy()))
-    with pytest.raises((StriateError, ValueError), match="mu"):
+    whole = new.assign(split=["test", "train"] * (COUNT // 2), label=None, remark="new")
+    np.testing.assert_array_equal(classifier.predict(whole), classifier.predict(new))
+    with pytest.raises(StriateError, match="mu"):
         classifier.predict(new.rename(columns={"mu": "nu"}))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from striate.data.names import folded
-from striate.data.samples import Array
+from striate.data.samples import Array, is_masked
 from striate.errors import ShapeError, StriateError
 from striate.text import listed
 
@@ -59,7 +59,7 @@ def as_labels(values: Any, count: int) -> Array:
 
 
 def _check_unmasked(values: Any, what: str) -> None:
-    if np.ma.is_masked(values):
+    if is_masked(values):
         raise StriateError(f"the {what} have no value for sample {np.nonzero(values.mask)[0][0] + 1}")
 
 

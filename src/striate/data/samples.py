@@ -126,20 +126,24 @@ def describe_classes(labels: Array) -> list[str]:
 
 def describe_samples(samples: Samples) -> str:
     if isinstance(samples.items, list):
-        first = samples.items[0]
-        kind = (
-            KINDS[first.ndim - 1]
-            if isinstance(first, np.ndarray)
-            else "clip"
-            if is_video(first)
-            else "picture"
-        )
+        kind = _kind(samples.items[0])
         text = f"{len(samples):,} {kind}s"
     else:
         count, *space, channels = samples.items.shape
         text = f"{count:,} {KINDS[len(space)]}s of {format_shape(space)} with {counted(channels, 'channel')}"
         text += f" ({samples.items.dtype.name})"
     return text + (", unlabelled" if samples.labels is None else "")
+
+
+def _kind(item: Any) -> str:
+    if isinstance(item, np.ndarray):
+        return KINDS[item.ndim - 1]
+    return "clip" if is_video(item) else "picture"
+
+
+def is_masked(values: Any) -> bool:
+    """Whether a mask hides any of the values. A plain array spares the import of `numpy.ma`."""
+    return type(values) is not np.ndarray and bool(np.ma.is_masked(values))
 
 
 def row_blocks(array: Array, count: int | None = None, *, block_bytes: int = 4 << 20) -> Iterator[slice]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -125,13 +126,13 @@ class Estimator(scikit_learn.Conventions):
         """A path gives the samples that `striate predict` would take from it."""
         if isinstance(X, str | os.PathLike):
             return self.predictor_.load(next(data.read_inputs([X], hints=self.input_hints_)))
-        return self._load_labelled(X, None)
+        return self.predictor_.load(self._read(X, None, predicting=True).splits["train"])
 
     def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
         return self.predictor_.load(self._read(X, y).for_evaluation()[1])
 
-    def _read(self, X: Any, y: Any, groups: Any = None) -> data.Dataset:
-        hints, original = self.input_hints_, self.preprocessing_.original
+    def _read(self, X: Any, y: Any, groups: Any = None, *, predicting: bool = False) -> data.Dataset:
+        hints, original = replace(self.input_hints_, predicting=predicting), self.preprocessing_.original
         scikit_learn.check_samples(X)
         if original and original[1:] == (1,):
             scikit_learn.check_width(X, original[0], type(self).__name__)

@@ -18,6 +18,7 @@ from striate.text import listed
 
 _FEWEST_GROUPS = 3  # with fewer, half the data would be held out; people are groups however few they are
 _FEWEST_UNKNOWN = 3  # files of an unknown kind that make a folder look like one of samples
+_NEARLY_ALL = 0.8
 _NUMBERED_NAME = re.compile(r"([^\W\d_][^\W\d]+(?:[ -][^\W\d_]+)*?)[._ -]+\(?\d+\)?")
 _CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "vid", "mov", "frame", "scan", "screenshot", "sample", "pic"}
 
@@ -56,11 +57,13 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
 
 
 def _in_main_store(media: list[Entry]) -> list[Entry]:
-    """Where most pictures lie in folders within `images`, those beside it are figures and the like."""
+    """Where nearly all pictures lie in folders within `images`, those beside it are figures and the like."""
     inside = Counter(entry[0] for entry in media if len(entry) > 2)
-    for folder, count in inside.items():
-        if 2 * count > len(media) and is_store(folder) and not split_of(folder) and len(inside) == 1:
-            return [entry for entry in media if entry[0] == folder]
+    if len(inside) != 1:
+        return media
+    ((folder, count),) = inside.items()
+    if count > _NEARLY_ALL * len(media) and is_store(folder) and not split_of(folder):
+        return [entry for entry in media if entry[0] == folder]
     return media
 
 
@@ -103,9 +106,8 @@ def _groups(placed: list[Placed], levels: Levels, hints: Hints) -> list[str] | N
     are_enough = len(set(inside)) >= _FEWEST_GROUPS or are_people(inside)
     if not inside or (not is_saved and not (are_enough and len(inside) > len(set(inside)))):
         return None
-    return [
-        valid_text(file.folders[level] if len(file.folders) > level else shown(file.entry)) for file in placed
-    ]
+    names = (file.folders[level] if len(file.folders) > level else shown(file.entry) for file in placed)
+    return list(map(valid_text, names))
 
 
 def _without_shared_folders_as_groups(dataset: Dataset) -> Dataset:

@@ -18,7 +18,7 @@ _DEFAULT_PATTERNS = (
     r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)",
     r"(?i)(?:^|/)((?:p|s|pat|case)[-_ ]?\d+)/",
 )
-_FEW_CLASSES = 5
+_FEW_CLASSES = 5  # more different numbers than this may be measurements
 
 
 def from_cells(cells: list[str]) -> Array:
@@ -101,9 +101,8 @@ def _by_pattern(dataset: Dataset, pattern: str, *, is_required: bool) -> Dataset
             )
         if part.names is not None:
             must_match = is_required and part.labels is not None
-            part = replace(
-                part, groups=np.array([group_of(name, must_match=must_match) for name in part.names])
-            )
+            groups = [group_of(name, must_match=must_match) for name in part.names]
+            part = replace(part, groups=np.array(groups))
         splits[split] = part
     first = next(iter(splits.values())).groups
     notes = [] if first is None else [f"groups are from the samples' names, such as {first[0]}"]

@@ -18,9 +18,9 @@ def with_labels_alike(dataset: Dataset, hints: Hints) -> Dataset:
     if len({column.shape[1:] for column in labels.values()}) > 1:  # only some are one-hot
         labels = {name: _positions(column) for name, column in labels.items()}
     elif labels and _are_one_hot(list(labels.values()), hints):
-        names = (
-            hints.schema.labels if hints.schema and dataset.schema.labels else ()
-        ) or dataset.schema.labels
+        names = dataset.schema.labels
+        if names and hints.schema and hints.schema.one_hot:
+            names = hints.schema.labels or names  # this table may lack the columns of absent classes
         classes = np.array(names) if names else np.arange(next(iter(labels.values())).shape[1])
         labels = {name: classes[column.argmax(1)] for name, column in labels.items()}
         dataset = replace(dataset, schema=replace(dataset.schema, one_hot=True), label_kind="classes")
@@ -31,9 +31,8 @@ def with_labels_alike(dataset: Dataset, hints: Hints) -> Dataset:
     elif "U" in kinds:
         texts = {name: list(map(str, column.tolist())) for name, column in labels.items()}
         usual = respellings(chain(*texts.values()))
-        labels = {
-            name: np.array([usual.get(text, text) for text in column]) for name, column in texts.items()
-        }
+        for name, column in texts.items():
+            labels[name] = np.array([usual.get(text, text) for text in column])
         if usual:
             notes = [*notes, f"read {listed([f'{odd} as {label}' for odd, label in usual.items()])}"]
     splits = {name: replace(dataset.splits[name], labels=column) for name, column in labels.items()}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.samples import Array, Dataset, Hints, Samples
+from striate.data.samples import Array, Dataset, Hints, Samples, is_masked
 from striate.data.schema import Layout, Schema
 from striate.data.sources.layouts import arrange, channels_last
 from striate.data.sources.tables.frames import FrameTable, is_frame
@@ -53,7 +53,7 @@ def _has_named_columns(frame: Any) -> bool:
 
 def _as_array(source: Any) -> Array:
     """What a masked array hides is missing."""
-    if np.ma.is_masked(source) and source.dtype.kind in "biuf":
+    if is_masked(source) and source.dtype.kind in "biuf":
         return np.ma.filled(source.astype(np.result_type(source.dtype, np.float32)), np.nan)
     return np.asarray(source)
 

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from striate.data.labels import as_labels, one_per_sample
-from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, is_store, mentions_files, suffix
+from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources import downloads, unbuilt
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
@@ -34,7 +34,7 @@ from striate.data.sources.tables.rows import read_table
 from striate.data.sources.tables.workbooks import read_workbook
 from striate.data.sources.ts import read_ts
 from striate.errors import StriateError
-from striate.text import listed
+from striate.text import counted, listed
 
 _NO_HINTS = Hints()
 _FORMS = "class folders of pictures or clips, a .csv, .tsv, .xlsx or .ts table, or .npz, .npy or IDX arrays"
@@ -191,23 +191,28 @@ def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     finding = unbuilt.recognise_folder(root, files)
     if finding is None:
         return _read_contents(root, files, hints)
-    try:
-        dataset = _read_contents(root, [entry for entry in files if entry not in finding.extras], hints)
-    except StriateError:
-        raise finding.error(may_be_labelled=False) from None
-    labels = next(iter(dataset.splits.values())).labels
-    is_labelled = labels is not None and len(set(map(str, labels.tolist()))) > 1
-    if is_labelled and (hints.task or hints.labels or hints.model_shape):
+    dataset = _labelled_or_none(root, files, hints)
+    if finding.masks:
+        # The masks are left out, unless their folder is one class among others, as `mask` beside `face` is.
+        without = _labelled_or_none(root, [entry for entry in files if entry not in finding.masks], hints)
+        if without and (dataset is None or dataset.schema.class_folders == without.schema.class_folders):
+            dataset = replace(
+                without, notes=[*without.notes, f"left out {counted(len(finding.masks), 'mask')}"]
+            )
+    if dataset and (hints.task or hints.labels or hints.model_shape):
         return dataset
-    if finding.extras and not is_labelled and not _has_stores(files):  # the classes `mask` and `face`
-        if hints.task or hints.model_shape:
-            return _read_contents(root, files, hints)
-        is_labelled = True
-    raise finding.error(may_be_labelled=is_labelled)
+    raise finding.error(may_be_labelled=dataset is not None)
 
 
-def _has_stores(files: list[Entry]) -> bool:
-    return any(map(is_store, {folder for entry in files for folder in entry[:-1]}))
+def _labelled_or_none(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
+    try:
+        dataset = _read_contents(root, files, hints)
+    except StriateError:
+        return None
+    labels = next(iter(dataset.splits.values())).labels
+    if labels is None or any(map(mentions_files, dataset.schema.class_folders)):
+        return None
+    return dataset if len(set(map(str, labels.tolist()))) > 1 else None
 
 
 def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
@@ -217,25 +222,31 @@ def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     if not (tables or arrays) and (wrapper := _wrapper(files, has_media=has_media)):
         return _read_contents(root / wrapper, _inside(files, wrapper), hints)
 
-    wants_table = any(not name.isdecimal() for name in hints.labels) or bool(
-        hints.schema and hints.schema.file
-    )
-    if has_media and not (tables and wants_table):
+    has_list = has_media and any(names_files(root, table) for table in tables)
+    if has_media and not (tables and _wants_table(hints, has_list=has_list)):
         folders = read_class_folders(root, files, hints)
-        could_label = arrays or any(names_files(root, table) for table in tables)
         is_labelled = next(iter(folders.splits.values())).labels is not None
-        if _has_classes(folders) or not (tables or arrays) or (is_labelled and not could_label):
+        is_labelled_by_names = is_labelled and not folders.schema.class_folders
+        if _has_classes(folders) or not (tables or arrays) or (is_labelled_by_names and not has_list):
             return with_side_tables(folders, root, tables, hints, _read_file)
     if arrays:
         return read_array_files(arrays, hints)
     if tables:
         return read_data_files(root, tables, hints, _read_file)
-    if in_splits := [
-        entry for entry in files if len(entry) == 2 and is_array_file(entry[1]) and split_of_file(entry)
-    ]:
-        return read_array_files([root.joinpath(*entry) for entry in in_splits], hints, root=root)
+    nested = [entry for entry in files if len(entry) == 2 and is_array_file(entry[1])]
+    if nested and all(map(split_of_file, nested)):
+        return read_array_files([root.joinpath(*entry) for entry in nested], hints, root=root)
     found = listed(list(map(shown, files)), 3) or "nothing"
     raise StriateError(f"{root}: expected {_FORMS}, but found {found}")
+
+
+def _wants_table(hints: Hints, *, has_list: bool) -> bool:
+    """Whether the user, or a model, asks for a column. Among folders, a number may also mean a level."""
+    if any(not name.isdecimal() for name in hints.labels):
+        return True
+    if hints.labels:
+        return has_list and hints.labels != ("1",)
+    return has_list and hints.schema is not None and hints.schema.file is not None
 
 
 def _wrapper(files: list[Entry], *, has_media: bool) -> str | None:

@@ -94,7 +94,7 @@ _WIDEST_LIST = 32  # columns; a wider table holds the values themselves
 class Finding(NamedTuple):
     what: str
     task: str
-    extras: frozenset[Entry] = frozenset()  # the masks, which are no samples of any other task
+    masks: frozenset[Entry] = frozenset()  # they are no samples of any other task
 
     def error(self, *, may_be_labelled: bool) -> StriateError:
         message = f"this looks like {self.what}, which is data for {self.task}; Striate cannot do that yet"

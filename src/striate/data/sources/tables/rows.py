@@ -57,7 +57,12 @@ def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
     samples = Samples(items, names=names)
     if hints.predicting:
         return Dataset({"train": samples}, notes, schema)
+    return Dataset(_labelled_splits(samples, table, columns, body, finder, decimal, hints), notes, schema)
 
+
+def _labelled_splits(
+    samples: Samples, table: Table, columns: Columns, body: Block, finder: Finder, decimal: str, hints: Hints
+) -> dict[str, Samples]:
     if columns.group is not None:
         samples = replace(samples, groups=from_cells(body.text[columns.group]))
     rows_by_split = {"train": np.arange(len(samples))}
@@ -71,7 +76,7 @@ def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
         if labels is not None and _has_labels(columns, body, rows):
             part, labels = replace(part, labels=labels[: len(rows)]), labels[len(rows) :]
         splits[split] = part if columns.file is None else _one_row_a_file(part)
-    return Dataset(splits, notes, schema)
+    return splits
 
 
 def _numeric_labels(table: Table, columns: Columns) -> list[int]:
