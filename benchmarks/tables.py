@@ -1,6 +1,6 @@
 """How fast tables are read, beside pandas and DuckDB where those are installed. Linux only.
 
-`python -m benchmarks.tables MNIST [READER...]`, where MNIST is that name or its folder. Each reading runs in a
+`python -m benchmarks.tables MNIST [READER...]`, where MNIST is that name or a folder. Each reading runs in a
 fresh process, and its time includes the reader's import.
 """
 
