@@ -20,61 +20,6 @@ class Rule(NamedTuple):
     keeps_bools: bool = False  # as in NumPy, booleans alone give a boolean
 
 
-def _share(g: Node, mine: Node, other: Node) -> Node:
-    """The gradient that reaches the larger of two values. A tie splits it."""
-    return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
-
-
-def _power_gradients(g: Node, y: Node, base: Node, exponent: Node) -> Gradients:
-    """At a base of zero the plain formulas would multiply zero by infinity, where the slope is zero."""
-    lowered = where((base == 0) & (exponent == 0), 0.0, exponent - 1)
-    return g * exponent * base**lowered, g * where(base == 0, 0.0, y) * apply(
-        "log", where(base == 0, 1.0, base)
-    )
-
-
-RULES = {
-    "add": Rule(2, INT, lambda g, y, a, b: (g, g), keeps_bools=True),
-    "subtract": Rule(2, INT, lambda g, y, a, b: (g, -g)),
-    "multiply": Rule(2, INT, lambda g, y, a, b: (g * b, g * a), keeps_bools=True),
-    "divide": Rule(2, FLOAT, lambda g, y, a, b: (g / b, -g * y / b)),
-    "floor_divide": Rule(2, INT),  # of floats, the floor of the rounded quotient
-    "fmod": Rule(2, FLOAT, lambda g, y, a, b: (g, -g * apply("round", (a - y) / b))),
-    "power": Rule(2, INT, _power_gradients),  # of integers, the exponent counts as unsigned
-    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a)), keeps_bools=True),
-    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b)), keeps_bools=True),
-    "negative": Rule(1, INT, lambda g, y, x: (-g,)),
-    "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),), keeps_bools=True),
-    "floor": Rule(1, FLOAT),
-    "round": Rule(1, FLOAT),  # halves go to the even neighbour
-    "sqrt": Rule(1, FLOAT, lambda g, y, x: (g * 0.5 / y,)),
-    "exp": Rule(1, FLOAT, lambda g, y, x: (g * y,)),
-    "log": Rule(1, FLOAT, lambda g, y, x: (g / x,)),
-    "log1p": Rule(1, FLOAT, lambda g, y, x: (g / (1 + x),)),
-    "sin": Rule(1, FLOAT, lambda g, y, x: (g * apply("cos", x),)),
-    "cos": Rule(1, FLOAT, lambda g, y, x: (-g * apply("sin", x),)),
-    "tan": Rule(1, FLOAT, lambda g, y, x: (g * (1 + y * y),)),
-    "tanh": Rule(1, FLOAT, lambda g, y, x: (g * (1 - y * y),)),
-    "sigmoid": Rule(1, FLOAT, lambda g, y, x: (g * y * (1 - y),)),
-    "erf": Rule(1, FLOAT, lambda g, y, x: (g * apply("exp", -x * x) * (2 / math.sqrt(math.pi)),)),
-    "relu": Rule(1, FLOAT, lambda g, y, x: (where(y > 0, g, 0.0),)),
-    "less": Rule(2, INT, result=BOOL),
-    "less_equal": Rule(2, INT, result=BOOL),
-    "equal": Rule(2, INT, result=BOOL),
-    "logical_and": Rule(2, BOOL),
-    "logical_or": Rule(2, BOOL),
-    "logical_not": Rule(1, BOOL),
-    "bitwise_and": Rule(2, INT),
-    "bitwise_or": Rule(2, INT),
-    "bitwise_xor": Rule(2, INT, keeps_bools=True),
-    "left_shift": Rule(2, INT),
-    "right_shift": Rule(2, INT),
-    "where": Rule(
-        3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g)), keeps_bools=True
-    ),
-    # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.hashing defines its hash.
-    "uniform": Rule(2, INT, result=FLOAT),
-}
 _ONLY_INTEGERS = ("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift", "uniform")
 
 
@@ -155,3 +100,60 @@ def apply(name: str, *values: Value) -> Node:
 
 def where(mask: Value, yes: Value, no: Value) -> Node:
     return apply("where", mask, yes, no)
+
+
+def _share(g: Node, mine: Node, other: Node) -> Node:
+    """The gradient that reaches the larger of two values. A tie splits it."""
+    return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
+
+
+def _power_gradients(g: Node, y: Node, base: Node, exponent: Node) -> Gradients:
+    """At a base of zero the plain formulas would multiply zero by infinity, where the slope is zero."""
+    is_zero = base == 0
+    lowered = where(is_zero & (exponent == 0), 0.0, exponent - 1)
+    logarithm = apply("log", where(is_zero, 1.0, base))
+    return g * exponent * base**lowered, g * where(is_zero, 0.0, y) * logarithm
+
+
+RULES = {
+    "add": Rule(2, INT, lambda g, y, a, b: (g, g), keeps_bools=True),
+    "subtract": Rule(2, INT, lambda g, y, a, b: (g, -g)),
+    "multiply": Rule(2, INT, lambda g, y, a, b: (g * b, g * a), keeps_bools=True),
+    "divide": Rule(2, FLOAT, lambda g, y, a, b: (g / b, -g * y / b)),
+    "floor_divide": Rule(2, INT),  # of floats, the floor of the rounded quotient
+    "fmod": Rule(2, FLOAT, lambda g, y, a, b: (g, -g * apply("round", (a - y) / b))),
+    "power": Rule(2, INT, _power_gradients),  # of integers, the exponent counts as unsigned
+    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a)), keeps_bools=True),
+    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b)), keeps_bools=True),
+    "negative": Rule(1, INT, lambda g, y, x: (-g,)),
+    "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),), keeps_bools=True),
+    "floor": Rule(1, FLOAT),
+    "round": Rule(1, FLOAT),  # halves go to the even neighbour
+    "sqrt": Rule(1, FLOAT, lambda g, y, x: (g * 0.5 / y,)),
+    "exp": Rule(1, FLOAT, lambda g, y, x: (g * y,)),
+    "log": Rule(1, FLOAT, lambda g, y, x: (g / x,)),
+    "log1p": Rule(1, FLOAT, lambda g, y, x: (g / (1 + x),)),
+    "sin": Rule(1, FLOAT, lambda g, y, x: (g * apply("cos", x),)),
+    "cos": Rule(1, FLOAT, lambda g, y, x: (-g * apply("sin", x),)),
+    "tan": Rule(1, FLOAT, lambda g, y, x: (g * (1 + y * y),)),
+    "tanh": Rule(1, FLOAT, lambda g, y, x: (g * (1 - y * y),)),
+    "sigmoid": Rule(1, FLOAT, lambda g, y, x: (g * y * (1 - y),)),
+    "erf": Rule(1, FLOAT, lambda g, y, x: (g * apply("exp", -x * x) * (2 / math.sqrt(math.pi)),)),
+    "relu": Rule(1, FLOAT, lambda g, y, x: (where(y > 0, g, 0.0),)),
+    "less": Rule(2, INT, result=BOOL),
+    "less_equal": Rule(2, INT, result=BOOL),
+    "equal": Rule(2, INT, result=BOOL),
+    "logical_and": Rule(2, BOOL),
+    "logical_or": Rule(2, BOOL),
+    "logical_not": Rule(1, BOOL),
+    "bitwise_and": Rule(2, INT),
+    "bitwise_or": Rule(2, INT),
+    "bitwise_xor": Rule(2, INT, keeps_bools=True),
+    "left_shift": Rule(2, INT),
+    "right_shift": Rule(2, INT),
+    "where": Rule(
+        3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g)), keeps_bools=True
+    ),
+    # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.hashing defines its hash.
+    "uniform": Rule(2, INT, result=FLOAT),
+}

@@ -8,17 +8,17 @@ from striate.ops import Concatenate, Pad, PadGradient
 
 
 def _mirror_images(view: View, axis: int, widths: tuple[int, int], mode: str) -> list[tuple[View, View]]:
-    """Each margin along an axis, with the cells of the view that it repeats."""
+    """Each margin along an axis, with the elements of the view that it repeats."""
     before, length = widths[0], view.shape[axis]
-    sources = {
+    sources = {  # for each side: the first element that it copies, and the direction in which it goes on
         "reflect": ((before, -1), (length - 2, -1)),
         "replicate": ((0, 0), (length - 1, 0)),
         "circular": ((length - before, 1), (0, 1)),
     }[mode]
     sides = zip((-before, length), widths, sources, strict=True)
     return [
-        (view.take(axis, start, count), view.take(axis, first, count, step))
-        for start, count, (first, step) in sides
+        (view.take(axis, start, count), view.take(axis, first, count, direction))
+        for start, count, (first, direction) in sides
         if count
     ]
 

@@ -1,13 +1,12 @@
 """The steps of pooling and of its gradients: the element-wise kernel, on windows of a view."""
 
 import math
-import operator
 
 import numpy as np
 
 from striate.cpu.ir.formulas import Formula, combine, is_interleaved, literal, moved
 from striate.cpu.ir.steps import Statement
-from striate.cpu.ir.views import Margins, View, constant
+from striate.cpu.ir.views import Margins, View, constant, has_margins
 from striate.cpu.kernels.pointwise import Effect
 from striate.cpu.lower.site import Site
 from striate.graph import BOOL, FLOAT, Array, Node, Op, Shape
@@ -36,7 +35,7 @@ def _repeated(view: View, window: Window, space: Shape) -> View:
 
 
 def _padding(window: Window) -> Margins:
-    return ((0, 0), *window.padding, (0, 0)) if any(map(any, window.padding)) else ()
+    return ((0, 0), *window.padding, (0, 0)) if has_margins(window.padding) else ()
 
 
 def sum_pool(site: Site, node: Node) -> Formula:
@@ -73,10 +72,12 @@ def _pool(site: Site, window: Window, nodes: list[Node]) -> None:
 
 
 def _first_real_taps(window: Window, space: Shape) -> Array:
+    """For each window, the number of its first tap that lies past the padding."""
     numbers = np.zeros(space, int)
     for axis, outputs in enumerate(np.indices(space, sparse=True)):
         skipped = np.maximum(window.padding[axis][0] - outputs * window.stride[axis], 0)
-        numbers += -(-skipped // window.dilation[axis]) * math.prod(window.size[axis + 1 :])
+        first_tap = (skipped + window.dilation[axis] - 1) // window.dilation[axis]
+        numbers += first_tap * math.prod(window.size[axis + 1 :])
     return numbers[..., None]
 
 
@@ -97,8 +98,10 @@ def unpool(site: Site, node: Node) -> View:
 
     if window.size == window.stride == window.span and not padding:  # each cell lies in one window at most
         site.write(cells, share)
-        covered = out.box([0] * window.rank, map(operator.mul, space, window.size), first_axis=1)
-        site.fill_margins(covered, tuple((0, n) for n in map(operator.sub, out.shape, covered.shape)))
+        reached = [count * size for count, size in zip(space, window.size, strict=True)]
+        covered = out.box([0] * window.rank, reached, first_axis=1)
+        left_over = tuple((0, whole - part) for whole, part in zip(out.shape, covered.shape, strict=True))
+        site.fill_margins(covered, left_over)
     else:
         site.write(out.grown(padding) if padding else out, literal(0))
         site.write(cells, share, "add")

@@ -12,7 +12,8 @@ from striate.cpu.tuning import CHUNKS
 from striate.graph import Node, Reduce, Shape
 
 FEW_PARTS = 4  # this many are added up by whatever reads them, and need no step of their own
-LEAST_PART = 2**15  # elements
+LEAST_PART = 2**15  # elements that are worth a part
+LEAST_TERMS = 64  # of each result in a part, or adding up the parts would cost too much
 
 
 def reduce(site: Site, node: Node) -> Formula:
@@ -37,7 +38,8 @@ def reduce(site: Site, node: Node) -> Formula:
 def _in_parts(site: Site, effect: Effect, node: Node, formula: Formula, shape: Shape) -> Formula:
     """With few results, threads share the work by each taking a part of the longest axis that is reduced."""
     axis = max(range(len(shape)), key=lambda axis: shape[axis] // node.shape[axis])
-    parts = largest_divisor(shape[axis], min(CHUNKS, math.prod(shape) // max(LEAST_PART, 64 * node.size)))
+    smallest_part = max(LEAST_PART, LEAST_TERMS * node.size)
+    parts = largest_divisor(shape[axis], min(CHUNKS, math.prod(shape) // smallest_part))
     partial = allocate((parts, *node.shape), node.dtype)
     out = partial.squeeze(0).broadcast(shape)
     if parts > 1:
