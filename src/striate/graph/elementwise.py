@@ -93,9 +93,9 @@ def apply(name: str, *values: Value) -> Node:
     """Apply one of RULES, promoting its operands to a common dtype."""
     operands = tuple(map(as_node, values))
     result = Elementwise(name)(*map(cast, operands, _operand_dtypes(name, operands)))
-    return (
-        cast(result, BOOL) if RULES[name].keeps_bools and all(x.dtype == BOOL for x in operands) else result
-    )
+    if RULES[name].keeps_bools and all(x.dtype == BOOL for x in operands):
+        return cast(result, BOOL)
+    return result
 
 
 def where(mask: Value, yes: Value, no: Value) -> Node:
@@ -105,6 +105,10 @@ def where(mask: Value, yes: Value, no: Value) -> Node:
 def _share(g: Node, mine: Node, other: Node) -> Node:
     """The gradient that reaches the larger of two values. A tie splits it."""
     return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
+
+
+def _where_gradients(g: Node, y: Node, mask: Node, yes: Node, no: Node) -> Gradients:
+    return None, where(mask, g, 0.0), where(mask, 0.0, g)
 
 
 def _power_gradients(g: Node, y: Node, base: Node, exponent: Node) -> Gradients:
@@ -151,9 +155,7 @@ RULES = {
     "bitwise_xor": Rule(2, INT, keeps_bools=True),
     "left_shift": Rule(2, INT),
     "right_shift": Rule(2, INT),
-    "where": Rule(
-        3, INT, lambda g, y, mask, a, b: (None, where(mask, g, 0.0), where(mask, 0.0, g)), keeps_bools=True
-    ),
+    "where": Rule(3, INT, _where_gradients, keeps_bools=True),
     # uniform(key, index) lies in [0, 1) and depends on nothing else; ops.hashing defines its hash.
     "uniform": Rule(2, INT, result=FLOAT),
 }

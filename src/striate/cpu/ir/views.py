@@ -76,17 +76,14 @@ class View(NamedTuple):
     def cut(self, samples: int) -> View:
         """The first of the batch's slices of this many samples."""
         slices = self.shape[0] // samples
-        slice_stride = self.vector_stride if self.interleaved else samples * self.strides[0]
-        shape = samples, *self.shape[1:]
-        return self._replace(
-            shape=shape, vector_stride=0, slices=slices, slice_stride=slice_stride if slices > 1 else 0
-        )
+        apart = self.vector_stride if self.interleaved else samples * self.strides[0]
+        first = View(self.buffer, (samples, *self.shape[1:]), self.strides, self.offset)
+        return first._replace(slices=slices, slice_stride=apart) if slices > 1 else first
 
     def with_vector_axis(self, lanes: int) -> View:
         """A whole interleaved view, as (vectors of samples, lanes, ...)."""
-        return self._with(0, (self.shape[0] // lanes, lanes), (self.vector_stride, 1))._replace(
-            vector_stride=0
-        )
+        split = self._with(0, (self.shape[0] // lanes, lanes), (self.vector_stride, 1))
+        return split._replace(vector_stride=0)
 
     def _with(self, axis: int, lengths: Shape, strides: tuple[int, ...], move: int = 0) -> View:
         """Put these axes in the place of one, and move the view along its buffer."""
@@ -197,9 +194,8 @@ def allocate(shape: Shape, dtype: str = FLOAT, *, margins: Margins = (), interle
 def per_slice(shape: Shape, slices: int, dtype: str = FLOAT) -> View:
     """A new buffer that holds this shape once for each slice of the batch."""
     size = math.prod(shape)
-    return dense(shape, Buffer(size * slices, dtype))._replace(
-        slices=slices, slice_stride=size if slices > 1 else 0
-    )
+    first = dense(shape, Buffer(size * slices, dtype))
+    return first._replace(slices=slices, slice_stride=size) if slices > 1 else first
 
 
 def has_margins(margins: Margins) -> bool:

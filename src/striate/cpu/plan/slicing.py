@@ -5,6 +5,7 @@ norm's, makes all slices wait. The nodes between two such sums form a *level*, a
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from striate.codegen import Target
 from striate.cpu.integers import largest_divisor
@@ -49,17 +50,17 @@ def _batch_size(graph: Graph) -> int:
 
     So an argument that is unused, or is only a table to take samples from, plays no part.
     """
-    candidates = [node for node in graph.nodes if _slides(node)] or [
-        x
-        for node in graph.nodes
-        for position, x in enumerate(node.inputs)
-        if isinstance(x.op, Input) and x.shape and _reads_all_of(node, position)
-    ]
+    candidates = [node for node in graph.nodes if _slides(node)] or list(_inputs_read_whole(graph))
     return max(candidates, key=lambda x: x.size).shape[0] if candidates else 0
 
 
-def _reads_all_of(node: Node, position: int) -> bool:
-    return position > 0 or not isinstance(node.op, Gather | Slice) or keeps_samples_apart(node, position)
+def _inputs_read_whole(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        for position, x in enumerate(node.inputs):
+            is_table = isinstance(node.op, Gather | Slice) and position == 0
+            picks_samples = is_table and not keeps_samples_apart(node, position)
+            if isinstance(x.op, Input) and x.shape and not picks_samples:
+                yield x
 
 
 class Slicing:

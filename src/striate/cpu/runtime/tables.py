@@ -76,9 +76,8 @@ class Tables:
         first = len(self.calls)
         owners = [step for step in stage.steps for _ in step.calls]
         calls = [call for step in stage.steps for call in step.calls]
-        self.calls += zip(
-            owners, with_prefetches(calls, self._arena.scratch.offsets, self._target), strict=True
-        )
+        calls = with_prefetches(calls, self._arena.scratch.offsets, self._target)
+        self.calls += zip(owners, calls, strict=True)
         return [_Task(first, len(self.calls), number) for number in range(stage.steps[0].slices)]
 
     def _independent_tasks(self, stage: Stage) -> list[_Task]:

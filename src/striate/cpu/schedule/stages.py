@@ -125,12 +125,9 @@ class _Run:
     def can_take(self, step: Step, uses: Uses) -> bool:
         if not self.stage.steps:
             return True
-        same_slices = step.slices == self.stage.steps[0].slices
-        return (
-            same_slices
-            and self.stage.uses.leads_slice_by_slice(uses)
-            and not self._deferred_uses.conflicts(uses)
-        )
+        if step.slices != self.stage.steps[0].slices or self._deferred_uses.conflicts(uses):
+            return False
+        return self.stage.uses.leads_slice_by_slice(uses)
 
     def must_precede(self, uses: Uses) -> bool:
         return bool(self.stage.uses.conflicts(uses) or self._deferred_uses.conflicts(uses))
