@@ -1,13 +1,14 @@
 """Attention, forward and backward, against PyTorch's scaled_dot_product_attention.
 
-python -m benchmarks.attention [--seconds 1] [--threads 2] [--profile]
+python -m benchmarks.attention [--seconds 0.4] [--threads 2] [--only NAME] [--profile]
 """
 
 import argparse
 
 import numpy as np
 
-from benchmarks.timing import ALLOCATOR, interleave, restart_with
+from benchmarks.operations import set_up
+from benchmarks.timing import interleave
 
 # (batch, heads, positions, width of a head), and whether it is causal
 CASES = [
@@ -19,7 +20,7 @@ CASES = [
 ]
 
 
-def compare(shape: tuple[int, ...], causal: bool, options: argparse.Namespace) -> None:
+def compare(name: str, shape: tuple[int, ...], causal: bool, options: argparse.Namespace) -> None:
     import torch
 
     import striate as st
@@ -39,7 +40,6 @@ def compare(shape: tuple[int, ...], causal: bool, options: argparse.Namespace) -
     for mine, other in zip(ours(upstream, *arrays), theirs(), strict=True):
         np.testing.assert_allclose(mine, other.detach(), atol=1e-4)
     times = interleave({"striate": lambda: ours(upstream, *arrays), "pytorch": theirs}, options.seconds)
-    name = "x".join(map(str, shape)) + (", causal" if causal else "")
     mine, other = times["striate"], times["pytorch"]
     print(f"| {name} | {mine:.2f} | {other:.2f} | {other / mine:.2f} |")
     if options.profile:
@@ -47,23 +47,12 @@ def compare(shape: tuple[int, ...], causal: bool, options: argparse.Namespace) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1.0)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--profile", action="store_true")
-    options = parser.parse_args()
-    restart_with(ALLOCATOR)
-
-    import torch
-
-    import striate as st
-
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(options.threads)
-    st.set_threads(options.threads)
+    options = set_up(__doc__)
     print("| Batch, heads, positions, width | Striate, ms | PyTorch, ms | Ratio |\n| --- | --- | --- | --- |")
     for shape, causal in CASES:
-        compare(shape, causal, options)
+        name = "x".join(map(str, shape)) + (", causal" if causal else "")
+        if options.only in name:
+            compare(name, shape, causal, options)
 
 
 if __name__ == "__main__":

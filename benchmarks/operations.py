@@ -123,8 +123,9 @@ def compare(name: str, case: Case, options: argparse.Namespace) -> None:
         print(st.profile(ours, x, upstream))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def set_up(description: str) -> argparse.Namespace:
+    """Read the options, and give both libraries their best settings."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--seconds", type=float, default=0.4)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", default="", help="a part of the names of the cases to run")
@@ -139,6 +140,11 @@ def main() -> None:
     torch.set_flush_denormal(True)
     torch.set_num_threads(options.threads)
     st.set_threads(options.threads)
+    return options
+
+
+def main() -> None:
+    options = set_up(__doc__)
     print("| Operation | Input | Striate, ms | PyTorch, ms | Ratio |\n| --- | --- | --- | --- | --- |")
     for name, case in cases().items():
         if options.only in name:
