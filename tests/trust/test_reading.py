@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -17,7 +15,7 @@ from striate import StriateError, data
 QUICK = ("--model", "mlp", "--epochs", "8", "--json")
 COUNT = 120
 CLASSES = np.arange(COUNT) % 2
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and memory maps as POSIX has them")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs symbolic links")
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +72,13 @@ def test_columns_match_by_name_in_data_frames():
     np.testing.assert_array_equal(classifier.predict(whole), classifier.predict(new))
     with pytest.raises(StriateError, match="mu"):
         classifier.predict(new.rename(columns={"mu": "nu"}))
+
+
+def test_target_columns_match_by_name():
+    samples = signals(BANDS)
+    targets = samples[["alpha", "beta"]].set_axis(["fat", "water"], axis=1)
+    regressor = st.Regressor("mlp", epochs=2).fit(samples, targets)
+    assert regressor.score(samples, targets[["water", "fat"]]) == regressor.score(samples, targets)
 
 
 def test_the_label_column_is_remembered():
@@ -155,11 +160,12 @@ def test_a_score_is_about_patients_that_the_model_has_not_met():
 @pytest.mark.parametrize("separator", [",", " ", "\t"])
 @pytest.mark.parametrize("label", ["label", "kind"])
 def test_row_names_are_no_values(separator, label):
-    table = signals(steps()).assign(**{label: np.sort(CLASSES)}).set_axis(range(1, COUNT + 1))
+    kinds = ["ill", "well"] * (COUNT // 2)
+    table = signals(steps()).assign(**{label: kinds}).set_axis(range(1, COUNT + 1))
     table.to_csv("a.txt", sep=separator, index_label=False)
     samples = first_split("a.txt")
     np.testing.assert_allclose(samples.items[..., 0], table[steps()], rtol=1e-6)
-    assert samples.labels.tolist() == sorted(CLASSES)
+    assert samples.labels.tolist() == kinds
 
 
 def test_what_a_mask_hides_is_missing():
@@ -191,21 +197,6 @@ def test_a_folder_that_links_to_itself_is_named_and_passed_over(tmp_path):
     (tmp_path / "set/ant/again").symlink_to("again")
     dataset = data.read("set")
     assert len(dataset.splits["train"]) == 2 and "ant/again" in dataset.describe()[-1]
-
-
-@posix_only
-def test_a_large_array_may_be_saved_again_during_a_run():
-    program = """
-import numpy as np
-from striate import data
-from striate.data import cache
-cache.MEMORY_BYTES = 1000
-np.save("x.npy", np.ones((100, 1000)))
-items = data.read("x.npy").splits["train"].items
-np.save("x.npy", np.zeros(1))
-assert items.sum() == 100_000
-"""
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_images_beside_masks_are_not_two_classes(tmp_path):

@@ -62,6 +62,7 @@ def read(
     dataset = with_labels_alike(dataset, hints)
     name, first = next(iter(dataset.splits.items()))
     if labels is not None:
+        labels = _in_saved_order(labels, hints)
         first = replace(first, labels=as_labels(labels, len(first)))
         schema = replace(dataset.schema, labels=_column_names(labels), label_positions=(), one_hot=False)
         dataset = replace(dataset, splits=dataset.splits | {name: first}, schema=schema, label_kind=None)
@@ -78,6 +79,16 @@ def _column_names(labels: Any) -> tuple[str, ...]:
     """Those of a DataFrame, or a Series's own."""
     names = getattr(labels, "columns", [getattr(labels, "name", None)])
     return tuple(names) if all(isinstance(name, str) for name in names) else ()
+
+
+def _in_saved_order(labels: Any, hints: Hints) -> Any:
+    """A DataFrame of targets matches a model's by name."""
+    given, saved = _column_names(labels), hints.schema.labels if hints.schema else ()
+    if len(given) < 2 or len(saved) < 2:
+        return labels
+    if missing := [name for name in saved if name not in given]:
+        raise StriateError(f"the labels lack the training data's {listed(missing)}")
+    return labels[list(saved)]
 
 
 def _check_saved_labels(dataset: Dataset, hints: Hints, source: str) -> None:

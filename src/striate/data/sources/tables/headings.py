@@ -24,7 +24,7 @@ _GROUPS = tuple(word + ending for word in GROUP_WORDS for ending in _ID_WORDS)
 _CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "elapsed", "seconds", "millis", "ms"}
 _LABEL_STEMS = {"label0", "class0", "target0", "tag0", "output0"}
 _LONGEST_HEADING = 20
-_NUMBER = re.compile(r"-?\d[\d.,]*")
+_NUMBER = re.compile(r"-?\d[\d.,]*(e[-+]\d+)?")
 _NUMBERED = re.compile(r"(\D*?)(\d{1,9})(\D*)")
 
 
