@@ -25,7 +25,7 @@ def on_device(device):
 @contextmanager
 def on_cpu(target=None, winograd="auto", guard=True):
     """A guard puts canaries around every buffer. It turns off results in place and the reuse of memory."""
-    if target is not None and target not in runnable_targets():
+    if isinstance(target, str) and target not in runnable_targets():
         target = codegen.TARGETS[target].run_by(codegen.TARGETS[runnable_targets()[0]])
     cpu.configure(target=target, winograd=winograd, guard=guard)
     try:

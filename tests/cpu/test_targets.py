@@ -2,16 +2,19 @@
 
 import re
 
+import numpy as np
 import pytest
+from back_ends import on_cpu
+from oracle import assert_close, normal
 
 import striate as st
 from striate import nn
-from striate.codegen import TARGETS, assembly
+from striate.codegen import TARGETS, assembly, runnable_targets
 from striate.cpu.kernels import dispatch
 from striate.cpu.kernels.contraction import Contraction
 from striate.cpu.lower.lowering import lower
 from striate.cpu.plan.rewrites import simplify
-from striate.graph import Graph, Input, expand, tracing
+from striate.graph import Graph, Input, apply, expand, tracing
 
 FUSED = {"avx512": "vfmadd", "avx2": "vfmadd", "neon": "fmla"}
 
@@ -47,7 +50,26 @@ def test_inner_loops_fuse_their_multiply_adds_and_spill_nothing(name):
     ]
 
 
-@pytest.mark.parametrize("name", TARGETS)
-def test_the_dispatcher_needs_no_library(name):
-    for role in dispatch.Leader(), dispatch.Worker():
-        assert not re.search(r"\b(bl|callq)\s+[_a-z]|__aarch64", assembly(role, TARGETS[name]))
+def kernels_of_arithmetic(target):
+    with tracing():
+        x, n = Input((37,))(), Input((37,), "int64")()
+        series = [apply(name, x) for name in ("exp", "log", "erf", "sqrt", "floor", "round", "tan")]
+        graph = Graph((x, n), (*series, x % 3, x**x, n**n, n // n, n >> n, x.astype(int) * 1.0))
+    steps, _ = lower(simplify(expand(graph)), target, "auto")
+    return [call.kernel for step in steps for call in step.calls]
+
+
+@pytest.mark.parametrize(
+    "target", [*TARGETS.values(), TARGETS["avx512"].run_by(TARGETS["neon"])], ids=[*TARGETS, "avx512 on neon"]
+)
+def test_generated_code_needs_no_library(target):
+    for source in dispatch.Leader(), dispatch.Worker(), *kernels_of_arithmetic(target):
+        text = assembly(source, target)
+        assert not re.search(r"\t(bl|callq)\s+[_a-z]|__aarch64|movabsq\s+\$[_a-z]|:abs_g0_nc:[_a-z]", text)
+
+
+def test_a_processor_runs_vectors_that_are_wider_than_its_own():
+    x, w = normal(16, 9, 5), normal(3, 5, 19)
+    expected = np.cos(st.conv(x, w))
+    with on_cpu(TARGETS["avx512"].run_by(TARGETS[runnable_targets()[-1]])):
+        assert_close(st.cos(st.conv(x, w)), expected)

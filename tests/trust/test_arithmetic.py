@@ -74,7 +74,7 @@ def test_arithmetic_on_integers():
     binary = operators("add sub mul floordiv mod lt le eq ne") | functions("maximum minimum")
     assert_as_numpy(binary, *pairs(INTEGERS))
     unary = operators("neg pos abs") | functions("sign round isnan isinf isfinite")
-    assert_as_numpy(unary | {"min": lambda m, x: x.min(), "rmod": lambda m, x: 100 % x}, INTEGERS)
+    assert_as_numpy(unary | {"min": lambda m, x: x.min(), "rmod": lambda m, x: divmod(100, x)[1]}, INTEGERS)
     for rounding in st.floor, st.ceil, st.trunc:
         assert_array_equal(rounding(INTEGERS), INTEGERS)
 
@@ -83,7 +83,7 @@ def test_exact_arithmetic_on_floats():
     binary = operators("add sub mul truediv floordiv mod lt le eq ne") | functions("maximum minimum")
     assert_as_numpy(binary, *pairs(FLOATS))
     unary = operators("neg abs") | functions("floor ceil trunc round sign sqrt isnan isinf isfinite")
-    assert_as_numpy(unary, FLOATS)
+    assert_as_numpy(unary | {"decimals": lambda m, x: m.round(x / 3, 2)}, FLOATS)
 
 
 def test_remainders_and_quotients_of_any_size():

@@ -1,7 +1,7 @@
 """One function under construction. A Python `for` unrolls; `with k.loop(...)` runs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -125,6 +125,10 @@ class Builder:
         yield leave_if
         self.ir.branch(body)
         self.ir.position_at_end(after)
+
+    def rarely(self, condition: Value) -> AbstractContextManager[None]:
+        """As `when`, but the code inside keeps out of the way, and out of the registers."""
+        return self.ir.if_then(condition.ref, likely=False)
 
     @contextmanager
     def when(self, condition: Value | bool) -> Iterator[None]:

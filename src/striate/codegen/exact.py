@@ -68,7 +68,7 @@ def fmod(a: Value, b: Value) -> Value:
 
     # A longer quotient comes by long division, in digits of QUOTIENT_BITS.
     digits = WIDEST_QUOTIENT // QUOTIENT_BITS
-    with a.k.when((left.value > divisor * 2.0**QUOTIENT_BITS).any()):
+    with a.k.rarely((left.value > divisor * 2.0**QUOTIENT_BITS).any()):
         unit = Cell(divisor * 2.0 ** (QUOTIENT_BITS * digits))
         with a.k.loop(0, digits):
             take_multiples_of(unit.value)

@@ -70,7 +70,7 @@ def _reduced(x: Value) -> tuple[Value, Value]:
     quarters, remainder = Cell(rounded), Cell(r)
 
     is_huge = abs(x) > ORDINARY
-    with x.k.when(is_huge.any()):
+    with x.k.rarely(is_huge.any()):
         huge_count, huge_r = _reduced_exactly(x)
         quarters.value = is_huge.select(huge_count + ROUNDER, rounded)
         remainder.value = is_huge.select(huge_r, r)

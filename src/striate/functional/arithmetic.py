@@ -75,10 +75,12 @@ def trunc(x: Value) -> Node:
 
 
 @on_arrays
-def round(x: Value) -> Node:
-    """The nearest whole number. Halves go to the even neighbour."""
-    value = as_node(x)
-    return apply("round", value) if value.dtype == FLOAT else value
+def round(x: Value, decimals: int = 0) -> Node:
+    """To the nearest whole number, or to so many decimals. Halves go to the even neighbour."""
+    value, scale = as_node(x), 10.0 ** whole_number("decimals", decimals, least=0)
+    if value.dtype != FLOAT:
+        return value
+    return apply("round", value * scale) / scale if decimals else apply("round", value)
 
 
 @on_arrays
