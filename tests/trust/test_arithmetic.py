@@ -152,8 +152,12 @@ def test_casts():
     assert_as_numpy(casts | {"int64": lambda m, x: x.astype(int)}, FLOATS[abs(FLOATS) < 2**31])
 
 
+def test_a_zeroth_power_has_no_slope_at_zero():
+    for name, slopes in on_each_back_end(lambda x: st.grad((x**0.0).sum(), [x])[0], np.zeros(3)).items():
+        assert slopes.tolist() == [0, 0, 0], name
+
+
 SLOPES = {  # a function, a point, and the slope there
-    "x ** 0.0": (lambda x: x**0.0, 0, 0),
     "x ** 0": (lambda x: x**0, 0, 0),
     "x ** [0, 1, 2]": (lambda x: x ** np.float32([0, 1, 2]), 0, 1),
     "x ** 2.5": (lambda x: x**2.5, 0, 0),

@@ -30,7 +30,8 @@ def test_a_max_pool_finds_its_winner_among_more_cells_than_a_float_counts():
 
 def test_a_formula_of_many_operands():
     def choice(m, xs):
-        return m.where(sum(xs[:23]) > 0, sum(xs[23:46]), sum(xs[46:]))
+        test, yes, no = (sum(xs[first + 1 : first + 23], xs[first]) for first in (0, 23, 46))
+        return m.where(test > 0, yes, no)
 
     xs = list(normal(69, 5, 37))
     for name, result in on_each_back_end(lambda xs: choice(st, xs), xs).items():
