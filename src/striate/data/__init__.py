@@ -4,8 +4,9 @@
 `Preprocessing` prescribes. `split` and `batches` then feed a training loop.
 """
 
-from striate.data.augmentation import Augmentation
-from striate.data.batching import batches
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from striate.data.cache import clear_cache
 from striate.data.identity import Seen, copies
 from striate.data.labels import encode
@@ -45,3 +46,14 @@ __all__ = [
     "split",
     "survey",
 ]
+
+# These two bring in the compiler, which the processes that decode files have no use for.
+if TYPE_CHECKING:
+    from striate.augment import Augmentation
+    from striate.data.batching import batches
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("Augmentation", "batches"):
+            return getattr(import_module("striate.data.batching"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,13 +1,15 @@
 """Mini-batches for a training loop."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from striate.data.augmentation import Augmentation, augment_in_place
+from striate.augment import Augmentation
+from striate.augment.roles import Role
 from striate.data.samples import Array
 from striate.errors import ShapeError, StriateError
 
@@ -16,7 +18,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def batches(
-    *arrays: ArrayLike,
+    *arrays: ArrayLike | Role,
     size: int,
     seed: int | Sequence[int] | None = None,
     rows: ArrayLike | None = None,
@@ -25,38 +27,48 @@ def batches(
 ) -> Iterator[Any]:
     """One pass over arrays of equal length, `size` rows at a time: a tuple a batch, or an array if given one.
 
-    A `seed`, such as `epoch` or `(seed, epoch)`, shuffles the rows and decides the augmentation of the
-    first array. Without one the rows come in order. `rows` picks a subset without copying it first.
+    A `seed`, such as `epoch` or `(seed, epoch)`, shuffles the rows and decides the augmentation of the first
+    array, which masks and other pictures follow. Without one the rows come in order. `rows` picks a subset
+    without copying it first.
     """
-    columns = [np.asarray(array) for array in arrays]
+    columns = [np.asarray(array.values if isinstance(array, Role) else array) for array in arrays]
     if not columns or any(column.ndim == 0 or len(column) != len(columns[0]) for column in columns):
         raise ShapeError(f"batches needs arrays of equal length, but got shapes {[c.shape for c in columns]}")
     if not isinstance(size, Integral) or size < 1:
         raise StriateError(f"size must be a whole number of at least 1, but got {size!r}")
     if augment is not None and seed is None:
         raise StriateError("augmentation needs a seed, such as seed=epoch")
-    order = np.arange(len(columns[0]))
+    order, generator = np.arange(len(columns[0])), np.random.default_rng(seed)
     if rows is not None:
         order = order[np.asarray(rows)] if np.size(rows) else order[:0]
-    moves = None
     if seed is not None:
-        random = np.random.default_rng(seed)
-        order = random.permutation(order)
-        moves = augment and augment.draw(random, (len(order), *columns[0].shape[1:]))
-    if drop_last:
-        order = order[: len(order) - len(order) % size]
-    return _gather(columns, order, size, moves)
+        order = generator.permutation(order)
+    used = order[: len(order) - len(order) % size] if drop_last else order
 
-
-def _gather(
-    columns: list[Array], order: Array, size: int, moves: tuple[Array, Array] | None
-) -> Iterator[Any]:
     batch_bytes = size * sum(column[:1].nbytes for column in columns)
     step = size * max(1, _BLOCK_BYTES // max(1, batch_bytes))
-    for start in range(0, len(order), step):
-        rows = order[start : start + step]
-        blocks = [np.ascontiguousarray(column[rows]) for column in columns]
-        if moves is not None:
-            augment_in_place(blocks[0], *(move[start : start + len(rows)] for move in moves))
-        cuts = [[block[first : first + size] for first in range(0, len(rows), size)] for block in blocks]
+    blocks: Iterable[Sequence[Array]] = (
+        [np.ascontiguousarray(column[used[start : start + step]]) for column in columns]
+        for start in range(0, len(used), step)
+    )
+    if augment is not None:
+        roles = augment.roles(*arrays)
+        numbers = augment.draw(generator, len(order), columns[0].ndim - 2)
+        blocks = _augmented(blocks, augment, roles, numbers)
+    return _cut(blocks, size)
+
+
+def _augmented(
+    blocks: Iterable[Sequence[Array]], augment: Augmentation, roles: list[Role], numbers: Array
+) -> Iterator[Sequence[Array]]:
+    for block in blocks:
+        own, numbers = np.split(numbers, [len(block[0])])
+        parts = [replace(role, values=values) for role, values in zip(roles, block, strict=True)]
+        changed = augment(*parts, numbers=own)
+        yield changed if len(parts) > 1 else [changed]
+
+
+def _cut(blocks: Iterable[Sequence[Array]], size: int) -> Iterator[Any]:
+    for block in blocks:
+        cuts = [[array[first : first + size] for first in range(0, len(array), size)] for array in block]
         yield from cuts[0] if len(cuts) == 1 else zip(*cuts, strict=True)

@@ -1,0 +1,261 @@
+"""`Augmentation`: uniform random numbers become one move and one change of appearance a sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, combinations
+from typing import Any
+
+import numpy as np
+
+import striate.functional as st
+from striate import random
+from striate.augment import appearance, roles
+from striate.augment.geometry import Geometry
+from striate.augment.roles import Boxes, Fixed, Image, Mask, Role
+from striate.augment.settings import Settings
+from striate.errors import ShapeError, StriateError
+from striate.graph import FLOAT, INT, UINT8, Array, Cast, Node, Shape, Value, as_node, cast, current_trace
+from striate.program import compile
+
+Numbers = dict[str, Node]  # each is (batch, some), from 0 up to 1
+
+
+class Augmentation(Settings):
+    """Call it on a batch of images and whatever goes with them: inside a compiled step, or on arrays."""
+
+    def __call__(self, images: Any, *others: Any, numbers: Value | None = None) -> Any:
+        """The same arrays, changed. `numbers` are rows of `draw`; without them `st.random` decides."""
+        parts = self.roles(images, *others)
+        results = self._traced(parts, numbers) if current_trace() else self._on_arrays(parts, numbers)
+        return tuple(results) if others else results[0]
+
+    def roles(self, images: Any, *others: Any) -> list[Role]:
+        """What each array is. This raises if one does not fit."""
+        first, *given = (_with_shape(x) for x in (images, *others))
+        parts = [first if isinstance(first, Role) else Image(first)]
+        if not isinstance(parts[0], Image):
+            raise ShapeError(f"the images come first, and not {type(first).__name__}")
+        shape = tuple(parts[0].values.shape)
+        self.require_fit(shape)
+        for part in given:
+            if not isinstance(part, Role):
+                part = roles.inferred(part, shape[1:-1], interpolates=self.interpolates, recolours=self.recolours)
+            roles.require_fit(part, shape)
+            if self.mixup and not isinstance(part, Image | Boxes | Fixed) and not roles.is_float(part.values):
+                raise ShapeError(
+                    "mixup blends labels and masks, so they must be floats, as from st.one_hot(labels, classes); "
+                    "st.augment.Fixed(values) leaves an array alone"
+                )
+            parts.append(part)
+        return parts
+
+    def draw(self, generator: np.random.Generator, count: int, rank: int) -> Array:
+        """A row of `numbers` for each sample, whose fate then depends on no batch, thread or MPI rank."""
+        columns = [generator.random((count, width)) for width in self._widths(rank).values()]
+        return np.minimum(np.hstack(columns, dtype=np.float32), np.nextafter(np.float32(1), 0))
+
+    def mixup_shares(self, numbers: Node, rank: int) -> Node:
+        """How much of each mixed sample is its own, for a loss that cannot take blended labels."""
+        return appearance.mixup_shares(self.mixup, self._by_name(numbers, rank)["mixup"])
+
+    def _widths(self, rank: int) -> dict[str, int]:
+        """How many numbers each change takes. Their order decides what a seed gives, so add at the end."""
+        widths = {"shift": rank, "flip": len(self.flip)}
+        if self.rotation:
+            widths["rotation"] = math.comb(len(self.axes_in(rank)), 2)
+        if self.zooms:
+            widths |= {"scale": 1, "aspect": rank}
+        if self.zooms or self.crop:
+            widths["crop"] = rank
+        widths |= {name: 1 for name in ("brightness", "contrast", "saturation", "hue") if getattr(self, name)}
+        if self.erase:
+            widths |= {"erase": 1, "erased size": 1, "erased aspect": rank, "erased place": rank}
+        if self.mixup:
+            widths["mixup"] = 1
+        return widths
+
+    def _by_name(self, numbers: Node, rank: int) -> Numbers:
+        widths = self._widths(rank)
+        ends = dict(zip(widths, accumulate(widths.values()), strict=True))
+        return {name: numbers[:, end - widths[name] : end] for name, end in ends.items()}
+
+    # Traced values
+
+    def _traced(self, parts: Sequence[Role], numbers: Value | None) -> list[Node]:
+        parts = [replace(part, values=as_node(part.values)) for part in parts]
+        images = parts[0].values
+        space, rank = images.shape[1:-1], images.ndim - 2
+        needed = images.shape[0], sum(self._widths(rank).values())
+        table = random.uniform(needed) if numbers is None else as_node(numbers)
+        if table.shape != needed:
+            raise ShapeError(f"numbers must come from `draw`, with the shape {needed} and not {table.shape}")
+        drawn = self._by_name(table, rank)
+
+        # A move of whole pixels must be whole in the coarsest picture too.
+        sizes = [roles.spatial_shape(part, rank) for part in parts if isinstance(part, Image | Mask)]
+        geometry = self._geometry(drawn, space, np.array(space) // np.gcd.reduce(sizes))
+        results = [self._changed(part, geometry, drawn) for part in parts]
+        if self.erase:
+            box = drawn["erased size"], drawn["erased aspect"], drawn["erased place"]
+            results[0] = appearance.erased(cast(results[0], FLOAT), drawn["erase"] < self.erase, *box)
+        if self.mixup:
+            shares = self.mixup_shares(table, rank)
+            results = [_mixed(part, x, shares) for part, x in zip(parts, results, strict=True)]
+        return results
+
+    def _geometry(self, drawn: Numbers, space: Shape, stride: Array) -> Geometry:
+        """Shifts and crops move by multiples of `stride` pixels."""
+        rank, target = len(space), self.target_of(space)
+        if np.any(target % stride):
+            raise ShapeError(f"crop={self.crop} must be a multiple of {stride}, to fit the coarsest array")
+        geometry = Geometry.centred(space, target)
+        if self.shift:
+            reach = np.round(self.shift * np.array(space) / stride)
+            geometry = geometry.shifted(_whole_offsets(drawn["shift"], 2 * reach) * stride)
+        if self.zooms:
+            factors = self._zoom_factors(drawn, rank)
+            room = np.array(space) - np.array(target) / factors
+            # Along an axis that is not zoomed, such as a clip's time, frames are not to be blended.
+            whole = _whole_offsets(drawn["crop"], abs(np.subtract(space, target)) / stride) * stride
+            place = st.where(self._is_among_axes(rank), (drawn["crop"] - 0.5) * room, whole)
+            geometry = geometry.shifted(place).scaled(factors)
+        elif self.crop:
+            room = abs(np.subtract(space, target)) / stride
+            geometry = geometry.shifted(_whole_offsets(drawn["crop"], room) * stride)
+        if self.rotation:
+            angles = _within(math.radians(self.rotation), drawn["rotation"])
+            for column, plane in enumerate(combinations(self.axes_in(rank), 2)):
+                geometry = geometry.rotated(angles[:, column], plane)
+        for column, axis in enumerate(self.flip):
+            mirrored = 1 - 2 * np.eye(rank)[axis]
+            geometry = geometry.scaled(st.where(drawn["flip"][:, column, None] < 0.5, mirrored, 1.0))
+        return geometry
+
+    def _is_among_axes(self, rank: int) -> Array:
+        return np.isin(np.arange(rank), self.axes_in(rank))
+
+    def _zoom_factors(self, drawn: Numbers, rank: int) -> Node:
+        """Uniform in the logarithm, so that halving is as likely as doubling."""
+        least, most = self.scale
+        factors = least * (most / least) ** drawn["scale"] * self.aspect ** (drawn["aspect"] - 0.5)
+        return st.where(self._is_among_axes(rank), factors, 1.0)
+
+    def _changed(self, part: Role, geometry: Geometry, drawn: Numbers) -> Node:
+        if isinstance(part, Boxes):
+            return geometry.boxes(part.values, part.least_visible)
+        if isinstance(part, Mask):
+            return self._moved_mask(part, geometry)
+        if not isinstance(part, Image):
+            return part.values
+        if self.interpolates:
+            moved = geometry.pixels(part.values, "linear", self.outside)
+        else:
+            moved = self._copied(part.values, geometry)
+        if not self.recolours:
+            return moved
+        recoloured = self._recoloured(cast(moved, FLOAT), drawn)
+        return st.clip(recoloured, 0, 255) if _as_given(part.values).dtype == UINT8 else recoloured
+
+    def _copied(self, x: Node, geometry: Geometry) -> Node:
+        if not self.moves:
+            return x
+        return cast(geometry.pixels(_as_given(x), "nearest", self.outside), x.dtype)
+
+    def _moved_mask(self, mask: Mask, geometry: Geometry) -> Node:
+        has_channels = mask.values.ndim == geometry.rank + 2
+        x = mask.values if has_channels else cast(_as_given(mask.values)[..., None], mask.values.dtype)
+        moved = self._copied(x, geometry)
+        if mask.ignore is not None:
+            is_inside = geometry.pixels(st.ones((*x.shape[:-1], 1)), "nearest", "zeros") > 0
+            moved = st.where(is_inside, moved, mask.ignore)
+        return moved if has_channels else moved[..., 0]
+
+    def _recoloured(self, x: Node, drawn: Numbers) -> Node:
+        has_colours = x.shape[-1] == appearance.COLOUR_CHANNELS
+        if self.brightness:
+            x = x * appearance.each_sample(1 + _within(self.brightness, drawn["brightness"]), x)
+        if self.contrast:
+            x = appearance.with_contrast(x, 1 + _within(self.contrast, drawn["contrast"]))
+        if self.saturation and has_colours:
+            x = appearance.with_saturation(x, 1 + _within(self.saturation, drawn["saturation"]))
+        if self.hue and has_colours:
+            x = appearance.with_hue(x, _within(self.hue, drawn["hue"]))
+        return x
+
+    # Arrays
+
+    def _on_arrays(self, parts: Sequence[Role], numbers: Value | None) -> list[Array]:
+        """Each array keeps its dtype, but for boxes, which become floats."""
+        results = [part.values for part in parts]
+        changing = [at for at, part in enumerate(parts) if self._reaches(part)]
+        arrays = [self._for_program(parts[at]) for at in changing]
+        bare_roles = [replace(parts[at], values=None) for at in changing]
+        for at, result in zip(changing, _compiled(self, bare_roles, arrays, numbers), strict=True):
+            results[at] = self._from_program(parts[at], result)
+        return results
+
+    def _reaches(self, part: Role) -> bool:
+        return isinstance(part, Image | Mask | Boxes) or (bool(self.mixup) and not isinstance(part, Fixed))
+
+    def _moves_bits(self, part: Role) -> bool:
+        """Programs have no float64 or uint64, but where pixels are only copied, their bits can be."""
+        if isinstance(part, Mask):
+            is_copied = part.ignore is None and not self.mixup
+        else:
+            is_changed = self.interpolates or self.recolours or self.erase or self.mixup
+            is_copied = isinstance(part, Image) and not is_changed
+        return is_copied and part.values.dtype.itemsize == np.dtype(INT).itemsize
+
+    def _for_program(self, part: Role) -> Array:
+        values = part.values
+        if isinstance(part, Mask) and part.ignore is not None and np.array(part.ignore).astype(values.dtype) != part.ignore:
+            raise StriateError(f"a mask of {values.dtype} cannot hold ignore={part.ignore}")
+        return values.view(INT) if self._moves_bits(part) else values
+
+    def _from_program(self, part: Role, result: Array) -> Array:
+        dtype = part.values.dtype
+        if self._moves_bits(part):
+            return result.view(dtype)
+        if isinstance(part, Boxes):
+            return result
+        if roles.is_float(result) and dtype.kind in "iu":
+            result = result.round().astype(float).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return result.astype(dtype, copy=False)
+
+
+@compile
+def _compiled(augmentation: Augmentation, bare_roles: list[Role], arrays: list[Node], numbers: Node | None) -> Any:
+    parts = [replace(role, values=x) for role, x in zip(bare_roles, arrays, strict=True)]
+    return [_as_given(x) for x in augmentation._traced(parts, numbers)]
+
+
+def _with_shape(given: Any) -> Any:
+    if isinstance(given, Role):
+        return replace(given, values=_with_shape(given.values))
+    return as_node(given) if current_trace() else np.asarray(given)
+
+
+def _as_given(x: Node) -> Node:
+    """Bytes look like int64 inside a compiled function. This is the value before that widening."""
+    is_widened = isinstance(x.op, Cast) and x.dtype == INT and x.inputs[0].dtype == UINT8
+    return x.inputs[0] if is_widened else x
+
+
+def _within(limit: float, uniform: Node) -> Node:
+    return (2 * uniform - 1) * limit
+
+
+def _whole_offsets(uniform: Node, room: Array) -> Node:
+    """Each of the room + 1 offsets from -room / 2 to room / 2 is as likely."""
+    return st.minimum(st.floor(uniform * (room + 1)), room) - room / 2
+
+
+def _mixed(part: Role, x: Node, shares: Node) -> Node:
+    if isinstance(part, Fixed):
+        return x
+    if isinstance(part, Boxes):
+        return st.concatenate([x, appearance.partners(x)], axis=1)
+    return appearance.blended(x, appearance.partners(x), shares)
