@@ -29,7 +29,9 @@ class Case(NamedTuple):
 
 def case(name: str, example: ModuleType) -> Case:
     if name == "style_transfer":
-        content, style = (example.as_batch(x, example.SIZE) for x in (example.clothes(), example.swirls()))
+        # Noise, since in a flat picture rounding decides the ties of max pooling, and so the gradient.
+        content = np.random.default_rng(0).random((1, example.SIZE, example.SIZE, 3), np.float32)
+        style = example.as_batch(example.swirls(), example.SIZE)
         model = st.Model(example.net, content.shape[1:])
         return Case(example.make_step(model, content, style)[1], (), setting=(model, content, style))
     if name == "causal":

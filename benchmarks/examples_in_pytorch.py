@@ -234,7 +234,7 @@ def diffusion(example: ModuleType, layout: torch.memory_format) -> Step:
         cos, sin = angle.cos().reshape(-1, 1, 1, 1), angle.sin().reshape(-1, 1, 1, 1)
         loss = functional.mse_loss(model(cos * clean + sin * noise, angle), cos * noise - sin * clean)
         minimize(loss)
-        torch._foreach_lerp_(averages, weights, 1 - example.average.decay)
+        torch._foreach_lerp_(averages, weights, 1 - example.DECAY)
         return [loss]
 
     return step

@@ -8,7 +8,7 @@ from PIL import Image
 import striate as st
 from striate import nn
 
-BATCH, SAMPLING_STEPS = 32, 30
+BATCH, SAMPLING_STEPS, DECAY = 32, 30, 0.98
 FREQUENCIES = np.geomspace(1, 100, 16)
 
 
@@ -43,7 +43,7 @@ class UNet(nn.Layer):
 net = UNet()
 model = st.Model(net, [(28, 28, 1), ()], seed=0)
 optimizer = st.Adam(model.parameters, 2e-3)
-average = st.WeightAverage(model, decay=0.98)
+average = st.WeightAverage(model, decay=DECAY)
 
 
 @st.compile

@@ -37,7 +37,7 @@ def make_step(model, content, style):
     layers = [row.name for row in model.summary().layers if row.kind == "Conv"]
 
     def features(pixels):
-        return list(model.activations(pixels * 2 - 1, layers[:STYLE_LAYERS]).values())
+        return list(model.activations(pixels * 2 - 1, layers=layers[:STYLE_LAYERS]).values())
 
     picture = st.Variable(content)
     optimizer = st.Adam([picture], RATE)
