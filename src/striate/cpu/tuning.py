@@ -48,6 +48,9 @@ class Tuning:
     cached_weights: float = 1 / 4  # of L2: weights this small stay there from slice to slice
     fewest_rows: int = 6  # positions in a slice that fill a register tile
 
+    # plan/strides.py
+    unstrided_share: float = 0.85  # of the cycles, at most: the copies of phases cost more than is counted
+
     # plan/slicing.py
     live_values: int = 8  # about this many of a slice's values share the second cache
     even_slices: int = 16  # keep threads evenly busy

@@ -11,6 +11,7 @@ from striate.cpu.plan.margins import halos
 from striate.cpu.plan.planner import make_plans
 from striate.cpu.plan.slicing import Slicing
 from striate.cpu.plan.steady import steady_variables
+from striate.cpu.plan.strides import without_strides
 from striate.graph import Graph, Node, Operand, Variable
 from striate.ops import ConvWeightGradient
 
@@ -23,6 +24,7 @@ def at_home(value: Operand, home: Variable | int, *, steady: bool = False) -> Vi
 class Context:
     def __init__(self, graph: Graph, target: Target, winograd: str) -> None:
         # Settled before any step is made:
+        self.graph = graph = without_strides(graph, target, winograd)
         self.target = target
         self.roots = set(graph.roots)
         self.readers: dict[Node, list[Node]] = defaultdict(list)

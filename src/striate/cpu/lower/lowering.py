@@ -20,6 +20,7 @@ LONGEST_FORMULA = 48  # operations and views; a longer formula is computed befor
 def lower(graph: Graph, target: Target, winograd: str) -> tuple[list[Step], list[Step]]:
     """The steps that compute, and those that then copy each result to its output array or variable."""
     context = Context(graph, target, winograd)
+    graph = context.graph
     for node in graph.nodes:
         _lower_node(context, node)
 

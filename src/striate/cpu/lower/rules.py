@@ -14,8 +14,10 @@ from striate.cpu.lower import (
     ordering,
     pooling,
     reductions,
+    strides,
 )
 from striate.cpu.lower.site import Site
+from striate.cpu.plan.strides import Phases
 
 RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     graph.Read: elementwise.read,
@@ -40,6 +42,7 @@ RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     ops.Conv: convolution.postpone,
     ops.ConvInputGradient: convolution.postpone,
     ops.ConvWeightGradient: convolution.weight_gradient,
+    Phases: strides.phases,
     ops.MaxPool: pooling.max_pool,
     ops.Winners: pooling.max_pool,
     ops.SumPool: pooling.sum_pool,

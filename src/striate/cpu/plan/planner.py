@@ -29,9 +29,9 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) ->
     """Also settles the size of the slices, in `slicing`, for each level that has a convolution."""
     steady = steady_nodes(graph)
     convolutions = [node for node in graph.nodes if isinstance(node.op, CONVOLUTIONS)]
-    problems = {node: _problem(node, steady, target, winograd) for node in convolutions}
+    problems = {node: problem_of(node, steady, target, winograd) for node in convolutions}
     interleaved = _choose_layouts(problems.values(), slicing.batch, target)
-    plans = {node: _cheapest(problem, problem.conv in interleaved).plan for node, problem in problems.items()}
+    plans = {node: cheapest(problem, problem.conv in interleaved).plan for node, problem in problems.items()}
 
     by_level: dict[int, dict[Node, Plan]] = defaultdict(dict)
     for node, plan in plans.items():
@@ -47,7 +47,7 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) ->
     return plans
 
 
-def _problem(node: Node, steady: set[Node], target: Target, winograd: str) -> Problem:
+def problem_of(node: Node, steady: set[Node], target: Target, winograd: str) -> Problem:
     conv, w = ConvShape.of(node), node.inputs[1]
     narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
     if winograd == "auto" and (narrow or isinstance(w.op, Constant)):
@@ -59,17 +59,17 @@ def _problem(node: Node, steady: set[Node], target: Target, winograd: str) -> Pr
 # The method of each convolution
 
 
-class _Choice(NamedTuple):
+class Choice(NamedTuple):
     cycles: float
     plan: Plan
 
 
 @lru_cache(maxsize=1024)
-def _cheapest(problem: Problem, interleaved: bool) -> _Choice:
+def cheapest(problem: Problem, interleaved: bool) -> Choice:
     plans = list(_candidates(problem, interleaved))
     if problem.winograd == "always":
         plans = [plan for plan in plans if plan.winograd] or plans
-    choices = [_Choice(Estimate(problem, plan).cycles, plan) for plan in plans]
+    choices = [Choice(Estimate(problem, plan).cycles, plan) for plan in plans]
     return min(choices, key=lambda choice: choice.cycles)
 
 
@@ -129,7 +129,7 @@ def _extended(
         for ends_interleaved, route in routes.items()
     ]
     best = min(arrivals, key=lambda route: route.cycles)
-    cycles = best.cycles + sum(_cheapest(problem, interleaved).cycles for problem in directions)
+    cycles = best.cycles + sum(cheapest(problem, interleaved).cycles for problem in directions)
     return _Route(cycles, best.interleaved | {directions[0].conv} if interleaved else best.interleaved)
 
 

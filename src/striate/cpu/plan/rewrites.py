@@ -46,13 +46,13 @@ _AS_CONVOLUTION: dict[str, Op] = {
 
 
 def simplify(graph: Graph) -> Graph:
-    graph = _without_repeats(graph.rewritten(_without_empties))
+    graph = without_repeats(graph.rewritten(_without_empties))
     for rewrite in _dense_as_convolution, _mask_before_unpooling, _sum_before_unpooling, _one_reshape:
         graph = graph.rewritten(rewrite)
-    return _without_repeats(graph)
+    return without_repeats(graph)
 
 
-def _without_repeats(graph: Graph) -> Graph:
+def without_repeats(graph: Graph) -> Graph:
     """Compute equal nodes once."""
     seen: dict[Hashable, Node] = {}
 
