@@ -60,9 +60,13 @@ def compare(name: str, options: argparse.Namespace) -> Row:
 
     example = import_module(f"examples.{name}")
     step, arguments, draws, setting = case(name, example)
-    layouts = [torch.contiguous_format] if name == "causal" else [torch.contiguous_format, torch.channels_last]
+    layouts = (
+        [torch.contiguous_format] if name == "causal" else [torch.contiguous_format, torch.channels_last]
+    )
     peers = {
-        layout: partial(getattr(examples_in_pytorch, name)(example, layout, *setting), *tensors(arguments, layout))
+        layout: partial(
+            getattr(examples_in_pytorch, name)(example, layout, *setting), *tensors(arguments, layout)
+        )
         for layout in layouts
     }
     for seed in range(CHECKED_STEPS):

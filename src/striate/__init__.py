@@ -20,6 +20,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from striate import augment as augment
     from striate import data as data
     from striate import explain as explain
     from striate import interop as interop
@@ -69,5 +70,5 @@ else:
 
     def __dir__() -> list[str]:
         functions = import_module("striate.functional").__all__
-        packages = ("data", "explain", "interop", "nn", "random", "zoo")
+        packages = ("augment", "data", "explain", "interop", "nn", "random", "zoo")
         return [*packages, *functions, *(name for names in _HOMES.values() for name in names), "__version__"]

@@ -68,6 +68,12 @@ def test_augmentation_shifts_with_repeated_edges_and_flips_only_where_asked(shap
         assert {one.tobytes() for one in found} == expected
 
 
+def test_a_seed_gives_the_shifts_and_flips_that_release_0_1_gave():
+    x = np.tile(np.arange(5, dtype=np.uint8)[:, None], (4, 1, 1))
+    found = epoch(x, size=3, seed=(0, 1), augment=Augmentation(shift=0.4, flip=(0,)))
+    assert found[..., 0].tolist() == [[0, 0, 0, 1, 2], [2, 1, 0, 0, 0], [2, 3, 4, 4, 4], [1, 2, 3, 4, 4]]
+
+
 def test_augmentation_does_not_depend_on_the_batch_size():
     x, augment = noise(1500, 32, 32, 1), Augmentation(shift=0.1, flip=(1,))
     one, other = (epoch(x, size=size, seed=(3, 4), augment=augment) for size in (7, 256))

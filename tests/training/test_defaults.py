@@ -40,7 +40,7 @@ def test_small_sets_get_more_epochs_of_smaller_batches():
 
     large, small, tiny = map(recipe, (50_000, 500, 5))
     assert small.epochs > large.epochs and tiny.batch_size == 5 < small.batch_size < large.batch_size
-    assert small.shift > 0 and not small.flip
+    assert small.augmentation.shift > 0 and not small.augmentation.flip
 
 
 def test_rows_sorted_by_class_are_split_evenly():

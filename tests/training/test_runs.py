@@ -14,7 +14,14 @@ IMAGES, LABELS = bars()
 
 
 def settings(out, **options):
-    chosen = {"model": small_net(), "epochs": 3, "lr": 0.03, "shift": 0.2, "validation": 0.25, "patience": 2}
+    chosen = {
+        "model": small_net(),
+        "epochs": 3,
+        "lr": 0.03,
+        "augment": True,
+        "validation": 0.25,
+        "patience": 2,
+    }
     return st.Classifier(out=out, **chosen | options)
 
 

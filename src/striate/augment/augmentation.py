@@ -13,12 +13,12 @@ import numpy as np
 import striate.functional as st
 from striate import random
 from striate.augment import appearance, roles
+from striate.augment.arrays import as_given, on_arrays
 from striate.augment.geometry import Geometry
 from striate.augment.roles import Boxes, Fixed, Image, Mask, Role
 from striate.augment.settings import Settings
-from striate.errors import ShapeError, StriateError
-from striate.graph import FLOAT, INT, UINT8, Array, Cast, Node, Shape, Value, as_node, cast, current_trace
-from striate.program import compile
+from striate.errors import ShapeError
+from striate.graph import FLOAT, UINT8, Array, Node, Shape, Value, as_node, cast, current_trace
 
 Numbers = dict[str, Node]  # each is (batch, some), from 0 up to 1
 
@@ -29,7 +29,7 @@ class Augmentation(Settings):
     def __call__(self, images: Any, *others: Any, numbers: Value | None = None) -> Any:
         """The same arrays, changed. `numbers` are rows of `draw`; without them `st.random` decides."""
         parts = self.roles(images, *others)
-        results = self._traced(parts, numbers) if current_trace() else self._on_arrays(parts, numbers)
+        results = self.traced(parts, numbers) if current_trace() else on_arrays(self, parts, numbers)
         return tuple(results) if others else results[0]
 
     def roles(self, images: Any, *others: Any) -> list[Role]:
@@ -42,11 +42,13 @@ class Augmentation(Settings):
         self.require_fit(shape)
         for part in given:
             if not isinstance(part, Role):
-                part = roles.inferred(part, shape[1:-1], interpolates=self.interpolates, recolours=self.recolours)
+                part = roles.inferred(
+                    part, shape[1:-1], interpolates=self.interpolates, recolours=self.recolours
+                )
             roles.require_fit(part, shape)
             if self.mixup and not isinstance(part, Image | Boxes | Fixed) and not roles.is_float(part.values):
                 raise ShapeError(
-                    "mixup blends labels and masks, so they must be floats, as from st.one_hot(labels, classes); "
+                    "mixup blends labels and masks, so they must be floats, as from st.one_hot; "
                     "st.augment.Fixed(values) leaves an array alone"
                 )
             parts.append(part)
@@ -82,10 +84,8 @@ class Augmentation(Settings):
         ends = dict(zip(widths, accumulate(widths.values()), strict=True))
         return {name: numbers[:, end - widths[name] : end] for name, end in ends.items()}
 
-    # Traced values
-
-    def _traced(self, parts: Sequence[Role], numbers: Value | None) -> list[Node]:
-        parts = [replace(part, values=as_node(part.values)) for part in parts]
+    def traced(self, parts: Sequence[Role], numbers: Value | None) -> list[Node]:
+        """The work of a call, once each value has its role."""
         images = parts[0].values
         space, rank = images.shape[1:-1], images.ndim - 2
         needed = images.shape[0], sum(self._widths(rank).values())
@@ -157,16 +157,16 @@ class Augmentation(Settings):
         if not self.recolours:
             return moved
         recoloured = self._recoloured(cast(moved, FLOAT), drawn)
-        return st.clip(recoloured, 0, 255) if _as_given(part.values).dtype == UINT8 else recoloured
+        return st.clip(recoloured, 0, 255) if as_given(part.values).dtype == UINT8 else recoloured
 
     def _copied(self, x: Node, geometry: Geometry) -> Node:
         if not self.moves:
             return x
-        return cast(geometry.pixels(_as_given(x), "nearest", self.outside), x.dtype)
+        return cast(geometry.pixels(as_given(x), "nearest", self.outside), x.dtype)
 
     def _moved_mask(self, mask: Mask, geometry: Geometry) -> Node:
         has_channels = mask.values.ndim == geometry.rank + 2
-        x = mask.values if has_channels else cast(_as_given(mask.values)[..., None], mask.values.dtype)
+        x = mask.values if has_channels else cast(as_given(mask.values)[..., None], mask.values.dtype)
         moved = self._copied(x, geometry)
         if mask.ignore is not None:
             is_inside = geometry.pixels(st.ones((*x.shape[:-1], 1)), "nearest", "zeros") > 0
@@ -185,63 +185,11 @@ class Augmentation(Settings):
             x = appearance.with_hue(x, _within(self.hue, drawn["hue"]))
         return x
 
-    # Arrays
-
-    def _on_arrays(self, parts: Sequence[Role], numbers: Value | None) -> list[Array]:
-        """Each array keeps its dtype, but for boxes, which become floats."""
-        results = [part.values for part in parts]
-        changing = [at for at, part in enumerate(parts) if self._reaches(part)]
-        arrays = [self._for_program(parts[at]) for at in changing]
-        bare_roles = [replace(parts[at], values=None) for at in changing]
-        for at, result in zip(changing, _compiled(self, bare_roles, arrays, numbers), strict=True):
-            results[at] = self._from_program(parts[at], result)
-        return results
-
-    def _reaches(self, part: Role) -> bool:
-        return isinstance(part, Image | Mask | Boxes) or (bool(self.mixup) and not isinstance(part, Fixed))
-
-    def _moves_bits(self, part: Role) -> bool:
-        """Programs have no float64 or uint64, but where pixels are only copied, their bits can be."""
-        if isinstance(part, Mask):
-            is_copied = part.ignore is None and not self.mixup
-        else:
-            is_changed = self.interpolates or self.recolours or self.erase or self.mixup
-            is_copied = isinstance(part, Image) and not is_changed
-        return is_copied and part.values.dtype.itemsize == np.dtype(INT).itemsize
-
-    def _for_program(self, part: Role) -> Array:
-        values = part.values
-        if isinstance(part, Mask) and part.ignore is not None and np.array(part.ignore).astype(values.dtype) != part.ignore:
-            raise StriateError(f"a mask of {values.dtype} cannot hold ignore={part.ignore}")
-        return values.view(INT) if self._moves_bits(part) else values
-
-    def _from_program(self, part: Role, result: Array) -> Array:
-        dtype = part.values.dtype
-        if self._moves_bits(part):
-            return result.view(dtype)
-        if isinstance(part, Boxes):
-            return result
-        if roles.is_float(result) and dtype.kind in "iu":
-            result = result.round().astype(float).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return result.astype(dtype, copy=False)
-
-
-@compile
-def _compiled(augmentation: Augmentation, bare_roles: list[Role], arrays: list[Node], numbers: Node | None) -> Any:
-    parts = [replace(role, values=x) for role, x in zip(bare_roles, arrays, strict=True)]
-    return [_as_given(x) for x in augmentation._traced(parts, numbers)]
-
 
 def _with_shape(given: Any) -> Any:
     if isinstance(given, Role):
         return replace(given, values=_with_shape(given.values))
     return as_node(given) if current_trace() else np.asarray(given)
-
-
-def _as_given(x: Node) -> Node:
-    """Bytes look like int64 inside a compiled function. This is the value before that widening."""
-    is_widened = isinstance(x.op, Cast) and x.dtype == INT and x.inputs[0].dtype == UINT8
-    return x.inputs[0] if is_widened else x
 
 
 def _within(limit: float, uniform: Node) -> Node:

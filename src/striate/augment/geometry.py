@@ -75,7 +75,9 @@ class Geometry:
         factors = np.divide(source, self.source)
         target = tuple(round(length) for length in (factors * self.target).tolist())
         ratios = np.outer(factors, 1 / factors)
-        return Geometry(source, target, self.linear * ratios, self.inverse_linear * ratios, self.offset * factors)
+        return Geometry(
+            source, target, self.linear * ratios, self.inverse_linear * ratios, self.offset * factors
+        )
 
     def pixels(self, x: Node, mode: Interpolation = "linear", outside: Outside = "edge") -> Node:
         """Move (batch, *space, channels), of any resolution."""

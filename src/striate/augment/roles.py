@@ -96,4 +96,6 @@ def require_fit(role: Role, images: Shape) -> None:
 
 
 def _is_multiple(larger: Shape, smaller: Shape) -> bool:
-    return all(0 < small <= large and large % small == 0 for large, small in zip(larger, smaller, strict=True))
+    return all(
+        0 < small <= large and large % small == 0 for large, small in zip(larger, smaller, strict=True)
+    )

@@ -84,6 +84,9 @@ def train(
         float | None, _number("Shift samples at random by up to this fraction of each side.")
     ] = None,
     flip: Annotated[bool, Option("--flip", help="Mirror samples left to right at random.")] = False,
+    augment: Annotated[
+        bool, Option("--augment", help="Shift, turn, zoom, recolour and erase samples at random.")
+    ] = False,
     weight_decay: Annotated[float | None, _number("AdamW's weight decay.")] = None,
     label_smoothing: Annotated[
         float | None, _number("The fraction of each target spread over all classes.")
@@ -119,7 +122,7 @@ def train(
     from striate.program import cluster
 
     given = context.params | reading_options(label, layout, shape, group, group_pattern)
-    given |= {"size": _size(size), "flip": flip or None}
+    given |= {"size": _size(size), "flip": flip or None, "augment": augment or None}
     options = {name: value for name, value in given.items() if name not in _NOT_OPTIONS and value is not None}
     defaults = {} if source else {"model": _SAMPLE_NETWORK}
     use_hardware(threads, device)

@@ -35,6 +35,7 @@ class Tuning:
     weight_trips: float = 1.5  # weights that change are packed on every call, and then read
     transposed_weight_trips: float = 2.5  # for an input gradient they are transposed as well
     scatter_products: float = 3  # the products that take as long as a scattered sum's load and store
+    dot_load_cycles: float = 1  # for a vector of a dot product's terms, which is used once and seldom in L1
     points_per_cycle: float = 5  # a transform's cycles for a vector are 1, and 1 more for this many points
     scatter_transform: float = 1.3  # a scattering transform also reads what it adds to
     transform_calls: float = 2_000  # cycles for the further calls that Winograd's method makes

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from striate import data, nn
+from striate.augment import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
 
@@ -39,6 +40,7 @@ class Options:
     class_weight: str | Mapping[Any, float] | None = "auto"  # or "balanced", "none", or a weight a class
     shift: float | None = None  # the largest random shift, as a fraction of each side
     flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these spatial axes
+    augment: bool | Augmentation = False  # True also turns, zooms, recolours and erases at random
     size: int | Shape | None = None  # the lengths that samples are brought to
     resize: str | None = None  # "stretch", "crop", "pad", or for signals "repeat"
     unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
@@ -82,6 +84,10 @@ class Options:
                 raise StriateError(f"{name} must be a number of at least 0{below}, not {value!r}")
         if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
             raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
+        if not isinstance(self.augment, bool | Augmentation | None):
+            raise StriateError(f"augment must be True, False or an Augmentation, not {self.augment!r}")
+        if isinstance(self.augment, Augmentation) and self.augment.crop is not None:
+            raise StriateError("the network is trained at one size, so use scale=(1, 1.5) and not crop")
         weight = self.class_weight
         if not isinstance(weight, Mapping) and weight not in ("auto", "balanced", "none", None):
             raise StriateError(f"class_weight must be auto, balanced, none or a dict, not {weight!r}")

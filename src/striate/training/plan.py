@@ -4,7 +4,7 @@ import json
 import secrets
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +76,7 @@ class Plan:
         stages = {
             name if position == 0 else f"{recipe.stage} {name}": value
             for position, recipe in enumerate(self.recipes)
-            for name, value in asdict(recipe).items()
+            for name, value in recipe.settings().items()
         }
         return {
             "data": [loaded.digest() for loaded in self.loaded],

@@ -1,11 +1,11 @@
 """The stages of a run: a network's defaults, fitted to the task, the amount of data and the options."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from striate import tasks, zoo
-from striate.data import Augmentation
+from striate.augment import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
 from striate.text import counted
@@ -18,6 +18,13 @@ _BATCHES_AN_EPOCH, _SMALLEST_BATCH = 24, 16  # batches shrink until an epoch has
 _UNFROZEN_RATE, _UNFROZEN_BATCH = 5e-5, 16
 _HEAD = zoo.Defaults(epochs=10, batch_size=256, lr=2e-3, steps=400, most_epochs=40)
 _CONTINUED = zoo.Defaults(epochs=8, lr=1e-3, steps=500, most_epochs=50)
+
+_NO_AUGMENTATION = Augmentation()
+# What augment=True means. It keeps hues and mirrors nothing, since either can tell classes apart.
+_FOR_PICTURES = Augmentation(
+    shift=0.08, rotation=10, scale=(0.9, 1.15), brightness=0.2, contrast=0.2, saturation=0.2, erase=0.25
+)
+_FOR_SIGNALS = Augmentation(shift=0.03, scale=(0.9, 1.1), contrast=0.1, erase=0.25)
 
 Stage = Literal["train", "head", "unfreeze"]  # all of it; or its head on frozen features, and then all of it
 
@@ -32,13 +39,14 @@ class Recipe:
     lr: float
     weight_decay: float
     label_smoothing: float
-    shift: float = 0.0
-    flip: tuple[int, ...] = ()
+    augmentation: Augmentation = _NO_AUGMENTATION
     is_solved: bool = False  # a head that `linear.solve` fits in one go, in place of AdamW
 
-    @property
-    def augmentation(self) -> Augmentation | None:
-        return Augmentation(shift=self.shift, flip=self.flip) if self.shift or self.flip else None
+    def settings(self) -> dict[str, Any]:
+        """With the augmentation's among its own."""
+        own = asdict(self)
+        augmentation = own.pop("augmentation")
+        return own | augmentation
 
     def describe(self) -> str:
         if self.is_solved:
@@ -49,10 +57,12 @@ class Recipe:
             f"batch size {self.batch_size}",
             f"rate {self.lr:g}",
         ]
-        if self.shift:
-            details.append(f"shifts up to {self.shift:.0%}")
-        if self.flip:
+        if self.augmentation.shift:
+            details.append(f"shifts up to {self.augmentation.shift:.0%}")
+        if self.augmentation.flip:
             details.append("flips")
+        others = replace(self.augmentation, shift=0, flip=()).asked
+        details += [f"{name} {value}" for name, value in others.items()]
         return ", ".join(details)
 
 
@@ -80,8 +90,8 @@ def _transfer(options: Options, task: tasks.Task, shape: Shape, samples: int) ->
         rate = _UNFROZEN_RATE * head.lr / _HEAD.lr
         whole = replace(head, stage="unfreeze", epochs=int(options.unfreeze), batch_size=int(size), lr=rate)
         stages.append(_augmented(whole, options, task, shape))
-    elif options.shift or options.flip:
-        raise StriateError("frozen features are computed once, so shift and flip need unfreeze")
+    elif options.shift or options.flip or options.augment:
+        raise StriateError("frozen features are computed once, so shift, flip and augment need unfreeze")
     return stages
 
 
@@ -106,8 +116,16 @@ def _given(option: Any, default: float) -> Any:
 def _augmented(recipe: Recipe, options: Options, task: tasks.Task, shape: Shape) -> Recipe:
     """Nothing is mirrored unasked: no one can tell from the data that left and right mean the same."""
     is_signal = len(shape) == 2  # a shift would put a flat stretch in it
-    is_worth_shifting = task.is_shift_invariant and not is_signal and recipe.epochs > _SHORT_RUN
-    shift = float(_given(options.shift, _SHIFT if is_worth_shifting else 0.0))
-    if isinstance(options.flip, tuple | list):
-        return replace(recipe, shift=shift, flip=tuple(options.flip))
-    return replace(recipe, shift=shift, flip=(-1,) if options.flip else ())
+    if isinstance(options.augment, Augmentation):
+        chosen = options.augment
+    elif options.augment:
+        chosen = _FOR_SIGNALS if is_signal else _FOR_PICTURES
+    elif task.is_shift_invariant and not is_signal and recipe.epochs > _SHORT_RUN:
+        chosen = Augmentation(shift=_SHIFT)
+    else:
+        chosen = _NO_AUGMENTATION
+    if options.shift is not None:
+        chosen = replace(chosen, shift=options.shift)
+    if options.flip:
+        chosen = replace(chosen, flip=options.flip if isinstance(options.flip, tuple | list) else (-1,))
+    return replace(recipe, augmentation=chosen)

@@ -11,6 +11,7 @@ from itertools import cycle, islice
 import numpy as np
 
 from striate import data, nn, random, tasks
+from striate.augment.appearance import blended, partners
 from striate.errors import StriateError
 from striate.graph import Array, Graph, Node, Variable, grad
 from striate.inference import Inference
@@ -108,14 +109,21 @@ class Trainer(Learner):
     def _step(self) -> Compiled:
         model, task, optimizer = self.model, self.task, self.optimizer
         preprocessing = self.inference.preprocessing
-        smoothing = self.recipe.label_smoothing
+        smoothing, augmentation = self.recipe.label_smoothing, self.recipe.augmentation
         # A few hundred photos would measure worse statistics than those that the backbone came with.
         measures_statistics = self.recipe.stage != "unfreeze"
 
-        def step(samples: Node, targets: Node, weights: Node) -> tuple[Node, Node]:
+        def step(samples: Node, targets: Node, weights: Node, numbers: Node) -> tuple[Node, Node]:
+            if augmentation.asked:
+                samples = augmentation(samples, numbers=numbers)
             inputs = preprocessing.scale(samples) if preprocessing else samples
-            losses, measures = task.loss(model(inputs, training=measures_statistics), targets, smoothing)
-            loss = (losses * weights).mean()
+            outputs = model(inputs, training=measures_statistics)
+            losses, measures = task.loss(outputs, targets, smoothing)
+            losses *= weights
+            if augmentation.mixup:  # a blend of two losses serves every task, and each target's weight
+                others = task.loss(outputs, partners(targets), smoothing)[0] * partners(weights)
+                losses = blended(losses, others, augmentation.mixup_shares(numbers, samples.ndim - 2))
+            loss = losses.mean()
             local = [loss, measures.mean(), *grad(loss, optimizer.parameters)]
             loss, measure, *gradients = cluster.average(local, weight=weights.size)
             optimizer.update(gradients)
@@ -129,15 +137,14 @@ class Trainer(Learner):
         missing = self.steps_an_epoch * recipe.batch_size - len(part)
         generator = np.random.default_rng([self.seed, epoch])
         repeated = generator.choice(part.rows, missing, replace=missing > len(part))
-        batches = data.batches(
-            part.samples,
-            self._loss_targets,
-            part.weights,
-            size=recipe.batch_size,
-            seed=(self.seed, epoch),
-            rows=np.concatenate([part.rows, repeated]),
-            augment=recipe.augmentation,
+        generator = np.random.default_rng([self.seed, epoch])  # afresh, as `data.batches` would start
+        order = generator.permutation(np.concatenate([part.rows, repeated]))
+        numbers = recipe.augmentation.draw(generator, len(order), max(part.samples.ndim - 2, 0))
+        rows = data.batches(
+            part.samples, self._loss_targets, part.weights, size=recipe.batch_size, rows=order
         )
+        own_numbers = numbers.reshape(self.steps_an_epoch, recipe.batch_size, numbers.shape[1])
+        batches = ((*batch, own) for batch, own in zip(rows, own_numbers, strict=True))
         return batches if cluster.size() == 1 else (tuple(map(cluster.share, batch)) for batch in batches)
 
     def compile(self) -> None:

@@ -65,9 +65,14 @@ class Estimate:
             visits = self.patches * self.points * self.direct_taps
         # A scattered sum is loaded and stored for every tap, and any other is stored once.
         stores = self.tuning.scatter_products if self.plan.scatter else 1 / self.direct_taps
-        return (
-            visits * (terms + stores) * self._vectors(results) * (MULTIPLY_ADD * self.tuning.product_overhead)
-        )
+        products = visits * (terms + stores) * self._vectors(results)
+        cycles = products * (MULTIPLY_ADD * self.tuning.product_overhead)
+        if self.plan.interleaved or self.plan.scatter or self.plan.winograd or conv.groups > 1:
+            return cycles
+        # Too few results to fill a vector are dot products instead, with the terms in the lanes.
+        loads = visits * self._vectors(terms) * (results + 1)
+        lane_sums = math.prod(conv.x if self.gathers else conv.y) * self.tuning.dot_cycles
+        return min(cycles, loads * self.tuning.dot_load_cycles + lane_sums)
 
     def _transforms(self) -> float:
         if not self.plan.winograd:
