@@ -114,4 +114,5 @@ def _product(left: Node, right: Node) -> Node:
 
 
 def _volume(sides: Node) -> Node:
-    return math.prod(st.split(sides, sides.shape[-1], axis=-1))
+    first, *others = st.split(sides, sides.shape[-1], axis=-1)
+    return math.prod(others, start=first)

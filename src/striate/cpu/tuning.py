@@ -50,7 +50,7 @@ class Tuning:
     fewest_rows: int = 6  # positions in a slice that fill a register tile
 
     # plan/strides.py
-    unstrided_share: float = 0.85  # of the cycles, at most: the copies of phases cost more than is counted
+    unstrided_share: float = 0.72  # of the cycles, at most: the copies of phases cost more than is counted
 
     # plan/slicing.py
     live_values: int = 8  # about this many of a slice's values share the second cache
