@@ -22,7 +22,7 @@ def test_the_trainer_moves_each_sample_as_batches_does(monkeypatch):
     """So a run that began when `batches` did this work goes on with the same shifts and flips."""
     trainers = []
     monkeypatch.setattr(Trainer, "compile", lambda self: trainers.append(self))
-    x, y = IMAGES[np.r_[:16, -16:0]], LABELS[np.r_[:16, -16:0]]
+    x, y = IMAGES[:32], np.arange(32) % 3
     st.Classifier(small_net(), epochs=1, batch_size=16, shift=0.2, flip=True, validation=0).fit(x, y)
     part, augment = trainers[0].part, trainers[0].recipe.augmentation
     expected = st.batches(part.samples, size=16, seed=(0, 5), rows=part.rows, augment=augment)
