@@ -238,6 +238,7 @@ def test_a_workbook_gives_its_fullest_sheet_or_those_named_after_splits(tmp_path
         sheet["B2"] = "My data"
         for row in [["label", "t1", "t2", "t3"], [1, 0.5, "1.5", -2], [2, 3, 4.25, 5], [1, 6, 7, 8.5]]:
             sheet.append([None, *row])
+        sheet["H5"] = "check this row"
         book.save(tmp_path / f"{name}.xlsx")
     assert train_split(tmp_path / "train.xlsx").items[..., 0].tolist() == VALUES
     with pytest.raises(StriateError, match="train, other have the same columns"):

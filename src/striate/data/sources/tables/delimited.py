@@ -1,7 +1,7 @@
 """CSV, TSV and their like, as a table: where its data starts and ends, and its decimal mark."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse, islice
 from pathlib import Path
 
@@ -20,13 +20,12 @@ _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class DelimitedTable(Table):
-    def __init__(
-        self, path: Path, lines: Callable[[], Iterator[str]] | None = None, *, separator: str | None = None
-    ) -> None:
-        self.path = path
-        self._lines = lines or partial(read_lines, path)
+    def __init__(self, path: Path, *, sheet: str | None = None) -> None:
+        """`sheet` is a workbook's sheet as CSV, to be read in place of the file."""
+        self.path = self._file = path
+        self._sheet = sheet
         texts = _start(self._lines())
-        self._separator = separator or choose_separator(texts)
+        self._separator = choose_separator(texts) if sheet is None else ","
         start = list(islice(rows(self._lines(), self._separator), len(texts)))
         cells = [row.cells(self._separator) for row in start]
         top = find_header(cells)
@@ -71,8 +70,12 @@ class DelimitedTable(Table):
                         yield row.line, cell
 
     def blocks(self, text: Sequence[int], values: Sequence[int], decimal: str) -> Iterator[Block]:
-        parser = Parser(self._separator, decimal, self.width, max(self.width, self._widest), text, values)
+        cells_a_row, has_margin = max(self.width, self._widest), self._sheet is not None
+        parser = Parser(self._separator, decimal, self.width, cells_a_row, text, values, has_margin)
         return map(parser.parse, _batches(self._data_rows(), max(1, _BLOCK_CHARACTERS // self.width)))
+
+    def _lines(self) -> Iterator[str]:
+        return read_lines(self._file) if self._sheet is None else io.StringIO(self._sheet)
 
     def _data_rows(self) -> Iterator[Row]:
         data = filter(self._is_data, rows(self._lines(), self._separator))

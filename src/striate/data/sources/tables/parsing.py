@@ -27,6 +27,7 @@ class Parser:
     cells_a_row: int  # with any empty ones past the last column
     text: Sequence[int]  # the columns to keep as text
     values: Sequence[int]  # and those to read as numbers
+    has_margin: bool  # whether cells past the last column are remarks, and not a sign of a shifted row
     tries_bytes: bool = True  # they parse almost twice as fast as floats
 
     def parse(self, rows: list[Row]) -> Block:
@@ -94,7 +95,8 @@ class Parser:
             for column in text:
                 text[column].append(cells[column] if column < len(cells) else "")
             try:
-                if any(cells[self.width :]) or (self.values and len(cells) < self.width):
+                is_long = any(cells[self.width :]) and not self.has_margin
+                if is_long or (self.values and len(cells) < self.width):
                     raise StriateError(
                         f"line {row.line} has {len(cells):,} cells, but the table has {self.width:,} columns"
                     )

@@ -4,7 +4,6 @@ import csv
 import io
 import warnings
 import zipfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ def read_workbook(path: Path) -> dict[str, Table]:
         by_split = {"train": _fullest(sheets)}
     tables: dict[str, Table] = {}
     for split, name in by_split.items():
-        tables[split] = DelimitedTable(path, partial(io.StringIO, sheets[name]), separator=",")
+        tables[split] = DelimitedTable(path, sheet=sheets[name])
         if len(sheets) > 1:
             tables[split].notes.append(f"read the sheet {name!r}")
     return tables
