@@ -223,6 +223,12 @@ def test_several_columns_of_numbers_are_targets_once_named(table):
     assert train_split(path, task="regress").labels.tolist() == [[1.5, 2], [3, 4]]
 
 
+def test_groups_that_only_repeat_the_classes_are_dropped_aloud(table):
+    dataset = data.read(table("group,label,t1,t2\ncontrol,0,1,2\ncontrol,0,3,4\ntreated,1,5,6\n"))
+    assert dataset.splits["train"].groups is None
+    assert "no groups are taken from 'group'" in dataset.notes[-1]
+
+
 def test_bytes_give_way_to_floats_late_in_a_table(table):
     values = np.arange(9000.0).reshape(-1, 3) % 200
     values[-1] = 300, -1, 0.5

@@ -116,9 +116,8 @@ def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None)
     """
     known = np.asarray(classes).tolist()
     positions = {_name(value): position for position, value in enumerate(known)}
-    positions |= {
-        str(value): position for position, value in enumerate(known)
-    }  # "1" and "1.0" may both exist
+    # "1" and "1.0" may both be classes.
+    positions |= {str(value): position for position, value in enumerate(known)}
     distinct, inverse = np.unique(labels, return_inverse=True)
     found = [positions.get(str(value), positions.get(_name(value), unknown)) for value in distinct.tolist()]
     if None in found:

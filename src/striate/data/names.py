@@ -27,19 +27,8 @@ GROUP_WORDS = (
     *("user", "writer", "signer", "driver", "animal", "mouse", "pid", "case", "study", "session", "lesion"),
     *("slide", "specimen", "recording", "group"),
 )
-_STORE_WORDS = {
-    "images",
-    "image",
-    "imgs",
-    "img",
-    "photos",
-    "pictures",
-    "videos",
-    "clips",
-    "jpeg",
-    "jpg",
-    "png",
-}
+_STORES = "images image imgs img photos pictures videos clips jpeg jpg png"
+_STORE_WORDS = frozenset(_STORES.split())
 _STORE_ENDINGS = {"set", "data", "dataset", "files", "part", "jpegimages", "imagestr", "imagests"}
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 

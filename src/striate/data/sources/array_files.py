@@ -75,7 +75,7 @@ def read_array_file(path: Path, hints: Hints) -> Dataset:
     readers = {name: partial(_read_file, path.with_name(name)) for name in chosen.values()}
     notes = [f"labels are from {chosen['labels']}"] if "labels" in chosen else []
     dataset = _read_split(chosen, readers, hints)
-    return replace(dataset, notes=notes + dataset.notes)
+    return replace(dataset, notes=notes)
 
 
 def _role(name: str, hints: Hints) -> str | None:
@@ -118,7 +118,7 @@ def _paired(readers: Readers, hints: Hints) -> Dataset:
     unused = sorted(set(readers) - {name for split in parts for name in found[split].values()})
     notes = [f"not used: {listed(unused)}"] if unused else []
     splits = {split: part.splits["train"] for split, part in parts.items()}
-    return replace(first, splits=splits, notes=first.notes + notes)
+    return replace(first, splits=splits, notes=notes)
 
 
 def _with_saved_keys(hints: Hints, names: list[str]) -> Hints:
@@ -146,7 +146,6 @@ def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints
     if hints.labels and "labels" not in chosen and not hints.schema:
         raise StriateError(f"there is no array named {hints.labels[0]} to go with {chosen['samples']}")
     labels = groups = None
-    notes = []
     if "labels" in chosen:
         values = readers[chosen["labels"]]()
         with naming_errors(chosen["labels"]):
@@ -156,9 +155,8 @@ def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints
             schema = replace(schema, labels=())  # one key does not name several columns
     if "groups" in chosen:
         groups = one_per_sample(_decoded(readers[chosen["groups"]]()), len(items), "groups")
-        notes.append(f"groups are from {chosen['groups']}")
     kind: LabelKind | None = "classes" if is_idx(chosen.get("labels", "")) else None
-    return Dataset({"train": Samples(items, labels, groups=groups)}, notes, schema, kind)
+    return Dataset({"train": Samples(items, labels, groups=groups)}, [], schema, kind)
 
 
 def _decoded(values: Array) -> Array:

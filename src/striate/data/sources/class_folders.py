@@ -53,7 +53,7 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
         used.update(file.entry for file in placed)
     _check_nothing_vanishes(files, used)
     dataset = _without_shared_folders_as_groups(Dataset(splits, [], schema, "classes"))
-    return replace(dataset, notes=_notes(dataset, files, used))
+    return replace(dataset, notes=dataset.notes + _notes(dataset, files, used))
 
 
 def _in_main_store(media: list[Entry]) -> list[Entry]:
@@ -116,7 +116,8 @@ def _without_shared_folders_as_groups(dataset: Dataset) -> Dataset:
     if len(found) < 2 or not found[-1] <= found[0] or are_people(found[-1]):
         return dataset
     splits = {name: replace(part, groups=None) for name, part in dataset.splits.items()}
-    return replace(dataset, splits=splits, schema=replace(dataset.schema, group_level=None))
+    notes = [f"the folders {listed(sorted(found[-1]), 3)} are no groups, since your splits share them"]
+    return replace(dataset, splits=splits, notes=notes, schema=replace(dataset.schema, group_level=None))
 
 
 def _check_nothing_vanishes(files: list[Entry], used: set[Entry]) -> None:
@@ -138,9 +139,6 @@ def _notes(dataset: Dataset, files: list[Entry], used: set[Entry]) -> list[str]:
     first = next(iter(dataset.splits.values()))
     if first.labels is not None and not dataset.schema.class_folders:
         notes.append("labels are from the files' names")
-    if first.groups is not None:
-        names = listed(sorted(set(first.groups.tolist())), 3)
-        notes.append(f"groups are the folders {names}; --group none would let them be parted")
     if strays := [shown(entry) for entry in files if is_media(entry[-1]) and entry not in used]:
         notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
     if others := [shown(entry) for entry in files if not is_media(entry[-1])]:

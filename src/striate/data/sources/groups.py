@@ -12,12 +12,14 @@ from striate.data.names import valid_text
 from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS
 from striate.errors import StriateError
+from striate.text import listed
 
 # Looked for in every sample's name: `person12_bacteria_3.jpeg`, BIDS's `sub-01_T1w.png`, and `p12/3.png`.
 _DEFAULT_PATTERNS = (
     r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)",
     r"(?i)(?:^|/)((?:p|s|pat|case)[-_ ]?\d+)/",
 )
+_LONGEST_NAME = 255  # an array of text gives every name the room of the longest
 _FEW_CLASSES = 5  # more different numbers than this may be measurements
 
 
@@ -26,27 +28,57 @@ def from_cells(cells: list[str]) -> Array:
     numbers = {cell: whole_number(cell) for cell in set(cells)}
     if None not in numbers.values():
         return np.array([numbers[cell] for cell in cells], np.int64)
-    names = {cell: valid_text(cell)[:255] if n is None else str(n) for cell, n in numbers.items()}
+    names = {cell: valid_text(cell)[:_LONGEST_NAME] if n is None else str(n) for cell, n in numbers.items()}
     return np.array([names[cell] or f"row {row + 1} of {len(cells)}" for row, cell in enumerate(cells)])
 
 
 def with_groups(dataset: Dataset, hints: Hints) -> Dataset:
     """The data with the groups that the user asked for, or else with those that its names show."""
     saved = hints.schema
-    first = next(iter(dataset.splits.values()))
     if hints.group == NO_GROUPS or (hints.group is None and saved and saved.group == NO_GROUPS):
         return _without_groups(dataset, NO_GROUPS)
+    first = _first(dataset)
     if pattern := hints.group_pattern or (saved and saved.group_pattern):
-        return _by_pattern(dataset, pattern, is_required=not (saved and saved.group_pattern == pattern))
-    if hints.group and first.groups is None and not (saved and saved.group):
+        dataset = _by_pattern(dataset, pattern, is_required=not (saved and saved.group_pattern == pattern))
+    elif hints.group and first.groups is None and not (saved and saved.group):
         raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
-    if hints.group or saved:
-        return dataset
+    elif not (hints.group or saved):
+        return _with_likely_groups(dataset)
+    return (
+        dataset if _first(dataset).groups is None else _noted(dataset, f"groups are from {_source(dataset)}")
+    )
+
+
+def _with_likely_groups(dataset: Dataset) -> Dataset:
+    first = _first(dataset)
     if first.groups is None and first.names and (pattern := _default_pattern(first.names)):
         dataset = _by_pattern(dataset, pattern, is_required=False)
-    if _can_be_held_out(next(iter(dataset.splits.values()))):
+    if _first(dataset).groups is None:
         return dataset
-    return _without_groups(dataset, None)
+    if _can_be_held_out(_first(dataset)):
+        return _noted(dataset, f"groups are from {_source(dataset)}; --group none turns them off")
+    note = f"no groups are taken from {_source(dataset)}: there is only one, or one for each class"
+    return _noted(_without_groups(dataset, None), note)
+
+
+def _first(dataset: Dataset) -> Samples:
+    return next(iter(dataset.splits.values()))
+
+
+def _noted(dataset: Dataset, note: str) -> Dataset:
+    return replace(dataset, notes=[*dataset.notes, note])
+
+
+def _source(dataset: Dataset) -> str:
+    schema, groups = dataset.schema, _first(dataset).groups
+    examples = listed([] if groups is None else list(map(str, np.unique(groups))), 3)
+    if schema.group_pattern:
+        return f"the samples' names ({examples})"
+    if schema.group:
+        return f"{schema.group!r} ({examples})"
+    return (
+        f"the folders {examples}" if schema.group_level is not None else f"the data's own list ({examples})"
+    )
 
 
 def _default_pattern(names: Sequence[str]) -> str | None:
@@ -72,7 +104,6 @@ def _without_groups(dataset: Dataset, name: str | None) -> Dataset:
     return replace(
         dataset,
         splits={split: replace(part, groups=None) for split, part in dataset.splits.items()},
-        notes=[note for note in dataset.notes if "groups are " not in note],
         schema=replace(dataset.schema, group=name, group_level=None, group_pattern=None),
     )
 
@@ -104,7 +135,4 @@ def _by_pattern(dataset: Dataset, pattern: str, *, is_required: bool) -> Dataset
             groups = [group_of(name, must_match=must_match) for name in part.names]
             part = replace(part, groups=np.array(groups))
         splits[split] = part
-    first = next(iter(splits.values())).groups
-    notes = [] if first is None else [f"groups are from the samples' names, such as {first[0]}"]
-    schema = replace(dataset.schema, group_pattern=pattern)
-    return replace(dataset, splits=splits, notes=dataset.notes + notes, schema=schema)
+    return replace(dataset, splits=splits, schema=replace(dataset.schema, group_pattern=pattern))

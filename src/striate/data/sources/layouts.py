@@ -11,6 +11,10 @@ from striate.graph.shapes import format_shape
 from striate.text import counted
 
 _FEW = 4  # so short an axis holds channels: grey, colour, alpha
+_MOST_CHANNELS = 16  # of a signal, unless the user says so
+# An image is less than so many times as long as it is wide. A thin one is more likely a signal.
+_LONGEST_IMAGE = 4
+_LONGEST_THIN_IMAGE = 2
 
 
 def channels_last(array: Array, hints: Hints) -> Array:
@@ -100,9 +104,10 @@ def _likely_layout(array: Array) -> Layout | None:
         return "channels-first"
     if array.ndim == 3:
         short, long = sorted((first, last))
-        if array.dtype == np.uint8 or long < (4 if short > 16 else 2) * short:
+        longest = _LONGEST_IMAGE if short > _MOST_CHANNELS else _LONGEST_THIN_IMAGE
+        if array.dtype == np.uint8 or long < longest * short:
             return "no-channels"
-        return "channels-last" if last == short <= 16 else None
+        return "channels-last" if last == short <= _MOST_CHANNELS else None
     return "no-channels" if array.ndim == 4 and len(set(array.shape[1:])) == 1 else None
 
 

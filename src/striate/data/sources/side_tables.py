@@ -31,7 +31,6 @@ def with_side_tables(
                 _check_agreement(part.labels, labels, table, entry)
             if groups is not None:
                 splits[name] = replace(splits[name], groups=groups)
-                notes.append(f"{name}: groups are from {shown(entry)}")
     return replace(folders, splits=splits, notes=notes)
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from striate.data.names import is_media, is_store, split_of_folder, suffix, words
 from striate.data.samples import Hints
 from striate.data.sources.folders import Entry, shown, stem
-from striate.data.sources.logs import refuse_log
 from striate.data.sources.tables import headings
+from striate.data.sources.tables.logs import refuse_log
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
@@ -19,61 +19,15 @@ SOUND_SUFFIXES = frozenset(
     {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff"}
 )
 
-_MASK_WORDS = frozenset(
-    [
-        "mask",
-        "masks",
-        "label",
-        "labels",
-        "labelstr",
-        "labelsts",
-        "labelmap",
-        "labelmaps",
-        "annot",
-        "annotation",
-        "annotations",
-        "anns",
-        "anndir",
-        "trainannot",
-        "valannot",
-        "testannot",
-        "gt",
-        "gtfine",
-        "groundtruth",
-        "groundtruths",
-        "truth",
-        "seg",
-        "segs",
-        "segmap",
-        "segmaps",
-        "segmentation",
-        "segmentations",
-        "semantic",
-        "trimap",
-        "trimaps",
-        "1stmanual",
-        "manual1",
-    ]
+_MASK_NAMES = (
+    "mask masks label labels labelstr labelsts labelmap labelmaps annot annotation annotations anns anndir "
+    "trainannot valannot testannot gt gtfine groundtruth groundtruths truth seg segs segmap segmaps "
+    "segmentation segmentations semantic trimap trimaps 1stmanual manual1"
 )
+_MASK_WORDS = frozenset(_MASK_NAMES.split())
 # What else published sets add to the name of a picture or of its mask.
-_PICTURE_WORDS = frozenset(
-    [
-        "image",
-        "img",
-        "sat",
-        "rgb",
-        "raw",
-        "input",
-        "original",
-        "training",
-        "test",
-        "left",
-        "img8bit",
-        "fine",
-        "ids",
-        "0000",
-    ]
-)
+_PICTURE_NAMES = "image img sat rgb raw input original training test left img8bit fine ids 0000"
+_PICTURE_WORDS = frozenset(_PICTURE_NAMES.split())
 _YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4,}\s*(\n|$)")
 _BOX_HEADINGS = (
     {"xmin", "ymin", "xmax", "ymax"},
@@ -85,6 +39,7 @@ _BOX_HEADINGS = (
 )
 _MASK_HEADINGS = {"encodedpixels", "rle", "rlemask", "segmentation", "maskpath", "maskfile", "maskfilename"}
 _RAREST_MASKS = 5  # pictures for each mask; with more, `mask` is one class among many
+_RAREST_ANNOTATIONS = 4  # pictures for each file of boxes; one that shows nothing may have none
 _SCAN_SUFFIXES = (".npy", ".nrrd", ".mha", ".mhd")
 _PEEK_BYTES = 1 << 16
 _PEEKED_FILES = 20
@@ -177,7 +132,7 @@ def _boxes_a_picture(root: Path, files: list[Entry], media: list[Entry]) -> Find
     notes = [entry for entry in files if suffix(entry[-1]) in (".txt", ".xml", ".json")]
     stems = {stem(entry[-1]) for entry in media} if notes else set()
     notes = [entry for entry in notes if stem(entry[-1]) in stems]
-    if 4 * len(notes) < len(media):
+    if _RAREST_ANNOTATIONS * len(notes) < len(media):
         return None
     for entry in notes[:: max(1, len(notes) // _PEEKED_FILES)]:
         content = _peek(root.joinpath(*entry))

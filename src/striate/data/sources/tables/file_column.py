@@ -16,7 +16,11 @@ from striate.text import listed
 _DEPTH = 4
 _WIDE = 16  # beside more values than this, names are ids unless their files exist
 _FEW_VALUES = 3  # a table with more holds values, even if pictures happen to bear its ids
-_EDGE_COLUMNS = 8
+_EDGE_COLUMNS = 8  # at each end of a wide table
+_MOST_ROWS_A_FILE = 8
+# Past these, some systems raise an error in place of finding nothing.
+_LONGEST_PATH = 1024
+_LONGEST_NAME = 255
 
 
 class Finder:
@@ -28,7 +32,7 @@ class Finder:
 
     def find(self, cell: str) -> Path | None:
         parts = tuple(part for part in cell.replace("\\", "/").split("/") if part not in ("", "."))
-        if not parts or len(cell) > 1024 or max(map(len, parts)) > 255:
+        if not parts or len(cell) > _LONGEST_PATH or max(map(len, parts)) > _LONGEST_NAME:
             return None
         exact = self.root / cell.replace("\\", "/")
         if is_media(cell) and os.path.isfile(exact):  # noqa: PTH113 (Path.is_file can raise)
@@ -89,6 +93,8 @@ def find_file_column(
     if values > _FEW_VALUES and (is_series or table.header is None):
         return None
     # One file may have several rows, but a column of a few words is not one of files.
-    varied = [column for column in nearby if 8 * len(set(table.column(column))) > len(table.head)]
+    varied = [
+        column for column in nearby if _MOST_ROWS_A_FILE * len(set(table.column(column))) > len(table.head)
+    ]
     varied.sort(key=lambda column: not headings.is_identifier(table.heading(column)))
     return next((column for column in varied if mostly(found(column))), None)

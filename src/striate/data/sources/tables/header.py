@@ -12,6 +12,7 @@ from striate.text import listed
 Cells = list[str]
 
 _MOST_TITLE_ROWS = 30
+_SHORTEST_COUNT = 4  # 1, 2, 3 may well be data
 _EDGE_COLUMNS = 32  # of a wide table, only so many at each end are looked at
 
 
@@ -50,7 +51,7 @@ def find_header(rows: list[Cells]) -> Top:
 
 def counts_up(cells: Cells) -> bool:
     """Whether these are the 0, 1, 2... that pandas writes for rows and columns with no names."""
-    if len(cells) < 4 or cells[0] not in ("0", "1"):
+    if len(cells) < _SHORTEST_COUNT or cells[0] not in ("0", "1"):
         return False
     return all(cell == str(number) for number, cell in enumerate(cells, int(cells[0])))
 

@@ -187,7 +187,6 @@ def _one_row_a_file(samples: Samples) -> Samples:
 def _roles(table: Table, columns: Columns) -> list[str]:
     roles: dict[str, list[int | None]] = {
         "labels are from": columns.labels,
-        "groups are from": [columns.group],
         "splits are from": [columns.split],
         "not used:": list(columns.unused),
     }

@@ -11,9 +11,8 @@ from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import are_flags, flag, is_missing, is_number, number, plain
 from striate.errors import StriateError
 
-_MANY_NUMBERS = (
-    20  # with more different numbers than this, a column is one of numbers, whatever else it holds
-)
+# With more different numbers than this, a column is one of numbers, and a few words in it are slips.
+_MANY_NUMBERS = 20
 _FEW_SLIPS = 3
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?(\D{1,6})")
 _TAG_SEPARATORS = re.compile(r"\s*[,;|]\s*|\s+")
