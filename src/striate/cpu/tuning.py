@@ -101,6 +101,11 @@ class Tuning:
     mask_registers: int = 0  # for the mask of a partial vector, where masks have no registers of their own
     early_load_registers: int = 0  # for left vectors that LLVM loads ahead of their use
 
+    # lower/attention.py
+    query_vectors: int = 4  # are taken at a time, or a multiple: as wide as the widest register tile
+    scores_share: float = 1 / 8  # of L2, which their gradient and the keys and values also need
+    causal_lengths: int = 4  # of the keys visited; more would skip more of the future, but each needs kernels
+
     # schedule/streaming.py
     unrolled_instructions: int = 160
     lone_lane_sum_cycles: float = 8  # to add up the lanes of a single vector

@@ -20,17 +20,10 @@ from striate.cpu.ir.views import Buffer, View, allocate, constant, dense
 from striate.cpu.lower.matrices import as_product, plain_view
 from striate.cpu.lower.site import Site
 from striate.cpu.schedule import calls
-from striate.cpu.tuning import FLOAT_BYTES
+from striate.cpu.tuning import FLOAT_BYTES, tuning_of
 from striate.graph import BOOL, FLOAT, Node
 from striate.ops import Attention, AttentionGradient
 from striate.ops.attention import LOWEST, ROLES, Role
-
-QUERY_VECTORS = 4  # are taken at a time, or a multiple: as wide as a contraction's widest register tile
-SCORES_IN_CACHE = 1 / 8  # of the second cache, which their gradient and the keys and values also need
-FEWEST_TASKS = 16  # that keep threads evenly busy
-CAUSAL_LENGTHS = (
-    4  # of the keys that are visited. More would skip more of the future, but each needs kernels.
-)
 
 
 class Queries(NamedTuple):
@@ -41,7 +34,16 @@ class Queries(NamedTuple):
     keys: int
 
     def rows(self, view: View) -> View:
+        """Their own rows of a matrix that has one for each query."""
         return view.take(0, self.start, self.length)
+
+    def columns(self, scratch: View) -> View:
+        """As many columns of some scratch as there are of them."""
+        return scratch.take(1, 0, self.length)
+
+    def visible(self, view: View) -> View:
+        """The rows that they can see of a matrix that has one for each key."""
+        return view.take(0, 0, self.keys)
 
 
 def attend(site: Site, node: Node) -> View:
@@ -49,7 +51,7 @@ def attend(site: Site, node: Node) -> View:
     heads = _Heads(site, node.inputs, node.op.causal)
     out = _laid_out_like(heads.queries, node)
     # With few heads, their queries are dealt out too.
-    shares = min(len(heads.parts), ceil_div(FEWEST_TASKS, math.prod(node.shape[:2])))
+    shares = min(len(heads.parts), ceil_div(tuning_of(site.target).even_slices, math.prod(node.shape[:2])))
     work = product(range(heads.strands), range(shares))
     site.add(Step([list(heads.forward(head, heads.parts[share::shares], out)) for head, share in work]))
     return out
@@ -78,6 +80,14 @@ def _laid_out_like(operand: View, node: Node) -> View:
     return allocate((samples, positions, heads, width)).swap(1, 2)
 
 
+def _queries_at_a_time(queries: int, rows: int, target: Target) -> int:
+    """As many whole register tiles as keep this many rows of scratch in the cache, and at least one."""
+    tuning = tuning_of(target)
+    tile = tuning.query_vectors * target.lanes
+    tiles = int(tuning.scores_share * target.l2) // (FLOAT_BYTES * rows * tile)
+    return min(max(tiles, 1) * tile, round_up(queries, target.lanes))
+
+
 def _scratch(*shape: int) -> View:
     return dense(shape, Buffer(math.prod(shape), private=True))
 
@@ -101,11 +111,7 @@ class _Heads:
         self.positions = constant(np.arange(max(query_count, key_count))) if causal else None
 
         self.strands = min(self.queries.shape[:2])
-        least = QUERY_VECTORS * site.target.lanes
-        cached = int(SCORES_IN_CACHE * site.target.l2) // (
-            FLOAT_BYTES * max(key_count, *self.values.shape[3:])
-        )
-        self.width = min(least * max(cached // least, 1), round_up(query_count, site.target.lanes))
+        self.width = _queries_at_a_time(query_count, max(key_count, self.values.shape[3]), site.target)
         self.parts = list(self._parts())
 
         self.own_keys, self.own_values = _scratch(key_count, key_width), _scratch(*self.values.shape[2:])
@@ -118,16 +124,14 @@ class _Heads:
         self.sums = {"keys": _scratch(*self.own_keys.shape), "values": _scratch(*self.own_values.shape)}
 
     def forward(self, head: int, parts: list[Queries], out: View) -> Iterator[Call]:
+        """out = powers.T @ values / totals"""
         yield from self._copy_in(head)
         for part in parts:
             yield from self._powers(head, part)
-            rows = part.rows(self._matrix(out, head))
-            total = self.totals.take(1, 0, part.length).swap(0, 1).unsqueeze(-1)
-            views = as_product(
-                rows, _seen(self.powers, part).swap(0, 1), self.own_values.take(0, 0, part.keys)
-            )
-            divided = _float("divide", GIVEN, _at_least_one(total.broadcast(views[0].shape)))
-            yield calls.contraction(*views, self.target, divided)
+            rows, powers = part.rows(self._matrix(out, head)), _seen(self.powers, part)
+            views = as_product(rows, powers.swap(0, 1), part.visible(self.own_values))
+            totals = part.columns(self.totals).swap(0, 1).unsqueeze(-1).broadcast(views[0].shape)
+            yield calls.contraction(*views, self.target, _float("divide", GIVEN, _at_least_one(totals)))
 
     def backward(self, head: int, upstream: View, mean: View, wanted: dict[Role, View]) -> Iterator[Call]:
         """The weights are powers / totals. The division is made on the upstream, which is far smaller."""
@@ -136,34 +140,32 @@ class _Heads:
         yield from (self._assign(total, literal(0)) for total in sums.values())
         for part in self.parts:
             yield from self._powers(head, part)
-            powers, for_scores = _seen(self.powers, part), _seen(self.for_scores, part)
-            scaled, turned = (
-                self.scaled_upstream.take(0, 0, part.length),
-                _columns(self.turned_upstream, part),
-            )
-            scaled_mean = _columns(self.scaled_mean, part)
+            scaled = self.scaled_upstream.take(0, 0, part.length)
             yield self._divided(scaled, part.rows(self._matrix(upstream, head)))
-            if "values" in sums:
-                yield self._add_product(sums["values"].take(0, 0, part.keys), powers, scaled)
-            if set(wanted) == {"values"}:
-                continue
-
-            yield self._divided(scaled_mean.swap(0, 1), part.rows(self._matrix(mean, head)))
-            yield self._assign(turned, scaled.swap(0, 1))
-            views = as_product(for_scores, self.own_values.take(0, 0, part.keys), turned)
-            centred = _float("subtract", GIVEN, scaled_mean.unsqueeze(1).broadcast(views[0].shape))
-            weighted = _float("multiply", centred, powers.unsqueeze(1).broadcast(views[0].shape))
-            yield calls.contraction(*views, self.target, weighted)
-            if "keys" in sums:
+            if "values" in wanted:
+                yield self._add_product(part.visible(sums["values"]), _seen(self.powers, part), scaled)
+            if "keys" in wanted or "queries" in wanted:
+                yield from self._score_gradients(part, scaled, part.rows(self._matrix(mean, head)))
+            for_scores = _seen(self.for_scores, part)
+            if "keys" in wanted:
                 queries = part.rows(self._matrix(self.queries, head))
-                yield self._add_product(sums["keys"].take(0, 0, part.keys), for_scores, queries)
+                yield self._add_product(part.visible(sums["keys"]), for_scores, queries)
             if "queries" in wanted:
-                rows, keys = (
-                    part.rows(self._matrix(wanted["queries"], head)),
-                    self.own_keys.take(0, 0, part.keys),
-                )
-                yield calls.contraction(*as_product(rows, for_scores.swap(0, 1), keys), self.target)
+                rows = part.rows(self._matrix(wanted["queries"], head))
+                views = as_product(rows, for_scores.swap(0, 1), part.visible(self.own_keys))
+                yield calls.contraction(*views, self.target)
         yield from (self._assign(self._matrix(wanted[role], head), total) for role, total in sums.items())
+
+    def _score_gradients(self, part: Queries, scaled_upstream: View, mean: View) -> Iterator[Call]:
+        """for_scores = powers * (values @ upstream.T - mean) / totals"""
+        scaled_mean, turned = part.columns(self.scaled_mean), part.columns(self.turned_upstream)
+        yield self._divided(scaled_mean.swap(0, 1), mean)
+        yield self._assign(turned, scaled_upstream.swap(0, 1))
+        views = as_product(_seen(self.for_scores, part), part.visible(self.own_values), turned)
+        nest = views[0].shape
+        centred = _float("subtract", GIVEN, scaled_mean.unsqueeze(1).broadcast(nest))
+        weighted = _float("multiply", centred, _seen(self.powers, part).unsqueeze(1).broadcast(nest))
+        yield calls.contraction(*views, self.target, weighted)
 
     def _matrix(self, view: View, head: int) -> View:
         """The matrix of one head, with a slice for each sample. Where heads outnumber samples the two change
@@ -174,7 +176,7 @@ class _Heads:
 
     def _parts(self) -> Iterator[Queries]:
         query_count, key_count = self.queries.shape[2], self.keys.shape[2]
-        stride = round_up(ceil_div(key_count, CAUSAL_LENGTHS), self.width)
+        stride = round_up(ceil_div(key_count, tuning_of(self.target).causal_lengths), self.width)
         for start in range(0, query_count, self.width):
             count = min(self.width, query_count - start)
             seen = key_count if self.positions is None else min(key_count, round_up(start + count, stride))
@@ -187,26 +189,25 @@ class _Heads:
 
     def _powers(self, head: int, part: Queries) -> Iterator[Call]:
         """powers = exp(scores - their largest), and their totals."""
-        turned, scores = _columns(self.turned_queries, part), _seen(self.powers, part)
+        turned, scores = part.columns(self.turned_queries), _seen(self.powers, part)
         yield self._assign(turned, part.rows(self._matrix(self.queries, head)).swap(0, 1))
-        views = as_product(scores, self.own_keys.take(0, 0, part.keys), turned)
+        views = as_product(scores, part.visible(self.own_keys), turned)
         yield calls.contraction(*views, self.target)
 
-        largest, totals = (_columns(row, part).broadcast(scores.shape) for row in (self.largest, self.totals))
+        largest, totals = (part.columns(row).broadcast(scores.shape) for row in (self.largest, self.totals))
         masked = self._masked(scores, head, part)
         in_place = [] if masked == scores else [Statement("store", scores, masked)]
         yield calls.pointwise([Statement("max", largest, masked), *in_place], self.target)
         powers = _float("exp", _float("subtract", scores, _float("maximum", largest, literal(LOWEST))))
-        yield calls.pointwise(
-            [Statement("sum", totals, powers), Statement("store", scores, powers)], self.target
-        )
+        statements = [Statement("sum", totals, powers), Statement("store", scores, powers)]
+        yield calls.pointwise(statements, self.target)
 
     def _masked(self, scores: View, head: int, part: Queries) -> Formula:
         masked: Formula = scores
         if self.bias is not None:
             masked = _float("add", masked, self._matrix(self.bias, head).box((0, part.start), scores.shape))
         if self.positions is not None:
-            key = self.positions.take(0, 0, part.keys).unsqueeze(1).broadcast(scores.shape)
+            key = part.visible(self.positions).unsqueeze(1).broadcast(scores.shape)
             query = part.rows(self.positions).broadcast(scores.shape)
             masked = _float("where", combine("less_equal", (key, query), BOOL), masked, literal(-math.inf))
         return masked
@@ -223,12 +224,8 @@ class _Heads:
         return calls.contraction(*as_product(out, left, right), self.target, accumulate=True)
 
 
-def _columns(view: View, part: Queries) -> View:
-    return view.take(1, 0, part.length)
-
-
 def _seen(scores: View, part: Queries) -> View:
-    return scores.box((0, 0), (part.keys, part.length))
+    return part.visible(part.columns(scores))
 
 
 def _at_least_one(totals: View) -> Formula:

@@ -12,7 +12,8 @@ from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.schedule.calls import nest_of
 from striate.cpu.schedule.streaming import chunked
 
-SHORT_ROW = 3  # elements
+# Elements. A load must wait for a masked store to reach the cache, so these are added one by one.
+SHORT_ROW = 3
 
 
 class Positions(NamedTuple):
@@ -53,16 +54,25 @@ def _unchunked(
     walked[of_table] = walked[of_table].broadcast(values.shape)
     axes, idle = in_memory_order(merged(nest_of(walked)), of_values), idle_axis(len(operands))
 
-    rows = [axis for axis in axes if axis.strides[of_table] == 1 and not any(axis.strides[READ + 1 :])][:1]
-    *others, lane = [axis for axis in axes if axis not in rows] or [idle]
-    if kind is Scatter and not rows:
-        rows = [idle]
-    # A load has to wait for a masked store to reach the cache, so a short row is added to element by element.
-    row_tile = 1 if kind is Scatter and rows[0].extent <= SHORT_ROW else target.lanes
-    outer = (*others, lane._replace(tile=target.lanes), *(row._replace(tile=row_tile) for row in rows))
-    offset_dtype = "int32" if table.buffer.size < 2**31 else "int64"
-    dtypes, outside = tuple(view.dtype for view in operands), positions.zeros_outside
+    # The row is an axis along which the table is contiguous, and the positions stay as they are.
+    row = next(
+        (axis for axis in axes if axis.strides[of_table] == 1 and not any(axis.strides[READ + 1 :])), None
+    )
+    *outer, lane = [axis for axis in axes if axis is not row] or [idle]
+    outer.append(lane._replace(tile=target.lanes))
+    if kind is Scatter and (row is None or row.extent <= SHORT_ROW):
+        outer.append(row or idle)
+    elif row is not None:
+        outer.append(row._replace(tile=target.lanes))
     kernel = kind(
-        dtypes, outer, bool(rows), code, lookups, positions.mode, outside, offset_dtype, target.lanes
+        dtypes=tuple(view.dtype for view in operands),
+        outer=tuple(outer),
+        has_row=kind is Scatter or row is not None,
+        code=code,
+        lookups=lookups,
+        mode=positions.mode,
+        zeros_outside=positions.zeros_outside,
+        offset_dtype="int32" if table.buffer.size < 2**31 else "int64",
+        lanes=target.lanes,
     )
     return kernel, tuple(operands)
