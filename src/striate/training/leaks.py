@@ -47,7 +47,7 @@ def separate(
         if copies:
             name, other_name = short_path(copies[0].name), short_path(copies[0].other_name)
             monitor.warn(
-                f"{counted(len(copies), f'{loser} sample')} dropped as duplicates of {keeper} samples, "
+                f"{counted(len(copies), f'{loser} sample')} dropped as duplicated in the {keeper} split, "
                 f"such as {name} ({loser}) and {other_name} ({keeper})"
             )
         if shared := part.take(_shares_group(part, other)):
