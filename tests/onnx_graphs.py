@@ -93,3 +93,25 @@ def run(source, x):
     content = source.SerializeToString() if hasattr(source, "SerializeToString") else source
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def transformer():
+    """A spatial transformer, group and layer norm, attention, and picking by computed indices."""
+    nodes = [
+        node("ReduceMean", "x space", "means", keepdims=0),
+        node("Einsum", "means maps", "theta", equation="bc,cij->bij"),
+        node("Shape", "x", "size"),
+        node("AffineGrid", "theta size", "grid"),
+        node("GridSample", "x grid", "moved"),
+        node("GroupNormalization", "moved v v", "normal", num_groups=2),
+        node("Attention", "normal normal normal", "mixed", is_causal=1),
+        node("LayerNormalization", "mixed v", "even"),
+        node("Trilu", "even", "upper"),
+        node("CumSum", "upper last", "sums"),
+        node("TopK", "sums two", "best at"),
+        node("GatherElements", "even at", "picked", axis=-1),
+        node("ScatterElements", "even at best", "written", axis=-1),
+        node("MatMul", "written picked", "y"),
+    ]
+    constants = {"space": [2, 3], "maps": (4, 2, 3), "v": (4,), "last": -1, "two": [2]}
+    return network(nodes, ["batch", 4, 4, 4], opset=23, **constants)

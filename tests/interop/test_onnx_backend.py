@@ -16,12 +16,13 @@ DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 # What docs/onnx.md lists as left out, with words from the message that refuses it.
 LEFT_OUT = {
     "maxpool_with_argmax|dropout.*mask": "pooling's indices and dropout's mask",
-    "resize_tf_crop": "coordinate_transformation_mode='tf_crop_and_resize' is not supported",
-    "resize.*not_(larger|smaller)": "keep_aspect_ratio_policy",
-    "matmul_(3d|4d|bcast|1d_3d)$": "two stacks of matrices",
+    "attention.*(softcap|qk_matmul)": "softcap and the output of scores",
+    "scatter.*_(min|max|multiply|mul)": "reduction='m..' is not supported",
 }
 # Random results, inputs that are a single number or empty, and types that Striate does not have.
-NOT_COMPARABLE = "training_dropout|_cast|empty_set|allowzero|zero_size|slice_start_out|range_|_expanded"
+NOT_COMPARABLE = (
+    "bernoulli|random|training_dropout|_cast|empty_set|allowzero|zero_size|slice_start_out|range_|_expanded"
+)
 # ONNX Runtime puts the last output on the last input cell, as Striate does; these expect it short of that.
 NOT_COMPARABLE += "|resize_downsample_scales_(cubic|linear)_align_corners"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
-from onnx_graphs import classifier, decoder
+from onnx_graphs import classifier, decoder, transformer
 
 import striate as st
 from striate.graph import BATCH, bind
@@ -25,6 +25,7 @@ SECONDS_A_FILE = 20
 NUMBERS = [-(2**63), -7, -2, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5, 255, 2**16, 2**24, 2**31, 2**40, BATCH, 2**63 - 1]
 ATTRIBUTES = (
     "alpha auto_pad axes axis blocksize ceil_mode dilations epsilon group keepdims kernel_shape mode "
+    "batch_dims equation is_causal k num_groups padding_mode q_num_heads upper "
     "output_padding output_shape pads perm size strides to value"
 )
 
@@ -56,7 +57,7 @@ def damage(proto, draw):
             values = np.ones(np.clip(tensor.dims, 1, 8), draw.choice(["int64", "int64", "float32"]))
             values.flat[draw.randrange(values.size)] = draw.choice(NUMBERS)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
-        case 5:
+        case 5 if tensor.dims:
             tensor.dims[draw.randrange(len(tensor.dims))] = draw.choice(NUMBERS)
             tensor.data_type = draw.choice([tensor.data_type, draw.randrange(30)])
         case 6:
@@ -86,7 +87,11 @@ def fuzz(rounds, seed, models_to_run):
     st.set_threads(1)
     used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + MEMORY_CAP,) * 2)
-    draw, outcomes, seeds = random.Random(seed), Counter(), [classifier(), classifier(2), decoder()]
+    draw, outcomes, seeds = (
+        random.Random(seed),
+        Counter(),
+        [classifier(), classifier(2), decoder(), transformer()],
+    )
     with tempfile.TemporaryDirectory() as folder:
         for number in range(rounds):
             (path := Path(folder, "damaged.onnx")).write_bytes(damaged_file(seeds, draw))

@@ -12,8 +12,7 @@ from striate import nn
 from striate.interop import to_onnx
 
 BUILT, OTHER = (8, 6, 2), (15, 13, 2)
-WITHOUT_OPEN_FORM = {"norms", "attention", "adaptive", "split"}
-FIXED_ONCE_IMPORTED_AND_SAVED = {"mean by hand", "half", "positions"}
+FIXED_ONCE_IMPORTED_AND_SAVED = {"half"}
 
 
 def exported(model, tmp_path):
@@ -21,7 +20,7 @@ def exported(model, tmp_path):
     return onnxruntime.InferenceSession(tmp_path / "model.onnx")
 
 
-@pytest.mark.parametrize("name", [name for name in FOLLOWED if name not in WITHOUT_OPEN_FORM])
+@pytest.mark.parametrize("name", FOLLOWED)
 def test_an_export_and_its_import_take_other_sizes(name, tmp_path):
     model, x = st.Model(FOLLOWED[name], BUILT).copy(), normal(1, *OTHER)
     session = exported(model, tmp_path)

@@ -32,7 +32,7 @@ def requests(monkeypatch, tmp_path):
     """The names that reach the hub, which cannot be reached."""
     names = []
 
-    def download(name, filename):
+    def download(name, filename, revision):
         names.append(name)
         raise ConnectionError
 

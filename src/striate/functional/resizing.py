@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Stretch(NamedTuple):
     old: int
     new: int
     extent: float  # the new length before it was made whole, which sets the scale
+    scale: float | None = None  # if one was given
 
     def positions(self, coordinates: str) -> Array:
         """Where each output lies in the input. Multiplying first keeps whole positions exact."""
@@ -50,6 +51,20 @@ class Stretch(NamedTuple):
         if coordinates == "pytorch_half_pixel" and self.new == 1:
             return np.zeros(1)
         return (outputs + 0.5) * self.old / self.extent - 0.5
+
+    def nearest_positions(self, coordinates: str) -> Array:
+        """The same, where the last digit decides. ONNX's runtimes divide by a float32 scale in float32."""
+        offsets = {"asymmetric": 0.0, "half_pixel": 0.5, "pytorch_half_pixel": 0.5}
+        if self.scale is None or not _is_float32(self.scale):
+            return self.positions(coordinates)
+        if coordinates not in offsets or self.new == 1:
+            return self.positions(coordinates).astype(FLOAT)
+        quotients = ((np.arange(self.new) + offsets[coordinates]) / self.scale).astype(FLOAT)
+        return quotients.astype(float) - offsets[coordinates]
+
+
+def _is_float32(number: float) -> bool:
+    return float(np.float32(number)) == number
 
 
 @on_arrays
@@ -105,6 +120,7 @@ def _stretches(
     """Given both, as ONNX files can be, the size sets the lengths and the scale the positions."""
     if 0 in space:
         raise ShapeError("an empty axis cannot be resized")
+    scales: list[Any] = [None] * len(space)
     if scale is None:
         if size is None:
             raise ShapeError("resize needs a size or a scale")
@@ -112,19 +128,24 @@ def _stretches(
     else:
         scales = list(scale) if isinstance(scale, Iterable) else [scale] * len(space)
         if len(scales) != len(space) or not all(
-            isinstance(s, numbers.Real) and 0 < s < LARGEST_SCALE for s in scales
+            isinstance(s, numbers.Real) and 0 < float(s) < LARGEST_SCALE for s in scales
         ):
             raise ShapeError(f"scale={scale!r} must be one positive number, or one for each axis of space")
-        extents = [_snapped(length * float(factor)) for length, factor in zip(space, scales, strict=True)]
+        extents = [_extent(length, float(factor)) for length, factor in zip(space, scales, strict=True)]
     lengths = (
         [math.floor(extent) for extent in extents] if size is None else per_axis("size", size, len(space))
     )
     if 0 in lengths:
         raise ShapeError(f"scale={scale!r} leaves nothing of an axis of {min(space)} cells")
-    return [Stretch(axis, *each) for axis, each in enumerate(zip(space, lengths, extents, strict=True), 1)]
+    by_axis = zip(space, lengths, extents, scales, strict=True)
+    return [Stretch(axis, *each) for axis, each in enumerate(by_axis, 1)]
 
 
-def _snapped(extent: float) -> float:
+def _extent(length: int, scale: float) -> float:
+    """The scaled length, made whole if only rounding kept it from being so."""
+    extent = length * scale
+    if _is_float32(scale):  # as an ONNX file's is, and its runtimes multiply in float32
+        return float(np.float32(extent)) if np.float32(extent).is_integer() else extent
     return round(extent) if math.isclose(extent, round(extent), rel_tol=FLOAT32_PRECISION) else extent
 
 
@@ -134,7 +155,9 @@ def _along(x: Node, axis: int, values: Array) -> Node:
 
 
 def _nearest(x: Node, stretches: list[Stretch], coordinates: str, rounding: str) -> Node:
-    cells = [ROUNDINGS[rounding](each.positions(coordinates)).clip(0, each.old - 1) for each in stretches]
+    cells = [
+        ROUNDINGS[rounding](each.nearest_positions(coordinates)).clip(0, each.old - 1) for each in stretches
+    ]
     factors = [each.new // each.old for each in stretches]
     repeated = [np.arange(each.old).repeat(each.new // each.old) for each in stretches]
     if x.dtype == FLOAT and all(map(np.array_equal, cells, repeated)):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import get_args
 
-import numpy as np
-
 from striate.errors import ShapeError
+from striate.functional.creation import arange
 from striate.functional.eager import on_arrays
 from striate.functional.options import PerAxis, one_of, per_axis, spatial
 from striate.graph import FLOAT, Node, Value, as_node, cast, describe
@@ -45,12 +45,12 @@ def warp(
         )
     lengths = space if size is None else per_axis("size", size, rank)
     maps = maps.reshape(-1, *(1,) * (rank + 1), rank, rank + 1)
-    centred = np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in lengths), indexing="ij", sparse=True)
+    centred = [(arange(n) - (n - 1) / 2).reshape(n, *(1,) * (rank - axis)) for axis, n in enumerate(lengths)]
     coordinates = []
     for axis, length in enumerate(space):
         coordinate = maps[..., axis, rank] + (length - 1) / 2
         for along, positions in enumerate(centred):
-            coordinate = coordinate + maps[..., axis, along] * positions[..., None]
+            coordinate = coordinate + maps[..., axis, along] * positions
         coordinates.append(coordinate)
     return _sampled(x, coordinates, mode, outside)
 
@@ -68,7 +68,7 @@ def sample_at(x: Value, points: Value, *, mode: Interpolation = "linear", outsid
         raise ShapeError(
             f"points in {describe(x.shape)} must be (batch, ..., {rank}), not {describe(points.shape)}"
         )
-    count = int(np.prod(points.shape[1:-1]))
+    count = math.prod(points.shape[1:-1])
     in_a_row = points.reshape(points.shape[0], *(1,) * (rank - 1), count, rank)
     y = _sampled(x, [in_a_row[..., axis : axis + 1] for axis in range(rank)], mode, outside)
     return y.reshape(x.shape[0], *points.shape[1:-1], x.shape[-1])

@@ -13,19 +13,21 @@ from striate.nn.sizes import InputShape
 from striate.nn.tensor_file import FilePath
 
 INPUT_SHAPES = "input_shapes"  # the metadata in which a file with open axes gives its model's own size
+PARAMETER, CONSTANT = "parameter", "constant"  # the doc strings that say which stored tensors train
 
 
-def from_onnx(path: FilePath, *, input_shape: InputShape | None = None) -> Model:
+def from_onnx(path: FilePath, *, input_shape: InputShape | None = None, weights: Sequence[str] = ()) -> Model:
     """The network in an ONNX file, as a Model that takes and returns arrays as the file declares.
 
     Where the file leaves axes open, the model takes any size that its operators allow, and `input_shape`
     sets its own: one sample's shape in the file's layout, or a list of them for several inputs.
+    `weights` names further stored tensors that should train, with wildcards: ["*.pos_embed"].
     """
     _require("onnx")
     from striate.interop.onnx_import import read
 
     try:
-        return read(Path(path), input_shape)
+        return read(Path(path), input_shape, [weights] if isinstance(weights, str) else weights)
     except StriateError as error:
         raise StriateError(f"cannot load {path}: {error}") from error
 

@@ -1,21 +1,27 @@
 """Runs an export in ONNX Runtime, beside the model that it came from."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import onnxruntime
+from onnx import helper, numpy_helper
 
 from striate.data import Preprocessing
 from striate.data.resizing import fit_block
 from striate.data.units import convert
 from striate.errors import StriateError
-from striate.graph import Array, bind
+from striate.graph import FLOAT, Array, Broadcast, Graph, Node, as_node, bind
 from striate.interop.onnx_export.preprocessing import covered_space, fixed_space
 from striate.nn import Model
+from striate.ops import Draw, Print
 
 _TOLERANCE = 1e-3
 _RESIZED_TOLERANCE = 0.02  # a resampled pixel may round the other way
+# For the comparison, each uniform draw is a half, on both sides. Box and Muller make this normal one of it.
+_STEADY_DRAWS = {"RandomUniformLike": 0.5, "RandomNormalLike": -math.sqrt(2 * math.log(2))}
 
 
 class _Trial(NamedTuple):
@@ -42,14 +48,17 @@ def require_agreement(
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # a failure is raised, and need not be printed as well
     try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            _steadied_file(content, model), options, ["CPUExecutionProvider"]
+        )
         names = [declared.name for declared in session.get_inputs()]
         answers = [session.run(None, dict(zip(names, trial.raw, strict=True))) for trial in trials]
     except Exception as error:  # ONNX Runtime's errors have no common base
         raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
     differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
-        ours = ending(trial.model(*trial.prepared)) if ending else trial.model(*trial.prepared)
+        ours = _steadied(trial.model)(*trial.prepared)
+        ours = ending(ours) if ending else ours
         outputs = ours if isinstance(ours, tuple) else [ours]
         differences.append(max(_difference(a, b, unit) for a, b in zip(outputs, theirs, strict=True)))
         if not differences[-1] <= trial.tolerance:
@@ -58,6 +67,37 @@ def require_agreement(
                 "so nothing was written"
             )
     return max(differences)
+
+
+def _steadied(model: Model) -> Model:
+    """The model with constants for its random numbers, and without its printing."""
+
+    def steady(node: Node) -> Node:
+        match node.op:
+            case Draw("uniform", shape):
+                return Broadcast(shape)(as_node(_STEADY_DRAWS["RandomUniformLike"]))
+            case Draw("permutation", (count,)):
+                return as_node(np.arange(count))
+            case Print():
+                return node.inputs[0]
+        return node
+
+    if not any(isinstance(node.op, Draw | Print) for node in model.graph.nodes):
+        return model
+    return Model.from_graph(Graph(model.graph.inputs, model.graph.outputs).rewritten(steady))
+
+
+def _steadied_file(content: bytes, model: Model) -> bytes:
+    """Each random operator reads zeros of its shape, so adding a constant to those takes its place."""
+    if not any(isinstance(node.op, Draw) for node in model.graph.nodes):
+        return content
+    proto = onnx.load_model_from_string(content)
+    for kind, value in _STEADY_DRAWS.items():
+        proto.graph.initializer.append(numpy_helper.from_array(np.array(value, FLOAT), kind))
+    for node in proto.graph.node:
+        if node.op_type in _STEADY_DRAWS:
+            node.CopyFrom(helper.make_node("Add", [*node.input, node.op_type], node.output))
+    return proto.SerializeToString()
 
 
 def _random_trial(model: Model, count: int) -> _Trial:

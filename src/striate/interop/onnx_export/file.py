@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,13 @@ from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.files import replacing
 from striate.functional import softmax
-from striate.graph import Node, Shape, describe, is_open
+from striate.graph import Graph, Node, Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
+from striate.interop.onnx_export.idioms import idiomatic_graph
 from striate.interop.onnx_export.preprocessing import fixed_space, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import Probes, find_probes, open_graph
-from striate.interop.onnx_export.writer import IR_VERSION, OPSET, Writer, element_type
+from striate.interop.onnx_export.writer import IR_VERSION, Writer, element_type
 from striate.interop.onnx_files import INPUT_SHAPES
 from striate.nn import Model
 
@@ -52,19 +54,23 @@ def write(
     if activation:
         ending, output_names = _traced(activation, model.output_shape)
 
-    def checked(probes: Probes | None) -> tuple[bytes, float]:
-        proto = _proto(model, preprocessing, ending, output_names, dict(metadata), probes)
+    def checked(graph: Graph, probes: Probes | None = None) -> tuple[bytes, float]:
+        proto = _proto(model, graph, preprocessing, ending, output_names, dict(metadata), probes)
         content = proto.SerializeToString()
         resized = [model.resized(shapes) for shapes in probes.tried] if probes else []
         return content, require_agreement(content, model, preprocessing, resized, ending=ending)
 
-    probes = None if preprocessing else find_probes(model.network)
-    try:
-        content, difference = checked(probes)
-    except StriateError:
-        if probes is None:
-            raise
-        content, difference = checked(None)  # some layer has no form that is right at every size
+    def best_form() -> tuple[bytes, float]:
+        """Open axes if each layer has a form that is right at every size, and at worst bare primitives."""
+        if not preprocessing and (probes := find_probes(model.network)):
+            with suppress(StriateError):
+                return checked(open_graph(model.network, probes.traced), probes)
+        with suppress(StriateError):
+            if graph := idiomatic_graph(model.network):
+                return checked(graph)
+        return checked(model.graph)
+
+    content, difference = best_form()
     try:
         with replacing(path) as temporary:
             temporary.write_bytes(content)
@@ -90,6 +96,7 @@ def _traced(activation: Activation, shape: Shape) -> tuple[Model, list[str]]:
 
 def _proto(
     model: Model,
+    graph: Graph,
     preprocessing: Preprocessing | None,
     ending: Model | None,
     output_names: list[str],
@@ -97,7 +104,6 @@ def _proto(
     probes: Probes | None,
 ) -> onnx.ModelProto:
     emit = Writer()
-    graph = model.graph if probes is None else open_graph(model.network, probes.traced)
     names = _numbered("samples", len(graph.inputs))
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
     if probes is not None:
@@ -123,7 +129,7 @@ def _proto(
         _open_outputs(outputs, model, ending, probes)
     proto = helper.make_model(
         helper.make_graph(emit.nodes, "network", inputs, outputs, emit.constants),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid("", emit.opset)],
         ir_version=IR_VERSION,
         producer_name="striate",
     )

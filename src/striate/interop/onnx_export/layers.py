@@ -1,29 +1,14 @@
 """Rewrites the primitives that have a layout as ONNX's operators, channels first, between transposes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from striate.graph import FLOAT, Graph, Node, Op, Shape, as_node
-from striate.nn.transposes import cancel_transposes, channels_first, channels_last
+from striate.graph import FLOAT, Graph, Node, Shape, as_node
+from striate.interop.onnx_export.operators import with_channels_first
+from striate.nn.transposes import cancel_transposes
 from striate.ops import BatchNorm, Conv, ConvInputGradient, MaxPool, Pad, SumPool, SumPoolGradient, Window
-
-
-@dataclass(frozen=True, eq=False)
-class OnnxOperator(Op):
-    """With no `kind`, it stands for an optional input that is left out."""
-
-    kind: str
-    attributes: dict[str, Any]
-    shape: Shape
-    dtype: str = FLOAT
-
-    def infer(self, *inputs: Node) -> tuple[Shape, str]:
-        return self.shape, self.dtype
-
-
-del Op.by_name[OnnxOperator.__name__]  # no back end runs it, so no model file may name it
 
 
 def in_onnx_layout(graph: Graph) -> Graph:
@@ -32,9 +17,7 @@ def in_onnx_layout(graph: Graph) -> Graph:
 
 def _rewrite(node: Node) -> Node:
     def operator(kind: str, x: Node, *others: Node, **attributes: Any) -> Node:
-        return channels_last(
-            OnnxOperator(kind, attributes, channels_first(node).shape)(channels_first(x), *others)
-        )
+        return with_channels_first(node, kind, x, *others, **attributes)
 
     match node.op, node.inputs:
         case Conv(window, groups), (x, w):

@@ -21,12 +21,17 @@ from striate.graph import (
     Shape,
     Size,
     Slice,
+    StackedMatMul,
     Transpose,
     is_open,
+    tracing,
 )
-from striate.interop.onnx_export.layers import OnnxOperator, in_onnx_layout
+from striate.interop.onnx_export.composites import for_export
+from striate.interop.onnx_export.layers import in_onnx_layout
+from striate.interop.onnx_export.operators import OnnxOperator
 from striate.interop.onnx_export.writer import Operand, Writer
-from striate.ops import BatchNorm, Concatenate, Pad
+from striate.interop.onnx_files import CONSTANT, PARAMETER
+from striate.ops import Concatenate, CumulativeSum, Pad
 
 _NAMESAKES = "Abs Add Cos Equal Erf Exp Floor Less Log Relu Round Sigmoid Sin Sqrt Tan Tanh Where"
 _ELEMENTWISE = {kind.lower(): kind for kind in _NAMESAKES.split()} | {
@@ -40,18 +45,25 @@ PAD_MODE_NAMES = {"constant": "constant", "reflect": "reflect", "replicate": "ed
 
 def write_graph(emit: Writer, graph: Graph, inputs: list[str]) -> list[Operand]:
     """Write the graph in evaluation mode on these inputs, and return its outputs."""
-    graph = in_onnx_layout(Graph(graph.inputs, graph.outputs).rewritten(for_export))
+    with tracing():
+        graph = in_onnx_layout(Graph(graph.inputs, graph.outputs).rewritten(for_export))
     rules = _Rules(emit, inputs[0])
     values: dict[Node, Operand] = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:
         if node not in values:
             values[node] = rules.write(node, *(values[x] for x in node.inputs))
+            if isinstance(value := values[node], np.ndarray):
+                emit.describe(value, _role(node))
     return [values[y] for y in graph.outputs]
 
 
-def for_export(node: Node) -> Node:
-    """Batch norm stays whole for runtimes to fold, and a count of samples stays open."""
-    return node if isinstance(node.op, BatchNorm | Size) else node.op.expand(node)
+def _role(node: Node) -> str:
+    """What an array is. A frozen variable is left unstated, since it may train again."""
+    while node.inputs:
+        node = node.inputs[0]
+    if not isinstance(node.op, Read):
+        return CONSTANT
+    return PARAMETER if node.op.variable.trainable else ""
 
 
 class _Rules:
@@ -106,6 +118,10 @@ class _Rules:
                 return emit(
                     "Gemm", *operands, transA=int(transposed == "left"), transB=int(transposed == "right")
                 )
+            case StackedMatMul(), _:
+                return emit("MatMul", *operands)
+            case CumulativeSum(axis, reverse), (x,):
+                return emit("CumSum", x, np.array(axis, INT), reverse=int(reverse))
             case Concatenate(axis), _:
                 return emit("Concat", *operands, axis=axis)
             case Pad(widths, mode, value), (x,):
@@ -138,10 +154,8 @@ def _bounds(piece: Slice, whole: Shape) -> list[Operand]:
         for start, count, step in zip(piece.starts, piece.shape, piece.steps, strict=True)
     ]
     limits = np.iinfo(INT)
-    ends = [
-        limits.max if is_open(n) else limits.min if stop < 0 else stop
-        for stop, n in zip(stops, whole, strict=True)
-    ]
+    ends = [limits.min if stop < 0 else stop for stop in stops]
+    ends = [limits.max if is_open(length) else end for end, length in zip(ends, whole, strict=True)]
     return [list(piece.starts), ends, list(range(len(whole))), list(piece.steps)]
 
 

@@ -1,4 +1,4 @@
-"""Element-wise operators, activations and reductions."""
+"""Element-wise operators and activations."""
 
 import functools
 import math
@@ -11,12 +11,21 @@ from onnx import TensorProto
 
 from striate import functional
 from striate.errors import StriateError
-from striate.graph import BOOL, FLOAT, INT, Node, apply, as_node, bind, cast, is_open, where
-from striate.graph.shapes import broadcast_shapes, plain, resolve_axes
+from striate.graph import BOOL, FLOAT, INT, Node, apply, as_node, cast, is_open, where
+from striate.graph.shapes import broadcast_shapes, plain
 from striate.interop.onnx_import import limits
-from striate.interop.onnx_import.arrangement import cut
-from striate.interop.onnx_import.calls import OPEN_BATCH, RULES, Call, Tensor, are_known, floats, rule
+from striate.interop.onnx_import.calls import (
+    OPEN_BATCH,
+    RULES,
+    Call,
+    Tensor,
+    are_known,
+    floats,
+    rule,
+    traced_lengths,
+)
 from striate.interop.onnx_import.file import dtype_of
+from striate.interop.operators import arithmetic
 
 
 def _native(name: str, for_arrays: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,13 +34,6 @@ def _native(name: str, for_arrays: Callable[..., Any]) -> Callable[..., Any]:
 
 _floor = _native("floor", np.floor)
 _where = _native("where", np.where)
-
-
-def _divide(a: Any, b: Any) -> Any:
-    """Whole numbers divide towards zero."""
-    if FLOAT in (a.dtype, b.dtype):
-        return a / b
-    return abs(a) // abs(b) * (1 - 2 * ((a < 0) != (b < 0)))
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -44,6 +46,7 @@ def _power(base: Any, exponent: Any) -> Any:
 # These take arrays as well as nodes, since exporters compute shapes and sizes with them.
 _UNARY: dict[str, Callable[..., Any]] = {
     "Abs": abs,
+    "BitwiseNot": operator.invert,
     "Ceil": lambda x: -_floor(-x),
     "Floor": _floor,
     "Identity": lambda x: x,
@@ -51,6 +54,7 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "Not": operator.invert,
     "Reciprocal": lambda x: 1 / x,
     "Round": _native("round", np.round),
+    "Sign": lambda x: np.sign(x) if are_known(x) else functional.sign(x),
     "Sqrt": _native("sqrt", np.sqrt),
 }
 _BINARY: dict[str, Callable[..., Any]] = {
@@ -59,7 +63,7 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "BitwiseAnd": operator.and_,
     "BitwiseOr": operator.or_,
     "BitwiseXor": operator.xor,
-    "Div": _divide,
+    "Div": arithmetic.divide,
     "Equal": operator.eq,
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
@@ -74,7 +78,12 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "Sum": operator.add,
     "Xor": operator.xor,
 }
-_LEARNED_OPERAND = {"Add": "bias", "Mul": "scale"}
+_NARROW_INTEGERS = {
+    TensorProto.INT8: "int8",
+    TensorProto.UINT8: "uint8",
+    TensorProto.INT16: "int16",
+    TensorProto.UINT16: "uint16",
+}
 
 
 @rule(*_UNARY)
@@ -88,16 +97,29 @@ def _binary(call: Call, *operands: Tensor) -> Tensor:
         a, b = operands
         operands = a, b.reshape(b.shape + (1,) * (a.ndim - axis % a.ndim - b.ndim))
     _check_result(call, *operands)
-    if not are_known(*operands):
-        operands = tuple(_operand(call, x) for x in operands)
     return functools.reduce(_BINARY[call.operator.kind], operands)
 
 
-def _operand(call: Call, x: Tensor) -> Tensor:
-    """A vector that adds or multiplies is a weight, unless it only scales the input for the first layer."""
-    role = _LEARNED_OPERAND.get(call.operator.kind)
-    is_vector = are_known(x) and x.size > 1 and x.dtype == FLOAT
-    return call.weight(role, x) if role and is_vector and call.store.variables else x
+@rule("Mean")
+def _mean(call: Call, *operands: Tensor) -> Tensor:
+    _check_result(call, *operands)
+    return functools.reduce(operator.add, operands) / len(operands)
+
+
+@rule("BitShift")
+def _shift(call: Call, x: Any, count: Any) -> Tensor:
+    """The integers are unsigned, so zeros come in from the left."""
+    _check_result(call, x, count)
+    if call.choice("direction", "LEFT", "RIGHT") == "LEFT":
+        return x << count
+    halved = (x >> 1) & np.iinfo(INT).max
+    return _where(count == 0, x, halved >> _where(count == 0, count, count - 1))
+
+
+@rule("IsInf")
+def _is_infinite(call: Call, x: Tensor) -> Node:
+    above = (floats(x) == math.inf) & bool(call.option("detect_positive", 1))
+    return above | ((floats(x) == -math.inf) & bool(call.option("detect_negative", 1)))
 
 
 def _check_result(call: Call, *operands: Tensor) -> None:
@@ -128,13 +150,16 @@ def _select(call: Call, mask: Tensor, yes: Tensor, no: Tensor) -> Tensor:
 @rule("Cast")
 def _cast(call: Call, x: Tensor) -> Tensor:
     target = call.option("to")
-    if x.dtype == object:  # a shape that holds the open batch axis
-        if dtype_of(target) != INT:
-            raise StriateError(OPEN_BATCH)
+    dtype = dtype_of(target)
+    if x.dtype == object and dtype == INT:  # lengths that are open
         return x
-    result = x.astype(dtype_of(target))
-    narrow = {TensorProto.UINT8: (0, 2**8), TensorProto.INT8: (2**7, 2**8)}.get(target)
-    return (result + narrow[0]) % narrow[1] - narrow[0] if narrow and x.dtype != BOOL else result
+    if x.dtype == object:
+        return cast(traced_lengths(x), dtype)
+    result = x.astype(dtype)
+    if target not in _NARROW_INTEGERS or x.dtype == BOOL:
+        return result
+    bounds = np.iinfo(_NARROW_INTEGERS[target])  # past which it wraps round
+    return (result - bounds.min) % (bounds.max - bounds.min + 1) + bounds.min
 
 
 @rule("CastLike")
@@ -149,20 +174,14 @@ def _clip_between(call: Call, x: Tensor, low: Tensor | None = None, high: Tensor
 
 @rule("PRelu")
 def _prelu(call: Call, x: Tensor, slope: Tensor) -> Node:
+    slopes = call.weight("slope", slope)
     if call.opset < 7 and slope.ndim == 1:  # one slope for each channel, from before broadcasting
-        return where(x < 0, x * call.weight("slope", slope).reshape(-1, *[1] * (x.ndim - 2)), x)
-    return where(x < 0, x * call.weight("slope", slope), x)
-
-
-def _elu(x: Node, alpha: float, width: float = 1.0) -> Node:
-    # Clipping first keeps the branch that is not taken finite, and so its gradient too.
-    return where(x < 0, alpha * (apply("exp", functional.clip(x, None, 0.0) / width) - 1), x)
+        slopes = slopes.reshape(-1, *[1] * (x.ndim - 2))
+    return where(x < 0, x * slopes, x)
 
 
 def _gelu(x: Node, approximate: str) -> Node:
-    if approximate == "tanh":
-        return 0.5 * x * (1 + apply("tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    return functional.gelu(x)
+    return arithmetic.gelu_by_tanh(x) if approximate == "tanh" else functional.gelu(x)
 
 
 def _activation(function: Callable[..., Node], **defaults: Any) -> Callable[[Call, Tensor], Node]:
@@ -175,61 +194,29 @@ RULES.update(
         kind: _activation(functools.partial(apply, kind.lower()))
         for kind in ("Cos", "Erf", "Exp", "Log", "Relu", "Sigmoid", "Sin", "Tan", "Tanh")
     },
-    Celu=_activation(lambda x, alpha: _elu(x, alpha, alpha), alpha=1.0),
-    Elu=_activation(_elu, alpha=1.0),
+    Acosh=_activation(arithmetic.acosh),
+    Asinh=_activation(arithmetic.asinh),
+    Atanh=_activation(arithmetic.atanh),
+    Celu=_activation(lambda x, alpha: arithmetic.elu(x, alpha, alpha), alpha=1.0),
+    Cosh=_activation(arithmetic.cosh),
+    Elu=_activation(arithmetic.elu, alpha=1.0),
     Gelu=_activation(_gelu, approximate="none"),
     HardSigmoid=_activation(
         lambda x, alpha, beta: apply("minimum", apply("relu", x * alpha + beta), 1.0), alpha=0.2, beta=0.5
     ),
     HardSwish=_activation(functional.hard_swish),
+    IsNaN=_activation(functional.isnan),
     LeakyRelu=_activation(functional.leaky_relu, alpha=0.01),
-    Mish=_activation(lambda x: x * apply("tanh", functional.softplus(x))),
-    Selu=_activation(lambda x, alpha, gamma: gamma * _elu(x, alpha), alpha=1.67326319, gamma=1.05070102),
+    Mish=_activation(functional.mish),
+    Selu=_activation(
+        lambda x, alpha, gamma: gamma * arithmetic.elu(x, alpha), alpha=1.67326319, gamma=1.05070102
+    ),
     Shrink=_activation(
         lambda x, bias, edge: where(x < -edge, x + bias, where(x > edge, x - bias, 0.0)), bias=0.0, lambd=0.5
     ),
+    Sinh=_activation(arithmetic.sinh),
     Softplus=_activation(functional.softplus),
     Softsign=_activation(lambda x: x / (1 + abs(x))),
     Swish=_activation(lambda x, alpha: x * apply("sigmoid", x if alpha == 1 else x * alpha), alpha=1.0),
     ThresholdedRelu=_activation(lambda x, alpha: where(x > alpha, x, 0.0), alpha=1.0),
 )
-
-
-@rule("Softmax", "LogSoftmax")
-def _softmax(call: Call, x: Tensor) -> Node:
-    (axis,) = resolve_axes(call.option("axis", -1 if call.opset >= 13 else 1), x.ndim)
-    rows = floats(x)
-    if call.opset < 13:  # all the axes from `axis` on count as one
-        rows = rows.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
-    function = functional.softmax if call.operator.kind == "Softmax" else functional.log_softmax
-    return function(rows, axis=axis).reshape(x.shape)
-
-
-@rule("ArgMax")
-def _argmax(call: Call, x: Tensor) -> Node:
-    (axis,) = resolve_axes(call.option("axis", 0), x.ndim)
-    call.store.spend(4 * bind(x.shape[axis], 1))
-    keepdims = bool(call.option("keepdims", 1))
-    if not call.option("select_last_index", 0):
-        return functional.argmax(x, axis, keepdims=keepdims)
-    backwards = cut(x, [axis], [slice(None, None, -1)])
-    return x.shape[axis] - 1 - functional.argmax(backwards, axis, keepdims=keepdims)
-
-
-_REDUCTIONS: dict[str, Callable[..., Node]] = {
-    "ReduceL1": lambda x, axes, keepdims: abs(x).sum(axes, keepdims=keepdims),
-    "ReduceL2": lambda x, axes, keepdims: (x * x).sum(axes, keepdims=keepdims) ** 0.5,
-    "ReduceMax": Node.max,
-    "ReduceMean": Node.mean,
-    "ReduceMin": Node.min,
-    "ReduceSum": Node.sum,
-    "ReduceSumSquare": lambda x, axes, keepdims: (x * x).sum(axes, keepdims=keepdims),
-}
-
-
-@rule(*_REDUCTIONS)
-def _reduce(call: Call, x: Tensor, given: Tensor | None = None) -> Node:
-    axes = call.option("axes", [], given) or ([] if call.option("noop_with_empty_axes", 0) else None)
-    node = as_node(x)
-    result = _REDUCTIONS[call.operator.kind](node, axes, keepdims=bool(call.option("keepdims", 1)))
-    return cast(result, node.dtype)

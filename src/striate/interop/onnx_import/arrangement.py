@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from striate import functional
 from striate.errors import StriateError
-from striate.graph import BATCH, FLOAT, Array, Broadcast, Node, as_array, as_node, is_open
-from striate.graph.shapes import broadcast_shapes, resolve_axes
+from striate.graph import BATCH, FLOAT, Array, Node, as_array, as_node, describe, is_open
+from striate.graph.shapes import broadcast_shapes, plain, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import OPEN_BATCH, Call, Tensor, are_known, rule
-from striate.ops import Concatenate
+from striate.interop.onnx_import.file import dtype_of
+from striate.interop.onnx_import.indexing import cut
+from striate.nn.script.lengths import Length
+from striate.nn.transposes import channels_first, channels_last
 
 
 @rule("Constant")
@@ -28,10 +31,29 @@ def _constant_of_shape(call: Call, given: Tensor) -> Tensor:
 
 
 @rule("Range")
-def _range(call: Call, *bounds: Tensor) -> Array:
-    start, stop, step = (call.option("bounds", given=bound) for bound in bounds)
-    limits.check_tensor([max(math.ceil((stop - start) / step), 0)])
-    return np.arange(start, stop, step, dtype=bounds[0].dtype)
+def _range(call: Call, *given: Tensor) -> Tensor:
+    bounds = [call.option("bounds", given=bound.reshape(())) for bound in given]
+    if any(map(is_open, bounds)):
+        raise StriateError(OPEN_BATCH)
+    start, stop, step = map(plain, bounds)
+    limits.check_tensor([count := max(math.ceil((stop - start) / step), 0)])
+    if not _has_open_length(bounds):
+        return np.arange(start, stop, step, dtype=given[0].dtype)
+    call.store.spend(count)
+    return functional.arange(*bounds)
+
+
+def _has_open_length(numbers: Iterable[Any]) -> bool:
+    return any(type(number) is Length or is_open(number) for number in numbers)
+
+
+@rule("EyeLike")
+def _identity_matrix(call: Call, x: Tensor) -> Array:
+    target = call.option("dtype", None)
+    if is_open(x.size):
+        raise StriateError(OPEN_BATCH)
+    rows, columns = x.shape
+    return np.eye(rows, columns, k=call.count("k", 0), dtype=x.dtype if target is None else dtype_of(target))
 
 
 @rule("Shape")
@@ -49,12 +71,14 @@ def _size(call: Call, x: Tensor) -> Array:
 def _reshape(call: Call, x: Tensor, given: Tensor | None = None) -> Tensor:
     shape = call.option("shape", given=given)
     if not call.option("allowzero", 0):
-        shape = [length or x.shape[axis] for axis, length in enumerate(shape)]
-    if call.fixed_batch and is_open(x.size) and shape[0] != -1 and not is_open(shape[0]):
-        samples, spare = divmod(
-            shape[0], call.fixed_batch
-        )  # the exporter wrote the batch size into the shape
+        copies = [type(length) is int and length == 0 for length in shape]
+        shape = [x.shape[axis] if copies[axis] else length for axis, length in enumerate(shape)]
+    if call.fixed_batch and is_open(x.size) and not any(map(is_open, shape)) and shape[0] != -1:
+        # The exporter wrote the batch size into the shape.
+        samples, spare = divmod(shape[0], call.fixed_batch)
         shape[0] = shape[0] if spare else samples * BATCH
+    if isinstance(x, Node):
+        x = call.store.ungrouped.get(x, x)
     return x.reshape(shape)
 
 
@@ -68,10 +92,15 @@ def _flatten(call: Call, x: Tensor) -> Tensor:
 def _squeeze(call: Call, x: Tensor, given: Tensor | None = None) -> Tensor:
     axes = call.option("axes", None, given)
     if axes is None:
-        if call.fixed_batch == 1 and is_open(x.size):
-            raise StriateError("it removes the batch axis")
-        return x.reshape([length for length in x.shape if length != 1])
-    return x.reshape([length for at, length in enumerate(x.shape) if at not in resolve_axes(axes, x.ndim)])
+        if BATCH in map(plain, x.shape):
+            if call.fixed_batch == 1:
+                raise StriateError("it removes the batch axis")
+            call.store.squeezes_batch = True
+        axes = [axis for axis, length in enumerate(x.shape) if length == 1]
+    dropped = resolve_axes(axes, x.ndim)
+    if any(plain(x.shape[axis]) != 1 for axis in dropped):
+        raise StriateError(f"axes {axes} of {describe(x.shape)} do not have a length of 1")
+    return x.reshape([length for axis, length in enumerate(x.shape) if axis not in dropped])
 
 
 @rule("Unsqueeze")
@@ -88,11 +117,14 @@ def _transpose(call: Call, x: Tensor) -> Tensor:
     return x.transpose(call.option("perm", list(range(x.ndim))[::-1]))
 
 
-def _broadcast(x: Tensor, shape: Sequence[int]) -> Tensor:
-    limits.check_tensor(shape := broadcast_shapes(x.shape, tuple(shape)))
-    if isinstance(x, Node) or is_open(math.prod(shape)):
-        return Broadcast(shape)(as_node(x))
-    return np.broadcast_to(x, shape)
+def _broadcast(x: Tensor, wanted: Sequence[int]) -> Tensor:
+    """Either side may have the length of 1."""
+    limits.check_tensor(shape := broadcast_shapes(*(tuple(map(plain, each)) for each in (x.shape, wanted))))
+    if isinstance(x, np.ndarray) and not _has_open_length(wanted):
+        return np.broadcast_to(x, shape)
+    pairs = zip_longest(reversed(x.shape), reversed(wanted), fillvalue=1)
+    lengths = [own if plain(new) == 1 and plain(own) != 1 else new for own, new in pairs]
+    return functional.broadcast_to(x, lengths[::-1])
 
 
 @rule("Expand")
@@ -110,53 +142,11 @@ def _tile(call: Call, x: Tensor, given: Tensor) -> Tensor:
     return x
 
 
-def _join(parts: Sequence[Tensor], axis: int) -> Tensor:
-    (axis,) = resolve_axes(axis, parts[0].ndim)
-    limits.check_tensor([sum(part.size for part in parts)])
-    if are_known(*parts):
-        return np.concatenate(parts, axis)
-    return Concatenate(axis)(*map(as_node, parts)) if len(parts) > 1 else parts[0]
-
-
 @rule("Concat")
 def _concatenate(call: Call, *parts: Tensor) -> Tensor:
-    return _join(parts, call.option("axis"))
-
-
-def cut(x: Tensor, axes: Iterable[int], pieces: Iterable[slice]) -> Tensor:
-    index: list[Any] = [slice(None)] * x.ndim
-    for axis, piece in zip(resolve_axes(axes, x.ndim), pieces, strict=True):
-        if is_open(piece.stop or 0) and piece.stop != x.shape[axis]:
-            raise StriateError(OPEN_BATCH)
-        if not is_open(x.shape[axis]) or piece.indices(x.shape[axis]) != (0, x.shape[axis], 1):
-            index[axis] = piece
-    return x[tuple(index)]
-
-
-@rule("Slice")
-def _slice(call: Call, x: Tensor, *given: Tensor | None) -> Tensor:
-    inputs = dict(zip(("starts", "ends", "axes", "steps"), given, strict=False))
-    starts, ends = (call.option(name, given=inputs.get(name)) for name in ("starts", "ends"))
-    axes = call.option("axes", range(len(starts)), inputs.get("axes"))
-    steps = call.option("steps", [1] * len(starts), inputs.get("steps"))
-    return cut(x, axes, map(slice, starts, ends, steps))
-
-
-@rule("Split")
-def _split(call: Call, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
-    axis, count = call.option("axis", 0), len(call.operator.outputs)
-    edges = [0, *accumulate(call.option("split", [-(-x.shape[axis] // count)] * count, given))]
-    return [cut(x, [axis], [piece]) for piece in map(slice, edges, edges[1:])]
-
-
-@rule("Gather")
-def _gather(call: Call, x: Tensor, indices: Any) -> Tensor:
-    (axis,) = resolve_axes(call.option("axis", 0), x.ndim)
-    picks = [range(x.shape[axis])[at] for at in call.option("indices", given=indices.reshape(-1))]
-    limits.check_tensor(shape := (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
-    if isinstance(x, np.ndarray):
-        return x.take(picks, axis).reshape(shape)
-    return _join([cut(x, [axis], [slice(at, at + 1)]) for at in picks], axis).reshape(shape)
+    (axis,) = resolve_axes(call.option("axis"), parts[0].ndim)
+    limits.check_tensor([sum(plain(part.size) for part in parts)])
+    return np.concatenate(parts, axis) if are_known(*parts) else functional.concatenate(parts, axis)
 
 
 @rule("Pad")
@@ -169,24 +159,26 @@ def _pad(
     # Negative padding crops.
     kept = [slice(max(0, -before), min(0, after) or None) for before, after in pairs.values()]
     widths = [[max(width, 0) for width in pairs.get(axis, (0, 0))] for axis in range(x.ndim)]
-    fill = float(call.option("value", 0.0, value.reshape(()) if value is not None and value.size else None))
+    number = value.reshape(()) if value is not None and value.size else None
+    fill = float(call.option("value", 0.0, number))
     mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
     return functional.pad(cut(x, axes, kept), widths, mode, constant_values=fill)
 
 
 @rule("DepthToSpace")
 def _depth_to_space(call: Call, x: Tensor) -> Tensor:
-    block, (batch, channels, height, width) = call.option("blocksize"), x.shape
-    depth = channels // block**2
-    if call.choice("mode", "DCR", "CRD") == "DCR":
-        x = x.reshape(batch, block, block, depth, height, width).transpose(0, 3, 4, 1, 5, 2)
-    else:
-        x = x.reshape(batch, depth, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return x.reshape(batch, depth, height * block, width * block)
+    block, (batch, channels, height, width) = call.count("blocksize"), x.shape
+    cells = channels_last(as_node(x))
+    if call.choice("mode", "DCR", "CRD") == "DCR":  # PyTorch's order, which is Striate's, is the other
+        cells = cells.reshape(batch, height, width, block * block, -1).transpose(0, 1, 2, 4, 3)
+        cells = cells.reshape(batch, height, width, channels)
+    return channels_first(functional.pixel_shuffle(cells, block))
 
 
 @rule("SpaceToDepth")
 def _space_to_depth(call: Call, x: Tensor) -> Tensor:
-    block, (batch, channels, height, width) = call.option("blocksize"), x.shape
-    x = x.reshape(batch, channels, height // block, block, width // block, block).transpose(0, 3, 5, 1, 2, 4)
-    return x.reshape(batch, channels * block**2, height // block, width // block)
+    """A block's cells vary slowest among the new channels, where in PyTorch they vary fastest."""
+    _, channels, _, _ = x.shape
+    cells = functional.pixel_unshuffle(channels_last(as_node(x)), call.count("blocksize"))
+    by_cell = cells.reshape(*cells.shape[:-1], channels, -1).transpose(0, 1, 2, 4, 3)
+    return channels_first(by_cell.reshape(cells.shape))

@@ -5,13 +5,15 @@ stays in arrays, so that a later operator can take the result as an option or as
 """
 
 import zlib
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import index
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from striate import functional
 from striate.errors import StriateError
 from striate.graph import FLOAT, Array, Node, Variable, as_node, cast
 from striate.graph.shapes import plain
@@ -42,6 +44,9 @@ class Store:
         """A file that is translated for several sizes keeps its variables in `earlier`."""
         self._earlier = earlier
         self.variables: dict[Hashable, Variable] = {}
+        self.ungrouped: dict[Node, Node] = {}  # group norm's results, by what an exporter's reshape gave
+        self.squeezes_batch = False  # whether an operator would drop the batch axis of a single sample
+        self.traces_lengths = False  # whether an open length that meets values becomes a node
         self._spent, self._allowance = 0, limits.TENSOR_NUMBERS + 4 * stored_numbers
 
     def variable(self, name: str, values: Any, *, trainable: bool = True) -> Variable:
@@ -65,6 +70,8 @@ class Call:
     opset: int
     store: Store
     fixed_batch: int | None  # the batch size that the file fixes, when this translation opens it
+    constants: frozenset[int] = frozenset()  # the ids of the operands that must not become weights
+    _uses: Counter[str] = field(default_factory=Counter, init=False)
 
     def option(self, name: str, default: Any = _REQUIRED, given: Tensor | None = None) -> Any:
         """An attribute, or the input that took its place in a later opset, as Python numbers."""
@@ -98,25 +105,44 @@ class Call:
         arrange: Callable[[Any], Any] = lambda tensor: tensor,
         *,
         owner: Hashable = None,
-        trainable: bool = True,
     ) -> Node:
-        """A tensor in Striate's layout: a variable, unless it is computed from the input.
+        """A tensor in Striate's layout: a variable, unless it is computed or is a constant.
 
         Exporters also merge tensors that merely happen to be equal, such as biases of zero. So operators
         share a variable only if they name the same `owner`.
         """
         if isinstance(tensor, Node):
             return arrange(floats(tensor))
+        if id(tensor) in self.constants:
+            return floats(arrange(tensor))
         key = role, id(tensor), owner or self.operator.name
         if key not in self.store.variables:
-            name = f"{self.operator.name}.{role}"
             values = arrange(tensor.astype(FLOAT, copy=False))
-            self.store.variables[key] = self.store.variable(name, values, trainable=trainable)
+            self.store.variables[key] = self.store.variable(self._unused_name(role), values)
         return self.store.variables[key].traced()
+
+    def statistic(self, role: str, tensor: Tensor) -> Node:
+        """A variable that training updates without a gradient."""
+        if isinstance(tensor, Node):
+            return floats(tensor)
+        name = self._unused_name(role)
+        self.store.variables[name] = self.store.variable(name, tensor.astype(FLOAT), trainable=False)
+        return self.store.variables[name].traced()
+
+    def _unused_name(self, role: str) -> str:
+        """An operator may have several weights of one role, as when it joins two."""
+        self._uses[role] += 1
+        return f"{self.operator.name}.{role}" + (f"_{self._uses[role]}" if self._uses[role] > 1 else "")
 
 
 def floats(tensor: Tensor) -> Node:
     return cast(as_node(tensor), FLOAT)
+
+
+def traced_lengths(lengths: Any) -> Node:
+    """An array of lengths, some of them open, as a value that follows them."""
+    limits.check_count(lengths.size, limits.AXES, "lengths in one tensor")
+    return functional.stack([as_node(length) for length in lengths.flat]).reshape(lengths.shape)
 
 
 def are_known(*tensors: Tensor) -> bool:

@@ -12,10 +12,13 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from striate.errors import StriateError
 from striate.graph import Array, as_array
 from striate.graph.leaves import canonical_dtype
+from striate.interop.onnx_files import CONSTANT, PARAMETER
 from striate.interop.onnx_import import limits
 from striate.text import excerpt
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
+LAST_OPSET = 27  # a later one may give an operator another meaning
+_PYTORCH_KIND = "pkg.torch.export.graph_signature.InputSpec.kind"  # PARAMETER, BUFFER or CONSTANT_TENSOR
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class OnnxFile:
         limits.check_count(len(graph.node), limits.OPERATORS, "operators")
         self._folder, self.stored_numbers = path.parent, 0
         self.opset = max((x.version for x in model.opset_import if x.domain in _STANDARD_DOMAINS), default=1)
+        if self.opset > LAST_OPSET:
+            raise StriateError(
+                f"it uses opset {self.opset}, and Striate knows those up to {LAST_OPSET}; "
+                "export it with an earlier one"
+            )
+        self.is_parameter = _stated_roles(graph)  # by name, for the stored tensors of which the file says
         self.constants = {tensor.name: self._array(tensor) for tensor in graph.initializer}
         self.inputs = [_declaration(x) for x in graph.input if x.name not in self.constants]
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -87,6 +96,17 @@ def _parse(path: Path) -> onnx.ModelProto:
     if not model.graph.output or not model.opset_import:
         raise StriateError("it is not an ONNX model, or it is cut off")
     return model
+
+
+def _stated_roles(graph: onnx.GraphProto) -> dict[str, bool]:
+    """Striate says which tensors are parameters, and so does PyTorch's exporter with dynamo=True."""
+    ours = [tensor for tensor in graph.initializer if tensor.doc_string in (PARAMETER, CONSTANT)]
+    roles = {tensor.name: tensor.doc_string == PARAMETER for tensor in ours}
+    for value in (*graph.input, *graph.value_info):
+        for entry in value.metadata_props:
+            if entry.key == _PYTORCH_KIND and entry.value != "USER_INPUT":
+                roles[value.name] = entry.value == "PARAMETER"
+    return roles
 
 
 def _declaration(value: onnx.ValueInfoProto) -> Declaration:

@@ -23,7 +23,7 @@ def _hub_name(source: FilePath) -> str | None:
     if text.startswith(_PREFIX):
         return text.removeprefix(_PREFIX)
     may_be_local = Path("timm").exists() or text.endswith(_FILE_SUFFIXES)
-    return text if re.fullmatch(r"timm/\w[\w.-]*", text) and not may_be_local else None
+    return text if re.fullmatch(r"timm/\w[\w.-]*(@[\w./-]+)?", text) and not may_be_local else None
 
 
 def find(source: FilePath, filename: str) -> Path:
@@ -44,13 +44,18 @@ def find(source: FilePath, filename: str) -> Path:
 def _fetch(name: str, filename: str) -> Path:
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
+    repository, _, revision = name.partition("@")  # a branch, a tag or a commit
     try:  # a cached file is used as it is: no wait for the network, and no change of weights unasked
-        cached = try_to_load_from_cache(name, filename)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, filename))
+        cached = try_to_load_from_cache(repository, filename, revision=revision or None)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(hf_hub_download(repository, filename, revision=revision or None))
     except errors.HFValidationError as error:
         raise StriateError(f"{name!r} is not a hub name, such as timm/resnet18.a1_in1k") from error
     except errors.RepositoryNotFoundError as error:
         raise StriateError(f"the hub has no model {name}, or it is private or gated") from error
+    except errors.RevisionNotFoundError as error:
+        raise StriateError(f"the hub's {repository} has no revision {revision!r}") from error
     except errors.RemoteEntryNotFoundError as error:
         raise StriateError(f"the hub's {name} has no {filename}") from error
     except Exception as error:  # the hub's HTTP client raises classes of its own, with no common base

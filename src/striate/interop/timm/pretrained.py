@@ -94,10 +94,12 @@ def _preprocessing(config: dict[str, Any]) -> Preprocessing:
 
 
 def _classes(config: dict[str, Any]) -> list[str]:
-    count = config["num_classes"]
+    count = config.get("num_classes", config["pretrained_cfg"].get("num_classes"))
     if not 1 <= count <= _MOST_CLASSES:
         raise StriateError(f"it must have from 1 to {_MOST_CLASSES:,} classes, not {count}")
-    names = config.get("label_names") or config.get("labels")
+    places = config, config["pretrained_cfg"]  # timm lets the outer names replace the inner
+    found = (place.get(key) for place in places for key in ("label_names", "labels"))
+    names = next(filter(None, found), None)
     if names is None:
         return imagenet_classes() if count == 1000 else list(map(str, range(count)))
     if isinstance(names, dict):

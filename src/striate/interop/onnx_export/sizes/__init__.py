@@ -1,7 +1,6 @@
 """Exports whose axes of space are open.
 
 probes    finds the axes that a model's script leaves free, and other sizes to try
-lengths   keeps each length that the script computes as ONNX operators
 calls     makes the script's calls again, so that none takes a length for a constant
 """
 

@@ -3,12 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-from onnx import numpy_helper
-
 from striate.graph import BATCH, INT, Node, is_open
 from striate.graph.shapes import plain
-from striate.interop.onnx_export.layers import OnnxOperator
+from striate.interop.onnx_export.operators import OnnxOperator, constant
 from striate.interop.onnx_export.writer import element_type
 from striate.nn.script.lengths import Length
 
@@ -21,11 +18,6 @@ _OPERATORS = {
 
 def on_numbers(kind: str, dtype: str, *operands: Node, **attributes: Any) -> Node:
     return OnnxOperator(kind, attributes, (1,), dtype)(*operands)
-
-
-def constant(values: Any, dtype: str = INT) -> Node:
-    array = np.array(values, dtype)
-    return OnnxOperator("Constant", {"value": numpy_helper.from_array(array)}, array.shape, dtype)()
 
 
 def converted(x: Node, dtype: str) -> Node:

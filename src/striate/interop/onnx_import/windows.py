@@ -1,4 +1,4 @@
-"""Convolution, pooling, normalisation and matrix products. Each works channels last, between transposes."""
+"""Convolution and pooling. Each works channels last, between transposes."""
 
 import math
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 from striate import functional
 from striate.errors import StriateError
 from striate.functional.options import Padding, sliding_window
-from striate.graph import Node, Shape, apply
-from striate.graph.shapes import plain, resolve_axes
+from striate.graph import Node, Shape
+from striate.graph.shapes import plain
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import Call, Tensor, floats, rule
 from striate.nn.transposes import channels_first, channels_last
-from striate.ops import BatchNorm, Dropout, SumPool, Window
+from striate.ops import Window
 
 
 def _window(call: Call, size: Shape) -> Window:
@@ -47,7 +47,7 @@ def _padding(call: Call, window: Window, space: Shape) -> Padding:
 
 def _filters(call: Call, w: Tensor) -> Node:
     """ONNX's (outputs, inputs, *window), where a transposed convolution swaps the first two."""
-    return call.weight("weight", w, lambda w: w.transpose(*range(2, w.ndim), 1, 0), owner=id(w))
+    return call.weight("weight", w, lambda w: w.transpose(*range(2, w.ndim), 1, 0), owner=(id(w), "filters"))
 
 
 def _biased(call: Call, y: Node, w: Tensor, bias: Tensor | None) -> Node:
@@ -73,9 +73,8 @@ def _conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None
     window, mode = _window(call, w.shape[2:]), _auto_pad(call)
     crops, extras = list(window.padding), list(call.option("output_padding", [0] * window.rank))
     stretched = [length * stride for length, stride in zip(x.shape[2:], window.stride, strict=True)]
-    for axis, wanted in enumerate(
-        call.option("output_shape", stretched if "SAME" in mode else [])[-window.rank :]
-    ):
+    lengths = call.option("output_shape", stretched if "SAME" in mode else [])
+    for axis, wanted in enumerate(lengths[-window.rank :]):
         spare = stretched[axis] - window.stride[axis] + window.span[axis] + extras[axis] - wanted
         crops[axis] = _halves(max(spare, 0), odd_cell_last=mode == "SAME_UPPER")
         extras[axis] += max(-spare, 0)
@@ -91,7 +90,7 @@ def _conv_transpose(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None
     return channels_first(_biased(call, y, w, bias))
 
 
-@rule("MaxPool", "AveragePool")
+@rule("MaxPool", "AveragePool", "LpPool")
 def _pool(call: Call, x: Tensor) -> Node:
     window = _window(call, call.option("kernel_shape"))
     padded = [plain(length) + sum(pair) for length, pair in zip(x.shape[2:], window.padding, strict=True)]
@@ -107,6 +106,12 @@ def _pool(call: Call, x: Tensor) -> Node:
     if call.operator.kind == "MaxPool":
         return channels_first(functional.max_pool(channels_last(floats(x)), **options))
     call.store.spend(math.prod(padded))
+    if call.operator.kind == "LpPool":
+        if options["ceil_mode"]:
+            raise StriateError("ceil_mode is not supported")
+        order = call.option("p", 2)
+        sums = functional.avg_pool(abs(channels_last(floats(x))) ** order, **options) * window.taps
+        return channels_first(sums ** (1 / order))
     counted = bool(call.option("count_include_pad", 0))
     return channels_first(functional.avg_pool(channels_last(floats(x)), count_include_pad=counted, **options))
 
@@ -118,87 +123,3 @@ def _global_pool(call: Call, x: Tensor) -> Node:
         order = call.option("p", 2)
         return (abs(cells) ** order).sum(space, keepdims=True) ** (1 / order)
     return (cells.max if call.operator.kind == "GlobalMaxPool" else cells.mean)(space, keepdims=True)
-
-
-def _standardized(x: Node, axes: Any, eps: float) -> tuple[Node, Node, Node]:
-    """x with a mean of 0 and a variance of 1 over these axes, and the mean and variance that it had."""
-    mean = x.mean(axes, keepdims=True)
-    variance = ((x - mean) ** 2).mean(axes, keepdims=True)
-    return (x - mean) / apply("sqrt", variance + eps), mean, variance
-
-
-@rule("BatchNormalization")
-def _batch_norm(call: Call, x: Tensor, scale: Tensor, shift: Tensor, mean: Tensor, variance: Tensor) -> Any:
-    cells, eps, kept = channels_last(floats(x)), call.number("epsilon", 1e-5), call.number("momentum", 0.9)
-    gain, offset = call.weight("scale", scale), call.weight("shift", shift)
-    if call.option("training_mode", 0):
-        y, *seen = _standardized(cells, range(x.ndim - 1), eps)
-        running = [
-            old * kept + new.reshape(-1) * (1 - kept) for old, new in zip((mean, variance), seen, strict=True)
-        ]
-        return channels_first(y * gain + offset), *running
-    statistics = (
-        call.weight("mean", mean, trainable=False),
-        call.weight("variance", variance, trainable=False),
-    )
-    return channels_first(BatchNorm(1 - kept, eps)(cells, gain, offset, *statistics))
-
-
-@rule("InstanceNormalization", "GroupNormalization")
-def _group_norm(call: Call, x: Tensor, scale: Tensor, shift: Tensor) -> Node:
-    cells = channels_last(floats(x))
-    groups = call.count("num_groups", x.shape[1])
-    grouped = cells.reshape(x.shape[0], -1, groups, x.shape[1] // groups)
-    y, _, _ = _standardized(grouped, (1, 3), call.number("epsilon", 1e-5))
-    # Before opset 21 there was one scale and shift for each group, and not for each channel.
-    y = y * call.weight("scale", scale).reshape(groups, -1) + call.weight("shift", shift).reshape(groups, -1)
-    return channels_first(y.reshape(cells.shape))
-
-
-@rule("LayerNormalization")
-def _layer_norm(call: Call, x: Tensor, scale: Tensor, shift: Tensor | None = None) -> tuple[Node, ...]:
-    (first,), eps = resolve_axes(call.option("axis", -1), x.ndim), call.number("epsilon", 1e-5)
-    y, mean, variance = _standardized(floats(x), range(first, x.ndim), eps)
-    y = y * call.weight("scale", scale)
-    return y if shift is None else y + call.weight("shift", shift), mean, 1 / apply("sqrt", variance + eps)
-
-
-@rule("LRN")
-def _local_response_norm(call: Call, x: Tensor) -> Node:
-    size, cells = call.count("size"), channels_last(floats(x))
-    limits.check_count(size, limits.WINDOW, "cells in a window")
-    across_channels = SumPool(Window((size,), (1,), (1,), (_halves(size - 1, odd_cell_last=True),)))
-    sums = across_channels((cells * cells).reshape(-1, x.shape[1], 1)).reshape(cells.shape)
-    level = call.number("bias", 1.0) + sums * (call.number("alpha", 1e-4) / size)
-    return channels_first(cells / level ** call.number("beta", 0.75))
-
-
-@rule("Dropout")
-def _dropout(call: Call, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Node:
-    """The Model's own mode decides whether cells drop, as for any dropout layer."""
-    name = f"{call.operator.name}.counter"
-    counter = call.store.variable(name, len(call.store.variables) << 32)  # far from every other layer's
-    call.store.variables[name] = counter
-    return Dropout(float(call.option("ratio", 0.5, ratio)))(floats(x), counter.traced())
-
-
-@rule("Gemm")
-def _gemm(call: Call, a: Tensor, b: Tensor, c: Tensor | None = None) -> Node:
-    rows = floats(a).T if call.option("transA", 0) else floats(a)
-    if call.option("transB", 0):
-        y = rows @ call.weight("weight", b, lambda b: b.T, owner=(id(b), "transposed"))
-    else:
-        y = rows @ call.weight("weight", b, owner=id(b))
-    alpha, beta = call.number("alpha", 1.0), call.number("beta", 1.0)
-    y = y if alpha == 1 else y * alpha
-    if c is None:
-        return y
-    bias = call.weight("bias", c, owner=id(b))
-    return y + (bias if beta == 1 else bias * beta)
-
-
-@rule("MatMul")
-def _matmul(call: Call, a: Tensor, b: Tensor) -> Node:
-    if b.ndim > 2:
-        raise StriateError("a product of two stacks of matrices, as in attention, is not supported")
-    return floats(a) @ call.weight("weight", b, owner=id(b))

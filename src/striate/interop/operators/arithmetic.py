@@ -1,0 +1,65 @@
+"""Arithmetic that Striate has no primitive for. Where a function says so, it takes arrays as well."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from striate import functional
+from striate.graph import FLOAT, Node, cast, where
+
+_LARGE = 2**12  # from here on, float32 cannot tell x * x from x * x + 1
+
+
+def divide(a: Any, b: Any) -> Any:
+    """Whole numbers divide towards zero, as in C. It takes arrays too."""
+    if FLOAT in (a.dtype, b.dtype):
+        return a / b
+    signs_differ = (a < 0) != (b < 0)
+    return abs(a) // abs(b) * (1 - 2 * signs_differ)
+
+
+def elu(x: Node, alpha: float, width: float = 1.0) -> Node:
+    # Clipping first keeps the branch that is not taken finite, and so its gradient too.
+    return where(x < 0, alpha * (functional.exp(functional.clip(x, None, 0.0) / width) - 1), x)
+
+
+def gelu_by_tanh(x: Node) -> Node:
+    return 0.5 * x * (1 + functional.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+def cosh(x: Node) -> Node:
+    return (functional.exp(x) + functional.exp(-x)) / 2
+
+
+def sinh(x: Node) -> Node:
+    """The difference of two exponentials would lose its digits near zero."""
+    return functional.tanh(x) * cosh(x)
+
+
+def asinh(x: Node) -> Node:
+    size = where(x < 0, -x, x)  # abs would have no slope at zero
+    near = functional.minimum(size, _LARGE)
+    small = functional.log1p(near + near * near / (1 + functional.sqrt(1 + near * near)))
+    result = where(size > _LARGE, functional.log(functional.maximum(size, _LARGE)) + math.log(2), small)
+    return where(x < 0, -result, result)
+
+
+def acosh(x: Node) -> Node:
+    return functional.log1p(x - 1 + functional.sqrt(x - 1) * functional.sqrt(x + 1))
+
+
+def atanh(x: Node) -> Node:
+    return (functional.log1p(x) - functional.log1p(-x)) / 2
+
+
+def product(x: Node, axes: Iterable[int]) -> Node:
+    """Multiplies neighbours until one value is left. The axes stay, with a length of one."""
+    for axis in axes:
+        rows = functional.moveaxis(x, axis, 0)
+        while (length := rows.shape[0]) != 1:
+            if length % 2 or not length:
+                rows = functional.concatenate([rows, functional.ones((1, *rows.shape[1:]), x.dtype)])
+            else:
+                rows = rows[::2] * rows[1::2]
+        x = cast(functional.moveaxis(rows, 0, axis), x.dtype)
+    return x
