@@ -93,6 +93,8 @@ PINNED = {
     "product": lambda x: x.sum((1, 2)) / np.prod(x.shape[1:3]),
     "loop": lambda x: sum(x[:, row] for row in range(x.shape[1])),
     "squeezed": lambda x: st.squeeze(x[:, 7:]).sum(1),
+    "grid": lambda x: x + np.mgrid[: x.shape[1], : x.shape[2]][0, ..., None],
+    "text": lambda x: x * len(f"{x.shape[1]}"),
     "lookup": lambda x: x * {8: 1.0}.get(x.shape[1], 3.0),
     "shapes compared": UNet(
         lambda x, skip: (x, skip) if x.shape[1:3] == skip.shape[1:3] else padded(x, skip)

@@ -22,11 +22,16 @@ class DoublingByAttribute(nn.Layer):
         return x * 2 if self.training else x
 
 
+class PassingOn(nn.Layer):
+    def forward(self, x, training=False):
+        return nn.Lambda(lambda x, **options: Doubling()(x, options["training"]))(x, training=training)
+
+
 def doubling(x, *, training=False):
     return x * 2 if training else x
 
 
-@pytest.mark.parametrize("layer", [Doubling(), DoublingByAttribute(), doubling])
+@pytest.mark.parametrize("layer", [Doubling(), DoublingByAttribute(), PassingOn(), doubling])
 def test_a_layer_sees_the_mode(layer, tmp_path):
     model = st.Model(nn.Sequential(layer, nn.ReLU()), (2,))
     st.Model(nn.Sequential(model), (2,)).save(tmp_path / "outer")
@@ -169,6 +174,9 @@ HABITS = {
     "training=True": lambda: st.Model(nn.ReLU(), (2,)).train(),
     r"st\.Classifier": lambda: st.Model(nn.ReLU(), (2,)).fit(ONES),
     r"write st\.Model\(layer": lambda: st.Model(inputs=None, outputs=None),
+    r"model\.freeze": lambda: setattr(st.Model(nn.ReLU(), (2,)), "trainable", False),
+    "make a new layer": lambda: setattr(nn.Residual(nn.ReLU()), "body", nn.Tanh()),
+    "one by one": lambda: st.Model(lambda a, b: a + b, [(2,), (1,)])([ONES, ONES[:, :1]]),
     "without None": lambda: st.Model(nn.ReLU(), (None, None, 3)),
     "model.parameters is a list": lambda: st.Model(nn.Dense(1), (2,)).parameters(),
 }

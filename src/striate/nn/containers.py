@@ -10,7 +10,7 @@ from striate.functional import concatenate
 from striate.graph import Node, describe
 from striate.graph.recording import recorded
 from striate.nn.inlining import one_or_all
-from striate.nn.layer import Layer, training_position
+from striate.nn.layer import Layer
 
 Part: TypeAlias = Layer | Callable[..., Any]
 
@@ -24,8 +24,8 @@ class Lambda(Layer):
     def forward(self, *inputs: Any, **options: Any) -> Any:
         return self.function(*inputs, **options)
 
-    def _training_position(self) -> float | None:
-        return training_position(self.function)
+    def _code(self) -> Callable[..., Any]:
+        return self.function
 
 
 def as_layer(part: Part) -> Layer:
@@ -60,7 +60,7 @@ class _Series(Layer):
         if not isinstance(index, slice):
             return self.layers[index]
         part = copy.copy(self)
-        part.layers, part._suffixes = self.layers[index], self._suffixes[index]
+        vars(part).update(layers=self.layers[index], _suffixes=self._suffixes[index])
         return part
 
     def __iter__(self) -> Iterator[Layer]:

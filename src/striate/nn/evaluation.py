@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from striate.errors import ShapeError
 from striate.graph import Array, Graph
 from striate.nn.canvas import Canvases
 from striate.nn.inlining import batch_size
@@ -34,6 +35,8 @@ class Evaluator:
     def outputs(self, inputs: Sequence[Any]) -> list[Array]:
         if len(inputs) == 1 and type(inputs[0]) is np.ndarray and (inputs[0].shape[1:],) == self._own_shapes:
             return self._own(inputs)
+        if len(inputs) == 1 < len(self._own_shapes) and isinstance(inputs[0], list | tuple | dict):
+            raise ShapeError("a model takes its inputs one by one, as in model(images, extras)")
         arrays = [np.asarray(x) for x in inputs]
         shapes = self.shapes_of(arrays)
         if shapes == self._own_shapes:

@@ -139,6 +139,16 @@ def check_construction(cls: type, arguments: Sequence[Any], options: Mapping[str
         raise ArgumentError(f"it is {usage}: {'; '.join(remedies) or error}") from None
 
 
+def check_assignment(layer: object, name: str) -> None:
+    """Refuse what would change no model. A custom layer's attributes are followed instead."""
+    if name.startswith("_") or not type(layer).__module__.startswith("striate."):
+        return
+    if name in ("training", "trainable"):
+        raise StriateError(f"setting {name} does nothing; use model(x, training=True) and model.freeze()")
+    if name in vars(layer):
+        raise StriateError(f"{type(layer).__name__}.{name} cannot change; make a new layer, and a new model")
+
+
 def missing_layer(name: str) -> AttributeError:
     remedy = _LAYERS.get(re.sub(r"[123][dD]", "", name))
     return _missing("module 'striate.nn'", name, remedy and f"use {remedy}")

@@ -37,13 +37,12 @@ def batch_size(graph: Graph, shapes: Sequence[Shape]) -> int:
 
 
 def layout_hint(wanted: Shape, given: Shape) -> str:
-    if given == wanted:
-        return ""
-    if given == wanted[1:]:
-        return "; for one sample, pass x[None]"
-    if (*given[1:], 1) == wanted[1:]:
-        return "; for one channel, pass x[..., None]"
-    return "; channels come last" if (*given[2:], *given[1:2]) == wanted[1:] else ""
+    if len(given) == len(wanted) - 1:
+        if given == wanted[1:] or (given[-1:] == wanted[-1:] and len(given) > 1):
+            return "; for one sample, pass x[None]"
+        return "; for one channel, pass x[..., None]" if wanted[-1] == 1 else ""
+    has_channels_first = len(given) == len(wanted) > 2 and given[1] == wanted[-1] != given[-1]
+    return "; channels come last" if has_channels_first else ""
 
 
 def inline(

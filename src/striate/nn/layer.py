@@ -1,11 +1,10 @@
 """The base of all layers."""
 
 import inspect
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from striate.errors import ShapeError, StriateError, TraceError
 from striate.functional.options import whole_number
@@ -33,25 +32,24 @@ class Layer(ABC):
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if (builder := current_builder()) is None:
             return self.forward(*inputs, **options)
-        given = options.pop("training", None)
-        position = self._training_position()
-        if position is not None and position < len(inputs):
-            given, position = inputs[int(position)], None
-        elif given and position is None and not builder.is_training():
+        place = _place_of_training(self._code())
+        given = inputs[place.position] if place.is_among(inputs) else options.pop("training", None)
+        if given and not (place.is_named or place.takes_any or builder.is_training()):
             raise TraceError(
                 f"{type(self).__name__} trains when its model does, so it cannot be given training=True; "
                 "for noise in evaluation too, use st.random"
             )
 
         def forward() -> Any:
-            if position is not None:
+            if not place.is_among(inputs) and (place.is_named or (place.takes_any and given is not None)):
                 options["training"] = builder.is_training() if given is None else given
             return self.forward(*inputs, **options)
 
         return builder.enter(self, self.members(), forward, held=given is False)
 
-    def _training_position(self) -> float | None:
-        return training_position(self.forward)
+    def _code(self) -> Callable[..., Any]:
+        """The function that gets a call's arguments."""
+        return self.forward
 
     if not TYPE_CHECKING:  # a type checker would take every name for an attribute
 
@@ -60,6 +58,10 @@ class Layer(ABC):
             if name == "training" and (builder := current_builder()) is not None:
                 return builder.is_training()
             raise habits.missing_member(self, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            habits.check_assignment(self, name)
+            super().__setattr__(name, value)
 
     def parameter(
         self,
@@ -90,25 +92,37 @@ class Layer(ABC):
             yield from _nested(f".{name}", value)
 
 
-def training_position(function: Callable[..., Any]) -> float | None:
-    """Where a call would pass the function's `training`: infinite if only by name, and None if nowhere."""
-    if inspect.ismethod(function):
-        position = _training_position(function.__func__)
-        return None if position is None else position - 1
-    return _training_position.__wrapped__(function)  # uncached, so as not to keep a closure alive
+class _Place(NamedTuple):
+    """How a function takes `training`."""
+
+    is_named: bool = False
+    takes_any: bool = False  # as **options
+    position: int = -1  # if it can be passed without its name
+
+    def is_among(self, inputs: Sized) -> bool:
+        return 0 <= self.position < len(inputs)
 
 
-@lru_cache(maxsize=256)
-def _training_position(function: Callable[..., Any]) -> float | None:
+def _place_of_training(function: Callable[..., Any]) -> _Place:
+    if not inspect.ismethod(function):
+        return _read_signature(function)
+    place = _read_method(function.__func__)
+    return place._replace(position=place.position - 1)
+
+
+def _read_signature(function: Callable[..., Any]) -> _Place:
     try:
         parameters = inspect.signature(function).parameters
-    except ValueError:  # a built-in function may have no signature
-        return None
+    except ValueError:  # a built-in function may have none
+        return _Place()
     if "training" not in parameters:
-        return None
+        return _Place(takes_any=any(x.kind is x.VAR_KEYWORD for x in parameters.values()))
     if parameters["training"].kind is inspect.Parameter.KEYWORD_ONLY:
-        return math.inf
-    return list(parameters).index("training")
+        return _Place(is_named=True)
+    return _Place(is_named=True, position=list(parameters).index("training"))
+
+
+_read_method = lru_cache(maxsize=256)(_read_signature)  # a plain function may be a closure, not to be kept
 
 
 def _nested(suffix: str, value: object) -> Iterator[tuple[str, object]]:

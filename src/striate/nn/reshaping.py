@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from striate import functional
 from striate.functional.options import Padding, PerAxis, sliding_window, spatial
 from striate.graph import Node
+from striate.graph.recording import recorded
 from striate.nn.layer import Layer
 
 
@@ -78,8 +79,13 @@ class Pad(Layer):
     mode: str = "zeros"
 
     def forward(self, x: Node) -> Node:
-        widths = sliding_window(spatial(x).shape[1:-1], 1, 1, 1, self.padding).padding
-        return functional.pad(x, ((0, 0), *widths, (0, 0)), self.mode)
+        return pad_space(x, self.padding, self.mode)
+
+
+@recorded
+def pad_space(x: Node, padding: Padding, mode: str) -> Node:
+    widths = sliding_window(spatial(x).shape[1:-1], 1, 1, 1, padding).padding
+    return functional.pad(x, ((0, 0), *widths, (0, 0)), mode)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

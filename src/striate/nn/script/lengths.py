@@ -69,11 +69,20 @@ class Length:
             raise AttributeError(f"{type(self.plain).__name__!r} object has no attribute {name!r}")
         return getattr(self.pinned(), name)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """For `np.result_type`, which `np.mgrid` calls."""
+        return np.dtype(type(self.plain))
+
     def __repr__(self) -> str:
+        """It pins nothing, so that printing a shape leaves a model as it was."""
         return describe([self.plain]).strip("(,)")
 
     def __format__(self, spec: str) -> str:
-        return format(self.plain, spec) if spec else repr(self)
+        return repr(self) if is_open(self.plain) else format(self.pinned(), spec)
+
+    def __str__(self) -> str:
+        return format(self)
 
 
 def _as_number(value: Any) -> Any:
