@@ -155,18 +155,17 @@ ODD_VALUES = [None, True, -1, 0, 1, 2, 3, 7, 2**31, 2**40, 2**61 - 1, 10**30, 0.
 ODD_VALUES += ["Conv", "Input", "max", "\x1b[2J", [], [0], [0, 0], [[1, 1]], {}, {"batch": 1}, {"batch": -2}]
 
 
-def mutated(random):
-    document = header() | {"metadata": None}
-    places = list(slots(document))
+def mutated(random, document, part=None):
+    places = list(slots(document[part] if part else document))
     for _ in range(random.choice([1, 1, 2, 3])):
         (container, key), (other, other_key) = random.choices(places, k=2)
         container[key] = json.loads(json.dumps(random.choice([*ODD_VALUES, other[other_key]])))
     return document
 
 
-def loaded_or_refused(path):
+def loaded_or_refused(path, shape=None):
     try:
-        return st.Model.load(path).summary().parameters >= 0
+        return st.Model.load(path).summary(shape).parameters >= 0
     except st.StriateError as error:
         return str(error).isprintable()
 
@@ -174,8 +173,31 @@ def loaded_or_refused(path):
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(strategy.randoms(use_true_random=True))
 def test_a_mutated_graph_loads_or_is_refused(tmp_path, random):
-    write(tmp_path / "model", mutated(random))
+    write(tmp_path / "model", mutated(random, header() | {"metadata": None}))
     assert loaded_or_refused(tmp_path / "model")
+
+
+@pytest.fixture(scope="module")
+def scripted(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scripted") / "model"
+    st.Model(nn.Sequential(UNet(), lambda x: x[:, : x.shape[1] // 2] + np.ones(2)), (4, 4, 1)).save(path)
+    with safe_open(path, "numpy") as file:
+        return file.metadata()["striate"], load_file(path)
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(strategy.randoms(use_true_random=True))
+def test_a_mutated_script_runs_or_is_refused(tmp_path, scripted, random):
+    document = mutated(random, json.loads(scripted[0]), "script")
+    save_file(scripted[1], tmp_path / "model", {"striate": json.dumps(document)})
+    assert loaded_or_refused(tmp_path / "model", (6, 8, 1))
+
+
+def test_only_a_graph_for_each_mode_needs_format_2(tmp_path):
+    for net, version in (nn.Dropout(), 1), (lambda x, training=False: -x if training else x, 2):
+        st.Model(net, (2,)).save(tmp_path / "model")
+        with safe_open(tmp_path / "model", "numpy") as file:
+            assert json.loads(file.metadata()["striate"])["version"] == version
 
 
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -9,7 +9,6 @@ import numpy as np
 from striate.errors import ShapeError
 from striate.graph import Array, Graph
 from striate.nn.canvas import Canvases
-from striate.nn.inlining import batch_size
 from striate.nn.network import Network
 from striate.nn.running import Runner
 from striate.nn.sizes import Shapes, Sizes
@@ -22,7 +21,7 @@ class Evaluator:
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
         self._own_shapes = sizes.network.input_shapes
-        self._canvases = Canvases(sizes.at)
+        self._canvases = Canvases(sizes.make)
         self._runners: dict[tuple[Shapes, Paths], Runner] = {}  # the one used last comes last
 
     @cached_property
@@ -41,9 +40,10 @@ class Evaluator:
         shapes = self.shapes_of(arrays)
         if shapes == self._own_shapes:
             return self._own(arrays)
-        if (shapes, None) not in self._runners:
-            batch = batch_size(self._sizes.at(shapes).graph, [array.shape for array in arrays])
-            if (painting := self._canvases.choose(shapes, batch)) is not None:
+        batches = {len(array) for array in arrays}  # a runner refuses them if they differ
+        if (shapes, None) not in self._runners and len(batches) == 1:
+            painting = self._canvases.choose(shapes, batches.pop())
+            if painting is not None:
                 return painting(arrays)
         return self._kept(shapes, None)(arrays)
 

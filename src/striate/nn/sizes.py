@@ -17,7 +17,7 @@ from striate.nn.script import SizeRefusal
 Shapes: TypeAlias = tuple[Shape, ...]  # of one sample, for each input
 InputShape: TypeAlias = Iterable[int] | Iterable[Iterable[int]]
 Rerun: TypeAlias = Callable[[Shapes], Network]
-_NETWORKS_KEPT = 64
+_NETWORKS_KEPT = 16
 
 
 def sample_shapes(input_shape: InputShape) -> Shapes:
@@ -39,7 +39,7 @@ class Sizes:
 
     def __init__(self, network: Network, rerun: Rerun | None = None) -> None:
         self.network, self.rerun = network, rerun
-        self._resized = lru_cache(_NETWORKS_KEPT)(self._make)
+        self._kept = lru_cache(_NETWORKS_KEPT)(self.make)
 
     def shapes_in(self, batches: Sequence[Shape]) -> Shapes:
         """The shape of one sample in each of these batches."""
@@ -55,8 +55,7 @@ class Sizes:
         """The network for one mode."""
         if shapes == self.network.input_shapes:
             return self.network.in_mode(training)
-        with recording(None), building(None):
-            return self._resized(shapes, training and self.network.training is not None)
+        return self._kept(shapes, training and self.network.training is not None)
 
     def whole(self, shapes: Shapes) -> Network:
         """The network for both modes."""
@@ -67,9 +66,11 @@ class Sizes:
             return network
         return network.with_training(self.at(shapes, training=True))
 
-    def _make(self, shapes: Shapes, training: bool) -> Network:
+    def make(self, shapes: Shapes, training: bool = False) -> Network:
+        """The network for another size, which is not kept."""
         try:
-            return self._infer(shapes, training)
+            with recording(None), building(None):
+                return self._infer(shapes, training)
         except StriateError as error:
             raise ShapeError(self._refusal(shapes, error)) from None
 

@@ -14,7 +14,7 @@ from striate import forks
 from striate.graph import Array, Graph, bind, is_open
 from striate.graph.node import Cellwise
 from striate.nn.canvas.axis import Margins, Placement, own_margins, place
-from striate.nn.canvas.layout import Layout, Unsuited
+from striate.nn.canvas.layout import Unsuited, read_layout
 from striate.nn.canvas.painting import Canvas, Design, paint, tile_count
 from striate.nn.network import Network
 from striate.nn.sizes import Shapes
@@ -41,8 +41,10 @@ class _Picture:
     """A network at one size."""
 
     def __init__(self, network: Network) -> None:
-        graph = Graph(network.graph.inputs, network.graph.outputs)
-        self.layout = Layout(graph)
+        graph = network.graph
+        if graph.updates:
+            graph = Graph(graph.inputs, graph.outputs)
+        self.layout = read_layout(graph)
         stored = [x for x in graph.nodes if is_open(x.size) and not isinstance(x.op, Cellwise)]
         self.work = sum(multiply_adds(x) + _STORED_VALUE * bind(x.size, 1) for x in stored)
         self.copying = _COPIED_VALUE * sum(bind(x.size, 1) for x in (*graph.inputs, *graph.outputs))

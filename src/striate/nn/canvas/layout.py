@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import mul
 from typing import Any, TypeAlias
@@ -48,19 +48,33 @@ class Unsuited(Exception):
     """The graph does something in space that a canvas cannot, such as attending to all of it."""
 
 
+_SHUFFLES = PixelShuffle | PixelUnshuffle
 _Links: TypeAlias = list[tuple[Link, ...]]  # for each axis
 
 
+@dataclass
 class Layout:
+    form: Form
+    axes: tuple[Axis, ...]
+    settings: list[float]
+    output_shapes: list[Shape]
+    can_tile: bool  # not if something in space depends on a pooling, which is whole only after the last tile
+
+
+def read_layout(graph: Graph) -> Layout:
+    if any(isinstance(node.op, _SHUFFLES) for node in graph.nodes):
+        graph = graph.rewritten(lambda node: node.op.expand(node) if isinstance(node.op, _SHUFFLES) else node)
+    return _Reader(graph).layout(graph)
+
+
+class _Reader:
     def __init__(self, graph: Graph) -> None:
-        if any(isinstance(node.op, PixelShuffle | PixelUnshuffle) for node in graph.nodes):
-            graph = graph.rewritten(_without_shuffles)
         self._entries: list[Entry] = []
         self._shapes: list[Shape] = []
         self._numbers: dict[Node, int] = {}
         self._pooled: set[int] = set()  # the entries that depend on a pooling
-        self.settings: list[float] = []
-        self.can_tile = True  # unless something in space depends on a pooling, which is whole only at the end
+        self._settings: list[float] = []
+        self._can_tile = True
         first, axes = graph.inputs[0], space_axes(graph)
         space = _at(first.shape, axes)
         if not space or 0 in space or not keeps_samples_apart(graph):
@@ -76,6 +90,8 @@ class Layout:
         for node in graph.nodes:
             if node not in self._numbers:
                 self._numbers[node] = self._read(node)
+
+    def layout(self, graph: Graph) -> Layout:
         outputs = tuple(self._whole(y) for y in graph.outputs)
         used = {*outputs, *(number for entry in self._entries for number in entry.inputs)}
         for number, entry in enumerate(self._entries):
@@ -83,21 +99,21 @@ class Layout:
                 self._entries[number] = Entry(None)
         ends = [*outputs, *(x.inputs[0] for x in self._entries if isinstance(x.op, Pooling))]
         sinks = tuple(sorted({grid for x in ends if (grid := self._entries[x].grid) is not None}))
-        self.axes = tuple(Axis(tuple(grids), sinks) for grids in self._grids)
-        self.output_shapes = [y.shape for y in graph.outputs]
-        self.form = Form(
-            tuple(self._entries),
-            outputs,
-            tuple(tuple(link.parent for link in grid.links) for grid in self._grids[0]),
-            tuple(
-                tuple((x.links[0].stride, x.links[0].scatters) for x in grids[1:]) for grids in self._grids
-            ),
+        parents = tuple(tuple(link.parent for link in grid.links) for grid in self._grids[0])
+        firsts = [[grid.links[0] for grid in grids[1:]] for grids in self._grids]
+        strides = tuple(tuple((link.stride, link.scatters) for link in links) for links in firsts)
+        return Layout(
+            Form(tuple(self._entries), outputs, parents, strides),
+            tuple(Axis(tuple(grids), sinks) for grids in self._grids),
+            self._settings,
+            [y.shape for y in graph.outputs],
+            self._can_tile,
         )
 
     def _add(self, entry: Entry, shape: Shape) -> int:
         follows_pooling = not self._pooled.isdisjoint(entry.inputs)
         if follows_pooling and entry.grid is not None:
-            self.can_tile = False
+            self._can_tile = False
         if follows_pooling or isinstance(entry.op, Pooling):
             self._pooled.add(len(self._entries))
         if entry.grid is not None and (shape[0] != BATCH or 0 in shape):
@@ -146,8 +162,8 @@ class Layout:
         if isinstance(node.op, Elementwise) and node.shape[:1] == (BATCH,):
             for position, x in enumerate(node.inputs):
                 if isinstance(x.op, Constant) and (x.shape, x.dtype) == ((), FLOAT):
-                    inputs[position] = self._add(Entry(Setting(len(self.settings), node.ndim)), ())
-                    self.settings.append(x.op.array.item())
+                    inputs[position] = self._add(Entry(Setting(len(self._settings), node.ndim)), ())
+                    self._settings.append(x.op.array.item())
         return Entry(node.op, tuple(inputs))
 
     def _cellwise(self, node: Node, inputs: tuple[int, ...]) -> Entry:
@@ -182,7 +198,7 @@ class Layout:
             case Reduce(_, axes) if set(axes).isdisjoint(x.axes):
                 return Entry(op, inputs, x.grid, x.axes)
             case Reduce(_, axes) if set(axes) >= set(x.axes) and node.dtype == FLOAT:
-                self.can_tile &= inputs[0] not in self._pooled
+                self._can_tile &= inputs[0] not in self._pooled
                 return Entry(Pooling(op), inputs)
             case Slice(shape, starts, steps) if set(_at(steps, x.axes)) == {1}:
                 links: _Links = [(Link(x.grid, before=-start),) for start in _at(starts, x.axes)]
@@ -248,10 +264,6 @@ class Layout:
         if node.op != MatMul() or self._entries[weights].grid is not None or not is_by_cell:
             raise Unsuited
         return self._add(Entry(node.op, (rows, weights), x.grid, x.axes), (*shape[:-1], node.shape[-1]))
-
-
-def _without_shuffles(node: Node) -> Node:
-    return node.op.expand(node) if isinstance(node.op, PixelShuffle | PixelUnshuffle) else node
 
 
 def _at(shape: Sequence[int], axes: Sequence[int]) -> Shape:
