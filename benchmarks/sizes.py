@@ -90,9 +90,8 @@ def in_new_process(side: str, name: str, options: argparse.Namespace) -> tuple[f
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "result.npz")
         settings = [f"--threads={options.threads}", f"--side={side}", f"--out={out}"]
-        subprocess.run(
-            [sys.executable, "-m", "benchmarks.sizes", options.photos, name, *settings], check=True
-        )
+        command = [sys.executable, "-m", "benchmarks.sizes", options.photos, name, *settings]
+        subprocess.run(command, check=True)
         with np.load(out) as result:
             return float(result["seconds"]), result["outputs"]
 

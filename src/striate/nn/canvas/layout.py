@@ -81,12 +81,9 @@ class _Reader:
             raise Unsuited
         self._grids = [[Grid(length)] for length in space]
         for x in graph.inputs:
-            if x.ndim == first.ndim and _at(x.shape, axes) == space:
-                self._numbers[x] = self._add(
-                    Entry(Input(_blank(x.shape, axes), x.dtype), (), 0, axes), x.shape
-                )
-            else:
-                self._numbers[x] = self._add(Entry(x.op), x.shape)
+            is_picture = x.ndim == first.ndim and _at(x.shape, axes) == space
+            entry = Entry(Input(_blank(x.shape, axes), x.dtype), (), 0, axes) if is_picture else Entry(x.op)
+            self._numbers[x] = self._add(entry, x.shape)
         for node in graph.nodes:
             if node not in self._numbers:
                 self._numbers[node] = self._read(node)
@@ -198,18 +195,13 @@ class _Reader:
             case Reduce(_, axes) if set(axes).isdisjoint(x.axes):
                 return Entry(op, inputs, x.grid, x.axes)
             case Reduce(_, axes) if set(axes) >= set(x.axes) and node.dtype == FLOAT:
-                self._can_tile &= inputs[0] not in self._pooled
                 return Entry(Pooling(op), inputs)
             case Slice(shape, starts, steps) if set(_at(steps, x.axes)) == {1}:
                 links: _Links = [(Link(x.grid, before=-start),) for start in _at(starts, x.axes)]
                 form = Slice(_blank(shape, x.axes), _blank(starts, x.axes), steps)
                 return Entry(form, inputs, self._grid(_at(shape, x.axes), links), x.axes)
             case Pad(widths, mode, value) if mode != "circular":
-                pairs = [widths[axis] for axis in x.axes]
-                copied = [0 if mode == "constant" else max(pair) + 1 for pair in pairs]
-                links = [
-                    (Link(x.grid, before=a, mirrored=n),) for (a, _), n in zip(pairs, copied, strict=True)
-                ]
+                links = [(_padding_link(x.grid, widths[axis], mode),) for axis in x.axes]
                 others = tuple((0, 0) if axis in x.axes else pair for axis, pair in enumerate(widths))
                 grid = self._grid(_at(node.shape, x.axes), links)
                 outside = value if mode == "constant" else None
@@ -264,6 +256,10 @@ class _Reader:
         if node.op != MatMul() or self._entries[weights].grid is not None or not is_by_cell:
             raise Unsuited
         return self._add(Entry(node.op, (rows, weights), x.grid, x.axes), (*shape[:-1], node.shape[-1]))
+
+
+def _padding_link(parent: int, widths: tuple[int, int], mode: str) -> Link:
+    return Link(parent, before=widths[0], mirrored=0 if mode == "constant" else max(widths) + 1)
 
 
 def _at(shape: Sequence[int], axes: Sequence[int]) -> Shape:
