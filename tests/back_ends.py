@@ -23,16 +23,16 @@ def on_device(device):
 
 
 @contextmanager
-def on_cpu(target=None, winograd="auto", guard=True):
+def on_cpu(target=None, winograd="auto", guard=True, int16="auto"):
     """A guard puts canaries around every buffer. It turns off results in place and the reuse of memory."""
     if isinstance(target, str) and target not in runnable_targets():
         target = codegen.TARGETS[target].run_by(codegen.TARGETS[runnable_targets()[0]])
-    cpu.configure(target=target, winograd=winograd, guard=guard)
+    cpu.configure(target=target, winograd=winograd, int16=int16, guard=guard)
     try:
         with on_device("cpu"):
             yield
     finally:
-        cpu.configure(target=None, winograd="auto", guard=False)
+        cpu.configure(target=None, winograd="auto", int16="auto", guard=False)
 
 
 def both_modes(target, winograd="auto"):

@@ -16,7 +16,7 @@ _HOMES = {
     "interop": ("from_onnx",),
     "nn": ("Model", "load_state", "save_state"),
     "optim": ("SGD", "Adam", "AdamW", "Muon", "WeightAverage", "one_cycle"),
-    "program": ("cluster", "compile", "print", "profile", "set_device", "set_threads"),
+    "program": ("cluster", "compile", "print", "profile", "set_device", "set_precision", "set_threads"),
 }
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from striate.program import print as print
     from striate.program import profile as profile
     from striate.program import set_device as set_device
+    from striate.program import set_precision as set_precision
     from striate.program import set_threads as set_threads
 else:
 

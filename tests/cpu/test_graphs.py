@@ -8,7 +8,6 @@ from back_ends import both_modes, on_device
 from oracle import seeds
 
 import striate as st
-from striate.codegen import TARGETS
 
 
 def operate(random, x, others):
@@ -62,7 +61,7 @@ def results(seed):
 def test_a_drawn_graph_and_its_gradients_match_xla(seed):
     with on_device("xla"):
         expected = results(seed)
-    for target in TARGETS:
+    for target in "avx512", "avx2", "sse", "neon":
         for name, selected in both_modes(target).items():
             with selected():
                 actual = results(seed)

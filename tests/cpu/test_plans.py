@@ -16,6 +16,7 @@ from benchmarks import networks
 from striate.codegen import TARGETS
 from striate.cpu.executable import steps_of
 from striate.cpu.lower.context import Context
+from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.rewrites import simplify
 from striate.cpu.runtime.memory import ArenaMap
 from striate.cpu.schedule.stages import make_stages
@@ -64,7 +65,7 @@ def method(plan):
 
 def convolutions(graph, steps, target):
     """A line for each: its plan, and the strands and the schedule of its largest contraction."""
-    for node, plan in Context(graph, target, "auto").plans.items():
+    for node, plan in Context(graph, target, Methods()).plans.items():
         kind = type(node.op).__name__
         own = [step for step in steps if step.label.removesuffix(" (backward)") == f"{node.path} {kind}"]
         kernels = {call.kernel: step for step in own for call in step.calls}
@@ -80,7 +81,7 @@ def describe(name):
     lines = ["layer, result, what lies in the lanes, samples in a slice, method, strands, schedule"]
     for kind, graph in graphs_of(name).items():
         for target in TARGETS["avx2"], TARGETS["avx512"]:
-            _, steps = steps_of(graph, target, "auto", in_place=True)
+            _, steps = steps_of(graph, target, Methods(), in_place=True)
             figures = ", ".join(f"{rounded(number)} {what}" for what, number in totals(steps).items())
             lines += ["", f"# {kind} on {target.name}: {figures}", *convolutions(graph, steps, target)]
     return "\n".join(lines) + "\n"
@@ -88,7 +89,7 @@ def describe(name):
 
 @pytest.mark.parametrize("name", networks.WORKLOADS)
 def test_the_plans_are_those_that_were_timed(name, monkeypatch):
-    monkeypatch.setattr(program, "build", lambda graph: None)
+    monkeypatch.setattr(program, "build", lambda graph, precision: None)
     file, text = Path(__file__).parent / "plans" / f"{name}.txt", describe(name)
     if os.environ.get("STRIATE_RENEW"):
         file.write_text(text)

@@ -9,7 +9,6 @@ from oracle import seeds
 
 import striate as st
 from striate import cpu, nn
-from striate.codegen import TARGETS
 
 
 def draw_network(seed):
@@ -72,7 +71,10 @@ def train_once(seed):
 @pytest.mark.parametrize("seed", seeds(5))
 def test_a_drawn_network_trains_as_on_xla(seed):
     """The targets take turns, and so do the settings for Winograd's method."""
-    target, winograd = list(TARGETS)[seed % 4], ("auto", "auto", "auto", "always", "never")[seed % 5]
+    target, winograd = (
+        ("avx512", "avx2", "sse", "neon")[seed % 4],
+        ("auto", "auto", "auto", "always", "never")[seed % 5],
+    )
     with on_device("xla"):
         expected = train_once(seed)
     by_mode = []

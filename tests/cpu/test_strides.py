@@ -8,6 +8,7 @@ from oracle import seeds
 import striate as st
 from striate import nn
 from striate.codegen import TARGETS as MACHINES
+from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.strides import Phases, without_strides
 from striate.graph import expand
 from striate.program import program
@@ -15,7 +16,9 @@ from striate.program import program
 
 def is_rewritten(function, *arrays, target="avx2", winograd="auto"):
     graph = expand(st.compile(function).prepare(*arrays)[0].graph)
-    return any(isinstance(x.op, Phases) for x in without_strides(graph, MACHINES[target], winograd).nodes)
+    return any(
+        isinstance(x.op, Phases) for x in without_strides(graph, MACHINES[target], Methods(winograd)).nodes
+    )
 
 
 @pytest.mark.parametrize("seed", seeds(12))
@@ -47,7 +50,7 @@ def test_phases_give_what_the_direct_method_gives(seed):
 
 @pytest.mark.parametrize("target", ["avx2", "avx512"])
 def test_only_wide_layers_with_several_taps_a_phase_are_rewritten(target, monkeypatch):
-    monkeypatch.setattr(program, "build", lambda graph: None)
+    monkeypatch.setattr(program, "build", lambda graph, precision: None)
     for size, channels, expected in (4, 64, True), (5, 64, True), (2, 64, False), (4, 1, False):
         model = st.Model(nn.Conv(128, size, stride=2, padding="same"), (16, 16, channels))
         x = np.zeros((32, 16, 16, channels), np.float32)

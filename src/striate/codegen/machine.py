@@ -66,6 +66,8 @@ def _new_machine(target: Target) -> Any:
     _initialize()
     # LLVM would leave AArch64's atomics to a library that is not linked, and x86's write prefetch unused.
     features = "-outline-atomics" if target.architecture == "aarch64" else "+prfchw"
+    if target.extension:  # without the second feature, LLVM splits VNNI's instruction in two again
+        features += f",+{target.extension},+fast-dpwssd"
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=2, jit=True)
 
 

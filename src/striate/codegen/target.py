@@ -20,6 +20,7 @@ class Target:
     registers: int
     l1: int
     l2: int
+    extension: str = ""  # a feature beyond those of `cpu` that the code may use
 
     @property
     def triple(self) -> str:
@@ -30,16 +31,25 @@ class Target:
 
     def run_by(self, host: "Target") -> "Target":
         """This target's schedules and vectors in the instructions of another, which LLVM splits them for."""
-        return replace(self, architecture=host.architecture, cpu=host.cpu, needs=host.needs)
+        instructions = {name: getattr(host, name) for name in ("architecture", "cpu", "needs", "extension")}
+        return replace(self, **instructions)
+
+    def with_vnni(self, feature: str) -> "Target":
+        """With the instruction that multiplies pairs of 16-bit integers and adds them to a sum."""
+        return replace(self, name=f"{self.name}vnni", needs=f"{self.needs} {feature}", extension=feature)
 
 
-_AVX2 = "avx avx2 bmi bmi2 f16c fma lzcnt movbe"
-_AVX512 = f"{_AVX2} avx512f avx512bw avx512cd avx512dq avx512vl"
+_V3 = "avx avx2 bmi bmi2 f16c fma lzcnt movbe"
+_V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
+_AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, lanes=16, registers=32, l1=32 << 10, l2=1 << 20)
+_AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, lanes=8, registers=16, l1=32 << 10, l2=512 << 10)
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _AVX512, lanes=16, registers=32, l1=32 << 10, l2=1 << 20),
-        Target("avx2", "x86_64", "x86-64-v3", _AVX2, lanes=8, registers=16, l1=32 << 10, l2=512 << 10),
+        _AVX512.with_vnni("avx512vnni"),
+        _AVX512,
+        _AVX2.with_vnni("avxvnni"),
+        _AVX2,
         Target("sse", "x86_64", "x86-64-v2", "", lanes=4, registers=16, l1=32 << 10, l2=256 << 10),
         Target("neon", "aarch64", "generic", "", lanes=4, registers=32, l1=64 << 10, l2=1 << 20),
     )

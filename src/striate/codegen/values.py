@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 Index: TypeAlias = "Value | int"
 
-I8, I32, I64, F32, POINTER = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.PointerType()
+I8, I16, I32, I64 = map(ir.IntType, (8, 16, 32, 64))
+F32, POINTER = ir.FloatType(), ir.PointerType()
 TYPES = {
     "bool": ir.IntType(1),
     "uint8": I8,
+    "int16": I16,
     "int32": I32,
     "int64": I64,
     "float32": F32,
@@ -164,6 +166,10 @@ class Pointer:
         if self.offset + offset == 0:
             return self.ref
         return self.k.ir.gep(self.ref, [I64(self.offset + offset)], source_etype=TYPES[self._stored])
+
+    def to(self, dtype: str) -> Pointer:
+        """The same address, as that of another type."""
+        return Pointer(self.k, self.address(), dtype)
 
     def __getitem__(self, offset: Index) -> Value:
         return Value(self.k, self.k.ir.load((self + offset).address(), typ=TYPES[self._stored]), self._stored)

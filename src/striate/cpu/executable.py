@@ -9,6 +9,7 @@ from striate.codegen import Target
 from striate.cpu import settings
 from striate.cpu.ir.steps import Step
 from striate.cpu.lower.lowering import lower
+from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.rewrites import simplify
 from striate.cpu.plan.steady import steady_variables
 from striate.cpu.runtime.native import NativeProgram
@@ -19,12 +20,14 @@ from striate.graph.memory import require_memory
 from striate.graph.shapes import aligned_empty
 
 
-def steps_of(graph: Graph, target: Target, winograd: str, *, in_place: bool) -> tuple[list[Step], list[Step]]:
+def steps_of(
+    graph: Graph, target: Target, methods: Methods, *, in_place: bool
+) -> tuple[list[Step], list[Step]]:
     """A simplified graph's steady steps, and its others.
 
     What the first hand to the second gets memory outside the arena, where it lasts from call to call.
     """
-    steps, copies = lower(graph, target, winograd)
+    steps, copies = lower(graph, target, methods)
     steps = write_in_place(steps, copies) if in_place else steps + copies
     steady = [step for step in steps if step.steady]
     others = [step for step in steps if not step.steady]
@@ -41,12 +44,13 @@ class Executable:
     inference, form a program of their own. It runs again only when one of their variables has changed.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, precision: str = "float32") -> None:
         chosen = settings.current()
         require_memory(sum(x.nbytes for x in graph.outputs), "this result")
         self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
         graph = simplify(graph)
-        steady, every_call = steps_of(graph, chosen.machine, chosen.winograd, in_place=not chosen.guard)
+        methods = Methods(chosen.winograd, chosen.int16 if precision == "int16" else "never")
+        steady, every_call = steps_of(graph, chosen.machine, methods, in_place=not chosen.guard)
         self._prepare = NativeProgram(steady, 0, chosen)
         self._run = NativeProgram(every_call, len(graph.inputs) + len(graph.outputs), chosen)
 

@@ -12,13 +12,15 @@ from striate.resources import default_threads
 __all__ = ["Settings", "configure", "current", "runnable_targets", "thread_count"]
 
 MAX_THREADS = 1024
+When = Literal["auto", "always", "never"]  # "auto" is where it is quicker, and "always" wherever it can run
 
 
 @dataclass(frozen=True)
 class Settings:
     threads: int | None = None  # None is every usable core, or $OMP_NUM_THREADS
     target: Target | str | None = None  # None is $STRIATE_TARGET, or else the widest that this machine runs
-    winograd: Literal["auto", "always", "never"] = "auto"
+    winograd: When = "auto"
+    int16: When = "auto"  # in programs whose precision is "int16"
     guard: bool = False  # for tests: surround every buffer with canaries, and check them after each call
 
     @property

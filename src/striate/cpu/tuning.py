@@ -3,7 +3,7 @@
 They were fitted on AMD's Zen 5, with AVX-512 and with AVX2. Costs are in cycles of one core.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from striate.codegen import Target
 
@@ -12,7 +12,7 @@ MULTIPLY_ADD = 0.5  # cycles for a vector: two start in each cycle
 LOAD = 0.5  # likewise
 INSTRUCTION = 0.5  # likewise, for any other arithmetic on a vector
 LATENCY = 4  # cycles before a sum can take its next product
-FLOAT_BYTES = 4
+FLOAT_BYTES, INT16_BYTES = 4, 2
 LINE_BYTES = 64  # in a cache line
 LINE_FLOATS = LINE_BYTES // FLOAT_BYTES
 
@@ -20,6 +20,10 @@ LINE_FLOATS = LINE_BYTES // FLOAT_BYTES
 CHUNKS = 32  # in a kernel: enough for as many cores
 GRAIN = 3_000  # the fewest cycles that are worth handing to another thread
 SHORTEST_RUN = 64  # elements; a chunk that took less of a row would hop through memory
+
+# Terms that share a scale. The error of rounding them to int16 grows with the root of their number.
+LONGEST_INT16_SUM = 1024
+LONGEST_INT16_BAND = 256  # patches, which are the terms of a weight gradient by Winograd's method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,11 @@ class Tuning:
     cached_weight_cycles: float = 0.02  # to broadcast a weight, with samples in the lanes, from the cache
     uncached_weight_cycles: float = 0.6  # and from memory
     lane_sum_cycles: float = 2  # to add up a vector's lanes, when a row of vectors is added up together
+    int16_product: float  # the time of a product in int16, over that of one in float32
+    rescaling_products: float = 3  # the products that take as long as turning a sum of integers into a float
+    rounding_cycles: float = 2.5  # to round a vector to int16
+    scale_vectors: float = 1  # that take as long to round as the scale of a row takes to find
+    rounding_calls: float = 1_000  # cycles for the further calls that rounding makes
 
     # plan/planner.py: whether a convolution can bear to pass its weights once for each slice
     weights_per_activation: float = 4  # beyond this, weights cost more traffic than the slices save
@@ -83,6 +92,9 @@ class Tuning:
     crowded_pitch: int = 512  # floats from row to row at which all of that is lost
     misalignment: float = 0.02  # the time lost when rows do not start on a vector
 
+    # lower/int16.py
+    rounded_band: float = 1 / 8  # of L2, for the rounded rows that are multiplied together
+
     # schedule/contraction.py
     gather_cycles: float = 1 / 4  # for each lane that is loaded by itself
     dot_cycles: float = 3  # to add up the lanes of one result of a dot product
@@ -98,6 +110,7 @@ class Tuning:
     longest_lead: float = 1 / 4  # of L2: how far ahead
     # Registers that a tile must leave free, found by reading the assembly for spills:
     product_registers: int = 0  # for the product, where there is no fused multiply-add
+    pair_product_registers: int = 0  # likewise for products of pairs, where there is no VNNI
     mask_registers: int = 0  # for the mask of a partial vector, where masks have no registers of their own
     early_load_registers: int = 0  # for left vectors that LLVM loads ahead of their use
 
@@ -111,14 +124,20 @@ class Tuning:
     lone_lane_sum_cycles: float = 8  # to add up the lanes of a single vector
     parallel_sums: int = LATENCY  # vectors that are summed side by side, so that no addition waits
     parallel_instructions: int = 100  # for all of those vectors: a longer formula hides the wait by itself
+    rounded_rows: int = 8  # whose lanes are added up together
     formula_registers: int = 4  # left free for a formula's intermediate values
 
 
+# With AVX-512 but no VNNI, a product of pairs and its addition take as long as two fused ones of floats.
+_AVX512 = Tuning(panel_vectors=4, early_load_registers=2, int16_product=1, pair_product_registers=2)
+_AVX2 = Tuning(panel_vectors=2, mask_registers=1, int16_product=0.65, pair_product_registers=2)
 TUNINGS = {
-    "avx512": Tuning(panel_vectors=4, early_load_registers=2),
-    "avx2": Tuning(panel_vectors=2, mask_registers=1),
-    "sse": Tuning(panel_vectors=2, product_registers=1),
-    "neon": Tuning(panel_vectors=4),
+    "avx512vnni": replace(_AVX512, int16_product=0.5, pair_product_registers=0),
+    "avx512": _AVX512,
+    "avx2vnni": replace(_AVX2, int16_product=0.5, pair_product_registers=0),
+    "avx2": _AVX2,
+    "sse": Tuning(panel_vectors=2, product_registers=1, int16_product=0.5, pair_product_registers=1),
+    "neon": Tuning(panel_vectors=4, int16_product=1, pair_product_registers=4),
 }
 
 

@@ -17,6 +17,7 @@ from striate.graph import (
     as_array,
     current_trace,
 )
+from striate.program.devices import known_precision
 from striate.program.program import Program
 from striate.program.trees import Structure, flatten
 
@@ -29,9 +30,12 @@ _NATIVE_DTYPES = frozenset(map(np.dtype, ("float32", "int64", "uint8")))
 class Compiled:
     """What `compile` returns."""
 
-    def __init__(self, function: Callable[..., Any], *, debug: bool = False) -> None:
+    def __init__(
+        self, function: Callable[..., Any], *, debug: bool = False, precision: str | None = None
+    ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.debug = function, debug
+        self.precision = None if precision is None else known_precision(precision)
         self._programs: dict[Hashable, Program] = {}
         self._changes: Counter[str] = Counter()
 
@@ -58,7 +62,9 @@ class Compiled:
             if program is not None:
                 self._note_change(program.what_changed())
             structure = structure or flatten((args, kwargs), [])
-            program = Program(self.function, structure, arrays, debug=self.debug, previous=program)
+            program = Program(
+                self.function, structure, arrays, debug=self.debug, precision=self.precision, previous=program
+            )
             with _eviction:
                 self._programs.pop(key, None)
                 self._programs[key] = program
@@ -107,17 +113,25 @@ def _make_native(value: Any) -> Array:
 
 
 @overload
-def compile(function: Callable[..., Any], /, *, debug: bool = False) -> Compiled: ...
+def compile(
+    function: Callable[..., Any], /, *, debug: bool = False, precision: str | None = None
+) -> Compiled: ...
 @overload
-def compile(*, debug: bool = False) -> Callable[[Callable[..., Any]], Compiled]: ...
-def compile(function: Callable[..., Any] | None = None, /, *, debug: bool = False) -> Any:
+def compile(
+    *, debug: bool = False, precision: str | None = None
+) -> Callable[[Callable[..., Any]], Compiled]: ...
+def compile(
+    function: Callable[..., Any] | None = None, /, *, debug: bool = False, precision: str | None = None
+) -> Any:
     """Turn a function of arrays, with all its gradients and updates, into one native program.
 
     Arrays and numbers among the arguments are run-time inputs. New shapes, and new values of any other
     argument, trace the function again. With `debug`, each call first names the layer and pass that would
-    give a non-finite value, and then updates nothing.
+    give a non-finite value, and then updates nothing. With a `precision` of "int16", convolutions and dense
+    layers multiply 16-bit integers where that is quicker. The default is that of `set_precision`.
     """
-    return functools.partial(Compiled, debug=debug) if function is None else Compiled(function, debug=debug)
+    decorate = functools.partial(Compiled, debug=debug, precision=precision)
+    return decorate if function is None else decorate(function)
 
 
 def profile(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

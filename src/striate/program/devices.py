@@ -1,7 +1,8 @@
-"""Which back end runs a graph, and on how many threads."""
+"""Which back end runs a graph, in which precision, and on how many threads."""
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from striate.errors import StriateError
@@ -11,8 +12,10 @@ from striate.program.job import current_job, joined_job
 from striate.program.segments import Segmented
 
 DEVICES = ("cpu", "gpu", "xla")
+PRECISIONS = ("float32", "int16")
 
 _device = os.environ.get("STRIATE_DEVICE", "cpu")
+_precision = "float32"
 _threads_chosen = False
 
 
@@ -41,6 +44,20 @@ def _known(device: str) -> str:
     return device
 
 
+def set_precision(precision: str) -> None:
+    """Multiply in "float32", or in "int16" where that is quicker, in programs that name no precision."""
+    global _precision
+    if known_precision(precision) != _precision:
+        _precision = precision
+        Trace.invalidate_all()
+
+
+def known_precision(precision: str) -> str:
+    if precision not in PRECISIONS:
+        raise StriateError(f'the precision must be "float32" or "int16", not {precision!r}')
+    return precision
+
+
 def set_threads(count: int) -> None:
     """Run programs on this many threads. Results do not depend on it."""
     global _threads_chosen
@@ -50,16 +67,16 @@ def set_threads(count: int) -> None:
     _threads_chosen = True
 
 
-def build(graph: Graph) -> Executable:
-    graph = expand(graph)
+def build(graph: Graph, precision: str | None = None) -> Executable:
+    graph, build_segment = expand(graph), partial(_build_segment, precision=precision or _precision)
     if any(isinstance(node.op, AllSum) for node in graph.nodes):
         if job := current_job():
-            return Segmented(graph, job, _build_segment)
+            return Segmented(graph, job, build_segment)
         graph = graph.rewritten(lambda node: node.inputs[0] if isinstance(node.op, AllSum) else node)
-    return _build_segment(graph)
+    return build_segment(graph)
 
 
-def _build_segment(graph: Graph) -> Executable:
+def _build_segment(graph: Graph, precision: str) -> Executable:
     job = joined_job()
     if _known(_device) != "cpu":
         import striate.xla
@@ -69,4 +86,4 @@ def _build_segment(graph: Graph) -> Executable:
 
     if job and not _threads_chosen:
         set_threads(job.threads)
-    return striate.cpu.Executable(graph)
+    return striate.cpu.Executable(graph, precision)

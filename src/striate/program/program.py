@@ -61,6 +61,7 @@ class Program:
         arrays: Sequence[Array],
         *,
         debug: bool,
+        precision: str | None,
         previous: "Program | None",
     ) -> None:
         self._generation = Trace.generation
@@ -93,7 +94,7 @@ class Program:
             self._checks = label_checks(self.graph) + index_checks(self.graph)
             if debug:
                 self._checks.append(finite_check(self.graph))
-            self.executable = build(self.graph)
+            self.executable = build(self.graph, precision)
 
     def is_stale(self) -> bool:
         if self._revision is not Trace.revision:

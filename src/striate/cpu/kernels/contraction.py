@@ -6,15 +6,17 @@ and differ only in their strides. The loops, outermost first:
 
     chunks (blocks of the outer axes) > blocks of the inner axes > tiles of the outer axes > the inner axes
 
-A tile of sums stays in registers throughout the innermost loops.
+A tile of sums stays in registers throughout the innermost loops. Operands of int32 hold pairs of 16-bit
+integers, as `rounding` makes them: their sums are exact, and become floats by the two operands' scales.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
-from striate.codegen import Builder, Cell, Value
+from striate.codegen import Builder, Cell, Value, pairs
 from striate.cpu.kernels.arithmetic import Code, finish
 from striate.cpu.kernels.nest import (
     Axis,
@@ -31,6 +33,7 @@ from striate.cpu.kernels.nest import (
 from striate.cpu.tuning import MULTIPLY_ADD
 
 OUT, LEFT, RIGHT = 0, 1, 2  # the epilogue's operands follow
+SCALES = 3, 4  # or first, for pairs, the scales of the left and of the right
 STORE_CYCLES = 2  # to clear a vector of sums and to store it
 
 
@@ -53,8 +56,13 @@ class Contraction(Kernel):
         return math.prod(axis.tiles for axis in (*self.outer, *self.inner))
 
     @property
+    def of_pairs(self) -> bool:
+        return self.dtypes[LEFT] == "int32"
+
+    @property
     def flops(self) -> int:
-        return 2 * volume(self.outer) * volume(self.inner)
+        terms = 2 * volume(self.inner) if self.of_pairs else volume(self.inner)
+        return 2 * volume(self.outer) * terms
 
     @property
     def cycles(self) -> float:
@@ -67,7 +75,8 @@ class Contraction(Kernel):
 
     def describe(self) -> str:
         kind = "dot" if self.lane_axis is None else "product"
-        return f"{kind} {outline(self.outer)} over {outline(self.inner)}"
+        unit = " pairs" if self.of_pairs else ""
+        return f"{kind} {outline(self.outer)} over {outline(self.inner)}{unit}"
 
     def emit(self, k: Builder) -> None:
         operands, iteration = self.operands(k), Cell(k.scalar(0))
@@ -97,8 +106,8 @@ class Contraction(Kernel):
             unfinished = _any([k.scalar(span.stop) < span.axis.extent for span in split])
             for corner, lengths in tiles(k, operands, spans):
                 tile = spots(self.outer, lengths, self.lane_axis, k.lanes)
-                sums = [Cell(k.constant(0)) for _ in tile]
-                if resumed is not False:
+                sums = [Cell(k.constant(0, self.dtypes[LEFT])) for _ in tile]
+                if resumed is not False and not self.of_pairs:
                     with k.when(resumed):
                         for spot, total in zip(tile, sums, strict=True):
                             total.value = (corner[OUT] + spot.offsets[OUT]).load(spot.lanes, self._out_stride)
@@ -106,7 +115,7 @@ class Contraction(Kernel):
                     prefetch()
                     for term in spots(self.inner, depths, self._summed_lane_axis, k.lanes):
                         self._multiply_add(at, term, tile, sums)
-                self._store(k, corner, lengths, sums, unfinished)
+                self._store(k, corner, lengths, sums, resumed, unfinished)
 
     @property
     def _summed_lane_axis(self) -> int | None:
@@ -131,10 +140,11 @@ class Contraction(Kernel):
             return len({spot.offsets[operand] for spot in tile})
 
         held, streamed = sorted((RIGHT, LEFT), key=values_in_tile)
+        times_plus = pairs.times_plus if self.of_pairs else Value.times_plus
         for spot in tile:
             load(held, spot)
         for spot, total in sorted(zip(tile, sums, strict=True), key=lambda pair: pair[0].offsets[streamed]):
-            total.value = load(streamed, spot).times_plus(load(held, spot), total.value)
+            total.value = times_plus(load(streamed, spot), load(held, spot), total.value)
 
     def _store(
         self,
@@ -142,6 +152,7 @@ class Contraction(Kernel):
         corner: Pointers,
         lengths: tuple[int, ...],
         sums: list[Cell],
+        resumed: Value | bool,
         unfinished: Value | bool,
     ) -> None:
         along, values = self.lane_axis, [total.value for total in sums]
@@ -149,10 +160,12 @@ class Contraction(Kernel):
             along = max((number for number, length in enumerate(lengths) if length > 1), default=0)
             rows, remaining = spots(self.outer, lengths, along, k.lanes), iter(values)
             values = [k.totals(list(islice(remaining, row.lanes))) for row in rows]
-        axis = self.outer[along]
+        axis, tile = self.outer[along], spots(self.outer, lengths, along, k.lanes)
+        if self.of_pairs:
+            values = _as_floats(k, values, corner, tile, axis, resumed)
 
         def write(epilogue: Code) -> None:
-            for spot, value in zip(spots(self.outer, lengths, along, k.lanes), values, strict=True):
+            for spot, value in zip(tile, values, strict=True):
                 finished = finish(k, epilogue, value, corner, spot, axis)
                 (corner[OUT] + spot.offsets[OUT]).store(finished, spot.lanes, axis.strides[OUT])
 
@@ -163,6 +176,26 @@ class Contraction(Kernel):
                 write(())
             with k.when(~unfinished):
                 write(self.epilogue)
+
+
+def _as_floats(
+    k: Builder, sums: list[Value], corner: Pointers, tile: list[Spot], lane: Axis, resumed: Value | bool
+) -> list[Value]:
+    """Sums of integers times their scales, and added to what `out` holds if they resume it."""
+
+    @cache
+    def load(operand: int, offset: int, lanes: int) -> Value:
+        return (corner[operand] + offset).load(lanes, lane.strides[operand])
+
+    cells = []
+    for spot, total in zip(tile, sums, strict=True):
+        left, right = (load(operand, spot.offsets[operand], spot.lanes) for operand in SCALES)
+        cells.append(Cell(total.astype("float32") * (left * right)))
+    if resumed is not False:
+        with k.when(resumed):
+            for spot, cell in zip(tile, cells, strict=True):
+                cell.value += load(OUT, spot.offsets[OUT], spot.lanes)
+    return [cell.value for cell in cells]
 
 
 def _any(conditions: list[Value]) -> Value | bool:

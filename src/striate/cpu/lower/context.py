@@ -9,6 +9,7 @@ from striate.cpu.lower.recorder import Recorder
 from striate.cpu.plan.epilogues import Epilogues
 from striate.cpu.plan.margins import halos
 from striate.cpu.plan.planner import make_plans
+from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.slicing import Slicing
 from striate.cpu.plan.steady import steady_variables
 from striate.cpu.plan.strides import without_strides
@@ -22,9 +23,9 @@ def at_home(value: Operand, home: Variable | int, *, steady: bool = False) -> Vi
 
 
 class Context:
-    def __init__(self, graph: Graph, target: Target, winograd: str) -> None:
+    def __init__(self, graph: Graph, target: Target, methods: Methods) -> None:
         # Settled before any step is made:
-        self.graph = graph = without_strides(graph, target, winograd)
+        self.graph = graph = without_strides(graph, target, methods)
         self.target = target
         self.roots = set(graph.roots)
         self.readers: dict[Node, list[Node]] = defaultdict(list)
@@ -32,7 +33,7 @@ class Context:
             for x in dict.fromkeys(node.inputs):
                 self.readers[x].append(node)
         self.slicing = Slicing(graph, target)
-        self.plans = make_plans(graph, self.slicing, target, winograd)
+        self.plans = make_plans(graph, self.slicing, target, methods)
         with_epilogues = [node for node in self.plans if not isinstance(node.op, ConvWeightGradient)]
         self.epilogues = Epilogues(with_epilogues, self.readers, self.roots)
         self.halos: dict[Node, Margins] = {}  # the zeros that convolutions will read around a node

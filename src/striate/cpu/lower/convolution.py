@@ -9,7 +9,7 @@ from striate.cpu.ir.formulas import GIVEN, Formula, literal, moved, views, with_
 from striate.cpu.ir.sliding import Sliding
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import View, dense, has_margins, per_slice
-from striate.cpu.lower import winograd
+from striate.cpu.lower import int16, winograd
 from striate.cpu.lower.products import multiply
 from striate.cpu.lower.reductions import total
 from striate.cpu.lower.site import Site
@@ -76,7 +76,7 @@ def _from_first_tap(x: View, conv: ConvShape) -> View:
 
 
 def _patches(nest: Sliding, plan: Plan, target: Target) -> winograd.Patches:
-    return winograd.Patches(nest, plan.outputs, plan.interleaved, target)
+    return winograd.Patches(nest, plan.outputs, plan.interleaved, plan.int16, target)
 
 
 def _correlate(
@@ -84,7 +84,8 @@ def _correlate(
 ) -> list[Step]:
     if plan.winograd:
         return winograd.forward(_patches(nest, plan, target), y, x, w, epilogue)
-    return multiply(nest.outputs(y), nest.inputs(x), nest.weights(w), target, moved(epilogue, nest.outputs))
+    products = int16.multiply if plan.int16 else multiply
+    return products(nest.outputs(y), nest.inputs(x), nest.weights(w), target, moved(epilogue, nest.outputs))
 
 
 def _scatter(nest: Sliding, plan: Plan, dx: View, dy: View, w: View, target: Target) -> list[Step]:
@@ -154,13 +155,19 @@ def weight_gradient(site: Site, node: Node) -> Formula:
     if plan.winograd:
         steps, sums = winograd.weight_gradient(_patches(nest, plan, target), x, dy)
     else:
-        steps, sums = _sum_in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
+        operands, sums = _in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
+        steps = int16.multiply(*operands, target) if plan.int16 else multiply(*operands, target)
     site.add(*steps)
     return total(site, "sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
 
 
-def _sum_in_parts(nest: Sliding, x: View, dy: View, shape: Shape, target: Target) -> tuple[list[Step], View]:
-    """Small weights make few chunks, so threads each take a part of one of the axes that are summed."""
+def _in_parts(
+    nest: Sliding, x: View, dy: View, shape: Shape, target: Target
+) -> tuple[tuple[View, View, View], View]:
+    """Small weights make few chunks, so threads each take a part of one of the axes that are summed.
+
+    Returns the contraction's operands, and the partial sums that it writes.
+    """
     weights = math.prod(shape)
     wanted = _parts_wanted(nest, x, weights, target)
 
@@ -172,7 +179,7 @@ def _sum_in_parts(nest: Sliding, x: View, dy: View, shape: Shape, target: Target
     parts = largest_divisor(x.shape[axis], wanted)
     sums = per_slice((parts, *shape), x.slices)
     dw = nest.weights(nest.grouped_weights(sums.squeeze(0))).split(axis, parts).with_stride(axis, weights)
-    return multiply(dw, x.split(axis, parts), dy.split(axis, parts), target), sums
+    return (dw, x.split(axis, parts), dy.split(axis, parts)), sums
 
 
 def _parts_wanted(nest: Sliding, x: View, weights: int, target: Target) -> float:

@@ -9,6 +9,7 @@ from striate.cpu.lower.context import Context, at_home
 from striate.cpu.lower.convolution import convolve
 from striate.cpu.lower.rules import RULES
 from striate.cpu.lower.site import Site
+from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.slicing import keeps_samples_apart, sums_over_samples
 from striate.cpu.schedule.calls import assignment
 from striate.graph import Elementwise, Graph, Node
@@ -17,9 +18,9 @@ CHEAP = POLYNOMIAL - 1  # instructions that are quicker to repeat than to store 
 LONGEST_FORMULA = 48  # operations and views; a longer formula is computed before it grows further
 
 
-def lower(graph: Graph, target: Target, winograd: str) -> tuple[list[Step], list[Step]]:
+def lower(graph: Graph, target: Target, methods: Methods) -> tuple[list[Step], list[Step]]:
     """The steps that compute, and those that then copy each result to its output array or variable."""
-    context = Context(graph, target, winograd)
+    context = Context(graph, target, methods)
     graph = context.graph
     for node in graph.nodes:
         _lower_node(context, node)

@@ -32,9 +32,7 @@ def multiply(
         """The calls that pack and multiply some panels of one width."""
         panel_axis = Axis(panels, tuple(stride * width for stride in lane.strides))
         nest = [*outer, panel_axis, *inner, Axis(columns, lane.strides)]
-        parts = [
-            _on_nest(view, nest, number).take(-1, start, columns) for number, view in enumerate(operands)
-        ]
+        parts = [on_nest(view, nest, number).take(-1, start, columns) for number, view in enumerate(operands)]
         part_of = dict(zip(operands, parts, strict=True))
         its_epilogue = moved(epilogue, lambda view: part_of[view])
         pack, packed = _pack(parts[RIGHT], target)
@@ -52,7 +50,7 @@ def multiply(
     return [Step.of(*packs), Step.of(*products)]
 
 
-def _on_nest(view: View, nest: list[Axis], operand: int) -> View:
+def on_nest(view: View, nest: list[Axis], operand: int) -> View:
     shape = tuple(axis.extent for axis in nest)
     return view._replace(shape=shape, strides=tuple(axis.strides[operand] for axis in nest))
 

@@ -5,9 +5,9 @@ from itertools import product
 from typing import NamedTuple
 
 from striate.codegen import Target
-from striate.cpu.integers import ceil_div
+from striate.cpu.integers import ceil_div, round_up
 from striate.cpu.ir.sliding import Sliding
-from striate.cpu.tuning import FLOAT_BYTES, tuning_of
+from striate.cpu.tuning import FLOAT_BYTES, LONGEST_INT16_BAND, tuning_of
 from striate.graph import Shape
 
 
@@ -31,7 +31,9 @@ class Division(NamedTuple):
     by_panel: bool  # a thread takes a panel through all bands, as suits large weights, and not the reverse
 
 
-def divide(per_point: Sliding, points: int, slices: int, interleaved: bool, target: Target) -> Division:
+def divide(
+    per_point: Sliding, points: int, slices: int, interleaved: bool, int16: bool, target: Target
+) -> Division:
     """`per_point` is the direct convolution, over the grid of patches, that remains for each point."""
     tuning, grid = tuning_of(target), (*per_point.leading, *per_point.space)
     groups, channels, filters = per_point.groups, per_point.channels, per_point.filters
@@ -50,6 +52,8 @@ def divide(per_point: Sliding, points: int, slices: int, interleaved: bool, targ
     weights_stay = weight_bytes < tuning.resident_weights * target.l2
     least = tuning.least_band if weights_stay else tuning.least_streaming_band
     size = max(target.l2 // tuning.bands_in_l2 // patch_bytes, least)
+    if int16:
+        size = min(size, LONGEST_INT16_BAND)
     if slices == 1:  # the bands are then all that threads can share
         count = 2 if patches < tuning.many_patches else tuning.most_bands
         size = min(size, ceil_div(patches, count))
@@ -66,14 +70,24 @@ def _panels(filters: int, by_panel: bool, target: Target) -> list[Panel]:
 
 
 def _bands(grid: Shape, size: int, interleaved: bool) -> list[Band]:
-    """Boxes of about `size` patches. They take the last axes whole, and cut the others evenly."""
+    if not interleaved:
+        return boxes(grid, size)
+    samples, *others = grid
+    return [Band((0, *starts), (samples, *counts)) for starts, counts in boxes(tuple(others), size)]
+
+
+def boxes(grid: Shape, size: int, multiple: int = 1) -> list[Band]:
+    """Boxes of about `size` cells. They take the last axes whole, and cut the others evenly.
+
+    The last axis that is longer than one is cut, if at all, at multiples of `multiple`.
+    """
     box: list[int] = []
     for length in reversed(grid):
         pieces = max(1, round(length / max(size, 1)))
-        box.insert(0, ceil_div(length, pieces))
+        box.insert(0, round_up(ceil_div(length, pieces), multiple))
         size //= length
-    if interleaved:
-        box[0] = grid[0]
+        if length > 1:
+            multiple = 1
     bands = []
     for starts in product(*(range(0, length, count) for length, count in zip(grid, box, strict=True))):
         along = zip(starts, box, grid, strict=True)

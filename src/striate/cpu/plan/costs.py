@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div
-from striate.cpu.plan.plans import ConvShape, Plan, phases
-from striate.cpu.tuning import FLOAT_BYTES, LINE_FLOATS, MULTIPLY_ADD, tuning_of
+from striate.cpu.plan.plans import ConvShape, Methods, Plan, phases
+from striate.cpu.tuning import FLOAT_BYTES, INT16_BYTES, LINE_BYTES, MULTIPLY_ADD, tuning_of
 from striate.graph import Op, Shape
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
@@ -16,7 +16,7 @@ class Problem:
     direction: type[Op]  # the convolution itself, its input gradient or its weight gradient
     conv: ConvShape
     steady: bool  # the weights do not change from call to call, so transforming them costs nothing
-    winograd: str
+    methods: Methods
     target: Target
 
 
@@ -28,6 +28,10 @@ class Estimate:
         self.target, self.tuning = problem.target, tuning_of(problem.target)
         self.conv = conv = problem.conv
         self.gathers = problem.direction is ConvInputGradient and not plan.scatter
+        if problem.direction is ConvInputGradient:
+            self.results, self.terms = conv.channels, conv.filters
+        else:
+            self.results, self.terms = conv.filters, conv.channels
 
         space = conv.x_space if self.gathers else conv.y_space
         spare = plan.spare(space, conv.window)
@@ -41,7 +45,7 @@ class Estimate:
     @property
     def cycles(self) -> float:
         tuning = self.tuning
-        arithmetic = self._products() + self._transforms()
+        arithmetic = self._products() + self._transforms() + self._rounding()
         weights, activations = self._weight_traffic(), self._activation_traffic()
         if self.plan.interleaved:
             return arithmetic + weights + activations + self._interleaved_weights(arithmetic)
@@ -51,28 +55,49 @@ class Estimate:
             return arithmetic + weights * tuning.transposed_weight_trips + activations
         return arithmetic + weights * tuning.weight_trips + activations
 
-    def _products(self) -> float:
+    def _visits(self) -> float:
+        """The times that one position's channels meet one tap's weights."""
         conv = self.conv
-        if self.problem.direction is ConvInputGradient:
-            results, terms = conv.channels, conv.filters
-        else:
-            results, terms = conv.filters, conv.channels
-        if self.gathers and not self.plan.winograd:  # each phase meets only its own taps
-            visits: float = conv.batch
-            for axis in range(conv.window.rank):
-                visits *= sum(phase.inputs * phase.taps for phase in phases(conv, axis))
-        else:
-            visits = self.patches * self.points * self.direct_taps
+        if self.plan.winograd or not self.gathers:
+            return self.patches * self.points * self.direct_taps
+        visits: float = conv.batch
+        for axis in range(conv.window.rank):  # each phase meets only its own taps
+            visits *= sum(phase.inputs * phase.taps for phase in phases(conv, axis))
+        return visits
+
+    def _products(self) -> float:
+        conv, plan, tuning = self.conv, self.plan, self.tuning
+        visits, results, terms = self._visits(), self.results, self.terms
         # A scattered sum is loaded and stored for every tap, and any other is stored once.
-        stores = self.tuning.scatter_products if self.plan.scatter else 1 / self.direct_taps
-        products = visits * (terms + stores) * self._vectors(results)
-        cycles = products * (MULTIPLY_ADD * self.tuning.product_overhead)
-        if self.plan.interleaved or self.plan.scatter or self.plan.winograd or conv.groups > 1:
+        stores = tuning.scatter_products if plan.scatter else 1 / self.direct_taps
+        if plan.int16:
+            each = terms * tuning.int16_product + stores + tuning.rescaling_products / self.direct_taps
+        else:
+            each = terms + stores
+        cycles = visits * each * self._vectors(results) * (MULTIPLY_ADD * tuning.product_overhead)
+        if plan.interleaved or plan.scatter or plan.winograd or conv.groups > 1:
             return cycles
         # Too few results to fill a vector are dot products instead, with the terms in the lanes.
         loads = visits * self._vectors(terms) * (results + 1)
-        lane_sums = math.prod(conv.x if self.gathers else conv.y) * self.tuning.dot_cycles
-        return min(cycles, loads * self.tuning.dot_load_cycles + lane_sums)
+        lane_sums = math.prod(conv.x if self.gathers else conv.y) * tuning.dot_cycles
+        return min(cycles, loads * tuning.dot_load_cycles + lane_sums)
+
+    def _rounding(self) -> float:
+        """The sliding operand is rounded once for each direct tap, and the other once."""
+        if not self.plan.int16:
+            return 0
+        conv, tuning, rows = self.conv, self.tuning, self.patches * self.points
+        adjoining = 1  # taps whose channels lie end to end
+        if conv.window.rank and self.plan.outputs[-1] == 1 and conv.groups == 1 and not self.gathers:
+            adjoining = conv.window.size[-1]
+        vectors = self._visits() / adjoining * self._vectors(adjoining * self.terms)
+        if self.problem.direction is ConvWeightGradient:
+            vectors += rows * self._vectors(conv.filters)
+        else:
+            vectors += rows * conv.groups * tuning.scale_vectors
+            if not self.problem.steady:
+                vectors += self.weights / self.target.lanes
+        return vectors * tuning.rounding_cycles + tuning.rounding_calls
 
     def _transforms(self) -> float:
         if not self.plan.winograd:
@@ -86,9 +111,10 @@ class Estimate:
 
     def _weight_traffic(self) -> float:
         per_line = self.tuning.memory_cycles
-        if FLOAT_BYTES * self.weights < self.target.l2:
+        size = self.weights * (INT16_BYTES if self.plan.int16 and self.problem.steady else FLOAT_BYTES)
+        if size < self.target.l2:
             per_line /= self.tuning.l2_speedup
-        return self.weights / LINE_FLOATS * per_line
+        return size / LINE_BYTES * per_line
 
     def _activation_traffic(self) -> float:
         conv = self.conv

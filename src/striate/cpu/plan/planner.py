@@ -9,8 +9,9 @@ from itertools import product
 from typing import NamedTuple
 
 from striate.codegen import Target
+from striate.cpu.plan.accuracy import MOST_INT16_ERROR, int16_error
 from striate.cpu.plan.costs import Estimate, Problem
-from striate.cpu.plan.plans import CONVOLUTIONS, ConvShape, Plan
+from striate.cpu.plan.plans import CONVOLUTIONS, ConvShape, Methods, Plan
 from striate.cpu.plan.slicing import Slicing
 from striate.cpu.plan.steady import steady_nodes
 from striate.cpu.plan.winograd import POINTS
@@ -25,11 +26,11 @@ FEWEST_WINOGRAD_CHANNELS = 4
 FEWEST_WINOGRAD_PAIRS = 64  # of a channel and a filter
 
 
-def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) -> dict[Node, Plan]:
+def make_plans(graph: Graph, slicing: Slicing, target: Target, methods: Methods) -> dict[Node, Plan]:
     """Also settles the size of the slices, in `slicing`, for each level that has a convolution."""
     steady = steady_nodes(graph)
     convolutions = [node for node in graph.nodes if isinstance(node.op, CONVOLUTIONS)]
-    problems = {node: problem_of(node, steady, target, winograd) for node in convolutions}
+    problems = {node: problem_of(node, steady, target, methods) for node in convolutions}
     interleaved = _choose_layouts(problems.values(), slicing.batch, target)
     plans = {node: cheapest(problem, problem.conv in interleaved).plan for node, problem in problems.items()}
 
@@ -47,13 +48,13 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, winograd: str) ->
     return plans
 
 
-def problem_of(node: Node, steady: set[Node], target: Target, winograd: str) -> Problem:
+def problem_of(node: Node, steady: set[Node], target: Target, methods: Methods) -> Problem:
     conv, w = ConvShape.of(node), node.inputs[1]
     narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
-    if winograd == "auto" and (narrow or isinstance(w.op, Constant)):
-        winograd = "never"
+    if narrow or isinstance(w.op, Constant):
+        methods = Methods(*("never" if when == "auto" else when for when in methods))
     steady_weights = w in steady and not isinstance(node.op, ConvWeightGradient)
-    return Problem(type(node.op), conv, steady_weights, winograd, target)
+    return Problem(type(node.op), conv, steady_weights, methods, target)
 
 
 # The method of each convolution
@@ -67,7 +68,10 @@ class Choice(NamedTuple):
 @lru_cache(maxsize=1024)
 def cheapest(problem: Problem, interleaved: bool) -> Choice:
     plans = list(_candidates(problem, interleaved))
-    if problem.winograd == "always":
+    plans += [replace(plan, int16=True) for plan in plans if _can_round(problem, plan)]
+    if problem.methods.int16 == "always":
+        plans = [plan for plan in plans if plan.int16] or plans
+    if problem.methods.winograd == "always":
         plans = [plan for plan in plans if plan.winograd] or plans
     choices = [Choice(Estimate(problem, plan).cycles, plan) for plan in plans]
     return min(choices, key=lambda choice: choice.cycles)
@@ -89,12 +93,23 @@ def _candidates(problem: Problem, interleaved: bool) -> Iterator[Plan]:
             yield replace(plan, scatter=True)
 
 
+def _can_round(problem: Problem, plan: Plan) -> bool:
+    int16, gains = problem.methods.int16, tuning_of(problem.target).int16_product < 1
+    if int16 == "never" or (int16 == "auto" and not gains):
+        return False
+    if not plan.winograd:
+        return not plan.scatter  # whose bands would add to the same elements
+    if plan.interleaved and problem.direction is ConvWeightGradient:  # whose sums also run along the lanes
+        return False
+    return int16_error(problem, plan) <= MOST_INT16_ERROR
+
+
 def _patch_outputs(problem: Problem, axis: int) -> list[int]:
     """Each m for which F(m, taps) could run along this axis. One is the direct method."""
     window = problem.conv.window
     taps, stride = window.size[axis], window.stride[axis]
     # A patch's later inputs reach its earlier outputs, as rounding errors or as NaN.
-    if problem.winograd == "never" or taps == 1 or stride > 1 or window.is_causal(axis):
+    if problem.methods.winograd == "never" or taps == 1 or stride > 1 or window.is_causal(axis):
         return [1]
     return [1, *(points - taps + 1 for points in POINTS if points > taps)]
 

@@ -7,10 +7,18 @@ from typing import NamedTuple
 
 from striate.cpu.integers import ceil_div
 from striate.cpu.ir.sliding import Sliding
+from striate.cpu.settings import When
 from striate.graph import Node, Shape
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Window
 
 CONVOLUTIONS = Conv | ConvInputGradient | ConvWeightGradient
+
+
+class Methods(NamedTuple):
+    """When each method may be used."""
+
+    winograd: When = "auto"
+    int16: When = "never"
 
 
 class ConvShape(NamedTuple):
@@ -115,6 +123,7 @@ class Plan:
     samples: int  # in a slice; the whole batch where the weights are too large to pass once for each slice
     outputs: Shape  # of a Winograd patch, along each axis; an axis with one is direct
     scatter: bool = False  # an input gradient adds each output's share in, and so multiplies no padding
+    int16: bool = False  # the operands are rounded to 16-bit integers
 
     @property
     def winograd(self) -> bool:

@@ -13,7 +13,7 @@ from striate.codegen import Target
 from striate.cpu.integers import ceil_div
 from striate.cpu.plan.costs import Problem
 from striate.cpu.plan.planner import cheapest, problem_of
-from striate.cpu.plan.plans import CONVOLUTIONS, ConvShape
+from striate.cpu.plan.plans import CONVOLUTIONS, ConvShape, Methods
 from striate.cpu.plan.rewrites import without_repeats
 from striate.cpu.plan.steady import steady_nodes
 from striate.cpu.tuning import tuning_of
@@ -31,13 +31,13 @@ class Phases(Op):
         return _unstrided(self.conv).x, FLOAT
 
 
-def without_strides(graph: Graph, target: Target, winograd: str) -> Graph:
+def without_strides(graph: Graph, target: Target, methods: Methods) -> Graph:
     """Rewrites the convolutions that gain by it, each with its gradients, since they share the copies."""
     steady = steady_nodes(graph)
     by_shape: dict[ConvShape, list[Problem]] = defaultdict(list)
     for node in graph.nodes:
         if isinstance(node.op, CONVOLUTIONS):
-            by_shape[ConvShape.of(node)].append(problem_of(node, steady, target, winograd))
+            by_shape[ConvShape.of(node)].append(problem_of(node, steady, target, methods))
     chosen = {conv for conv, problems in by_shape.items() if _gains(conv, problems, target)}
     if not chosen:
         return graph
@@ -53,13 +53,13 @@ def _gains(conv: ConvShape, problems: list[Problem], target: Target) -> bool:
     window, tuning = conv.window, tuning_of(target)
     if not window.rank or max(window.stride) == 1 or max(window.dilation) > 1 or conv.groups > 1:
         return False
-    if any(problem.winograd == "never" for problem in problems):
+    if any(problem.methods.winograd == "never" for problem in problems):
         return False
     unstrided = _unstrided(conv)
     choices = [cheapest(replace(problem, conv=unstrided), False) for problem in problems]
     if not any(choice.plan.winograd for choice in choices):
         return False
-    if problems[0].winograd == "always":
+    if problems[0].methods.winograd == "always":
         return True
     copied = len(problems) * math.prod(unstrided.x)
     copied += sum(unstrided.weights for problem in problems if not problem.steady)

@@ -45,12 +45,31 @@ def assignment(out: View, formula: Formula, target: Target) -> Call:
 
 
 def contraction(
-    out: View, left: View, right: View, target: Target, epilogue: Formula = GIVEN, *, accumulate: bool = False
+    out: View,
+    left: View,
+    right: View,
+    target: Target,
+    epilogue: Formula = GIVEN,
+    *,
+    accumulate: bool = False,
+    scales: Sequence[View] = (),
 ) -> Call:
-    operands = [out, left, right]
+    """Operands that `rounding` made come with their `scales`."""
+    operands = [out, left, right, *scales]
     code = _epilogue(epilogue, operands)
     kernel = schedule_contraction(nest_of(operands), _dtypes(operands), accumulate, code, target)
     return Call(kernel, tuple(operands))
+
+
+def rounding(pairs: View, scales: View, source: Formula, kept: int, target: Target) -> Call:
+    """The axes after the first `kept` are summed. Along the last, `pairs` is half as long as the source."""
+    operands = [pairs, scales]
+    code, _ = linearize([source], operands)
+    in_halves = (*(2 * stride for stride in pairs.strides[:-1]), pairs.strides[-1])
+    nest = nest_of([pairs._replace(shape=operands[-1].shape, strides=in_halves), *operands[1:]])
+    outer = tuple(axis for axis in nest[:kept] if any(axis.strides))
+    kernel = streaming.rounding(outer, nest[kept:], ("int16", *_dtypes(operands[1:])), code, target)
+    return Call(kernel, tuple(operands), writes=2)
 
 
 def transform(

@@ -35,7 +35,7 @@ def schedule_contraction(
         inner.append(lane._replace(tile=target.lanes))
         lane_axis = None
 
-    outer = with_register_tile(outer, lane, lane_axis, target)
+    outer = with_register_tile(outer, lane, lane_axis, target, of_pairs=dtypes[LEFT] == "int32")
     outer, inner = _cache_blocks(outer, inner, lane, target)
     kernel = Contraction(dtypes, tuple(outer), tuple(inner), lane_axis, accumulate, epilogue, target.lanes)
     return replace(kernel, streaming=_streaming(kernel, target))

@@ -14,9 +14,11 @@ from striate.graph import Shape
 MOST_TILED_AXES = 3
 
 
-def with_register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target) -> list[Axis]:
+def with_register_tile(
+    outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target, *, of_pairs: bool
+) -> list[Axis]:
     """The outer axes, each with its side of the cheapest tile that fits the registers."""
-    search = _Search(outer, lane, lane_axis, target)
+    search = _Search(outer, lane, lane_axis, target, of_pairs)
     fitting = filter(search.fits, _tiles(search.extents, search.registers - 1, MOST_TILED_AXES))
     best = min(fitting, key=search.cycles)
     return [
@@ -27,11 +29,13 @@ def with_register_tile(outer: list[Axis], lane: Axis, lane_axis: int | None, tar
 class _Search:
     """Tiles and extents count registers: vectors along the lane axis, and single indices along the others."""
 
-    def __init__(self, outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target) -> None:
+    def __init__(
+        self, outer: list[Axis], lane: Axis, lane_axis: int | None, target: Target, of_pairs: bool
+    ) -> None:
         self.lane, self.lane_axis, self.tuning = lane, lane_axis, tuning_of(target)
         self.units = [target.lanes if number == lane_axis else 1 for number in range(len(outer))]
         self.extents = [ceil_div(axis.extent, unit) for axis, unit in zip(outer, self.units, strict=True)]
-        self.registers = target.registers - _spare_registers(lane, target)
+        self.registers = target.registers - _spare_registers(lane, target, of_pairs)
         self.collisions = collisions(outer)
         self.log_distances = [math.log2(abs(axis.strides[OUT]) or 1) for axis in outer]
         self.moving_axes = {
@@ -77,9 +81,10 @@ class _Search:
         return math.prod([box[number] for number in self.moving_axes[operand]])
 
 
-def _spare_registers(lane: Axis, target: Target) -> int:
+def _spare_registers(lane: Axis, target: Target, of_pairs: bool) -> int:
     tuning = tuning_of(target)
-    spare = 1 + tuning.product_registers  # one takes the value that streams past the held ones
+    spare = 1  # for the value that streams past the held ones
+    spare += tuning.pair_product_registers if of_pairs else tuning.product_registers
     if lane.extent % target.lanes:
         spare += tuning.mask_registers
     if lane.strides[LEFT]:

@@ -14,6 +14,7 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, cost
 from striate.cpu.kernels.nest import Axis, Kernel, volume
 from striate.cpu.kernels.pointwise import REDUCTIONS, Pointwise, Result, vector_cycles
+from striate.cpu.kernels.rounding import PAIRS, Rounding
 from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.kernels.transpose import Transposition
 from striate.cpu.schedule.axes import Nest, idle_axis, in_blocks, in_memory_order, merged, serial_axes
@@ -141,3 +142,17 @@ def transform(
     *others, lane = in_memory_order(merged(nest[len(matrices) :]), 0) or [idle_axis(len(dtypes))]
     outer = *others, lane._replace(tile=target.lanes)
     return chunked(Transform(dtypes, outer, matrices, patch, epilogue))
+
+
+@lru_cache(maxsize=4096)
+def rounding(outer: Nest, inner: Nest, dtypes: tuple[str, ...], code: Code, target: Target) -> Kernel:
+    """The lanes lie where the pairs are contiguous. A tile has several sums, so that no addition waits."""
+    *rows, last_outer = in_memory_order(merged(outer), PAIRS) or [idle_axis(len(dtypes))]
+    *terms, paired = inner
+    sums_lanes = paired.strides[PAIRS] == 1
+    if sums_lanes:
+        tile, pair = min(target.lanes, tuning_of(target).rounded_rows), 2 * target.lanes
+    else:
+        tile, pair = tuning_of(target).parallel_sums * target.lanes, 2
+    outer, inner = (*rows, last_outer._replace(tile=tile)), (*terms, paired._replace(tile=pair))
+    return chunked(Rounding(dtypes, outer, inner, sums_lanes, code, target.lanes))

@@ -1,14 +1,19 @@
 """The steps of the three directions. `x` begins at its first tap. It and `y` have room for whole patches."""
 
 import math
+from collections.abc import Iterable
+from typing import TypeVar
 
 from striate.cpu.ir.formulas import GIVEN, Formula, combine, literal, moved
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import Buffer, View, dense, per_slice
-from striate.cpu.lower.winograd.patches import Patches
+from striate.cpu.lower.int16 import Room
+from striate.cpu.lower.winograd.patches import Patches, Product
 from striate.cpu.plan.bands import Band, Division, Panel, gradient_parts
 from striate.cpu.schedule import calls
 from striate.graph import FLOAT
+
+Key = TypeVar("Key")
 
 
 def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> list[Step]:
@@ -16,16 +21,26 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
     inputs = _InputPoints(patches, x, division)
     reused_sums = patches.activation_points(bands[0], panels[0].width)
     just_in_time = by_panel and not w.buffer.steady  # all panels' points at once would not fit in any cache
-    weights = _weight_points(patches, panels, one_at_a_time=just_in_time, private=False)
+    # In int16 only the rounded weights are kept, so their points need no more room than one panel's.
+    weights = _weight_points(patches, panels, one_at_a_time=just_in_time or patches.int16, private=False)
+    weight_rooms = _rooms(panels, one_at_a_time=just_in_time)
+
+    def multiply(band: Band, panel: Panel) -> Product:
+        sums, rooms = _corner(reused_sums, band, panel.width), (inputs.rooms[band], weight_rooms[panel])
+        return patches.multiply("outputs", band, inputs.of(band), weights[panel], sums, rooms)
+
+    products = {(band, panel): multiply(band, panel) for band in bands for panel in panels}
+    round_inputs = {band: products[band, panels[0]].round_left for band in bands}
 
     def transform_weights(panel: Panel) -> list[Call]:
-        return _transform_weights(patches, weights[panel], _filters(w, panel))
+        rounding = products[bands[0], panel].round_right
+        return _transform_weights(patches, weights[panel], _filters(w, panel)) + rounding
 
     def outputs(band: Band, panel: Panel) -> list[Call]:
         sums = _corner(reused_sums, band, panel.width)
         its_epilogue = moved(epilogue, lambda view: _filters(view, panel))
         return [
-            patches.multiply("outputs", band, inputs.of(band), weights[panel], sums),
+            products[band, panel].contraction,
             patches.from_points("outputs", _filters(y, panel), sums, band, its_epilogue),
         ]
 
@@ -36,21 +51,22 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
         return strand
 
     def one_band(band: Band) -> list[Call]:
-        strand = [inputs.transform(band)]
+        strand = [inputs.transform(band), *round_inputs[band]]
         for panel in panels:
             strand += outputs(band, panel)
         return strand
 
     weight_steps = [] if just_in_time else [Step([transform_weights(panel) for panel in panels])]
     strands = [one_panel(panel) for panel in panels] if by_panel else [one_band(band) for band in bands]
-    return [*weight_steps, *inputs.steps, Step(strands)]
+    return [*weight_steps, *inputs.steps(round_inputs), Step(strands)]
 
 
 def input_gradient(patches: Patches, dx: View, dy: View, w: View) -> list[Step]:
     """The forward pass transposed, which adds each patch to dx. It multiplies none of dy's padding."""
     bands = patches.divide(dx.slices).bands
     channels, filters = w.shape[-2:]
-    weights = patches.weight_points(filters, channels)
+    weights = patches.weight_points(filters, channels, private=patches.int16)
+    rooms = Room(private=True), Room()
     reused_gradients = patches.activation_points(bands[0], filters)
     reused_sums = patches.activation_points(patches.reach(bands[0]), channels)
     # Along an axis that stays direct, the taps overlap or leave gaps, so the sums must start from zero.
@@ -61,15 +77,16 @@ def input_gradient(patches: Patches, dx: View, dy: View, w: View) -> list[Step]:
         gradients = _corner(reused_gradients, band, filters)
         sums = _corner(reused_sums, patches.reach(band), channels)
         strand = by_first_sample.setdefault(band.starts[0], [])
-        strand.append(patches.to_points("outputs", gradients, dy, band))
+        product = patches.multiply(
+            "inputs", band, sums, weights.swap(-1, -2), gradients, rooms, accumulate=scatters
+        )
+        strand += [patches.to_points("outputs", gradients, dy, band), *product.round_left]
         if scatters:
             strand.append(calls.assignment(sums, literal(0), patches.target))
-        strand.append(
-            patches.multiply("inputs", band, sums, weights.swap(-1, -2), gradients, accumulate=scatters)
-        )
+        strand.append(product.contraction)
         strand.append(patches.from_points("inputs", dx, sums, band, combine("add", (GIVEN, dx), FLOAT)))
     return [
-        Step([_transform_weights(patches, weights, w.swap(-1, -2))]),
+        Step([_transform_weights(patches, weights, w.swap(-1, -2)) + product.round_right]),
         Step(list(by_first_sample.values())),
     ]
 
@@ -82,13 +99,23 @@ def weight_gradient(patches: Patches, x: View, dy: View) -> tuple[list[Step], Vi
     partial = per_slice((parts, *conv.size, conv.channels, conv.groups * conv.filters), x.slices)
     reused_gradients = patches.activation_points(bands[0], panels[0].width)
     sums = _weight_points(patches, panels, one_at_a_time=by_panel, private=True)
+    gradient_room = Room(private=True)
+
+    def multiply(band: Band, panel: Panel, *, resumed: bool) -> Product:
+        gradients, rooms = _corner(reused_gradients, band, panel.width), (inputs.rooms[band], gradient_room)
+        return patches.multiply(
+            "weights", band, inputs.of(band), sums[panel], gradients, rooms, accumulate=resumed
+        )
+
+    round_inputs = {band: multiply(band, panels[0], resumed=False).round_left for band in bands}
 
     def include(band: Band, panel: Panel, *, resumed: bool) -> list[Call]:
-        gradients = _corner(reused_gradients, band, panel.width)
-        return [
-            patches.to_points("outputs", gradients, _filters(dy, panel), band),
-            patches.multiply("weights", band, inputs.of(band), sums[panel], gradients, accumulate=resumed),
-        ]
+        gradients, product = (
+            _corner(reused_gradients, band, panel.width),
+            multiply(band, panel, resumed=resumed),
+        )
+        transform = patches.to_points("outputs", gradients, _filters(dy, panel), band)
+        return [transform, *product.round_right, product.contraction]
 
     def finish(part: int, panel: Panel) -> Call:
         dw = conv.grouped_weights(partial.take(0, part, 1).squeeze(0))
@@ -104,13 +131,13 @@ def weight_gradient(patches: Patches, x: View, dy: View) -> tuple[list[Step], Vi
         start, stop = len(bands) * part // parts, len(bands) * (part + 1) // parts
         strand = []
         for number, band in enumerate(bands[start:stop]):
-            strand.append(inputs.transform(band))
+            strand += [inputs.transform(band), *round_inputs[band]]
             for panel in panels:
                 strand += include(band, panel, resumed=number > 0)
         return strand + [finish(part, panel) for panel in panels]
 
     strands = map(one_panel, panels) if by_panel else map(one_part, range(parts))
-    return [*inputs.steps, Step(list(strands))], partial
+    return [*inputs.steps(round_inputs), Step(list(strands))], partial
 
 
 class _InputPoints:
@@ -120,7 +147,14 @@ class _InputPoints:
         self.patches, self.x, self.shared = patches, x, division.by_panel
         room = patches.reach(patches.grid if self.shared else division.bands[0])
         self.points = patches.activation_points(room, x.shape[-1], private=not self.shared)
-        self.steps = [Step.of(self.transform(patches.grid))] if self.shared else []
+        self.rooms = _rooms(division.bands, one_at_a_time=not self.shared)
+
+    def steps(self, roundings: dict[Band, list[Call]]) -> list[Step]:
+        """Those that come beforehand."""
+        if not self.shared:
+            return []
+        transform = Step.of(self.transform(self.patches.grid))
+        return [transform, Step(list(roundings.values()))] if self.patches.int16 else [transform]
 
     def of(self, band: Band) -> View:
         reach = self.patches.reach(band)
@@ -140,6 +174,11 @@ def _weight_points(
         reused = patches.weight_points(channels, panels[0].width, private=True)
         return {panel: reused.take(-1, 0, panel.width) for panel in panels}
     return {panel: patches.weight_points(channels, panel.width, private=private) for panel in panels}
+
+
+def _rooms(keys: Iterable[Key], *, one_at_a_time: bool) -> dict[Key, Room]:
+    reused = Room(private=True)
+    return {key: reused if one_at_a_time else Room() for key in keys}
 
 
 def _transform_weights(patches: Patches, points: View, w: View) -> list[Call]:

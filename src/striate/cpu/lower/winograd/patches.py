@@ -7,7 +7,7 @@ transformed forms have one more axis in front, with an entry for each point of t
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div, round_up
@@ -16,6 +16,8 @@ from striate.cpu.ir.sliding import Sliding
 from striate.cpu.ir.steps import Call
 from striate.cpu.ir.views import Buffer, View, dense_strides
 from striate.cpu.kernels.transform import Matrix
+from striate.cpu.lower import int16
+from striate.cpu.lower.int16 import Room
 from striate.cpu.plan.bands import Band, Division, divide
 from striate.cpu.plan.winograd import matrices
 from striate.cpu.schedule import calls
@@ -26,6 +28,14 @@ from striate.graph import Shape
 Side = Literal["inputs", "weights", "outputs"]
 
 
+class Product(NamedTuple):
+    """A contraction, and the calls that must round each of its operands first, if it is in int16."""
+
+    round_left: list[Call]
+    round_right: list[Call]
+    contraction: Call
+
+
 @dataclass(frozen=True)
 class Patches:
     """`conv` has a stride of one wherever a patch has more than one output."""
@@ -33,6 +43,7 @@ class Patches:
     conv: Sliding
     outputs: Shape  # of a patch, along each axis of space
     interleaved: bool
+    int16: bool
     target: Target
 
     @cached_property
@@ -67,7 +78,9 @@ class Patches:
         return Band((0,) * len(counts), counts)
 
     def divide(self, slices: int) -> Division:
-        return divide(self.per_point, math.prod(self.points), slices, self.interleaved, self.target)
+        return divide(
+            self.per_point, math.prod(self.points), slices, self.interleaved, self.int16, self.target
+        )
 
     def reach(self, band: Band) -> Band:
         """The transformed inputs that a band's windows cover, along the axes that stay direct."""
@@ -100,8 +113,18 @@ class Patches:
 
     # Calls
 
-    def multiply(self, out: Side, band: Band, x: View, w: View, y: View, *, accumulate: bool = False) -> Call:
-        """Compute the points of one side from those of the other two."""
+    def multiply(
+        self,
+        out: Side,
+        band: Band,
+        x: View,
+        w: View,
+        y: View,
+        rooms: tuple[Room, Room],
+        *,
+        accumulate: bool = False,
+    ) -> Product:
+        """Compute the points of one side from those of the other two, which are rounded into `rooms`."""
         sample_axes = len(self.per_point.leading)
         leading = math.prod(self.points), *band.counts[:sample_axes]
         nest = replace(self.per_point, leading=leading, space=band.counts[sample_axes:], filters=w.shape[-1])
@@ -109,7 +132,13 @@ class Patches:
             w = w.unsqueeze(1)
         x, w, y = nest.inputs(x), nest.weights(w), nest.outputs(y)
         operands = {"outputs": (y, x, w), "inputs": (x, y, w), "weights": (w, x, y)}[out]
-        return calls.contraction(*operands, self.target, accumulate=accumulate)
+        if not self.int16:
+            return Product([], [], calls.contraction(*operands, self.target, accumulate=accumulate))
+        arranged = int16.arrange(*operands, self.target)
+        left = int16.rounded(arranged.left, arranged.kept, rooms[0], self.target)
+        right = int16.rounded(arranged.right, arranged.kept, rooms[1], self.target)
+        contraction = int16.contraction(arranged, left, right, self.target, accumulate=accumulate)
+        return Product(left.calls, right.calls, contraction)
 
     def to_points(self, side: Side, points: View, source: View, band: Band | None = None) -> Call:
         """Transform weights, or a band of activations, into points."""

@@ -1,0 +1,135 @@
+"""Rounds one operand of a contraction to pairs of 16-bit integers, with a scale for each sum's terms:
+
+    scales[outer] = sqrt(sum over inner of f[outer, inner] ** 2) / NORM
+    pairs[outer, inner] = round(f[outer, inner] / scales[outer])
+
+where f is an element-wise formula of the other operands. By Cauchy and Schwarz, the products of two such
+operands add up to little more than NORM ** 2, which int32 holds: so no data can make a sum overflow. A NaN or
+an infinity goes into the scale, and from there into every sum that it takes part in.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+
+from striate.codegen import Builder, Cell, Value, pairs
+from striate.cpu.integers import ceil_div
+from striate.cpu.kernels.arithmetic import Code, cost, evaluate
+from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume
+from striate.cpu.tuning import INSTRUCTION
+
+PAIRS, SCALES = 0, 1  # the formula's operands follow
+NORM = 32_700  # a term that has the whole norm to itself still fits in 16 bits
+# A sum of squares outside these bounds may have lost terms or overflowed. The terms are then brought within
+# them, by multiplying or dividing by SHIFT, and summed again.
+LEAST_SQUARES, MOST_SQUARES, SHIFT = 2.0**-80, 2.0**120, 2.0**86
+LEAST_SCALE = 2.0**-126  # the smallest normal float
+VECTOR_CYCLES = 2  # besides the formula, for both passes over a vector
+
+
+@dataclass(frozen=True)
+class Rounding(Kernel):
+    """Neighbours along the last inner axis make a pair, and an odd one out is paired with zero.
+
+    The strides of the pairs count halves, so that one nest serves all operands.
+    """
+
+    inner: tuple[Axis, ...]
+    sums_lanes: bool  # the lanes lie along the last inner axis, and not along the last outer one
+    code: Code
+    lanes: int
+
+    @property
+    def lane(self) -> Axis:
+        return self.inner[-1] if self.sums_lanes else self.outer[-1]
+
+    @property
+    def cycles(self) -> float:
+        vectors = volume(self.outer) * volume(self.inner) / min(self.lanes, self.lane.extent)
+        return vectors * (VECTOR_CYCLES + cost(self.code) * INSTRUCTION)
+
+    def describe(self) -> str:
+        return f"round {outline(self.outer)} over {outline(self.inner)}"
+
+    def emit(self, k: Builder) -> None:
+        last = len(self.outer) - 1
+        for corner, lengths in self.outer_tiles(k, self.operands(k)):
+            tile = spots(self.outer, lengths, None if self.sums_lanes else last, k.lanes)
+            scales = self._scales(k, corner, tile)
+            stride = self.outer[last].strides[SCALES]
+            for spot, scale in zip(spots(self.outer, lengths, last, k.lanes), scales, strict=True):
+                (corner[SCALES] + spot.offsets[SCALES]).store(scale, spot.lanes, stride)
+            self._round(k, corner, tile, self._by_spot([1 / scale for scale in scales], tile))
+
+    def _scales(self, k: Builder, corner: Pointers, tile: list[Spot]) -> list[Value]:
+        """Vectors along the last outer axis."""
+        squares = self._squares(k, corner, tile, None)
+        scales = [Cell(total.intrinsic("sqrt") * (1 / NORM)) for total in squares]
+        safe = [(total >= LEAST_SQUARES) & (total <= MOST_SQUARES) for total in squares]
+        if not self.sums_lanes:  # idle lanes hold zeros
+            safe = [mask | ~k.first_lanes(spot.lanes) for mask, spot in zip(safe, tile, strict=True)]
+        with k.when((~reduce(operator.and_, safe)).any()):
+            shifts = [_shift(total) for total in squares]
+            shifted = self._squares(k, corner, tile, self._by_spot(shifts, tile))
+            for scale, total, shift in zip(scales, shifted, shifts, strict=True):
+                exact = total.intrinsic("sqrt") * (1 / NORM) / shift
+                scale.value = (exact < LEAST_SCALE).select(LEAST_SCALE, exact)
+        return [scale.value for scale in scales]
+
+    def _squares(
+        self, k: Builder, corner: Pointers, tile: list[Spot], shifts: list[Value] | None
+    ) -> list[Value]:
+        totals = [Cell(k.constant(0)) for _ in tile]
+        for at, terms in self._terms(k, corner):
+            for term in terms:
+                for number, (spot, total) in enumerate(zip(tile, totals, strict=True)):
+                    value = self._value(k, at, spot, term)
+                    if shifts:
+                        value *= shifts[number]
+                    total.value = value.times_plus(value, total.value)
+        values = [total.value for total in totals]
+        return [k.totals(values)] if self.sums_lanes else values
+
+    def _round(self, k: Builder, corner: Pointers, tile: list[Spot], factors: list[Value]) -> None:
+        for at, terms in self._terms(k, corner):
+            # All loads come before any store, so that LLVM may share those of a formula's small operands.
+            rounded = [
+                [self._value(k, at, spot, term).times_plus(factor, pairs.ROUNDER) for term in terms]
+                for spot, factor in zip(tile, factors, strict=True)
+            ]
+            for spot, values in zip(tile, rounded, strict=True):
+                first, second, *_ = *values, k.constant(0)
+                out = (at[PAIRS] + spot.offsets[PAIRS]).to("int32")
+                if self.sums_lanes:
+                    count = ceil_div(sum(term.lanes for term in terms), 2)
+                    out.store(pairs.of_neighbours(first, second), count)
+                else:
+                    out.store(pairs.of_lanes(first, second), spot.lanes)
+
+    def _terms(self, k: Builder, corner: Pointers) -> Iterator[tuple[Pointers, list[Spot]]]:
+        """Loop over the inner axes, two vectors at a time. The last may come alone."""
+        lane_axis = len(self.inner) - 1 if self.sums_lanes else None
+        for at, lengths in tiles(k, corner, [Span(axis, 0, axis.extent) for axis in self.inner]):
+            yield at, spots(self.inner, lengths, lane_axis, k.lanes)
+
+    def _value(self, k: Builder, at: Pointers, spot: Spot, term: Spot) -> Value:
+        offsets, lanes = spot.plus(term)
+
+        def load(operand: int) -> Value:
+            return (at[operand] + offsets[operand]).load(lanes, self.lane.strides[operand])
+
+        value = evaluate(k, self.code, load)[-1]
+        return k.first_lanes(lanes).select(value, 0) if lanes < k.lanes else value
+
+    def _by_spot(self, vectors: list[Value], tile: list[Spot]) -> list[Value]:
+        """From vectors along the last outer axis, one for each spot."""
+        if not self.sums_lanes:
+            return vectors
+        (vector,) = vectors
+        return [vector.shuffle(vector, [number] * self.lanes) for number in range(len(tile))]
+
+
+def _shift(squares: Value) -> Value:
+    not_small = (squares > MOST_SQUARES).select(1 / SHIFT, squares.like(1))
+    return (squares < LEAST_SQUARES).select(SHIFT, not_small)
