@@ -144,7 +144,7 @@ class Conditioned(nn.Layer):
         self.conv, self.dense = nn.Conv(3, 3), nn.Dense(3)
 
     def forward(self, image, extras, time, label):
-        shift = self.dense(extras) * time[:, None] + st.one_hot(label.astype("int64"), 3)
+        shift = self.dense(extras) * time[:, None] + nn.Embedding(3, 3, init=np.eye(3))(label)
         return self.conv(image) + shift[:, None, None], shift
 
 

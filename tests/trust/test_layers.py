@@ -153,6 +153,19 @@ def test_the_batch_size_can_join_traced_arithmetic():
     assert_allclose(model(ONES), math.log(4) + 3, rtol=1e-6)
 
 
+def test_a_model_cannot_be_made_inside_a_compiled_function():
+    with pytest.raises(st.TraceError, match="make it outside"):
+        st.compile(lambda x: st.Model(nn.Dense(2), (2,))(x))(ONES)
+
+
+@pytest.mark.parametrize("index", [10, -1, 2.5, np.nan])
+def test_an_embedding_refuses_what_names_no_row(index):
+    model = st.Model(nn.Embedding(10, 3), (2,))
+    for call in model, model.activations, st.compile(lambda x: model(x)):
+        with pytest.raises(st.StriateError, match=r"out of range|takes integers"):
+            call(np.full((1, 2), index))
+
+
 class KerasLayer(nn.Layer):
     def call(self, x):
         return x

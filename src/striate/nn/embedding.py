@@ -5,9 +5,10 @@ from functools import partial
 
 from striate.functional import take
 from striate.functional.options import whole_number
-from striate.graph import INT, Node, cast
+from striate.graph import INT, Input, Node, cast
 from striate.nn.initializers import Initializer, uniform
 from striate.nn.layer import Layer
+from striate.ops import InRange
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,4 +22,7 @@ class Embedding(Layer):
 
     def forward(self, x: Node) -> Node:
         shape = whole_number("count", self.count), whole_number("width", self.width)
-        return take(self.parameter("weight", shape, init=self.init), cast(x, INT), axis=0)
+        indices = cast(x, INT)
+        if isinstance(x.op, Input):  # `take` alone would count a negative index from the end
+            indices = InRange(shape[0])(indices)
+        return take(self.parameter("weight", shape, init=self.init), indices, axis=0)

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from striate.errors import ShapeError
-from striate.graph import Array, Graph
+from striate.errors import ShapeError, StriateError
+from striate.graph import INT, Array, Graph, Node
 from striate.nn.canvas import Canvases
 from striate.nn.network import Network
 from striate.nn.running import Runner
@@ -33,11 +33,12 @@ class Evaluator:
 
     def outputs(self, inputs: Sequence[Any]) -> list[Array]:
         if len(inputs) == 1 and type(inputs[0]) is np.ndarray and (inputs[0].shape[1:],) == self._own_shapes:
-            return self._own(inputs)
+            return self._own([_checked(inputs[0], self._sizes.network.graph.inputs[0])])
         if len(inputs) == 1 < len(self._own_shapes) and isinstance(inputs[0], list | tuple | dict):
             raise ShapeError("a model takes its inputs one by one, as in model(images, extras)")
         arrays = [np.asarray(x) for x in inputs]
         shapes = self.shapes_of(arrays)
+        arrays = list(map(_checked, arrays, self._sizes.network.graph.inputs))
         if shapes == self._own_shapes:
             return self._own(arrays)
         batches = {len(array) for array in arrays}  # a runner refuses them if they differ
@@ -48,13 +49,23 @@ class Evaluator:
         return self._kept(shapes, None)(arrays)
 
     def activations(self, inputs: Sequence[Any], paths: tuple[str, ...]) -> list[Array]:
-        return self._kept(self.shapes_of(inputs), paths)(inputs)
+        runner = self._kept(self.shapes_of(inputs), paths)
+        return runner(list(map(_checked, map(np.asarray, inputs), self._sizes.network.graph.inputs)))
 
     def _kept(self, shapes: Shapes, paths: Paths) -> Runner:
         runners = dict(self._runners)  # replaced whole, since other threads may be reading it
         runner = runners.pop((shapes, paths), None) or _runner(self._sizes.at(shapes), paths)
         self._runners = dict([*runners.items(), ((shapes, paths), runner)][-RUNNERS_KEPT:])
         return runner
+
+
+def _checked(array: Array, formal: Node) -> Array:
+    """Floats may stand for integers only if they are whole."""
+    if formal.dtype != INT or array.dtype.kind != "f":
+        return array
+    if not np.all(np.isfinite(array) & (array == np.trunc(array))):
+        raise StriateError("the model takes integers, but some of these values are not whole")
+    return array.astype(INT)
 
 
 def _runner(network: Network, paths: Paths) -> Runner:

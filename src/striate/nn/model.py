@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from striate.errors import ShapeError, TraceError
-from striate.graph import Array, Graph, Node, Shape, Trace, Variable, as_node, current_trace
+from striate.graph import FLOAT, INT, Array, Graph, Node, Shape, Trace, Variable, as_node, current_trace
 from striate.graph.leaves import canonical_dtype
 from striate.nn import model_file
 from striate.nn.building import Builder, current_builder
@@ -51,6 +51,11 @@ class Model(Layer):
         seed: int | None = 0,
         values: Mapping[str, ArrayLike] | None = None,
     ) -> None:
+        if (trace := current_trace()) is not None and trace.is_program:
+            raise TraceError(
+                "a Model made inside a compiled function would keep its weights from call to call, "
+                "and lose them whenever the function is traced again; make it outside"
+            )
         shapes = sample_shapes(input_shape)
         source = Source(as_layer(net), _dtypes(input_dtype, len(shapes)))
         network = source.build(shapes, seed, values or {})
@@ -194,6 +199,8 @@ class Model(Layer):
         layers: Iterable[str] | None,
     ) -> tuple[Any, dict[str, Node]]:
         network = self._sizes.at(shapes, training=bool(training))
+        if any((x.dtype, y.dtype) == (INT, FLOAT) for x, y in zip(network.graph.inputs, inputs, strict=True)):
+            raise TraceError("the model takes integers, and was given floats; convert them with .astype(int)")
         copies = inline(network.graph, inputs, training)
         if training is None and self.network.has_modes:
             trace.modeless.update(self.network.weights)

@@ -46,7 +46,7 @@ class _Run(NamedTuple):
 
 class Source:
     def __init__(self, net: Layer, dtypes: Sequence[str | None]) -> None:
-        """An input whose dtype is None holds floats, unless the network only ever makes it integers."""
+        """An input whose dtype is None holds floats, unless it holds an embedding's indices."""
         self._net, self._dtypes = net, list(dtypes)
         self._store = VariableStore()
         self._asked: dict[bool, set[Variable]] = {}  # the variables of the first run in each mode
@@ -147,7 +147,8 @@ def _outputs(result: Any) -> tuple[Node, ...]:
 
 
 def _is_index(network: Network, position: int) -> bool:
-    """Whether this input is only ever used as integers, which float32 would round past 2**24."""
+    """Whether this input goes only to embeddings, or to models that take it as integers."""
     x = network.graph.inputs[position]
-    users = [node.op for node in network.graph.nodes if any(operand is x for operand in node.inputs)]
-    return set(map(type, users)) == {Cast} and set(users) == {Cast(INT)} and network.training is None
+    users = [node for node in network.graph.nodes if any(operand is x for operand in node.inputs)]
+    paths = {path for path, tap in network.layers.items() if tap.kind in ("Embedding", "Model")}
+    return bool(users) and all(node.op == Cast(INT) and node.path in paths for node in users)
