@@ -1,4 +1,4 @@
-"""ONNX's own backend tests: every float32 case of an operator that Striate imports."""
+"""ONNX's own backend tests: every case of an operator that Striate imports, in a type that it has."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,7 @@ DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 LEFT_OUT = {
     "maxpool_with_argmax|dropout.*mask": "pooling's indices and dropout's mask",
     "attention.*(softcap|qk_matmul)": "softcap and the output of scores",
+    "constantofshape": "shape must be a constant",
     "scatter.*_(min|max|multiply|mul)": "reduction='m..' is not supported",
 }
 # Random results, inputs that are a single number or empty, and types that Striate does not have.
@@ -25,6 +26,7 @@ NOT_COMPARABLE = (
 )
 # ONNX Runtime puts the last output on the last input cell, as Striate does; these expect it short of that.
 NOT_COMPARABLE += "|resize_downsample_scales_(cubic|linear)_align_corners"
+TYPES = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
 
 
 def tensors(case, pattern):
@@ -32,11 +34,11 @@ def tensors(case, pattern):
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in files]
 
 
-def is_float32_case(case):
+def is_comparable(case):
     graph = onnx.load(case / "model.onnx").graph
     return (
         all(node.op_type in RULES for node in graph.node)
-        and [x.type.tensor_type.elem_type for x in graph.input[:1]] == [TensorProto.FLOAT]
+        and any(x.type.tensor_type.elem_type in TYPES for x in graph.input[:1])
         and len(graph.input[0].type.tensor_type.shape.dim) > 0
     )
 
@@ -44,12 +46,12 @@ def is_float32_case(case):
 CASES = [
     case
     for case in sorted([*DATA.glob("node/*"), *DATA.glob("pytorch-converted/*")])
-    if not re.search(NOT_COMPARABLE, case.name) and is_float32_case(case)
+    if not re.search(NOT_COMPARABLE, case.name) and is_comparable(case)
 ]
 
 
 def test_the_cases_are_installed():
-    assert len(CASES) > 500
+    assert len(CASES) > 700
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.removeprefix("test_"))

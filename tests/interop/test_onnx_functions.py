@@ -5,12 +5,15 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
-from oracle import normal
 
 import striate as st
 from striate import functional, nn
 
 BUILT, OTHER = (6, 8, 4), (10, 6, 4)
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
 def labels(x):

@@ -8,7 +8,7 @@ import numpy as np
 
 from striate import functional
 from striate.errors import StriateError
-from striate.graph import INT, Node, as_node, cast, is_open, where
+from striate.graph import INT, Node, as_node, bind, cast, is_open, where
 from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import OPEN_BATCH, Call, Tensor, rule
@@ -100,7 +100,7 @@ def _scatter(call: Call, x: Tensor, indices: Tensor, values: Tensor) -> Node:
 
 @rule("Trilu")
 def _triangle(call: Call, x: Tensor, given: Tensor | None = None) -> Node:
-    call.store.spend(4 * sum(map(plain, x.shape[-2:])))  # the numbers of its rows and columns
+    call.store.spend(4 * sum(bind(plain(n), 1) for n in x.shape[-2:]))  # its rows' and columns' numbers
     k = call.option("k", 0, None if given is None else given.reshape(()))
     return functional.triu(x, k) if call.option("upper", 1) else functional.tril(x, k)
 
