@@ -119,7 +119,7 @@ def test_an_embedding_is_saved_and_checks_its_numbers(tmp_path):
     model.save(tmp_path / "model")
     loaded = st.Model.load(tmp_path / "model")
     assert_array_equal(loaded(words), model.variables["net.weight"].numpy()[words])
-    with pytest.raises(st.ShapeError, match="11 is out of range"):
+    with pytest.raises(st.StriateError, match="11 is out of range"):
         loaded(words + 1)
 
 
