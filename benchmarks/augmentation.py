@@ -39,7 +39,10 @@ def compare(seconds: float) -> Iterator[Row]:
                 images = augment(images)
             optimizer.minimize(st.cross_entropy(model(images / 255, training=True), labels))
 
-        runs = {"plain": partial(step, images, labels, None), "augmented": partial(step, images, labels, augmentation)}
+        runs = {
+            "plain": partial(step, images, labels, None),
+            "augmented": partial(step, images, labels, augmentation),
+        }
         for run in runs.values():
             run()
         times = interleave(runs, seconds)

@@ -26,7 +26,7 @@ def test_phases_give_what_the_direct_method_gives(seed):
     random, rank = np.random.default_rng(seed), 1 + seed % 3
     stride = [2, *random.integers(1, 4, rank - 1).tolist()]
     size = [int(random.integers(3, 8)), *random.integers(1, 6, rank - 1).tolist()]
-    padding = [tuple(pair) for pair in random.integers(0, 4, (rank, 2)).tolist()]
+    padding = [tuple(pair) for pair in random.integers([0, 1], 4, (rank, 2)).tolist()]
     space = [
         int(random.integers(max(taps - sum(pair), 1), 11)) for taps, pair in zip(size, padding, strict=True)
     ]
@@ -55,3 +55,11 @@ def test_only_wide_layers_with_several_taps_a_phase_are_rewritten(target, monkey
         model = st.Model(nn.Conv(128, size, stride=2, padding="same"), (16, 16, channels))
         x = np.zeros((32, 16, 16, channels), np.float32)
         assert is_rewritten(lambda x, model=model: model(x), x, target=target) == expected
+
+
+def test_a_strided_causal_convolution_never_sees_the_future():
+    x, w = np.ones((2, 40, 8), np.float32), np.ones((6, 8, 8), np.float32)
+    x[:, 21] = np.nan
+    with on_cpu(winograd="always"):
+        y = st.compile(lambda x, w: st.conv(x, w, stride=2, padding="causal"))(x, w)
+    assert np.isfinite(y[:, :11]).all() and np.isnan(y[:, 11]).all()

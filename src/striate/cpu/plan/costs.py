@@ -78,7 +78,7 @@ class Estimate:
         if plan.interleaved or plan.scatter or plan.winograd or conv.groups > 1:
             return cycles
         # Too few results to fill a vector are dot products instead, with the terms in the lanes.
-        loads = visits * self._vectors(terms) * (results + 1)
+        loads = visits * self._vectors(terms) * results
         lane_sums = math.prod(conv.x if self.gathers else conv.y) * tuning.dot_cycles
         return min(cycles, loads * tuning.dot_load_cycles + lane_sums)
 

@@ -128,7 +128,9 @@ def _choose_layouts(problems: Iterable[Problem], batch: int, target: Target) -> 
     """The convolutions that put samples in the lanes, by Viterbi's algorithm. A change costs a copy."""
     routes = {False: _Route(0, frozenset())}  # the cheapest, by whether it ends interleaved
     for conv, directions in _main_path(problems).items():
-        copying = tuning_of(target).memory_cycles * len(directions) * math.prod(conv.x) / target.lanes
+        is_transposed = directions[0].direction is ConvInputGradient
+        arriving = math.prod(conv.y if is_transposed else conv.x)
+        copying = tuning_of(target).memory_cycles * len(directions) * arriving / target.lanes
         fills_lanes = conv.batch == batch and batch % target.lanes == 0
         layouts = (False, True) if fills_lanes else (False,)
         routes = {layout: _extended(routes, directions, layout, copying) for layout in layouts}

@@ -55,6 +55,8 @@ def _gains(conv: ConvShape, problems: list[Problem], target: Target) -> bool:
         return False
     if any(problem.methods.winograd == "never" for problem in problems):
         return False
+    if any(map(window.is_causal, range(window.rank))):  # the planner would no longer see that it is
+        return False
     unstrided = _unstrided(conv)
     choices = [cheapest(replace(problem, conv=unstrided), False) for problem in problems]
     if not any(choice.plan.winograd for choice in choices):

@@ -24,6 +24,10 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
     # In int16 only the rounded weights are kept, so their points need no more room than one panel's.
     weights = _weight_points(patches, panels, one_at_a_time=just_in_time or patches.int16, private=False)
     weight_rooms = _rooms(panels, one_at_a_time=just_in_time)
+    purpose, is_made = (w, patches, *bands, *panels), False
+    if not just_in_time:
+        is_made = purpose in w.buffer.transformed
+        weights, weight_rooms = w.buffer.transformed.setdefault(purpose, (weights, weight_rooms))
 
     def multiply(band: Band, panel: Panel) -> Product:
         sums, rooms = _corner(reused_sums, band, panel.width), (inputs.rooms[band], weight_rooms[panel])
@@ -56,7 +60,7 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
             strand += outputs(band, panel)
         return strand
 
-    weight_steps = [] if just_in_time else [Step([transform_weights(panel) for panel in panels])]
+    weight_steps = [] if just_in_time or is_made else [Step([transform_weights(panel) for panel in panels])]
     strands = [one_panel(panel) for panel in panels] if by_panel else [one_band(band) for band in bands]
     return [*weight_steps, *inputs.steps(round_inputs), Step(strands)]
 
