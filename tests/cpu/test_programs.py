@@ -4,7 +4,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from back_ends import both_modes, on_device
+from back_ends import both_modes, on_cpu, on_device
 from oracle import seeds
 
 import striate as st
@@ -97,3 +97,21 @@ def test_any_number_of_threads_gives_the_same_bits(seed):
     finally:
         cpu.configure(threads=None)
     assert results[1:] == results[:-1]
+
+
+@pytest.mark.parametrize("guard", [True, False])
+def test_a_layer_that_is_used_twice_transforms_its_weights_once(guard):
+    a, b = np.random.default_rng(0).standard_normal((2, 8, 12, 12, 16), np.float32)
+    w = st.Variable(np.random.default_rng(1).standard_normal((3, 3, 16, 16), np.float32))
+
+    def twice(a, b):
+        first, second = st.conv(a, w), st.conv(b, w)
+        w.assign(w * 2)
+        return first, second, st.conv(a, w)
+
+    expected = [st.conv(x, w.numpy()) for x in (a, b, 2 * a)]
+    with on_cpu(winograd="always", guard=guard):
+        step = st.compile(twice)
+        np.testing.assert_allclose(step(a, b), expected, atol=1e-2)
+        rows = st.profile(step, a, b).rows
+    assert sum(row.kernel.describe().startswith("transform 3>") for row in rows) == 2

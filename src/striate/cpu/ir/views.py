@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Buffer:
     private: bool = False  # each thread has its own
     interior: View | None = None  # a view that has `margins` of zeros around it
     margins: Margins = ()
+    # Forms of these weights that earlier steps have made, for a layer that is used again.
+    transformed: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
 
 def all_steady(buffers: Iterable[Buffer]) -> bool:
