@@ -27,8 +27,8 @@ discriminator_net = nn.Sequential(
 )  # fmt: skip
 generator = st.Model(generator_net, (NOISE,), seed=0)
 discriminator = st.Model(discriminator_net, (28, 28, 1), seed=1)
-generator_optimizer = st.Adam(generator.parameters, 5e-4, betas=(0.5, 0.999))
-discriminator_optimizer = st.Adam(discriminator.parameters, 2e-4, betas=(0.5, 0.999))
+generator_optimizer = st.Adam(generator.parameters, 1e-3, betas=(0.5, 0.999))
+discriminator_optimizer = st.Adam(discriminator.parameters, 4e-4, betas=(0.5, 0.999))
 
 
 def judged(pictures, truth):
@@ -51,7 +51,7 @@ def main(steps):
     random = np.random.default_rng(0)
     for number in range(1, steps + 1):
         losses = step(random.choice(images, BATCH))
-        if number % 100 == 0 or number == steps:
+        if number % 200 == 0 or number == steps:
             print(f"step {number}: discriminator {losses[0]:.3f}, generator {losses[1]:.3f}")
 
     fakes = generator(st.random.normal((64, NOISE))).reshape(8, 8, 28, 28)
@@ -61,5 +61,5 @@ def main(steps):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=1200)
     main(parser.parse_args().steps)

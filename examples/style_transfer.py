@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 import striate as st
 from striate import nn
 
-SIZE, RATE, STYLE_WEIGHT = 128, 0.02, 30.0
+SIZE, RATE, STYLE_WEIGHT = 128, 0.02, 300.0
 STYLE_LAYERS = 5
 
 net = nn.Sequential(

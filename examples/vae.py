@@ -42,15 +42,15 @@ def main(steps):
     random = np.random.default_rng(0)
     for number in range(1, steps + 1):
         reconstruction, divergence = step(random.choice(images, BATCH))
-        if number % 100 == 0 or number == steps:
+        if number % 200 == 0 or number == steps:
             print(f"step {number}: reconstruction {reconstruction:.1f}, divergence {divergence:.1f}")
 
-    line = np.linspace(-2, 2, 10)
-    decoded = st.sigmoid(decoder([(x, y) for y in line for x in line])).reshape(10, 10, 28, 28)
+    across, down = np.quantile(encoder(images / 255)[:, :LATENT], np.linspace(0.05, 0.95, 10), axis=0).T
+    decoded = st.sigmoid(decoder([(x, y) for y in down for x in across])).reshape(10, 10, 28, 28)
     Image.fromarray(np.uint8(np.vstack([np.hstack(row) for row in decoded]) * 255)).save("vae.png")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500)
+    parser.add_argument("--steps", type=int, default=1000)
     main(parser.parse_args().steps)
