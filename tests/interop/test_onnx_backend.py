@@ -21,9 +21,8 @@ LEFT_OUT = {
     "scatter.*_(min|max|multiply|mul)": "reduction='m..' is not supported",
 }
 # Random results, inputs that are a single number or empty, and types that Striate does not have.
-NOT_COMPARABLE = (
-    "bernoulli|random|training_dropout|_cast|empty_set|allowzero|zero_size|slice_start_out|range_|_expanded"
-)
+NOT_COMPARABLE = "bernoulli|random|training_dropout|range_|_cast|_expanded"
+NOT_COMPARABLE += "|empty_set|allowzero|zero_size|tri[ul]_zero|slice_start_out"
 # ONNX Runtime puts the last output on the last input cell, as Striate does; these expect it short of that.
 NOT_COMPARABLE += "|resize_downsample_scales_(cubic|linear)_align_corners"
 TYPES = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL

@@ -42,7 +42,7 @@ class Weights:
                 origin = _Origin.CONSTANT if has_initializers or file.is_parameter else _Origin.UNSTATED
                 self._origins.update(dict.fromkeys(operator.outputs, origin))
         for pattern in patterns:
-            if not (names := [name for name in self._origins if fnmatchcase(name, pattern)]):
+            if not (names := [name for name in self._origins if fnmatchcase(str(name), pattern)]):
                 raise StriateError(f"it stores no tensor whose name matches {pattern!r}")
             self._origins.update(dict.fromkeys(names, _Origin.PARAMETER))
         for operator in operators:
@@ -115,7 +115,7 @@ def _stated(file: OnnxFile, name: str) -> _Origin:
     if name in file.is_parameter:
         return _Origin.PARAMETER if file.is_parameter[name] else _Origin.CONSTANT
     # PyTorch's older exporter says nothing, but keeps the names that a module gave its parameters.
-    last = name.rpartition(".")[-1]
+    last = str(name).rpartition(".")[-1]  # protobuf gives bytes for a name that is not UTF-8
     if last == "weight" or (last in ("bias", "gamma") and _is_vector(file.constants[name])):
         return _Origin.PARAMETER
     return _Origin.UNSTATED
