@@ -44,6 +44,7 @@ def test_batches_are_contiguous_copies_whatever_the_input():
     ("arrays", "options", "message"),
     [
         ((np.zeros(3), np.zeros(4)), {"size": 2}, "equal length"),
+        ((np.zeros(3),), {"size": 2, "augment": True}, "must be an Augmentation"),
         ((np.zeros(3),), {"size": 0}, "at least 1"),
         ((np.zeros((3, 4, 1)),), {"size": 2, "augment": Augmentation(shift=0.1)}, "needs a seed"),
         ((np.zeros((3, 4, 1)),), {"size": 2, "seed": 0, "augment": Augmentation(flip=(1,))}, "does not fit"),

@@ -82,9 +82,8 @@ class Geometry:
     def pixels(self, x: Node, mode: Interpolation = "linear", outside: Outside = "edge") -> Node:
         """Move (batch, *space, channels), of any resolution."""
         back = self.at_size(x.shape[1:-1]).inverse()
-        batch = max(back.linear.shape[0], back.offset.shape[0])
-        linear = st.broadcast_to(back.linear, (batch, self.rank, self.rank))
-        offset = st.broadcast_to(back.offset[:, :, None], (batch, self.rank, 1))
+        linear = st.broadcast_to(back.linear, (x.shape[0], self.rank, self.rank))
+        offset = st.broadcast_to(back.offset[:, :, None], (x.shape[0], self.rank, 1))
         return st.warp(x, st.concatenate([linear, offset], axis=-1), back.source, mode=mode, outside=outside)
 
     def boxes(self, boxes: Node, least_visible: float = 0.0) -> Node:

@@ -36,6 +36,10 @@ def batches(
         raise ShapeError(f"batches needs arrays of equal length, but got shapes {[c.shape for c in columns]}")
     if not isinstance(size, Integral) or size < 1:
         raise StriateError(f"size must be a whole number of at least 1, but got {size!r}")
+    if not isinstance(augment, Augmentation | None):
+        raise StriateError(
+            f"augment must be an Augmentation, such as Augmentation(shift=0.1), not {augment!r}"
+        )
     if augment is not None and seed is None:
         raise StriateError("augmentation needs a seed, such as seed=epoch")
     order, generator = np.arange(len(columns[0])), np.random.default_rng(seed)
