@@ -14,7 +14,7 @@ import pytest
 import striate as st
 from benchmarks import networks
 from striate.codegen import TARGETS
-from striate.cpu.executable import steps_of
+from striate.cpu.compiler import steps_of
 from striate.cpu.lower.context import Context
 from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.rewrites import simplify

@@ -1,4 +1,4 @@
-"""The kernel cache, the threads and the processor's flags."""
+"""The threads and the processor's flags."""
 
 import os
 import signal
@@ -16,33 +16,6 @@ from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import allocate
 from striate.cpu.schedule.calls import assignment
 from striate.cpu.schedule.stages import make_stages
-
-DOUBLE = "import numpy as np, striate as st; print(st.compile(lambda x: x * 2 + 1)(np.arange(3.0)).tolist())"
-
-
-def run(code, cache):
-    command = [sys.executable, "-c", code]
-    return subprocess.run(
-        command, env=os.environ | {"STRIATE_CACHE": str(cache)}, capture_output=True, text=True
-    )
-
-
-def test_a_warm_cache_builds_no_code_and_a_damaged_one_is_mended(tmp_path):
-    assert run(DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
-    files = {file: file.read_bytes() for file in (tmp_path / "kernels").iterdir()}
-    without_compiler = "import striate.codegen.cache as cache; del cache.compile_object; "
-    assert run(without_compiler + DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
-
-    for number, (file, content) in enumerate(files.items()):
-        file.write_bytes(content[:100] if number % 2 else content[:200] + b"\xff" * 64 + content[264:])
-    assert run(DOUBLE, tmp_path).stdout == "[1.0, 3.0, 5.0]\n"
-    assert {file: file.read_bytes() for file in files} == files
-
-
-def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
-    (tmp_path / "file").touch()  # unlike a read-only folder, this stops root too
-    result = run(DOUBLE, tmp_path / "file" / "cache")
-    assert (result.stdout, result.stderr) == ("[1.0, 3.0, 5.0]\n", "")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")

@@ -13,6 +13,7 @@ from striate.text import megabytes
 _CONTENTS = {
     "decoded": "copies of your samples, at the network's size",
     "kernels": "compiled code",
+    "programs": "whole compiled programs",
     "downloads": "public data sets",
 }
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -10,48 +10,35 @@ from weakref import WeakValueDictionary
 
 import llvmlite
 
-from striate.codegen.machine import Source, compile_object, link
+from striate.codegen.machine import ObjectCode, Source, compile_object
+from striate.codegen.store import Store
 from striate.codegen.target import Target
-from striate.files import cache_folder, replacing
 
-FILES_KEPT = 20_000  # about 100 MB
+_STORE = Store("kernels", files_kept=20_000)  # about 100 MB
 _IMPORT = re.compile(rb"^ *from (striate[\w.]*) import", re.MULTILINE)
+_in_use: WeakValueDictionary[tuple[Source, Target], ObjectCode] = WeakValueDictionary()
 
 
-class Routine:
-    """Machine code in memory, which is freed with this object."""
-
-    def __init__(self, code: bytes, target: Target) -> None:
-        self.address, self._owner = link(code, target)
+def toolchain(target: Target) -> str:
+    """All that machine code depends on, besides what it is generated from."""
+    return repr((llvmlite.__version__, target, target.triple))
 
 
-_loaded: WeakValueDictionary[tuple[Source, Target], Routine] = WeakValueDictionary()
+def object_codes(sources: Iterable[Source], target: Target) -> list[ObjectCode]:
+    return [_object_code(source, target) for source in sources]
 
 
-def load(source: Source, target: Target) -> Routine:
-    routine = _loaded.get((source, target))
-    if routine is None:
-        routine = _loaded[source, target] = Routine(_object_code(source, target), target)
-    return routine
-
-
-def _object_code(source: Source, target: Target) -> bytes:
-    """A missing, damaged or unwritable cache costs time and nothing else."""
-    generator = _source_digest(type(source).__module__), llvmlite.__version__
-    key = hashlib.sha256(repr((generator, target, target.triple, source)).encode())
-
-    def checksum(code: bytes) -> bytes:
-        return hashlib.sha256(key.digest() + code).digest()
-
-    with suppress(OSError):
-        stored = (cache_folder("kernels") / key.hexdigest()).read_bytes()
-        if stored[:32] == checksum(stored[32:]):
-            return stored[32:]
-    code = compile_object(source, target)
-    with suppress(OSError):
-        _prune(cache_folder("kernels"))
-        with replacing(cache_folder("kernels") / key.hexdigest(), durable=False) as temporary:
-            temporary.write_bytes(checksum(code) + code)
+def _object_code(source: Source, target: Target) -> ObjectCode:
+    code = _in_use.get((source, target))
+    if code is None:
+        description = _source_digest(type(source).__module__), toolchain(target), source
+        key = hashlib.sha256(repr(description).encode()).hexdigest()
+        symbol = f"run_{key}"
+        content = _STORE.read(key)
+        if content is None:
+            content = compile_object(source, target, symbol)
+            _STORE.write(key, content)
+        code = _in_use[source, target] = ObjectCode(symbol, content)
     return code
 
 
@@ -72,11 +59,3 @@ def _files_of(module: str) -> list[Path]:
     """A package counts with all its modules, since any of them can be imported from it."""
     file = Path(import_module(module).__file__ or "")
     return sorted(file.parent.glob("*.py")) if file.name == "__init__.py" else [file]
-
-
-@cache  # once in a process
-def _prune(folder: Path) -> None:
-    files = list(folder.iterdir())
-    if len(files) > FILES_KEPT:
-        for file in sorted(files, key=lambda file: file.stat().st_mtime)[: -FILES_KEPT // 2]:
-            file.unlink()

@@ -1,6 +1,7 @@
 """From a routine's description to LLVM's IR, to assembly, to an object, to a function in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
@@ -19,6 +20,14 @@ class Source(Protocol):
     def emit(self, k: Builder) -> None: ...
 
 
+@dataclass(frozen=True, eq=False)
+class ObjectCode:
+    """A compiled routine. No other has its symbol, so any number can be linked together."""
+
+    symbol: str
+    content: bytes
+
+
 def intermediate(source: Source, target: Target) -> str:
     k = Builder(target)
     source.emit(k)
@@ -26,18 +35,19 @@ def intermediate(source: Source, target: Target) -> str:
 
 
 def assembly(source: Source, target: Target) -> str:
-    return _generate(source, target, _shared_machine(target).emit_assembly)
+    return _generate(source, target, "run", _shared_machine(target).emit_assembly)
 
 
-def compile_object(source: Source, target: Target) -> bytes:
-    return _generate(source, target, _shared_machine(target).emit_object)
+def compile_object(source: Source, target: Target, symbol: str = "run") -> bytes:
+    return _generate(source, target, symbol, _shared_machine(target).emit_object)
 
 
-def _generate(source: Source, target: Target, output: Callable[[Any], Any]) -> Any:
+def _generate(source: Source, target: Target, symbol: str, output: Callable[[Any], Any]) -> Any:
     machine, text = _shared_machine(target), intermediate(source, target)
     # A context of its own lets LLVM free the module's constants and types afterwards.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.get_function("run").name = symbol
         # Emitters write the loops and vectors that they want, so cells only need to become registers.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
@@ -46,14 +56,17 @@ def _generate(source: Source, target: Target, output: Callable[[Any], Any]) -> A
         return output(module)
 
 
-def link(code: bytes, target: Target) -> tuple[int, object]:
-    """The address of an object's routine, and an owner that keeps it in memory."""
-    module = llvm.parse_assembly("")
-    module.triple = target.triple
-    engine = llvm.create_mcjit_compiler(module, _new_machine(target))  # the engine takes the machine over
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    return engine.get_function_address("run"), engine
+class Library:
+    """Routines in memory, linked in one go. They are freed with this object."""
+
+    def __init__(self, codes: Sequence[ObjectCode], target: Target) -> None:
+        module = llvm.parse_assembly("")
+        module.triple = target.triple
+        self._engine = llvm.create_mcjit_compiler(module, _new_machine(target))  # it takes the machine over
+        for code in codes:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.content))
+        self._engine.finalize_object()
+        self.addresses = [self._engine.get_function_address(code.symbol) for code in codes]
 
 
 @cache

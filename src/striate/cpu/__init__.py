@@ -1,4 +1,4 @@
-"""Graph to native program. `executable` runs the phases, and docs/architecture.md defines their words."""
+"""Graph to native program. `compiler` runs the phases, and docs/architecture.md defines their words."""
 
 from striate.cpu.executable import Executable
 from striate.cpu.runtime.profile import Profile, peak_gflops

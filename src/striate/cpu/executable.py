@@ -5,36 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from striate import forks
-from striate.codegen import Target
 from striate.cpu import settings
-from striate.cpu.ir.steps import Step
-from striate.cpu.lower.lowering import lower
-from striate.cpu.plan.plans import Methods
-from striate.cpu.plan.rewrites import simplify
+from striate.cpu.cache import images_of
 from striate.cpu.plan.steady import steady_variables
 from striate.cpu.runtime.native import NativeProgram
 from striate.cpu.runtime.profile import Profile, measure
-from striate.cpu.schedule.in_place import write_in_place
 from striate.graph import Array, Graph, Variable
 from striate.graph.memory import require_memory
-from striate.graph.shapes import aligned_empty
-
-
-def steps_of(
-    graph: Graph, target: Target, methods: Methods, *, in_place: bool
-) -> tuple[list[Step], list[Step]]:
-    """A simplified graph's steady steps, and its others.
-
-    What the first hand to the second gets memory outside the arena, where it lasts from call to call.
-    """
-    steps, copies = lower(graph, target, methods)
-    steps = write_in_place(steps, copies) if in_place else steps + copies
-    steady = [step for step in steps if step.steady]
-    others = [step for step in steps if not step.steady]
-    prepared = {buffer for step in steady for buffer in step.written if not buffer.private}
-    for buffer in prepared.intersection(buffer for step in others for buffer in step.touched):
-        buffer.home = aligned_empty((buffer.size,), buffer.dtype)
-    return steady, others
 
 
 class Executable:
@@ -48,9 +25,7 @@ class Executable:
         chosen = settings.current()
         require_memory(sum(x.nbytes for x in graph.outputs), "this result")
         self._outputs = [(x.shape, np.dtype(x.dtype)) for x in graph.outputs]
-        graph = simplify(graph)
-        methods = Methods(chosen.winograd, chosen.int16 if precision == "int16" else "never")
-        steady, every_call = steps_of(graph, chosen.machine, methods, in_place=not chosen.guard)
+        steady, every_call = images_of(graph, chosen, precision)
         self._prepare = NativeProgram(steady, 0, chosen)
         self._run = NativeProgram(every_call, len(graph.inputs) + len(graph.outputs), chosen)
 

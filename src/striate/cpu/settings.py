@@ -21,6 +21,7 @@ class Settings:
     target: Target | str | None = None  # None is $STRIATE_TARGET, or else the widest that this machine runs
     winograd: When = "auto"
     int16: When = "auto"  # in programs whose precision is "int16"
+    cache_programs: bool = True  # off for an experiment that patches the compiler while it runs
     guard: bool = False  # for tests: surround every buffer with canaries, and check them after each call
 
     @property

@@ -9,17 +9,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from striate.forks import cached_property
 from striate.graph import FLOAT, Array, Shape, Variable
+from striate.graph.shapes import aligned_empty
 
 Margins = tuple[tuple[int, int], ...]  # elements before and after, for each axis
+
+
+@dataclass(eq=False)
+class Reserved:
+    """Memory outside the arena, in which steady results last from call to call."""
+
+    size: int
+    dtype: str
+
+    @cached_property
+    def storage(self) -> Array:
+        return aligned_empty((self.size,), self.dtype)
+
+
+Home = Variable | Array | Reserved  # an array is a constant
 
 
 @dataclass(eq=False)
 class Buffer:
     size: int
     dtype: str = FLOAT
-    # A variable, a constant, or the number of an input or output. With None, the buffer lives in the arena.
-    home: Variable | Array | int | None = None
+    home: Home | int | None = None  # a number is that of an input or output, and None is the arena
     steady: bool = True  # it changes only when a variable does, so it need not be computed on every call
     private: bool = False  # each thread has its own
     interior: View | None = None  # a view that has `margins` of zeros around it

@@ -1,10 +1,8 @@
-"""Where each buffer lies in a program's arena, and the pool that arenas are borrowed from."""
+"""Where each buffer lies in a program's arena."""
 
 import bisect
-import mmap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,16 +11,12 @@ import numpy as np
 from striate.cpu.integers import round_up
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import Buffer
+from striate.cpu.runtime.arenas import GAP
 from striate.cpu.schedule.prefetching import STREAMS
 from striate.cpu.schedule.stages import Stage
 from striate.cpu.tuning import LINE_BYTES
-from striate.errors import StriateError
-from striate.graph import Array
 
-GAP = 3 * LINE_BYTES  # after each buffer, so that neighbours of one size do not fall on the same cache sets
 WORD_BYTES = 8
-HUGE_PAGE = 2 << 20
-CANARY = 0xFF  # as floats these are NaN, so reading what was never written shows too
 
 
 class _Taken(NamedTuple):
@@ -102,38 +96,13 @@ class ArenaMap:
         self.address_lists = self.shared.size + threads * self.scratch.size
         self.size = self.address_lists + threads * self.address_list_size
 
-    def check_canaries(self, arena: Array) -> None:
+    @property
+    def gaps(self) -> list[int]:
+        """Where canaries lie, if memory is not reused."""
         bases = [self.shared.size + thread * self.scratch.size for thread in range(self.threads)]
-        for start in self.shared.gaps + [base + gap for base in bases for gap in self.scratch.gaps]:
-            if (arena[start : start + GAP] != CANARY).any():
-                raise AssertionError("a kernel wrote outside its buffer")
+        return self.shared.gaps + [base + gap for base in bases for gap in self.scratch.gaps]
 
 
 def _arena_buffers(steps: Iterable[Step]) -> list[Buffer]:
     buffers = (view.buffer for step in steps for call in step.calls for view in call.operands)
     return [buffer for buffer in dict.fromkeys(buffers) if buffer.home is None]
-
-
-def new_arena(size: int) -> Array:
-    """Bytes on huge pages where the system has them: kernels stride through far more than a TLB's worth."""
-    try:
-        memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)  # so a forked child has its own
-    except OSError as error:
-        raise StriateError(f"this program needs {size / 1e9:,.1f} GB of memory: {error.strerror}") from None
-    with suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    raw = np.frombuffer(memory, np.uint8)
-    start = -raw.ctypes.data % HUGE_PAGE
-    return raw[start : start + size + HUGE_PAGE]
-
-
-idle_arenas: list[Array] = []  # as many as calls have ever run at once, each as large as any that it served
-
-
-def borrow_arena(size: int) -> Array:
-    """Give it back by appending it to `idle_arenas`."""
-    try:
-        arena = idle_arenas.pop()
-    except IndexError:
-        return new_arena(size)
-    return arena if len(arena) >= size else new_arena(size)

@@ -1,44 +1,71 @@
-"""A list of steps as one native call."""
+"""An image, loaded into memory, as one native call."""
 
 import struct
 from collections.abc import Sequence
 
-from striate.cpu.ir.steps import Step
-from striate.cpu.kernels import dispatch
-from striate.cpu.runtime import memory
-from striate.cpu.runtime.tables import Tables
-from striate.cpu.runtime.threads import entry_point, team_of
-from striate.cpu.schedule.stages import make_stages
-from striate.cpu.settings import Settings
-from striate.cpu.tuning import GRAIN
-from striate.graph import Array
-from striate.graph.memory import require_memory
+import numpy as np
 
-SOLO = 20 * GRAIN  # cycles; a shorter program is done before a second thread could be of use
+from striate.codegen import Library
+from striate.cpu.ir.views import Home, Reserved
+from striate.cpu.kernels import dispatch
+from striate.cpu.kernels.dispatch import Header
+from striate.cpu.runtime import arenas
+from striate.cpu.runtime.image import Image
+from striate.cpu.runtime.threads import entry_point, team_of
+from striate.cpu.settings import Settings
+from striate.graph import Array, Variable
+from striate.graph.memory import require_memory
 
 
 class NativeProgram:
-    def __init__(self, steps: list[Step], arguments: int, settings: Settings) -> None:
-        self.threads = settings.thread_count if sum(step.cycles for step in steps) > SOLO else 1
-        self.target, self._guard = settings.machine, settings.guard
-        stages = make_stages(steps, self.threads)
-        self.arena_map = memory.ArenaMap(stages, self.threads, reuse=not self._guard)
-        require_memory(self.arena_map.size, "this program")
-        self.tables = Tables(stages, self.arena_map, self.target)
+    def __init__(self, image: Image, arguments: int, settings: Settings) -> None:
+        require_memory(image.arena_size, "this program")
+        self.image, self.target, self._guard = image, settings.machine, settings.guard
+        self._library = Library(image.codes, self.target)
+        self.header = np.zeros(len(Header), np.int64)
+        self._address = self.header.ctypes.data
+        self._tables = {
+            Header.STAGES: image.stages,
+            Header.TASKS: image.tasks,
+            Header.CALLS: self._calls(),
+            Header.OPERANDS: self._operands(),
+        }
+        for field, table in self._tables.items():
+            self.header[field] = table.ctypes.data
+        self.header[Header.STAGE_COUNT] = len(image.stages) - 1
+        self.header[Header.ADDRESSES] = image.address_lists
+        self.header[Header.ADDRESSES_PER_THREAD] = image.address_list_size
         self._frame = struct.Struct(f"{dispatch.ARRAYS + dispatch.ARGUMENTS + arguments}P").pack
         self._lead = entry_point(dispatch.Leader())
 
+    def _calls(self) -> Array:
+        calls = self.image.calls.copy()
+        for call in calls:
+            call[dispatch.Call.ROUTINE] = self._library.addresses[call[dispatch.Call.ROUTINE]]
+        return calls
+
+    def _operands(self) -> Array:
+        operands = self.image.operands.copy()
+        for row, home in self.image.homes.items():
+            operands[row, dispatch.Operand.OFFSET] += _storage(home).ctypes.data - self._address
+        return operands
+
     def __call__(self, arguments: Sequence[Array]) -> None:
-        arena, tables = memory.borrow_arena(self.arena_map.size), self.tables
+        size, threads = self.image.arena_size, self.image.threads
+        arena = arenas.borrow_arena(size)
         if self._guard:
-            arena[: self.arena_map.size] = memory.CANARY
-        arrays = id(tables.header), id(arena), *map(id, arguments)  # in CPython, their addresses
-        if self.threads > 1 and not (team := team_of(self.threads)).busy.locked():
+            arena[:size] = arenas.CANARY
+        arrays = id(self.header), id(arena), *map(id, arguments)  # in CPython, their addresses
+        if threads > 1 and not (team := team_of(threads)).busy.locked():
             with team.busy:
                 team.wake()
-                self._lead(self._frame(tables.address, team.address, *arrays), self.threads, 0)
+                self._lead(self._frame(self._address, team.address, *arrays), threads, 0)
         else:  # a second Python thread that finds the team at work runs its call alone
-            self._lead(self._frame(tables.address, 0, *arrays), 1, 0)
+            self._lead(self._frame(self._address, 0, *arrays), 1, 0)
         if self._guard:
-            self.arena_map.check_canaries(arena)
-        memory.idle_arenas.append(arena)
+            arenas.check_canaries(arena, self.image.gaps)
+        arenas.idle_arenas.append(arena)
+
+
+def _storage(home: Home) -> Array:
+    return home.storage if isinstance(home, Variable | Reserved) else home

@@ -68,34 +68,35 @@ class Profile:
 
 def measure(program: NativeProgram, run: Callable[[], object]) -> Profile:
     """Ticks of the processor's counter become seconds by their share of the call, as timed on the leader."""
-    tables = program.tables
-    ticks = np.zeros((program.threads, len(tables.calls) + 1), np.int64)
+    image, header = program.image, program.header
+    ticks = np.zeros((image.threads, len(image.calls) + 1), np.int64)
     run()
-    tables.header[Header.TICKS], tables.header[Header.CALL_COUNT] = ticks.ctypes.data, ticks.shape[1]
+    header[Header.TICKS], header[Header.CALL_COUNT] = ticks.ctypes.data, ticks.shape[1]
     try:
         repeats, started = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - started) < SECONDS or not repeats:
             run()
             repeats += 1
     finally:
-        tables.header[Header.TICKS] = 0
+        header[Header.TICKS] = 0
     whole_call = max(int(ticks[0, -1]), 1)  # the leader counts it in the last column
     seconds = ticks[:, :-1].mean(axis=0) / whole_call * elapsed / repeats
 
-    rows: dict[tuple[Step, Kernel], Row] = {}
-    for (step, call), spent in zip(tables.calls, seconds, strict=True):
-        row = rows.setdefault((step, call.kernel), Row(step.label, call.kernel, program.target))
+    rows: dict[tuple[int, Kernel], Row] = {}
+    for call, spent in zip(image.summaries, seconds, strict=True):
+        row = rows.setdefault((call.step, call.kernel), Row(call.label, call.kernel, program.target))
         row.seconds += spent
-        row.flops += call.kernel.flops * step.slices
-        for view in call.operands:
-            low, high = view.reach
-            row.bytes += min(view.distinct, high - low + 1) * np.dtype(view.dtype).itemsize * step.slices
-    return Profile(list(rows.values()), elapsed / repeats, program.arena_map.size)
+        row.flops += call.flops
+        row.bytes += call.bytes
+    return Profile(list(rows.values()), elapsed / repeats, image.arena_size)
 
 
 def peak_gflops(threads: int) -> float:
     """The machine's multiply-add limit: one register tile, fed from the first cache."""
-    target = settings.current().machine
+    from striate.cpu.runtime.tables import make_image  # which a warm start has no need to import
+
+    chosen = replace(settings.current(), threads=threads)
+    target = chosen.machine
     rows, columns = 6, target.lanes * tuning_of(target).panel_vectors
     depth, repeats = 64, 20_000  # the operands fit the first cache, and a trial takes about 10 ms
     outer = (
@@ -109,6 +110,6 @@ def peak_gflops(threads: int) -> float:
     )
     sizes = threads * rows * columns, depth * rows, depth * columns
     call = Call(kernel, tuple(dense((size,), Buffer(size)) for size in sizes))
-    program = NativeProgram([Step.of(call)], 0, replace(settings.current(), threads=threads))
+    program = NativeProgram(make_image([Step.of(call)], chosen), 0, chosen)
     quickest = min(timeit.repeat(lambda: program(()), number=1, repeat=PEAK_TRIALS))
     return kernel.flops / quickest / 1e9

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from striate.codegen import Routine, Target, load
+from striate.codegen import Target, object_codes
 from striate.cpu.integers import ceil_div
 from striate.cpu.ir.steps import Call, Step
-from striate.cpu.ir.views import View
-from striate.cpu.kernels.dispatch import ANCHOR, ARENA, ARGUMENTS, Header
+from striate.cpu.ir.views import Home, View
+from striate.cpu.kernels.dispatch import ANCHOR, ARENA, ARGUMENTS
 from striate.cpu.kernels.nest import Kernel
+from striate.cpu.runtime.image import CallSummary, Image
 from striate.cpu.runtime.memory import WORD_BYTES, ArenaMap
 from striate.cpu.schedule.prefetching import with_prefetches
-from striate.cpu.schedule.stages import Stage
+from striate.cpu.schedule.stages import Stage, make_stages
+from striate.cpu.settings import Settings
 from striate.cpu.tuning import GRAIN
-from striate.graph import Variable
+from striate.graph.memory import require_memory
 
+SOLO = 20 * GRAIN  # cycles; a shorter program is done before a second thread could be of use
 TASKS_PER_THREAD = 8  # so that a thread which finishes early finds some to take
 
 
@@ -39,37 +42,54 @@ class _Operand(NamedTuple):
     per_thread: int = 0
 
 
+def make_image(steps: list[Step], settings: Settings) -> Image:
+    threads = settings.thread_count if sum(step.cycles for step in steps) > SOLO else 1
+    stages = make_stages(steps, threads)
+    arena = ArenaMap(stages, threads, reuse=not settings.guard)
+    require_memory(arena.size, "this program")  # before the time is spent on compiling it
+    return Tables(stages, arena, settings.machine).image()
+
+
 class Tables:
     def __init__(self, stages: list[Stage], arena: ArenaMap, target: Target) -> None:
         self._arena, self._target = arena, target
-        self.header = np.zeros(len(Header), np.int64)
-        self.address = self.header.ctypes.data
         self.calls: list[tuple[Step, Call]] = []  # in the order of their table
-        self._routines: dict[Kernel, Routine] = {}
-
-        stage_starts, tasks = [0], list[_Task]()
+        self.stage_starts, self.tasks = [0], list[_Task]()
         for stage in stages:
-            tasks += self._depth_first_tasks(stage) if stage.depth_first else self._independent_tasks(stage)
-            stage_starts.append(len(tasks))
-        calls, operands = [], list[_Operand]()
-        for _, call in self.calls:
-            first = len(operands)
-            operands += map(self._operand, call.operands)
-            calls.append((self._routine(call.kernel).address, first, len(operands), call.kernel.chunks))
+            make_tasks = self._depth_first_tasks if stage.depth_first else self._independent_tasks
+            self.tasks += make_tasks(stage)
+            self.stage_starts.append(len(self.tasks))
 
-        self._arrays = [np.array(rows, np.int64) for rows in (stage_starts, tasks, calls, operands)]
-        fields = Header.STAGES, Header.TASKS, Header.CALLS, Header.OPERANDS
-        for field, array in zip(fields, self._arrays, strict=True):
-            self.header[field] = array.ctypes.data
-        self.header[Header.STAGE_COUNT] = len(stages)
-        self.header[Header.CALL_COUNT] = len(calls)
-        self.header[Header.ADDRESSES] = arena.address_lists // WORD_BYTES
-        self.header[Header.ADDRESSES_PER_THREAD] = arena.address_list_size // WORD_BYTES
-
-    def _routine(self, kernel: Kernel) -> Routine:
-        if kernel not in self._routines:
-            self._routines[kernel] = load(kernel, self._target)
-        return self._routines[kernel]
+    def image(self) -> Image:
+        """The tables, with their kernels compiled."""
+        kernels: dict[Kernel, int] = {}
+        steps: dict[Step, int] = {}
+        calls, summaries, views = [], [], list[View]()
+        for step, call in self.calls:
+            first = len(views)
+            views += call.operands
+            routine = kernels.setdefault(call.kernel, len(kernels))
+            calls.append((routine, first, len(views), call.kernel.chunks))
+            summaries.append(_summary(steps.setdefault(step, len(steps)), step, call))
+        homes: dict[int, Home] = {
+            row: view.buffer.home
+            for row, view in enumerate(views)
+            if view.buffer.home is not None and not isinstance(view.buffer.home, int)
+        }
+        return Image(
+            stages=np.array(self.stage_starts, np.int64),
+            tasks=np.array(self.tasks, np.int64),
+            calls=np.array(calls, np.int64),
+            operands=np.array([self._operand(view) for view in views], np.int64),
+            codes=object_codes(kernels, self._target),
+            homes=homes,
+            summaries=summaries,
+            threads=self._arena.threads,
+            arena_size=self._arena.size,
+            gaps=self._arena.gaps,
+            address_lists=self._arena.address_lists // WORD_BYTES,
+            address_list_size=self._arena.address_list_size // WORD_BYTES,
+        )
 
     def _depth_first_tasks(self, stage: Stage) -> list[_Task]:
         """One task for each slice, through all the steps."""
@@ -110,5 +130,13 @@ class Tables:
             return _Operand(ARENA, shared.offsets[buffer] + offset, per_slice)
         if isinstance(buffer.home, int):
             return _Operand(ARGUMENTS + buffer.home, offset, per_slice)
-        array = buffer.home.storage if isinstance(buffer.home, Variable) else buffer.home
-        return _Operand(ANCHOR, array.ctypes.data - self.address + offset, per_slice)
+        return _Operand(ANCHOR, offset, per_slice)
+
+
+def _summary(number: int, step: Step, call: Call) -> CallSummary:
+    touched = 0
+    for view in call.operands:
+        low, high = view.reach
+        touched += min(view.distinct, high - low + 1) * np.dtype(view.dtype).itemsize
+    slices = step.slices
+    return CallSummary(number, step.label, call.kernel, call.kernel.flops * slices, touched * slices)

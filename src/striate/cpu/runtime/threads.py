@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from striate.codegen import TARGETS, load, runnable_targets
+from striate.codegen import TARGETS, Library, object_codes, runnable_targets
 from striate.cpu.kernels import dispatch
 from striate.graph.shapes import aligned_empty
 from striate.resources import usable_cores
@@ -25,7 +25,9 @@ def _immortal(value: Any) -> Any:
 
 @cache
 def entry_point(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int], None]:
-    return _SIGNATURE(_immortal(load(role, TARGETS[runnable_targets()[0]])).address)
+    target = TARGETS[runnable_targets()[0]]
+    library = _immortal(Library(object_codes([role], target), target))
+    return _SIGNATURE(library.addresses[0])
 
 
 def _yield_address() -> int | None:

@@ -1,0 +1,37 @@
+"""The phases, from a graph to the images of its two programs."""
+
+from striate.codegen import Target
+from striate.cpu.ir.steps import Step
+from striate.cpu.ir.views import Reserved
+from striate.cpu.lower.lowering import lower
+from striate.cpu.plan.plans import Methods
+from striate.cpu.plan.rewrites import simplify
+from striate.cpu.runtime.image import Image
+from striate.cpu.runtime.tables import make_image
+from striate.cpu.schedule.in_place import write_in_place
+from striate.cpu.settings import Settings
+from striate.graph import Graph
+
+
+def compile_images(graph: Graph, settings: Settings, precision: str) -> tuple[Image, Image]:
+    """The program of the steady steps, and that of the others."""
+    methods = Methods(settings.winograd, settings.int16 if precision == "int16" else "never")
+    steady, others = steps_of(simplify(graph), settings.machine, methods, in_place=not settings.guard)
+    return make_image(steady, settings), make_image(others, settings)
+
+
+def steps_of(
+    graph: Graph, target: Target, methods: Methods, *, in_place: bool
+) -> tuple[list[Step], list[Step]]:
+    """A simplified graph's steady steps, and its others.
+
+    What the first hand to the second gets memory outside the arena, where it lasts from call to call.
+    """
+    steps, copies = lower(graph, target, methods)
+    steps = write_in_place(steps, copies) if in_place else steps + copies
+    steady = [step for step in steps if step.steady]
+    others = [step for step in steps if not step.steady]
+    prepared = {buffer for step in steady for buffer in step.written if not buffer.private}
+    for buffer in prepared.intersection(buffer for step in others for buffer in step.touched):
+        buffer.home = Reserved(buffer.size, buffer.dtype)
+    return steady, others
