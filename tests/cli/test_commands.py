@@ -109,6 +109,14 @@ def test_a_file_that_is_no_classifier_is_refused(striate, model, pictures, tmp_p
         assert result.refused(cause) and not result.out
 
 
+def test_summary_of_a_saved_model_at_another_size(striate, tmp_path):
+    path = tmp_path / "model.safetensors"
+    st.Model(st.nn.Conv(4, 3), (8, 8, 1)).save(path)
+    assert striate("summary", path, "--input", "20x30x1", "--json").json["layers"][-1]["shape"] == [18, 28, 4]
+    assert striate("summary", path, "--input", "20x30x3").refused("the model takes")
+    assert striate("summary", path, "--input", "20x1").refused("the model takes")
+
+
 def test_summary(striate, model):
     result = striate("summary", "lenet5", "--input", "32x32x1", "--json").json
     first = result["layers"][0]
@@ -120,7 +128,8 @@ def test_summary(striate, model):
     )
     assert first["receptive_field"] == [5, 5]
     assert striate("summary", model, "--json").json["layers"][-1]["shape"] == [3]
-    assert striate("summary", model, "--input", "9x9x1").refused("its own shapes")
+    assert striate("summary", model, "--input", "9x9x1").refused("the model takes")
+    assert striate("summary", model, "--classes", 7).refused("leave out --classes")
     assert striate("summary", "lenet5", "--input", "32x0").refused("--input")
 
 

@@ -19,7 +19,7 @@ def test_help_loads_nothing_heavy():
         [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "typer" in imported and not imported & {"numpy", "llvmlite", "rich", "PIL"}
+    assert "click" in imported and not imported & {"numpy", "llvmlite", "rich", "PIL"}
     assert all(
         name in result.stdout
         for name in ("train", "evaluate", "predict", "summary", "filter", "explain", "export")

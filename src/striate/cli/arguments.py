@@ -3,40 +3,40 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from typer import Argument, Option
+from click import Choice, IntRange, option
 
 from striate.errors import StriateError
 
-ModelFile = Annotated[
-    str,
-    Argument(metavar="MODEL", help="A model file, a run folder, or pretrained weights such as timm/NAME."),
-]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="Threads to use; by default, one a core.")]
-Device = Annotated[Literal["cpu", "gpu"] | None, Option(help="Where to compute; by default, the CPU.")]
-Label = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN",
-        help="A table's label column, by name or number. For several, repeat it or use commas.",
-    ),
-]
-Group = Annotated[
-    str | None,
-    Option(
-        metavar="COLUMN", help="The column of patients or other groups, or none. By default, any is found."
-    ),
-]
-GroupPattern = Annotated[
-    str | None, Option(metavar="REGEX", help="Finds a sample's group in its file's name.")
-]
-Layout = Annotated[
-    Literal["channels-last", "channels-first", "no-channels"] | None,
-    Option(metavar="LAYOUT", help="For an ambiguous array: channels-last, channels-first or no-channels."),
-]
-RowShape = Annotated[str | None, Option(metavar="28x28x1", help="The shape of the sample in one flat row.")]
+MODEL_HELP = "MODEL is a model file, a run folder, or pretrained weights such as timm/NAME."
+
+json_option = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+threads_option = option(
+    "--threads", type=IntRange(1), metavar="N", help="Threads to use; by default, one a core."
+)
+device_option = option("--device", type=Choice(["cpu", "gpu"]), help="Where to compute; by default, the CPU.")
+label_option = option(
+    "--label",
+    multiple=True,
+    metavar="COLUMN",
+    help="A table's label column, by name or number. For several, repeat it or use commas.",
+)
+group_option = option(
+    "--group",
+    metavar="COLUMN",
+    help="The column of patients or other groups, or none. By default, any is found.",
+)
+group_pattern_option = option(
+    "--group-pattern", metavar="REGEX", help="Finds a sample's group in its file's name."
+)
+layout_option = option(
+    "--layout",
+    type=Choice(["channels-last", "channels-first", "no-channels"]),
+    metavar="LAYOUT",
+    help="For an ambiguous array: channels-last, channels-first or no-channels.",
+)
+shape_option = option("--shape", metavar="28x28x1", help="The shape of the sample in one flat row.")
 
 
 def lengths(text: str | None, option: str) -> Any:
@@ -49,20 +49,12 @@ def lengths(text: str | None, option: str) -> Any:
     return tuple(map(int, parts))
 
 
-def reading_options(
-    label: list[str] | None,
-    layout: str | None,
-    shape: str | None,
-    group: str | None = None,
-    group_pattern: str | None = None,
-) -> dict[str, Any]:
+def reading_options(label: tuple[str, ...], layout: str | None, shape: str | None) -> dict[str, Any]:
     """The options that say how to read data, as an estimator takes them."""
     return {
         "label": ",".join(label) if label else None,
         "layout": layout,
         "shape": lengths(shape, "--shape"),
-        "group": group,
-        "group_pattern": group_pattern,
     }
 
 

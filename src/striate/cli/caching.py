@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
+from click import command, option
 
-from striate.cli.arguments import AsJson
+from striate.cli.arguments import json_option
 from striate.cli.printing import note, print_json, show
 from striate.text import megabytes
 
@@ -18,10 +17,10 @@ _CONTENTS = {
 }
 
 
-def cache(
-    clear: Annotated[bool, Option("--clear", help="Delete the decoded copies of your samples.")] = False,
-    as_json: AsJson = False,
-) -> None:
+@command()
+@option("--clear", is_flag=True, help="Delete the decoded copies of your samples.")
+@json_option
+def cache(clear: bool, as_json: bool) -> None:
     """Show what Striate keeps between runs, or clear it of your samples."""
     from striate import data
     from striate.files import cache_folder

@@ -1,38 +1,38 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
 
-from typer import Argument, Option
+from click import Choice, IntRange, argument, command, option
 
 from striate.cli.arguments import (
-    AsJson,
-    Label,
-    Layout,
-    ModelFile,
-    RowShape,
+    MODEL_HELP,
+    json_option,
+    label_option,
+    layout_option,
     lengths,
     prepare_output,
     reading_options,
+    shape_option,
 )
 from striate.cli.printing import note, print_json, show
 from striate.errors import StriateError
 
 
-def summary(
-    model: Annotated[
-        str, Argument(metavar="NAME-OR-MODEL", help="A network's name, a model or ONNX file, or timm/NAME.")
-    ],
-    input: Annotated[
-        str | None, Option(metavar="32x32x1", help="For a named network: a sample's shape, channels last.")
-    ] = None,
-    classes: Annotated[
-        int | None,
-        Option(metavar="N", help="For a named network; by default 10, and 1000 for resnet18 and -50."),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show each layer's shape, weights, work and receptive field."""
+@command()
+@argument("model", metavar="NAME-OR-MODEL")
+@option("--input", metavar="32x32x1", help="A sample's shape, channels last; by default, the network's own.")
+@option(
+    "--classes",
+    type=int,
+    metavar="N",
+    help="For a named network; by default 10, and 1000 for resnet18 and -50.",
+)
+@json_option
+def summary(model: str, input: str | None, classes: int | None, as_json: bool) -> None:
+    """Show each layer's shape, weights, work and receptive field.
+
+    NAME-OR-MODEL is a network's name, a model or ONNX file, or timm/NAME.
+    """
     import striate as st
     from striate.predictor import Predictor, open_model
     from striate.training.networks import is_network_name
@@ -47,26 +47,39 @@ def summary(
     else:
         opened = open_model(model, shape and shape[:-1])
         network = opened.model if isinstance(opened, Predictor) else opened
-        if shape not in (None, network.input_shape) or classes not in (None, network.output_shape[-1]):
-            raise StriateError(f"{model} has its own shapes, {network!r}; leave out --input and --classes")
+        if classes not in (None, network.output_shape[-1]):
+            raise StriateError(f"{model} has its own outputs, {network!r}; leave out --classes")
+    table = network.summary(shape)
     if as_json:
-        print_json(network.summary().to_dict())
+        print_json(table.to_dict())
     else:
-        show(*str(network.summary()).split("\n"))
+        show(*str(table).split("\n"))
 
 
-def filter(
-    image: Annotated[Path, Argument(metavar="IMAGE", help="A picture file.")],
-    out: Annotated[Path, Option(metavar="FILE", help="The picture to write, such as edges.png.")],
-    kernel: Annotated[
-        str, Option(metavar="NAME", help="Such as sobel-x, sobel-y, vertical, laplacian, gaussian or gabor.")
-    ] = "sobel-x",
-    stride: Annotated[int, Option(min=1, metavar="N", help="The step between windows.")] = 1,
-    padding: Annotated[str, Option(metavar="P", help="valid, same, or a number of pixels.")] = "valid",
-    padding_mode: Annotated[
-        Literal["zeros", "reflect", "replicate", "circular"], Option(help="What the padding holds.")
-    ] = "zeros",
-) -> None:
+@command()
+@argument("image", type=Path)
+@option("--out", type=Path, required=True, metavar="FILE", help="The picture to write, such as edges.png.")
+@option(
+    "--kernel",
+    default="sobel-x",
+    show_default=True,
+    metavar="NAME",
+    help="Such as sobel-x, sobel-y, vertical, laplacian, gaussian or gabor.",
+)
+@option(
+    "--stride", type=IntRange(1), default=1, show_default=True, metavar="N", help="The step between windows."
+)
+@option(
+    "--padding", default="valid", show_default=True, metavar="P", help="valid, same, or a number of pixels."
+)
+@option(
+    "--padding-mode",
+    type=Choice(["zeros", "reflect", "replicate", "circular"]),
+    default="zeros",
+    show_default=True,
+    help="What the padding holds.",
+)
+def filter(image: Path, out: Path, kernel: str, stride: int, padding: str, padding_mode: str) -> None:
     """Run a hand-designed filter over a picture."""
     from PIL import Image
 
@@ -86,23 +99,40 @@ def filter(
     show(out)
 
 
+@command(epilog=MODEL_HELP)
+@argument("model")
+@argument("source", metavar="INPUT")
+@option(
+    "--out", type=Path, required=True, metavar="FOLDER", help="Where to write index.html and its pictures."
+)
+@option(
+    "--row",
+    type=IntRange(1),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="Which sample, if the input holds several.",
+)
+@option("--target", metavar="NAME", help="The class, tag or column to explain; by default, the answer.")
+@option("--layer", metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
+@label_option
+@layout_option
+@shape_option
 def explain(
-    model: ModelFile,
-    source: Annotated[str, Argument(metavar="INPUT", help="A picture, a clip, a table or an array file.")],
-    out: Annotated[Path, Option(metavar="FOLDER", help="Where to write index.html and its pictures.")],
-    row: Annotated[int, Option(min=1, metavar="N", help="Which sample, if the input holds several.")] = 1,
-    target: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The class, tag or column to explain; by default, the answer."),
-    ] = None,
-    layer: Annotated[
-        str | None, Option(metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
-    ] = None,
-    label: Label = None,
-    layout: Layout = None,
-    shape: RowShape = None,
+    model: str,
+    source: str,
+    out: Path,
+    row: int,
+    target: str | None,
+    layer: str | None,
+    label: tuple[str, ...],
+    layout: str | None,
+    shape: str | None,
 ) -> None:
-    """Draw a model's filters, feature maps, saliency and Grad-CAM."""
+    """Draw a model's filters, feature maps, saliency and Grad-CAM.
+
+    INPUT is a picture, a clip, a table or an array file.
+    """
     import numpy as np
 
     from striate import data, estimators
@@ -123,10 +153,10 @@ def explain(
     show(files[0])
 
 
-def export(
-    model: ModelFile,
-    out: Annotated[Path, Option(metavar="FILE", help="The file to write, such as model.onnx.")],
-) -> None:
+@command(epilog=MODEL_HELP)
+@argument("model")
+@option("--out", type=Path, required=True, metavar="FILE", help="The file to write, such as model.onnx.")
+def export(model: str, out: Path) -> None:
     """Write one ONNX file, with the preprocessing, final activation and names inside."""
     from striate.interop import to_onnx
     from striate.predictor import Predictor, open_model

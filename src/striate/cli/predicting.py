@@ -3,21 +3,21 @@
 import csv
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+from click import argument, command
 
 from striate.cli.arguments import (
-    AsJson,
-    Device,
-    Group,
-    GroupPattern,
-    Label,
-    Layout,
-    ModelFile,
-    RowShape,
-    Threads,
+    MODEL_HELP,
+    device_option,
+    group_option,
+    group_pattern_option,
+    json_option,
+    label_option,
+    layout_option,
     reading_options,
+    shape_option,
+    threads_option,
     use_hardware,
 )
 from striate.cli.printing import note, print_json, print_table, show
@@ -31,28 +31,40 @@ if TYPE_CHECKING:
 _PIECE = 512  # samples decoded at once, so that rows appear early and memory stays flat
 
 
+@command(epilog=MODEL_HELP)
+@argument("model")
+@argument("source", metavar="DATA")
+@label_option
+@group_option
+@group_pattern_option
+@layout_option
+@shape_option
+@threads_option
+@device_option
+@json_option
 def evaluate(
-    model: ModelFile,
-    source: Annotated[
-        str, typer.Argument(metavar="DATA", help="Labelled data. If it has splits, the test split is scored.")
-    ],
-    label: Label = None,
-    group: Group = None,
-    group_pattern: GroupPattern = None,
-    layout: Layout = None,
-    shape: RowShape = None,
-    threads: Threads = None,
-    device: Device = None,
-    as_json: AsJson = False,
+    model: str,
+    source: str,
+    label: tuple[str, ...],
+    group: str | None,
+    group_pattern: str | None,
+    layout: str | None,
+    shape: str | None,
+    threads: int | None,
+    device: str | None,
+    as_json: bool,
 ) -> None:
-    """Score a model on labelled samples that it has not met."""
+    """Score a model on labelled samples that it has not met.
+
+    If DATA has splits, the test split is scored.
+    """
     from striate import data, estimators
     from striate.tasks.metrics.sections import group_table
     from striate.training.progress import monitor_for
 
     use_hardware(threads, device)
-    options = reading_options(label, layout, shape, group, group_pattern)
-    estimator = estimators.load(model).set_params(**options)
+    options = reading_options(label, layout, shape)
+    estimator = estimators.load(model).set_params(**options, group=group, group_pattern=group_pattern)
     predictor, monitor = estimator.predictor_, monitor_for(verbose=True)
     dataset = data.read(source, hints=estimator.input_hints_)
     for line in dataset.describe(classes=False):
@@ -75,20 +87,29 @@ def evaluate(
         print_table(group_table(scores))
 
 
+@command(epilog=MODEL_HELP)
+@argument("model")
+@argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@label_option
+@layout_option
+@shape_option
+@threads_option
+@device_option
+@json_option
 def predict(
-    model: ModelFile,
-    inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="INPUT...", help="Pictures, clips, folders of them, tables or arrays."),
-    ],
-    label: Label = None,
-    layout: Layout = None,
-    shape: RowShape = None,
-    threads: Threads = None,
-    device: Device = None,
-    as_json: AsJson = False,
+    model: str,
+    inputs: tuple[str, ...],
+    label: tuple[str, ...],
+    layout: str | None,
+    shape: str | None,
+    threads: int | None,
+    device: str | None,
+    as_json: bool,
 ) -> None:
-    """Give each sample's label, tags or numbers, as CSV."""
+    """Give each sample's label, tags or numbers, as CSV.
+
+    Each INPUT is a picture, a clip, a folder of them, a table or an array file.
+    """
     from striate import data, estimators
 
     use_hardware(threads, device)
@@ -100,7 +121,7 @@ def predict(
         for piece in _pieces(samples):
             has_failed |= _print_answers(predictor, piece, as_json=as_json)
     if has_failed:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _pieces(samples: "Samples") -> Iterator["Samples"]:

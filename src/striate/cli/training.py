@@ -2,23 +2,24 @@
 
 import shlex
 import time
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Context, Option
+from click import Choice, argument, command, option, pass_obj
 
 from striate.cli import runs
 from striate.cli.arguments import (
-    AsJson,
-    Device,
-    Group,
-    GroupPattern,
-    Label,
-    Layout,
-    RowShape,
-    Threads,
+    device_option,
+    group_option,
+    group_pattern_option,
+    json_option,
+    label_option,
+    layout_option,
     lengths,
     reading_options,
+    shape_option,
+    threads_option,
     use_hardware,
 )
 from striate.cli.printing import note, print_json, print_table, show
@@ -27,103 +28,78 @@ if TYPE_CHECKING:
     from striate.estimators import Estimator
 
 _SAMPLE_NETWORK = "lenet5"
-_NOT_OPTIONS = ("source", "out", "threads", "device", "as_json")  # the rest go to the estimator as they are
+_count = partial(option, type=int, metavar="N")
+_number = partial(option, type=float, metavar="X")
 
 
-def _count(help: str) -> Any:
-    return Option(metavar="N", help=help)
-
-
-def _number(help: str) -> Any:
-    return Option(metavar="X", help=help)
-
-
+@command()
+@argument("source", metavar="[DATA]", required=False)
+@option("--task", metavar="NAME", help="classify, tag or regress. By default, the labels decide.")
+@option(
+    "--model",
+    metavar="NAME",
+    help="A network such as lenet5 or resnet20, timm/NAME, or a model file to go on from.",
+)
+@_count("--epochs", help="Passes over the data.")
+@_count("--batch-size", help="Samples a step; multiples of 16 are fastest.")
+@_number("--lr", help="The peak learning rate.")
+@_count("--seed", help="Decides the split, the first weights and the order; 0 by default.")
+@option("--out", type=Path, metavar="FOLDER", help="The run folder; by default, a new one in runs/.")
+@option("--resume", is_flag=True, help="Continue the run in --out, or the latest on this data.")
+@_count("--unfreeze", help="After a trained network's new head, train it all for N epochs.")
+@option("--size", metavar="64x96", help="The size that samples are brought to; one length serves every axis.")
+@option(
+    "--resize",
+    type=Choice(["stretch", "crop", "pad", "repeat"]),
+    help="How; by default stretch, or repeat for signals of unequal length.",
+)
+@_number("--shift", help="Shift samples at random by up to this fraction of each side.")
+@option("--flip", is_flag=True, default=None, help="Mirror samples left to right at random.")
+@option(
+    "--augment", is_flag=True, default=None, help="Shift, turn, zoom, recolour and erase samples at random."
+)
+@_number("--weight-decay", help="AdamW's weight decay.")
+@_number("--label-smoothing", help="The fraction of each target spread over all classes.")
+@option(
+    "--class-weight",
+    type=Choice(["auto", "balanced", "none"]),
+    help="By default, auto: only rare classes weigh more.",
+)
+@_number("--validation", help="The fraction of the training samples to hold out.")
+@option("--test", metavar="DATA", help="Labelled data to score the final model on.")
+@_count("--folds", help="Cross-validate in N folds, keeping each group in one.")
+@_count("--patience", help="Stop after N epochs with no lower validation loss.")
+@_number("--time-budget", metavar="SECONDS", help="Fit the schedule into this time.")
+@label_option
+@group_option
+@group_pattern_option
+@layout_option
+@shape_option
+@threads_option
+@device_option
+@json_option
+@pass_obj
 def train(
-    context: Context,
-    source: Annotated[
-        str | None,
-        Argument(
-            metavar="DATA",
-            help="Class folders of pictures or clips, a table, arrays, IDX files, mnist or fashion-mnist. "
-            "With none, a sample of Fashion-MNIST.",
-        ),
-    ] = None,
-    task: Annotated[
-        str | None, Option(metavar="NAME", help="classify, tag or regress. By default, the labels decide.")
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="A network such as lenet5 or resnet20, timm/NAME, or a model file to go on from.",
-        ),
-    ] = None,
-    epochs: Annotated[int | None, _count("Passes over the data.")] = None,
-    batch_size: Annotated[int | None, _count("Samples a step; multiples of 16 are fastest.")] = None,
-    lr: Annotated[float | None, _number("The peak learning rate.")] = None,
-    seed: Annotated[
-        int | None, _count("Decides the split, the first weights and the order; 0 by default.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FOLDER", help="The run folder; by default, a new one in runs/.")
-    ] = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Continue the run in --out, or the latest on this data.")
-    ] = False,
-    unfreeze: Annotated[
-        int | None, _count("After a trained network's new head, train it all for N epochs.")
-    ] = None,
-    size: Annotated[
-        str | None,
-        Option(metavar="64x96", help="The size that samples are brought to; one length serves every axis."),
-    ] = None,
-    resize: Annotated[
-        Literal["stretch", "crop", "pad"] | None, Option(help="How; by default, stretch.")
-    ] = None,
-    shift: Annotated[
-        float | None, _number("Shift samples at random by up to this fraction of each side.")
-    ] = None,
-    flip: Annotated[bool, Option("--flip", help="Mirror samples left to right at random.")] = False,
-    augment: Annotated[
-        bool, Option("--augment", help="Shift, turn, zoom, recolour and erase samples at random.")
-    ] = False,
-    weight_decay: Annotated[float | None, _number("AdamW's weight decay.")] = None,
-    label_smoothing: Annotated[
-        float | None, _number("The fraction of each target spread over all classes.")
-    ] = None,
-    class_weight: Annotated[
-        Literal["auto", "balanced", "none"] | None,
-        Option(help="By default, auto: only rare classes weigh more."),
-    ] = None,
-    validation: Annotated[float | None, _number("The fraction of the training samples to hold out.")] = None,
-    test: Annotated[
-        str | None, Option(metavar="DATA", help="Labelled data to score the final model on.")
-    ] = None,
-    folds: Annotated[int | None, _count("Cross-validate in N folds, keeping each group in one.")] = None,
-    patience: Annotated[int | None, _count("Stop after N epochs with no lower validation loss.")] = None,
-    time_budget: Annotated[
-        float | None, Option(metavar="SECONDS", help="Fit the schedule into this time.")
-    ] = None,
-    label: Label = None,
-    group: Group = None,
-    group_pattern: GroupPattern = None,
-    layout: Layout = None,
-    shape: RowShape = None,
-    threads: Threads = None,
-    device: Device = None,
-    as_json: AsJson = False,
+    typed: list[str],
+    source: str | None,
+    out: Path | None,
+    threads: int | None,
+    device: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Train a model, score it and write a report.
 
-    Whatever you leave out is chosen to suit the data.
+    DATA is class folders of pictures or clips, a table, arrays, IDX files, mnist or fashion-mnist. With none,
+    it is a sample of Fashion-MNIST. Whatever you leave out is chosen to suit the data.
     """
     started = time.perf_counter()
     from striate import data, estimators
     from striate.program import cluster
 
-    given = context.params | reading_options(label, layout, shape, group, group_pattern)
-    given |= {"size": _size(size), "flip": flip or None, "augment": augment or None}
-    options = {name: value for name, value in given.items() if name not in _NOT_OPTIONS and value is not None}
+    given |= reading_options(given["label"], given["layout"], given["shape"])
+    given["size"], resume = _size(given["size"]), given["resume"]
+    options = {name: value for name, value in given.items() if value is not None}
     defaults = {} if source else {"model": _SAMPLE_NETWORK}
     use_hardware(threads, device)
 
@@ -134,7 +110,7 @@ def train(
             estimator = estimators.train(source or data.SAMPLE_FOLDER, out=folder, verbose=True, **options)
         except KeyboardInterrupt:
             if cluster.rank() == 0:
-                note(runs.after_interruption(folder, context.obj, has_out=out is not None, has_resume=resume))
+                note(runs.after_interruption(folder, typed, has_out=out is not None, has_resume=resume))
             raise
     if cluster.rank() == 0:
         _print_result(estimator, folder, time.perf_counter() - started, as_json=as_json)
