@@ -7,6 +7,7 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from command_line import striate
 from sklearn import config_context
@@ -83,6 +84,42 @@ def test_labels_that_could_mean_two_tasks_stop_the_run(tmp_path, heading, labels
 @pytest.mark.parametrize("task", ["classify", "regress"])
 def test_a_named_task_settles_it(tmp_path, task):
     assert train(tmp_path, "age", drawn(*range(20, 60)), "--task", task).json["task"] == task
+
+
+def test_words_under_the_heading_tags_are_tags_though_none_recurs(tmp_path):
+    result = train(tmp_path, "Tags", drawn("daisy white", "dandelion yellow"))
+    assert result.json.get("task") == "tag"
+    assert st.load(tmp_path / "run").classes_.tolist() == ["daisy", "dandelion", "white", "yellow"]
+
+
+@pytest.mark.parametrize("kind", ["Regressor", "Tagger"])
+def test_a_data_frame_of_targets_is_matched_by_name(kind, tmp_path):
+    x = np.random.default_rng(0).normal(size=(COUNT, 16)).astype(np.float32)
+    y = pd.DataFrame({"fat": x[:, 0] + 1, "water": 5 * x[:, 1] - 4})
+    if kind == "Tagger":
+        y = (y > 0).astype(int)
+    swapped = y[["water", "fat"]]
+
+    def fit(model, training, validation):
+        estimator = getattr(st, kind)(model, epochs=2)
+        return estimator.fit(x[:160], training[:160], validation_data=(x[160:], validation[160:]))
+
+    fitted = fit("mlp", y, y)
+    assert fitted.score(x, swapped) == fitted.score(x, y)
+    assert fitted.evaluate(x[160:], swapped[160:]).metrics == fitted.scores_.metrics
+    assert fit("mlp", y, swapped).scores_.metrics == fitted.scores_.metrics
+    with pytest.raises(st.StriateError, match="water"):
+        fitted.score(x, y.rename(columns={"water": "salt"}))
+
+    fitted.save(first := str(tmp_path / "first.safetensors"))
+    onward, reordered = fit(first, y, y), fit(first, swapped, swapped)
+    assert reordered.scores_.metrics == pytest.approx(onward.scores_.metrics)
+
+
+def test_the_command_can_repeat_signals_to_a_length(tmp_path):
+    assert train(tmp_path, "label", drawn("a", "b"), "--resize", "repeat", "--size", 200).status == 0
+    preprocessing = st.load(tmp_path / "run").preprocessing_
+    assert (preprocessing.resize, preprocessing.shape[0]) == ("repeat", 200)
 
 
 def test_a_hundred_numbered_classes_in_arrays_are_classes(tmp_path):
