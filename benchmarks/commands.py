@@ -21,6 +21,7 @@ from benchmarks import datasets, networks
 from benchmarks.accuracy import STRIATE
 from benchmarks.report import Row, show
 
+MNIST_SAMPLES = 60_000
 PHOTO_NETWORK = "timm/resnet18.a1_in1k"
 COMMANDS = [
     "--help",
@@ -93,11 +94,19 @@ def fit(root: Path) -> Iterator[Row]:
         }
 
 
+def write_copies(mnist: str | Path, count: int, folder: Path) -> None:
+    """MNIST's training samples, cut short or repeated, as `.npy` files."""
+    images, labels = datasets.arrays(mnist)["train"]
+    grown = np.resize(images, (count, *images.shape[1:]))
+    grown[:, 0, 0, 0] = np.arange(count) // len(images)  # so that the copies are not duplicates
+    folder.mkdir()
+    np.save(folder / "x_train.npy", grown)
+    np.save(folder / "y_train.npy", np.resize(labels, count))
+
+
 def growth(root: Path) -> Iterator[Row]:
     """The whole command on MNIST, a tenth of it and ten times it. Only the first run compiles."""
     mnist = datasets.locate(root, "mnist")
-    splits = datasets.arrays(mnist)
-    images, labels = splits["train"]
     with tempfile.TemporaryDirectory() as folder:
         for title, count in (
             ("cold, IDX", None),
@@ -109,17 +118,13 @@ def growth(root: Path) -> Iterator[Row]:
             source, epochs = Path(mnist).resolve() if Path(mnist).exists() else mnist, 10
             if count:
                 source, epochs = Path(folder, str(count)), 2
-                source.mkdir()
-                grown = np.resize(images, (count, *images.shape[1:]))
-                grown[:, 0, 0, 0] = np.arange(count) // len(images)  # so that the copies are not duplicates
-                np.save(source / "x_train.npy", grown)
-                np.save(source / "y_train.npy", np.resize(labels, count))
+                write_copies(mnist, count, source)
             seconds, peak = run(
                 f"train {source} --model lenet5 --epochs {epochs}", folder, Path(folder, "cache")
             )
             yield {
                 "data": title,
-                "samples": count or len(images),
+                "samples": count or MNIST_SAMPLES,
                 "epochs": epochs,
                 "s": seconds,
                 "peak MB": peak,
