@@ -34,8 +34,10 @@ def release(word: Pointer, value: Index) -> None:
     word.k.ir.store_atomic(word.k.scalar(value).ref, _typed(word), "release", 8)
 
 
-def add_atomically(word: Pointer, amount: Index) -> None:
-    word.k.ir.atomic_rmw("add", _typed(word), word.k.scalar(amount).ref, "acq_rel")
+def add_atomically(word: Pointer, amount: Index) -> Value:
+    """Returns what the word held before."""
+    before = word.k.ir.atomic_rmw("add", _typed(word), word.k.scalar(amount).ref, "acq_rel")
+    return Value(word.k, before, "int64")
 
 
 def replace_atomically(word: Pointer, expected: Value, new: Value) -> Value:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from striate.codegen import Store, toolchain
-from striate.cpu.runtime.image import Image
+from striate.cpu.runtime.image import Image, PassImages
 from striate.cpu.settings import Settings
 from striate.cpu.tuning import tuning_of
 from striate.graph import Array, Graph, Variable
@@ -39,13 +39,22 @@ _COMPILER = _compiler_digest()
 
 def images_of(graph: Graph, settings: Settings, precision: str) -> tuple[Image, Image]:
     """As `compile_images`, but from the cache where it can be."""
-    key, leaves = _key_of(graph, settings, precision)
+    return _cached("compile_images", graph, settings, precision)
+
+
+def passes_of(graph: Graph, settings: Settings, early: int) -> PassImages:
+    """As `compile_passes`, but from the cache where it can be."""
+    return _cached("compile_passes", graph, settings, early)
+
+
+def _cached(function: str, graph: Graph, settings: Settings, option: object) -> Any:
+    key, leaves = _key_of(graph, settings, (function, option))
     if settings.cache_programs and (stored := _STORE.read(key)) is not None:
         return _Loader(stored, leaves).load()
 
-    from striate.cpu.compiler import compile_images
+    from striate.cpu import compiler
 
-    images = compile_images(graph, settings, precision)
+    images = getattr(compiler, function)(graph, settings, option)
     if settings.cache_programs and _source_is_as_imported():
         file = io.BytesIO()
         _Saver(file, leaves).dump(images)
@@ -59,7 +68,7 @@ def _source_is_as_imported() -> bool:
     return _compiler_digest() == _COMPILER
 
 
-def _key_of(graph: Graph, settings: Settings, precision: str) -> tuple[str, list[Leaf]]:
+def _key_of(graph: Graph, settings: Settings, options: object) -> tuple[str, list[Leaf]]:
     """The key, and the graph's variables and constant arrays in the order that numbers them."""
     target = settings.machine
     numbers = {node: number for number, node in enumerate(dict.fromkeys([*graph.inputs, *graph.nodes]))}
@@ -68,7 +77,7 @@ def _key_of(graph: Graph, settings: Settings, precision: str) -> tuple[str, list
     describer.dump(
         [
             (_COMPILER, toolchain(target), tuning_of(target), sys.version, np.__version__),
-            (replace(settings, threads=settings.thread_count, target=target), precision),
+            (replace(settings, threads=settings.thread_count, target=target), options),
             [(node.op, [numbers[x] for x in node.inputs], node.path, node.backward) for node in numbers],
             [[numbers[node] for node in nodes] for nodes in (graph.inputs, graph.nodes, graph.outputs)],
             [(variable, numbers[node]) for variable, node in graph.updates.items()],

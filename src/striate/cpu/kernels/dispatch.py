@@ -15,8 +15,7 @@ from enum import IntEnum
 from striate.codegen import Builder, Cell, Index, Pointer, Value, system
 
 APART = 16  # words between counters that different threads write: two cache lines
-_DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
-_LINGER = 4_000  # an idle worker goes back to Python, to sleep, after about a millisecond
+DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
 
 # A native call's frame is the address of the tables' header, the team's, and those of its NumPy arrays.
 TABLES, TEAM, ARRAYS = 0, 1, 2
@@ -39,6 +38,10 @@ class Team(IntEnum):
     YIELD = 1  # the address of the system's sched_yield
     SPINS = 2  # after this many, a waiting thread offers its core to others
     FRAME = 3
+    LINGER = 4  # spins for which a worker waits for the next call
+    LEADER = 5  # for a Guest: the addresses of the two roles, and the number of threads that have arrived
+    WORKER = 6
+    ARRIVED = 7
     RUNNING = APART
     DONE = 2 * APART
     RANGES = 3 * APART  # for each thread: its next task, plus 2**32 times the end of its range
@@ -82,9 +85,22 @@ class Worker:
         with system.denormals_flushed(k), k.forever() as leave_if:
             with k.when(_take_tasks(k, team, k.first) > 0):
                 waited.value = k.scalar(0)
-            with k.when(waited.value > _LINGER):
+            with k.when(waited.value > team[Team.LINGER]):
                 leave_if(system.acquire(team + Team.RUNNING).equals(0))
             _wait(k, team, waited)
+
+
+@dataclass(frozen=True)
+class Guest:
+    """run(team, _, _): for each thread of another library's pool. The first to arrive leads."""
+
+    def emit(self, k: Builder) -> None:
+        team = k.arguments
+        thread = system.add_atomically(team + Team.ARRIVED, 1)
+        with k.when(thread.equals(0)):
+            system.call(k, team + Team.LEADER, team.follow(Team.FRAME), team[Team.THREADS], 0)
+        with k.when(thread > 0):
+            system.call(k, team + Team.WORKER, team, thread, 0)
 
 
 def _deal(k: Builder, team: Pointer, threads: Value, first: Value, count: Value) -> None:
@@ -128,14 +144,14 @@ def _run_task(k: Builder, frame: Pointer, number: Index, thread: Index) -> None:
     tables = frame.follow(TABLES)
     # A kernel finds its operands in a list of addresses. Each thread has one, in the arena.
     own_list = tables[Header.ADDRESSES] + tables[Header.ADDRESSES_PER_THREAD] * thread
-    addresses = frame.follow(ARRAYS + ARENA).follow(_DATA) + own_list
+    addresses = frame.follow(ARRAYS + ARENA).follow(DATA) + own_list
     task = tables.follow(Header.TASKS) + number * len(Task)
     with k.loop(task[Task.FIRST_CALL], task[Task.LAST_CALL]) as position:
         call = tables.follow(Header.CALLS) + position * len(Call)
         first = call[Call.FIRST_OPERAND]
         with k.loop(first, call[Call.LAST_OPERAND]) as row:
             operand = tables.follow(Header.OPERANDS) + row * len(Operand)
-            data = frame.follow(operand[Operand.ARRAY] + ARRAYS).follow(_DATA, "uint8")
+            data = frame.follow(operand[Operand.ARRAY] + ARRAYS).follow(DATA, "uint8")
             moved = operand[Operand.PER_SLICE] * task[Task.SLICE] + operand[Operand.PER_THREAD] * thread
             (addresses + (row - first)).point_to(data + (operand[Operand.OFFSET] + moved))
         start, stop = (call[Call.CHUNKS] * (task[Task.PART] + end) // task[Task.PARTS] for end in (0, 1))

@@ -1,5 +1,7 @@
 """A graph becomes a list of steps, node by node."""
 
+from collections.abc import Sequence
+
 from striate.codegen import Target
 from striate.cpu.ir.formulas import effort, is_interleaved, parts, views
 from striate.cpu.ir.steps import Step
@@ -7,29 +9,48 @@ from striate.cpu.ir.views import View, allocate
 from striate.cpu.kernels.arithmetic import POLYNOMIAL
 from striate.cpu.lower.context import Context, at_home
 from striate.cpu.lower.convolution import convolve
+from striate.cpu.lower.recorder import Recorder
 from striate.cpu.lower.rules import RULES
 from striate.cpu.lower.site import Site
 from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.slicing import keeps_samples_apart, sums_over_samples
 from striate.cpu.schedule.calls import assignment
-from striate.graph import Elementwise, Graph, Node
+from striate.graph import Elementwise, Graph, Node, topological
 
 CHEAP = POLYNOMIAL - 1  # instructions that are quicker to repeat than to store and load: anything below exp
 LONGEST_FORMULA = 48  # operations and views; a longer formula is computed before it grows further
 
+Lowered = tuple[list[Step], list[Step]]
 
-def lower(graph: Graph, target: Target, methods: Methods) -> tuple[list[Step], list[Step]]:
+
+def lower(graph: Graph, target: Target, methods: Methods) -> Lowered:
     """The steps that compute, and those that then copy each result to its output array or variable."""
     context = Context(graph, target, methods)
-    graph = context.graph
-    for node in graph.nodes:
-        _lower_node(context, node)
+    homes = _output_homes(context.graph) + [context.variables[variable] for variable in graph.updates]
+    return _lower_roots(context, context.graph.nodes, context.graph.roots, homes)
 
-    homes = [at_home(x, number) for number, x in enumerate(graph.outputs, len(graph.inputs))]
-    homes += [context.variables[variable] for variable in graph.updates]
+
+def lower_in_two(graph: Graph, early: int, target: Target, methods: Methods) -> tuple[Lowered, Lowered]:
+    """The steps of the first `early` outputs, and those of the others, which may read their buffers."""
+    context = Context(graph, target, methods)
+    graph, homes = context.graph, _output_homes(context.graph)
+    early_nodes = topological(graph.outputs[:early], stop=graph.inputs)
+    first = _lower_roots(context, early_nodes, graph.outputs[:early], homes[:early])
+    context.recorder, done = Recorder(target), set(early_nodes)
+    late_nodes = [node for node in graph.nodes if node not in done]
+    return first, _lower_roots(context, late_nodes, graph.outputs[early:], homes[early:])
+
+
+def _output_homes(graph: Graph) -> list[View]:
+    return [at_home(x, number) for number, x in enumerate(graph.outputs, len(graph.inputs))]
+
+
+def _lower_roots(context: Context, nodes: list[Node], roots: Sequence[Node], homes: list[View]) -> Lowered:
+    for node in nodes:
+        _lower_node(context, node)
     copies = [
-        Step.of(assignment(home, _result(context, root), target))
-        for home, root in zip(homes, graph.roots, strict=True)
+        Step.of(assignment(home, _result(context, root), context.target))
+        for home, root in zip(homes, roots, strict=True)
         if root.size
     ]
     return context.recorder.finish(), copies

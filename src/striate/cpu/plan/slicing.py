@@ -16,6 +16,14 @@ from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Pad, PadGra
 SLIVER = 16  # slices this many times smaller than the best are not worth their calls
 
 
+class Weights(Input):
+    """An input that holds no samples, even if its first axis is as long as the batch."""
+
+
+def _may_hold_samples(node: Node) -> bool:
+    return isinstance(node.op, Input) and not isinstance(node.op, Weights)
+
+
 def sums_over_samples(node: Node) -> bool:
     return isinstance(node.op, ConvWeightGradient) or (isinstance(node.op, Reduce) and 0 in node.op.axes)
 
@@ -38,7 +46,7 @@ def keeps_samples_apart(node: Node, position: int) -> bool:
 
 def _sources(graph: Graph) -> list[Node]:
     """Where samples may begin: at the inputs, or at a convolution of values that are drawn or gathered."""
-    return [node for node in graph.nodes if isinstance(node.op, Input) or _slides(node)]
+    return [node for node in graph.nodes if _may_hold_samples(node) or _slides(node)]
 
 
 def _slides(node: Node) -> bool:
@@ -59,7 +67,7 @@ def _inputs_read_whole(graph: Graph) -> Iterator[Node]:
         for position, x in enumerate(node.inputs):
             is_table = isinstance(node.op, Gather | Slice) and position == 0
             picks_samples = is_table and not keeps_samples_apart(node, position)
-            if isinstance(x.op, Input) and x.shape and not picks_samples:
+            if _may_hold_samples(x) and x.shape and not picks_samples:
                 yield x
 
 

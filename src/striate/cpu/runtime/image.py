@@ -35,3 +35,13 @@ class Image:
     gaps: list[int]  # where the arena's canaries lie
     address_lists: int  # in words, as is the next
     address_list_size: int
+
+
+class PassImages(NamedTuple):
+    """A forward and a backward pass. Their last arguments lie in one block, which is kept in between."""
+
+    forward: Image
+    backward: Image
+    kept_offsets: list[int]
+    kept_bytes: int
+    read_late: set[int]  # the numbers of the inputs that the backward pass reads

@@ -46,12 +46,17 @@ class Region:
                 if buffer not in lengths or buffer in self.offsets:
                     continue
                 size = lengths[buffer] * np.dtype(buffer.dtype).itemsize
-                room = round_up(size, LINE_BYTES) + GAP
+                room = room_for(lengths[buffer], buffer.dtype)
                 start = self.offsets[buffer] = _first_fit(alive, room)
                 bisect.insort(alive, _Taken(start, start + room, last_use[buffer]))
                 self.size = max(self.size, start + room)
                 if not reuse:
                     self.gaps += [start - GAP, start + size]
+
+
+def room_for(length: int, dtype: str) -> int:
+    """The bytes from the start of a buffer to that of the next."""
+    return round_up(length * np.dtype(dtype).itemsize, LINE_BYTES) + GAP
 
 
 def _first_fit(alive: list[_Taken], room: int) -> int:

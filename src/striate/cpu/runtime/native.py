@@ -1,7 +1,7 @@
 """An image, loaded into memory, as one native call."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -51,20 +51,25 @@ class NativeProgram:
         return operands
 
     def __call__(self, arguments: Sequence[Array]) -> None:
-        size, threads = self.image.arena_size, self.image.threads
-        arena = arenas.borrow_arena(size)
+        self._run(map(id, arguments))  # in CPython, their addresses
+
+    def _run(self, arguments: Iterable[int]) -> None:
+        arena = arenas.borrow_arena(self.image.arena_size)
         if self._guard:
-            arena[:size] = arenas.CANARY
-        arrays = id(self.header), id(arena), *map(id, arguments)  # in CPython, their addresses
+            arena[: self.image.arena_size] = arenas.CANARY
+        self._share_out((id(self.header), id(arena), *arguments))
+        if self._guard:
+            arenas.check_canaries(arena, self.image.gaps)
+        arenas.idle_arenas.append(arena)
+
+    def _share_out(self, arrays: tuple[int, ...]) -> None:
+        threads = self.image.threads
         if threads > 1 and not (team := team_of(threads)).busy.locked():
             with team.busy:
                 team.wake()
                 self._lead(self._frame(self._address, team.address, *arrays), threads, 0)
         else:  # a second Python thread that finds the team at work runs its call alone
             self._lead(self._frame(self._address, 0, *arrays), 1, 0)
-        if self._guard:
-            arenas.check_canaries(arena, self.image.gaps)
-        arenas.idle_arenas.append(arena)
 
 
 def _storage(home: Home) -> Array:

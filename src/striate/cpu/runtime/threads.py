@@ -10,10 +10,11 @@ from typing import Any
 
 from striate.codegen import TARGETS, Library, object_codes, runnable_targets
 from striate.cpu.kernels import dispatch
-from striate.graph.shapes import aligned_empty
+from striate.graph.shapes import Array, aligned_empty
 from striate.resources import usable_cores
 
 SPINS = 1_500  # about 30 microseconds of waiting, after which a thread offers its core to others
+LINGER = 4_000  # an idle worker goes back to Python, to sleep, after about a millisecond
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -24,7 +25,7 @@ def _immortal(value: Any) -> Any:
 
 
 @cache
-def entry_point(role: dispatch.Leader | dispatch.Worker) -> Callable[[Any, int, int], None]:
+def entry_point(role: dispatch.Leader | dispatch.Worker | dispatch.Guest) -> Callable[[Any, int, int], None]:
     target = TARGETS[runnable_targets()[0]]
     library = _immortal(Library(object_codes([role], target), target))
     return _SIGNATURE(library.addresses[0])
@@ -36,17 +37,22 @@ def _yield_address() -> int | None:
     return ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
 
 
+def team_words(threads: int, linger: int) -> Array:
+    """The words of `dispatch.Team`, before any call."""
+    words = aligned_empty((dispatch.Team.RANGES + threads * dispatch.APART,), "int64")
+    words[:] = 0
+    words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, _yield_address()
+    oversubscribed = threads > usable_cores()  # the thread that is waited for may need this very core
+    words[dispatch.Team.SPINS], words[dispatch.Team.LINGER] = 0 if oversubscribed else SPINS, linger
+    return words
+
+
 class Team:
     def __init__(self, threads: int) -> None:
         self.threads, self.disbanded = threads, False
         self.busy = threading.Lock()  # held by the thread that leads a call
         self._sleepers: list[threading.Lock] = []
-        words = _immortal(aligned_empty((dispatch.Team.RANGES + threads * dispatch.APART,), "int64"))
-        words[:] = 0
-        words[dispatch.Team.THREADS], words[dispatch.Team.YIELD] = threads, _yield_address()
-        oversubscribed = threads > usable_cores()  # the thread that is waited for may need this very core
-        words[dispatch.Team.SPINS] = 0 if oversubscribed else SPINS
-        self.address = words.ctypes.data
+        self.address = _immortal(team_words(threads, LINGER)).ctypes.data
         work = entry_point(dispatch.Worker())
         for thread in range(1, threads):
             threading.Thread(target=self._serve, args=(work, thread), name="striate", daemon=True).start()
