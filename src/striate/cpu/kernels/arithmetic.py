@@ -26,7 +26,9 @@ def beats(challenger: Value, best: Value) -> Value:
 
 
 def maximum(a: Value, b: Value) -> Value:
-    return beats(b, a).select(b, a)
+    """NaN if either is. The first choice is one instruction, and the test for NaN need not wait for `a`."""
+    larger = (b > a).select(b, a)
+    return b.equals(b).select(larger, b)
 
 
 def _uniform(key: Value, index: Value) -> Value:

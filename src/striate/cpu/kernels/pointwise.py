@@ -7,6 +7,7 @@ Pooling, padding and copying are this kernel too, on suitable strides.
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal, NamedTuple
@@ -17,8 +18,10 @@ from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Spot, blocks, outli
 from striate.cpu.tuning import INSTRUCTION
 
 # "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
-Effect = Literal["store", "add", "sum", "max", "winner"]
-REDUCTIONS = ("sum", "max", "winner")
+# "at_winner" is a value at that position, in a kernel that also finds the winner.
+Effect = Literal["store", "add", "sum", "max", "winner", "at_winner"]
+CONTESTS = ("winner", "at_winner")
+REDUCTIONS = ("sum", "max", *CONTESTS)
 # Elements. Stores claim lines that other cores hold, such as weights, one at a time unless asked for early.
 WRITE_AHEAD = 512
 LOOP_CYCLES = 2  # for a vector, besides its formula: the store, and the loop itself
@@ -71,12 +74,13 @@ class Pointwise(Kernel):
     def _emit_tile(self, k: Builder, corner: Pointers, tile: list[Spot], fixed: Held) -> None:
         held = self._load_invariant(corner, tile, [], fixed)
         lane_axis = len(self.inner) - 1 if self.reduces_lanes else None
-        reducers = {(spot, result): _Reducer(k, result, self) for spot in tile for result in self._reductions}
+        reducers = {(spot, result): self._reducer(k, result) for spot in tile for result in self._reductions}
         for inner in blocks(k, self.inner):
             for at, lengths in tiles(k, corner, inner):
                 for term, spot in product(spots(self.inner, lengths, lane_axis, k.lanes), tile):
-                    for result, value in self._compute(k, at, spot.plus(term), held):
-                        reducers[spot, result].include(value, term.lanes if self.reduces_lanes else k.lanes)
+                    values = self._compute(k, at, spot.plus(term), held)
+                    for result in self._reductions:
+                        reducers[spot, result].include(values, term.lanes if self.reduces_lanes else k.lanes)
             for reducer in reducers.values():
                 reducer.end_block()
         for (spot, result), reducer in reducers.items():
@@ -86,6 +90,9 @@ class Pointwise(Kernel):
     @property
     def _reductions(self) -> list[Result]:
         return [result for result in self.results if result.effect in REDUCTIONS]
+
+    def _reducer(self, k: Builder, result: Result) -> "_Reducer":
+        return _Contest(k, result, self) if result.effect in CONTESTS else _Reducer(k, result, self)
 
     def _load_invariant(self, at: Pointers, tile: list[Spot], looped: list[Axis], held: Held) -> Held:
         """Load, ahead of some loops, the operands that move along neither them nor the inner axes."""
@@ -103,8 +110,8 @@ class Pointwise(Kernel):
         address = at[operand] + spot.offsets[operand]
         return held.get(self._key(operand, spot)) or address.load(spot.lanes, self.lane.strides[operand])
 
-    def _compute(self, k: Builder, at: Pointers, spot: Spot, held: Held) -> list[tuple[Result, Value]]:
-        """Write one vector of each result that is stored, and return those that are reduced."""
+    def _compute(self, k: Builder, at: Pointers, spot: Spot, held: Held) -> Sequence[Value]:
+        """Write one vector of each result that is stored, and return the value of every instruction."""
         values = evaluate(k, self.code, lambda operand: self._load(at, operand, spot, held))
         for effect, operand, instruction in self.results:
             if effect not in REDUCTIONS:
@@ -115,31 +122,25 @@ class Pointwise(Kernel):
                 if effect == "add":
                     value += out.load(spot.lanes, stride)
                 out.store(value, spot.lanes, stride)
-        return [(result, values[result.instruction]) for result in self._reductions]
+        return values
 
 
 class _Reducer:
-    """One vector's running sum, maximum or winner."""
+    """One vector's running sum or maximum."""
 
     def __init__(self, k: Builder, result: Result, kernel: Pointwise) -> None:
         dtype = kernel.code[result.instruction].dtype
         lowest = -math.inf if dtype == "float32" else -(2**63)
-        self.k, self.effect = k, result.effect
+        self.k, self.effect, self.instruction = k, result.effect, result.instruction
         self.neutral = k.constant(0 if self.effect == "sum" else lowest, dtype)
         self.combine = operator.add if self.effect == "sum" else maximum
         self.running, self.earlier = Cell(self.neutral), Cell(self.neutral)
-        if self.effect == "winner":
-            first = k.constant(0, kernel.dtypes[result.operand])
-            self.winner, self.position = Cell(first), Cell(first)
 
-    def include(self, value: Value, count: int) -> None:
+    def include(self, values: Sequence[Value], count: int) -> None:
+        value = values[self.instruction]
         if count < self.k.lanes:
             value = self.k.first_lanes(count).select(value, self.neutral)
-        best = self.running.value
-        if self.effect == "winner":
-            self.winner.value = beats(value, best).select(self.position.value, self.winner.value)
-            self.position.value += 1
-        self.running.value = self.combine(best, value)
+        self.running.value = self.combine(self.running.value, value)
 
     def end_block(self) -> None:
         """A long sum restarts with each block, so that small terms are not lost beside a large total."""
@@ -147,7 +148,29 @@ class _Reducer:
             self.earlier.value, self.running.value = self.earlier.value + self.running.value, self.neutral
 
     def total(self, across_lanes: bool) -> Value:
-        if self.effect == "winner":
-            return self.winner.value
         value = (self.earlier if self.effect == "sum" else self.running).value
         return self.k.across_lanes(value, self.combine) if across_lanes else value
+
+
+class _Contest(_Reducer):
+    """Beside a running maximum, the position of the term that gave it, or another value of that term."""
+
+    def __init__(self, k: Builder, result: Result, kernel: Pointwise) -> None:
+        super().__init__(k, next(other for other in kernel.results if other.effect == "winner"), kernel)
+        self.result = result
+        zero = k.constant(0, kernel.dtypes[result.operand])
+        self.chosen, self.position = Cell(zero), Cell(zero)
+
+    def include(self, values: Sequence[Value], count: int) -> None:
+        position, wins = self.position.value, beats(values[self.instruction], self.running.value)
+        if self.result.effect == "winner":
+            candidate = position
+        else:
+            candidate = values[self.result.instruction]
+            wins |= position.equals(0)  # even if it is minus infinity
+        self.chosen.value = wins.select(candidate, self.chosen.value)
+        self.position.value = position + 1
+        super().include(values, count)
+
+    def total(self, across_lanes: bool) -> Value:
+        return self.chosen.value

@@ -18,6 +18,7 @@ from striate.cpu.lower import (
 )
 from striate.cpu.lower.site import Site
 from striate.cpu.plan.strides import Phases
+from striate.cpu.plan.unpooling import UnpoolOnto
 
 RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     graph.Read: elementwise.read,
@@ -48,6 +49,7 @@ RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     ops.SumPool: pooling.sum_pool,
     ops.MaxPoolGradient: pooling.unpool,
     ops.SumPoolGradient: pooling.unpool,
+    UnpoolOnto: pooling.unpool,
     ops.Pad: arrangement.pad,
     ops.PadGradient: arrangement.fold,
     ops.Concatenate: arrangement.concatenate,

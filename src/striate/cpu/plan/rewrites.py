@@ -5,26 +5,22 @@ from collections.abc import Hashable
 import numpy as np
 
 from striate.cpu.ir.formulas import literal
+from striate.cpu.plan.unpooling import mask_before_unpooling, scale_before_unpooling, sum_before_unpooling
 from striate.graph import (
     Broadcast,
     Constant,
-    Elementwise,
     Graph,
     MatMul,
     Node,
     Op,
     Read,
-    Reduce,
     Reshape,
-    apply,
 )
 from striate.ops import (
     Concatenate,
     Conv,
     ConvInputGradient,
     ConvWeightGradient,
-    MaxPool,
-    MaxPoolGradient,
     Pad,
     Window,
 )
@@ -47,9 +43,13 @@ _AS_CONVOLUTION: dict[str, Op] = {
 
 def simplify(graph: Graph) -> Graph:
     graph = without_repeats(graph.rewritten(_without_empties))
-    for rewrite in _dense_as_convolution, _mask_before_unpooling, _sum_before_unpooling, _one_reshape:
-        graph = graph.rewritten(rewrite)
-    return without_repeats(graph)
+    return without_repeats(graph.rewritten(_cheaper))
+
+
+def _cheaper(node: Node) -> Node:
+    """Each rewrite is for another kind of node, so one walk serves them all."""
+    node = _one_reshape(_dense_as_convolution(node))
+    return scale_before_unpooling(sum_before_unpooling(mask_before_unpooling(node)))
 
 
 def without_repeats(graph: Graph) -> Graph:
@@ -81,27 +81,6 @@ def _without_empties(node: Node) -> Node:
 def _dense_as_convolution(node: Node) -> Node:
     """A matrix product is a convolution with no axes of space."""
     return _AS_CONVOLUTION[node.op.transposed](*node.inputs) if isinstance(node.op, MatMul) else node
-
-
-def _mask_before_unpooling(node: Node) -> Node:
-    """where(x > c, unpool(g), 0) = unpool(where(pool(x) > c, g, 0)): a ReLU's gradient, on fewer cells."""
-    if node.op != Elementwise("where") or not isinstance((unpooled := node.inputs[1]).op, MaxPoolGradient):
-        return node
-    (mask, _, zero), (upstream, winners) = node.inputs, unpooled.inputs
-    if mask.op != Elementwise("less") or mask.inputs[0].shape or mask.inputs[1] is not winners.inputs[0]:
-        return node
-    if not isinstance(zero.op, Constant) or zero.shape or zero.op.array != 0:
-        return node
-    pooled = MaxPool(unpooled.op.window)(winners.inputs[0])
-    return unpooled.op(apply("where", mask.inputs[0] < pooled, upstream, zero), winners)
-
-
-def _sum_before_unpooling(node: Node) -> Node:
-    """Unpooling only moves values within a channel, so a bias's gradient can be summed before it."""
-    if not isinstance(node.op, Reduce) or not isinstance(node.inputs[0].op, MaxPoolGradient):
-        return node
-    over_space = node.op.kind == "sum" and set(node.op.axes) >= set(range(1, node.ndim - 1))
-    return node.op(node.inputs[0].inputs[0]) if over_space else node
 
 
 def _one_reshape(node: Node) -> Node:

@@ -13,7 +13,7 @@ from striate.codegen import Target
 from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, cost
 from striate.cpu.kernels.nest import Axis, Kernel, volume
-from striate.cpu.kernels.pointwise import REDUCTIONS, Pointwise, Result, vector_cycles
+from striate.cpu.kernels.pointwise import CONTESTS, REDUCTIONS, Pointwise, Result, vector_cycles
 from striate.cpu.kernels.rounding import PAIRS, Rounding
 from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.kernels.transpose import Transposition
@@ -75,14 +75,15 @@ def pointwise(
         vectors = 1
     elif reductions:
         held = sum(not any(axis.strides[operand] for axis in inner) for operand in operands)
-        running = len(reductions) + 1 if finds_winner else len(reductions)
+        running = sum(2 if result.effect in CONTESTS else 1 for result in reductions)
         vectors = _parallel_sums(held + running, code, target)
     else:
         vectors = 2 if lane.extent <= 2 * target.lanes else 1  # a short row then needs no loop
     lane = lane._replace(tile=vectors * target.lanes)
 
-    if lane.extent <= lane.tile:  # the lanes need no loop, so the loops around them are the innermost
-        instructions = cost(code) * ceil_div(lane.extent, target.lanes)
+    lanes_are_innermost = lane.extent > lane.tile and (reduces_lanes or not reductions)
+    if not lanes_are_innermost:
+        instructions = cost(code) * ceil_div(min(lane.extent, lane.tile), target.lanes)
         _unroll(inner if reductions else outer, tuning_of(target).unrolled_instructions // instructions)
     lane_loops.append(lane)
     if not finds_winner:
