@@ -13,7 +13,7 @@ from striate.functional.arrangement import concatenate
 from striate.functional.eager import on_arrays
 from striate.functional.options import whole_number
 from striate.graph import Broadcast, Node, Operand, Value, as_node, describe, indexing, is_open
-from striate.graph.memory import require_memory
+from striate.graph.memory import require_room_for
 from striate.graph.shapes import Axes, resolve_axes
 
 
@@ -171,7 +171,7 @@ def repeat(x: Value, repeats: int | Sequence[int], axis: int | None = None) -> N
         return _repeated(values, axis, counts[0], as_a_whole=False)
     if len(counts) != values.shape[axis] or min(counts, default=0) < 0:
         raise ShapeError(f"repeats must be one count, or one for each of the {values.shape[axis]} values")
-    require_memory(8 * sum(counts), "this many repeats")
+    require_room_for(sum(counts), "this many repeats")
     return indexing.take(values, {axis: as_node(np.arange(len(counts)).repeat(counts))}, axis)
 
 

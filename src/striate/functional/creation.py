@@ -11,7 +11,7 @@ from striate.errors import ShapeError
 from striate.functional.eager import on_arrays
 from striate.functional.options import whole_number
 from striate.graph import FLOAT, Broadcast, Node, Value, as_node, is_open
-from striate.graph.memory import require_memory
+from striate.graph.memory import require_room_for
 
 
 @on_arrays
@@ -60,5 +60,5 @@ def arange(start: float, stop: float | None = None, step: float = 1) -> Node:
         raise ShapeError("a layer cannot count along the batch axis, whose length is not known")
     if step == 0:
         raise ShapeError("the step of a range must not be zero")
-    require_memory(int(8 * (end - first) / step), "this range")
+    require_room_for((end - first) / step, "this range")
     return as_node(np.arange(first, end, step))

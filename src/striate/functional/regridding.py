@@ -12,7 +12,7 @@ from striate.functional.options import PerAxis, per_axis, spatial
 from striate.functional.pooling import avg_pool, global_avg_pool, max_pool
 from striate.functional.resizing import blend, pick
 from striate.graph import Array, Node, Shape, Value, as_node
-from striate.graph.memory import require_memory
+from striate.graph.memory import require_room_for
 from striate.ops import PixelShuffle, PixelUnshuffle
 
 
@@ -20,7 +20,7 @@ def _pooled_space(x: Node, size: PerAxis) -> Shape:
     lengths = per_axis("size", size, x.ndim - 2)
     if 0 in x.shape[1:-1]:
         raise ShapeError("an empty axis cannot be pooled")
-    require_memory(8 * math.prod(lengths), "pooling to this size")
+    require_room_for(math.prod(lengths), "pooling to this size")
     return lengths
 
 

@@ -14,7 +14,7 @@ from striate.functional.convolution import upsample
 from striate.functional.eager import on_arrays
 from striate.functional.options import PerAxis, one_of, per_axis, sliding_window, spatial
 from striate.graph import FLOAT, INT, Array, Gather, Node, Value, as_node, cast, where
-from striate.graph.memory import require_memory
+from striate.graph.memory import require_room_for
 from striate.ops import Sample, SumPool
 
 RADII = {"nearest": 0, "linear": 1, "cubic": 2}  # in cells
@@ -91,7 +91,7 @@ def resize(
     one_of("coordinates", coordinates, COORDINATES)
     one_of("rounding", rounding, ROUNDINGS)
     stretches = _stretches(spatial(x).shape[1:-1], size, scale)
-    require_memory(8 * math.prod(stretch.new for stretch in stretches), "resizing to this size")
+    require_room_for(math.prod(stretch.new for stretch in stretches), "resizing to this size")
     if mode == "nearest":
         return _nearest(x, stretches, coordinates, rounding)
 

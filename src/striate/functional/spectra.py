@@ -12,10 +12,11 @@ from striate.functional.eager import on_arrays
 from striate.functional.options import Padding, one_of, whole_number
 from striate.functional.statistics import root
 from striate.graph import FLOAT, Array, Node, Value, cast, describe
-from striate.graph.memory import require_memory
+from striate.graph.memory import require_room_for
 
 # Each window is a constant, less a cosine that has the frame as its period and this amplitude.
 WINDOWS = {"hann": 0.5, "hamming": 0.46, "rectangular": 0.0}
+_COPIES_OF_BASIS = 4  # that are in memory at once while it is made
 
 
 def _basis(size: int, window: str) -> Array:
@@ -48,9 +49,7 @@ def spectrogram(
         raise ShapeError(f"a spectrogram takes (batch, steps, channels), not {describe(signal.shape)}")
     if power not in (1, 2):
         raise ShapeError(f"power must be 1, for magnitudes, or 2, not {power!r}")
-    require_memory(
-        32 * size * size, f"a spectrogram with frames of {size:,} steps"
-    )  # the basis, and its parts
+    require_room_for(_COPIES_OF_BASIS * size * size, f"a spectrogram with frames of {size:,} steps")
     batch, steps, channels = signal.shape
     if steps < size and padding == "valid":
         raise ShapeError(f'a frame of {size} steps does not fit a signal of {steps}; use padding="same"')

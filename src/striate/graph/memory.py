@@ -3,6 +3,13 @@
 from striate.errors import StriateError
 from striate.resources import memory_limit
 
+_NUMPY_NUMBER_BYTES = 8  # NumPy works in int64 and float64
+
+
+def require_room_for(numbers: float, subject: str) -> None:
+    """For a table that NumPy makes while tracing."""
+    require_memory(int(_NUMPY_NUMBER_BYTES * numbers), subject)
+
 
 def require_memory(size: int, subject: str) -> None:
     if size > memory_limit():

@@ -119,7 +119,7 @@ class Operand(ABC):
     def __mod__(self, other: Value) -> Node: return arithmetic.remainder(self, other)
     def __rmod__(self, other: Value) -> Node: return arithmetic.remainder(other, self)
     def __divmod__(self, other: Value) -> tuple[Node, Node]: return self // other, self % other
-    def __rdivmod__(self, other: Value) -> tuple[Node, Node]: return other // self, other % self
+    def __rdivmod__(self, other: Value) -> tuple[Node, Node]: return other // self, self.__rmod__(other)
     def __pow__(self, other: Value) -> Node: return arithmetic.power(self, other)
     def __rpow__(self, other: Value) -> Node: return arithmetic.power(other, self)
     def __matmul__(self, other: Value) -> Node: return reduction.matmul(self, other)

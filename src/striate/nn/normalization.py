@@ -16,9 +16,8 @@ class _SampleNorm(Layer):
     def _scale_and_shift(self, x: Node) -> tuple[Variable | None, Variable | None]:
         if not self.affine:
             return None, None
-        return self.parameter("scale", x.shape[-1], init=ones), self.parameter(
-            "shift", x.shape[-1], init=zeros
-        )
+        channels = x.shape[-1]
+        return self.parameter("scale", channels, init=ones), self.parameter("shift", channels, init=zeros)
 
 
 class LayerNorm(_SampleNorm):
