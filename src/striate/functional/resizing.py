@@ -158,8 +158,13 @@ def _nearest(x: Node, stretches: list[Stretch], coordinates: str, rounding: str)
     cells = [
         ROUNDINGS[rounding](each.nearest_positions(coordinates)).clip(0, each.old - 1) for each in stretches
     ]
-    factors = [each.new // each.old for each in stretches]
-    repeated = [np.arange(each.old).repeat(each.new // each.old) for each in stretches]
+    return repeat_or_pick(x, cells)
+
+
+def repeat_or_pick(x: Node, cells: Sequence[Array]) -> Node:
+    """`pick`, by the faster `upsample` where the cells merely repeat."""
+    factors = [len(new) // old for new, old in zip(cells, x.shape[1:-1], strict=True)]
+    repeated = [np.arange(old).repeat(factor) for old, factor in zip(x.shape[1:-1], factors, strict=True)]
     if x.dtype == FLOAT and all(map(np.array_equal, cells, repeated)):
         return upsample(x, factors)
     return pick(x, cells)
