@@ -40,7 +40,7 @@ def compilations(tmp_path, monkeypatch):
 def test_a_warm_start_builds_nothing_and_damaged_files_are_mended(tmp_path):
     assert run(DOUBLE, tmp_path).stdout == DOUBLED
     files = {file: file.read_bytes() for file in tmp_path.glob("*/*")}
-    without_compiler = "import striate.codegen.cache as cache; del cache.compile_object; "
+    without_compiler = "import striate.codegen.cache as cache; del cache.compile_objects; "
     without_lowering = "import sys; sys.modules['striate.cpu.lower'] = None; "
     assert run(without_compiler + without_lowering + DOUBLE, tmp_path).stdout == DOUBLED
     shutil.rmtree(tmp_path / "programs")

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +10,8 @@ from weakref import WeakValueDictionary
 
 import llvmlite
 
-from striate.codegen.machine import ObjectCode, Source, compile_object
+from striate.codegen.machine import ObjectCode, Source
+from striate.codegen.parallel import compile_objects
 from striate.codegen.store import Store
 from striate.codegen.target import Target
 
@@ -24,22 +25,29 @@ def toolchain(target: Target) -> str:
     return repr((llvmlite.__version__, target, target.triple))
 
 
-def object_codes(sources: Iterable[Source], target: Target) -> list[ObjectCode]:
-    return [_object_code(source, target) for source in sources]
+def object_codes(sources: Collection[Source], target: Target) -> list[ObjectCode]:
+    """From memory, or else from the disk. The rest are compiled together."""
+    codes: dict[Source, ObjectCode] = {}
+    symbols: dict[Source, str] = {}  # of the misses
+    for source in sources:
+        if code := _in_use.get((source, target)):
+            codes[source] = code
+        elif content := _STORE.read(symbol := _symbol(source, target)):
+            codes[source] = _in_use[source, target] = ObjectCode(symbol, content)
+        else:
+            symbols[source] = symbol
+    if symbols:
+        compiled = compile_objects({symbol: source for source, symbol in symbols.items()}, target)
+        for source, symbol in symbols.items():
+            _STORE.write(symbol, compiled[symbol])
+            codes[source] = _in_use[source, target] = ObjectCode(symbol, compiled[symbol])
+    return [codes[source] for source in sources]
 
 
-def _object_code(source: Source, target: Target) -> ObjectCode:
-    code = _in_use.get((source, target))
-    if code is None:
-        description = _source_digest(type(source).__module__), toolchain(target), source
-        key = hashlib.sha256(repr(description).encode()).hexdigest()
-        symbol = f"run_{key}"
-        content = _STORE.read(key)
-        if content is None:
-            content = compile_object(source, target, symbol)
-            _STORE.write(key, content)
-        code = _in_use[source, target] = ObjectCode(symbol, content)
-    return code
+def _symbol(source: Source, target: Target) -> str:
+    """It is also the routine's key on the disk."""
+    description = _source_digest(type(source).__module__), toolchain(target), source
+    return f"run_{hashlib.sha256(repr(description).encode()).hexdigest()}"
 
 
 @cache

@@ -1,6 +1,7 @@
-"""From a routine's description to LLVM's IR, to assembly, to an object, to a function in memory."""
+"""From a routine's description to LLVM's IR, to assembly, and from objects to functions in memory."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
@@ -11,6 +12,8 @@ from striate.codegen.builder import Builder
 from striate.codegen.target import Target
 from striate.forks import wait_at_fork
 
+compiling = threading.Lock()  # held while `parallel` has threads inside LLVM, where they hold no other
+wait_at_fork(compiling)
 wait_at_fork(llvm.ffi.lib._lock._lock)  # llvmlite holds it during each call into LLVM
 
 
@@ -35,25 +38,27 @@ def intermediate(source: Source, target: Target) -> str:
 
 
 def assembly(source: Source, target: Target) -> str:
-    return _generate(source, target, "run", _shared_machine(target).emit_assembly)
+    context, module = parsed(source, target, "run")
+    with context, module:
+        return _shared_machine(target).emit_assembly(module)
 
 
-def compile_object(source: Source, target: Target, symbol: str = "run") -> bytes:
-    return _generate(source, target, symbol, _shared_machine(target).emit_object)
+def parsed(source: Source, target: Target, symbol: str) -> tuple[Any, Any]:
+    """A routine's module, ready for instruction selection, and before it the context that it lives in.
 
-
-def _generate(source: Source, target: Target, symbol: str, output: Callable[[Any], Any]) -> Any:
+    With a context of its own, it can go to another thread, and LLVM can free its constants and types.
+    """
     machine, text = _shared_machine(target), intermediate(source, target)
-    # A context of its own lets LLVM free the module's constants and types afterwards.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
-        module.get_function("run").name = symbol
-        # Emitters write the loops and vectors that they want, so cells only need to become registers.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-        return output(module)
+    context = llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.get_function("run").name = symbol
+    # Emitters write the loops and vectors that they want, so cells only need to become registers.
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return context, module
 
 
 class Library:
@@ -62,7 +67,7 @@ class Library:
     def __init__(self, codes: Sequence[ObjectCode], target: Target) -> None:
         module = llvm.parse_assembly("")
         module.triple = target.triple
-        self._engine = llvm.create_mcjit_compiler(module, _new_machine(target))  # it takes the machine over
+        self._engine = llvm.create_mcjit_compiler(module, new_machine(target))  # it takes the machine over
         for code in codes:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.content))
         self._engine.finalize_object()
@@ -75,7 +80,7 @@ def _initialize() -> None:
     llvm.initialize_all_asmprinters()
 
 
-def _new_machine(target: Target) -> Any:
+def new_machine(target: Target) -> Any:
     _initialize()
     # LLVM would leave AArch64's atomics to a library that is not linked, and x86's write prefetch unused.
     features = "-outline-atomics" if target.architecture == "aarch64" else "+prfchw"
@@ -84,4 +89,4 @@ def _new_machine(target: Target) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=2, jit=True)
 
 
-_shared_machine = cache(_new_machine)
+_shared_machine = cache(new_machine)
