@@ -5,6 +5,7 @@ target machine, so the one slow call is made past llvmlite's lock.
 """
 
 import ctypes
+import gc
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
@@ -46,6 +47,7 @@ def compile_objects(sources: Mapping[str, Source], target: Target) -> dict[str, 
                 thread.start()
             for symbol, source in sources.items():
                 waiting.put((symbol, *parsed(source, target, symbol)))
+                gc.collect(generation=0)  # llvmlite's IR is full of cycles, and the collector may be paused
         finally:
             for _ in threads:
                 waiting.put(None)

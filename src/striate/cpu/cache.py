@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from striate.codegen import Store, toolchain
+from striate.collector import collector_paused
 from striate.cpu.runtime.image import Image, PassImages
 from striate.cpu.settings import Settings
 from striate.cpu.tuning import tuning_of
@@ -47,6 +48,7 @@ def passes_of(graph: Graph, settings: Settings, early: int) -> PassImages:
     return _cached("compile_passes", graph, settings, early)
 
 
+@collector_paused()
 def _cached(function: str, graph: Graph, settings: Settings, option: object) -> Any:
     key, leaves = _key_of(graph, settings, (function, option))
     if settings.cache_programs and (stored := _STORE.read(key)) is not None:

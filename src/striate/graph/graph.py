@@ -73,7 +73,11 @@ class Graph:
         return list(dict.fromkeys(node.op.variable for node in self.nodes if isinstance(node.op, Read)))
 
     def rewritten(self, rewrite: Rewrite) -> "Graph":
-        copies = rebuild(self.roots, {x: x for x in self.inputs}, rewrite)
+        copies = {x: x for x in self.inputs}
+        for node in self.nodes:
+            if node not in copies:
+                with scope(node.path, backward=node.backward):
+                    copies[node] = rewrite(node.with_inputs(tuple(copies[x] for x in node.inputs)))
         updates = {variable: copies[node] for variable, node in self.updates.items()}
         return Graph(self.inputs, tuple(copies[node] for node in self.outputs), updates)
 

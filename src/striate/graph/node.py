@@ -211,6 +211,20 @@ class Node(Operand):
         self.path, self.backward = _origin.get()
         self.serial = next(_serials)
 
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
+        """A copy that reads other inputs. If their shapes and dtypes are the same, nothing is inferred."""
+        for old, new in zip(self.inputs, inputs, strict=True):
+            if old.plain_shape != new.plain_shape or old.dtype != new.dtype:
+                return self.op(*inputs)
+        if current_recorder() is not None:  # which must see each node made
+            return self.op(*inputs)
+        copy = Node.__new__(Node)
+        copy.op, copy.inputs = self.op, inputs
+        copy.plain_shape, copy.dtype = self.plain_shape, self.dtype
+        copy.path, copy.backward = self.path, self.backward
+        copy.serial = next(_serials)
+        return copy
+
     @property
     def shape(self) -> Shape:  # type: ignore[override]
         """While a model is built, its layers get lengths that note how they are used."""
