@@ -21,6 +21,16 @@ SPLIT_WORDS = {
     "testing": "test",
     "t10k": "test",
 }
+# These name a split only beside another split's folder, or in a column of splits.
+RARER_SPLIT_WORDS = {
+    "trainval": "train",
+    "eval": "validation",
+    "evaluation": "validation",
+    "publictest": "validation",
+    "privatetest": "test",
+    "holdout": "test",
+    "heldout": "test",
+}
 # What samples belong to, the widest kind first.
 GROUP_WORDS = (
     *("patient", "subject", "subj", "participant", "person", "speaker", "volunteer", "individual", "donor"),
@@ -55,9 +65,10 @@ def is_litter(name: str) -> bool:
 
 
 def words(name: str) -> list[str]:
-    """`X_train`, `trainX` and `Xtrain` all hold the words x and train."""
+    """`X_train`, `trainX` and `Xtrain` all hold the words x and train, and `trainset` train and set."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     spaced = re.sub(r"\b([xy])(?=train|val|test)|(train|test)(?=[xy]\b)", r"\g<0> ", spaced)
+    spaced = re.sub(r"\b(train|training|val|valid|test)(?=(set|data|images)\b)", r"\g<0> ", spaced)
     return re.findall(r"[^\W_]+", spaced)
 
 

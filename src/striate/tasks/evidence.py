@@ -9,7 +9,8 @@ import numpy as np
 from striate.graph import Array
 from striate.tasks.task import Labels
 
-SEPARATORS = (";", "|", ",", " ")  # of the tags in one cell, the least ambiguous first
+SEPARATORS = (";", "|", ",", " & ", " and ", "+", "/", " ")  # of the tags in a cell, least ambiguous first
+_OFTEN_IN_A_NAME = (" & ", " and ", "+", "/")  # as in `salt and pepper`, `CD4+` and `T-shirt/top`
 _NEVER_IN_A_NAME = (";", "|")
 _FEW = 12  # so few different numbers, each of them repeated, are codes or grades
 _MANY = 20  # more different numbers than this, hardly repeated, are measurements
@@ -111,7 +112,15 @@ def _readings_of_text(cells: set[str], heading: str) -> set[Reading]:
 
 
 def separator_of(cells: set[str]) -> str:
-    return next((mark for mark in SEPARATORS if any(mark in cell for cell in cells)), SEPARATORS[0])
+    return next((mark for mark in SEPARATORS if _separates(mark, cells)), SEPARATORS[0])
+
+
+def _separates(mark: str, cells: set[str]) -> bool:
+    """A mark that names often hold must mostly stand beside labels that also occur alone."""
+    marked = [split_tags(cell, mark) for cell in cells if mark in cell]
+    if mark not in _OFTEN_IN_A_NAME:
+        return bool(marked)
+    return 2 * sum(len(parts) > 1 and not cells.isdisjoint(parts) for parts in marked) > len(marked)
 
 
 def split_tags(cell: str, separator: str) -> list[str]:

@@ -19,6 +19,7 @@ from striate.text import listed
 _FEWEST_GROUPS = 3  # with fewer, half the data would be held out; people are groups however few they are
 _FEWEST_UNKNOWN = 3  # files of an unknown kind that make a folder look like one of samples
 _NEARLY_ALL = 0.8
+_UNLABELLED = ("unlabeled", "unlabelled")
 _NUMBERED_NAME = re.compile(r"([^\W\d_][^\W\d]+(?:[ -][^\W\d_]+)*?)[._ -]+\(?\d+\)?")
 _CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "vid", "mov", "frame", "scan", "screenshot", "sample", "pic"}
 
@@ -33,7 +34,7 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
         is_held_out = bool(splits) or split != "train"
         if _is_classed(placed, is_held_out=is_held_out, hints=hints):
             levels = choose_levels([file.folders for file in placed if file.folders], hints)
-            placed = [file for file in placed if len(file.folders) > levels.classes]
+            placed = [file for file in placed if _has_class(file, levels, hints)]
             labels = [valid_text(file.folders[levels.classes]) for file in placed]
             groups = _groups(placed, levels, hints)
             if not splits:
@@ -83,7 +84,15 @@ def _is_classed(placed: list[Placed], *, is_held_out: bool, hints: Hints) -> boo
 
 
 def _is_unlabelled(folder: str) -> bool:
-    return folder.lower() in ("unknown", "unlabeled", "unlabelled", "all", "data")
+    return folder.lower() in (*_UNLABELLED, "unknown", "all", "data")
+
+
+def _has_class(file: Placed, levels: Levels, hints: Hints) -> bool:
+    """Beside other classes, `unknown` is one too, but `unlabelled` is none."""
+    if len(file.folders) <= levels.classes:
+        return False
+    folder = file.folders[levels.classes]
+    return folder.lower() not in _UNLABELLED or bool(hints.schema and folder in hints.schema.class_folders)
 
 
 def _labels_in_names(placed: list[Placed]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -14,11 +15,14 @@ from striate.data.schema import NO_GROUPS
 from striate.errors import StriateError
 from striate.text import listed
 
-# Looked for in every sample's name: `person12_bacteria_3.jpeg`, BIDS's `sub-01_T1w.png`, and `p12/3.png`.
+# Looked for in the samples' names: `person12_bacteria_3.jpeg`, BIDS's `sub-01_T1w.png`, `p12/3.png`,
+# `mouse4_slice2.png` and `P012_3.png`.
 _DEFAULT_PATTERNS = (
-    r"(?i)(?<![a-z])((?:patient|subject|sub|person|participant|speaker)[-_ ]?\d+)",
+    r"(?i)(?<![a-z])((?:patient|subject|subj|sub|person|participant|speaker|donor)[-_ ]?\d+)",
     r"(?i)(?:^|/)((?:p|s|pat|case)[-_ ]?\d+)/",
+    r"(?i)(?:^|/)((?:p|pt|pat|case|user|animal|mouse|rat|slide|specimen)[-_ ]?\d+)[-_ ][^/]+$",
 )
+_NEARLY_ALL = 0.9  # of the names; a few stray files must not turn the groups off
 _LONGEST_NAME = 255  # an array of text gives every name the room of the longest
 _FEW_CLASSES = 5  # more different numbers than this may be measurements
 
@@ -82,7 +86,12 @@ def _source(dataset: Dataset) -> str:
 
 
 def _default_pattern(names: Sequence[str]) -> str | None:
-    return next((each for each in _DEFAULT_PATTERNS if all(re.search(each, name) for name in names)), None)
+    for pattern in _DEFAULT_PATTERNS:
+        strays = (name for name in names if not re.search(pattern, name))
+        allowed = int((1 - _NEARLY_ALL) * len(names))
+        if len(list(islice(strays, allowed + 1))) <= allowed:
+            return pattern
+    return None
 
 
 def _can_be_held_out(samples: Samples) -> bool:

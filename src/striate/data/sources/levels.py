@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from striate.data.names import GROUP_WORDS, folded, is_store, words
+from striate.data.names import GROUP_WORDS, folded, is_store, split_of, words
 from striate.data.samples import Hints
 from striate.data.schema import Schema
 from striate.data.sources.folders import Entry
@@ -102,7 +102,8 @@ def _holds_groups(upper: set[str], lower: set[str]) -> bool:
         return True
     if _are_ids(upper, lower):
         return True
-    if len(upper) < 2 * len(lower) and not _all_in(upper, _VERSIONS):
+    may_be_splits = any(map(split_of, upper))  # as `train` and `external` are
+    if len(upper) < 2 * len(lower) and not _all_in(upper, _VERSIONS) and not may_be_splits:
         return False
     raise StriateError(
         f"the classes could be the folders {listed(sorted(upper), 3)}, or {listed(sorted(lower), 3)} within "

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from striate.data.names import SPLIT_WORDS, SPLITS, split_of, split_of_folder
+from striate.data.names import RARER_SPLIT_WORDS, SPLIT_WORDS, SPLITS, split_of, split_of_folder, words
 from striate.data.sources.folders import Entry
 from striate.errors import StriateError
 from striate.text import listed
@@ -46,6 +46,11 @@ def _split_folders(files: list[Entry], level: int, *, is_top: bool) -> dict[str,
     for folder in sorted(folders):
         if split := split_of_folder(folder) or (split_of(folder) if folder in nested else None):
             named[split].append(folder)
+    if named:
+        for folder in sorted(nested.difference(*named.values())):
+            split = RARER_SPLIT_WORDS.get("".join(words(folder)))
+            if split and split not in named:
+                named[split].append(folder)
     chosen = {folder for names in named.values() for folder in names}
     if not is_top:  # as in cat/train and cat/test
         inside = sum(len(entry) > level + 1 and entry[level] in chosen for entry in files)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from striate.data.names import is_media, is_store, split_of_folder, suffix, words
+from striate.data.names import TABLE_SUFFIXES, is_media, is_store, split_of_folder, suffix, words
 from striate.data.samples import Hints
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.tables import headings
@@ -28,6 +28,7 @@ _MASK_WORDS = frozenset(_MASK_NAMES.split())
 # What else published sets add to the name of a picture or of its mask.
 _PICTURE_NAMES = "image img sat rgb raw input original training test left img8bit fine ids 0000"
 _PICTURE_WORDS = frozenset(_PICTURE_NAMES.split())
+_INPUT_FOLDERS = {"input", "inputs", "image", "images", "img", "imgs", "rgb", "lr", "lowres"}
 _YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4,}\s*(\n|$)")
 _BOX_HEADINGS = (
     {"xmin", "ymin", "xmax", "ymax"},
@@ -62,7 +63,8 @@ class Finding(NamedTuple):
 
 def recognise_folder(root: Path, files: list[Entry]) -> Finding | None:
     media = list(filter(_is_sample, files))
-    recognisers = [_sound, _good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json] if media else [_sound]
+    of_media = [_good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json, _pairs]
+    recognisers = [_sound, *of_media] if media else [_sound]
     return next(filter(None, (recognise(root, files, media) for recognise in recognisers)), None)
 
 
@@ -112,6 +114,23 @@ def _masks(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None
         what = f"pictures beside their masks ({shown(pictures[0])}, {shown(masks[0])})"
         return Finding(what, "segmentation", frozenset(masks))
     return None
+
+
+def _pairs(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
+    """`input/1.png` beside `target/1.png`, whatever the second folder is called, and no table of labels."""
+    folders = {entry[-2] for entry in media if len(entry) > 1}
+    inputs = {folder for folder in folders if "".join(words(folder)) in _INPUT_FOLDERS}
+    has_table = any(suffix(entry[-1]) in {*TABLE_SUFFIXES, ".xlsx"} - {".txt"} for entry in files)
+    if len(folders) != 2 or len(inputs) != 1 or has_table:
+        return None
+    inside = [entry for entry in media if len(entry) > 1]
+    pictures = {(entry[:-2], _gist(entry)): entry for entry in inside if entry[-2] in inputs}
+    others = {(entry[:-2], _gist(entry)): entry for entry in inside if entry[-2] not in inputs}
+    paired = [name for name in pictures if name in others]
+    if 2 * len(paired) <= len(pictures):
+        return None
+    what = f"pairs of pictures ({shown(pictures[paired[0]])}, {shown(others[paired[0]])})"
+    return Finding(what, "segmentation, or for making one picture from another")
 
 
 @lru_cache(maxsize=1024)  # the same folders come again for each file

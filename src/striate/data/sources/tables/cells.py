@@ -14,7 +14,7 @@ from striate.errors import StriateError
 SWAPPED_MARKS = str.maketrans(",.", ".,")
 
 _MISSING = {"", "?", "na", "nan", "n/a", "#n/a", "null", "none"}
-_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "x": 1}
+_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1, "n": 0, "y": 1, "x": 1}
 _FEWEST_STEPS = 20
 _NUMBER_LIKE = re.compile(r"\(?[-+]?[$€£]?([.,]?\d[\d., ']*(e[-+]?\d+)?|inf|infinity)[-)%]?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from striate.data.names import SPLIT_WORDS, is_media
+from striate.data.names import is_media
 from striate.data.samples import Hints
 from striate.data.schema import NO_GROUPS, Schema
 from striate.data.sources.tables import headings
@@ -18,6 +18,7 @@ from striate.data.sources.tables.label_columns import (
     last_resort,
     named_labels,
 )
+from striate.data.sources.tables.split_column import find_split_column
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import counted, listed
@@ -46,7 +47,7 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     is_guessing = not (hints.labels or hints.labels_given or schema.labels or schema.label_positions)
     if is_guessing:
         labels = labels_by_heading(free)
-    split = free.take(_split_column(free))
+    split = free.take(find_split_column(free))
     file = None
     if not values:
         named = free.named(schema.file) if schema.file else free.headed(headings.FILES)
@@ -62,6 +63,8 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     if is_guessing and not labels:
         labels = label_at_an_end(table, values, hints)
     values = [column for column in values if column not in labels]
+    if not schema.values:
+        values = _without_recoded_labels(free, values, labels)
     if hints.group is None and schema.group != NO_GROUPS and group is None:
         group = next((column for column in groups if column not in labels), None)
     used = {file, id, group, split, *labels, *values}
@@ -102,11 +105,15 @@ def _saved_values(free: FreeColumns, schema: Schema) -> list[int]:
     return values
 
 
-def _split_column(free: FreeColumns) -> int | None:
-    column = free.headed(headings.SPLITS)
-    if column is None or not all(cell.lower() in SPLIT_WORDS for cell in free.table.column(column)):
-        return None
-    return column
+def _without_recoded_labels(free: FreeColumns, values: list[int], labels: list[int | None]) -> list[int]:
+    """`label_encoded` beside `label` would give the answer away."""
+    heading = free.table.heading
+    names = [heading(column) for column in labels if column is not None]
+    return [
+        column
+        for column in values
+        if column in free.series or not any(headings.recodes(heading(column), name) for name in names)
+    ]
 
 
 def _group_columns(free: FreeColumns) -> list[int]:
@@ -145,4 +152,7 @@ def _is_no_value(table: Table, column: int, hints: Hints) -> bool:
     if headings.is_clock(heading) or headings.bare(heading) in _NEVER_VALUES:
         return True
     cells = table.column(column)
-    return column == 0 and (counts_up(cells) or (rises(cells) and not hints.labels_given))
+    # Further in, a rising column of decimals may be a measurement that the table was sorted by.
+    could_number_rows = column == 0 or all(map(str.isdecimal, cells))
+    is_rising = could_number_rows and rises(cells) and not hints.labels_given
+    return is_rising or (column == 0 and counts_up(cells))

@@ -17,6 +17,7 @@ from striate.errors import StriateError
 from striate.text import listed
 
 _ROBOFLOW_TABLE = "_classes.csv"  # each split's lists only the classes that occur in it
+_MOST_PIECES = 8  # of one heading, between its commas
 _FEW_ROWS = 10  # among so few, labels may well all differ
 
 
@@ -26,9 +27,7 @@ def named_labels(free: FreeColumns, hints: Hints) -> list[int | None]:
     shape = hints.shape or hints.model_shape
     if table.header is None and shape and math.prod(shape) == table.width:
         return []
-    names = hints.labels
-    if isinstance(hints.label, str) and free.named(hints.label) is not None:
-        names = (hints.label,)  # the comma is part of the heading
+    names = _rejoined(free, hints.labels)
     if names:
         found = [free.chosen(name) for name in names]
         if None in found and not (hints.predicting or schema.labels or schema.label_positions):
@@ -48,6 +47,17 @@ def named_labels(free: FreeColumns, hints: Hints) -> list[int | None]:
     if None in found and not is_sparse:
         raise no_column(table, names[found.index(None)] if names else "of labels")
     return found
+
+
+def _rejoined(free: FreeColumns, pieces: Sequence[str]) -> tuple[str, ...]:
+    """The names of a list that was split at its commas, some of which may be part of a heading."""
+    names = []
+    while pieces:
+        counts = range(min(len(pieces), _MOST_PIECES), 1, -1)
+        count = next((n for n in counts if free.named(",".join(pieces[:n])) is not None), 1)
+        names.append(",".join(pieces[:count]))
+        pieces = pieces[count:]
+    return tuple(names)
 
 
 def _label_beside_values(free: FreeColumns, shape: Sequence[int] | None) -> list[int | None]:

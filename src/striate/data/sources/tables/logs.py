@@ -11,10 +11,16 @@ from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
 
-_AXIS = re.compile(r"(acc|accel|gyr|gyro|mag|[agm])?[xyz](axis|acc|accel|gyro)?")
+_SENSOR = (
+    "(linear|user|total|body)?"
+    "(acc|accel|acceleration|accelerometer|gyr|gyro|gyroscope|rotationrate|mag|magnetometer|gravity)"
+)
+_AXIS = re.compile(rf"({_SENSOR}|[agm])?[xyz](axis)?({_SENSOR})?")
+_UNIT = re.compile(r"[(\[].*[)\]]$")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d.*")
 _CHANNEL = re.compile(r"(ch|chan|channel|sensor|eeg|emg|ecg|lead|electrode|axis|acc|gyro)\d+")
 _STEP = re.compile(r"(t|time|step)\d+|\d+\w{0,2}")
-_ROW_NUMBERS = {"no", "nr", "number", "row", "sample", "x"}
+_ROW_NUMBERS = {"no", "nr", "number", "row", "sample", "trial", "x"}
 _MOST_CHANNELS = 16  # unless their names say that they are channels
 _WIDEST_LOG = 512
 
@@ -53,9 +59,12 @@ def _sign_of_log(table: Table, hints: Hints) -> str | None:
             return f"its clock is {table.heading(column)!r}"
     if hints.labels_given:
         return None
+    for column in others:
+        if not series and _TIMESTAMP.fullmatch(table.head[0][column]) and _runs_on(table.column(column)):
+            return f"{table.name(column)} runs like a clock"
     if are_channels and len(series) <= _MOST_CHANNELS:
         return f"its channels are {listed([table.heading(column) for column in series], 3)}"
-    axes = [table.heading(n) for n in others if _AXIS.fullmatch(headings.bare(table.heading(n)))]
+    axes = [table.heading(column) for column in others if _is_axis(table.heading(column))]
     if len(axes) >= 3:
         return f"its channels are {listed(axes, 3)}"
     if not series and table.width <= _MOST_CHANNELS:
@@ -63,6 +72,11 @@ def _sign_of_log(table: Table, hints: Hints) -> str | None:
             if _could_be_clock(table.heading(column)) and rises(table.column(column)):
                 return f"{table.name(column)} rises like a clock"
     return None
+
+
+def _is_axis(heading: str) -> bool:
+    """As `acc_x` and `Acceleration x (m/s^2)` are."""
+    return _AXIS.fullmatch(headings.bare(_UNIT.sub("", heading))) is not None
 
 
 def _could_be_clock(heading: str) -> bool:
@@ -80,5 +94,6 @@ def _likely_label(table: Table) -> str | None:
     """The column headed as a label is, or else the last one of words. In a log, `y` is a channel."""
     header = table.header or []
     known = [heading for heading in header if headings.bare(heading) in set(headings.LABELS) - {"y"}]
-    of_words = [heading for heading, cell in zip(header, table.head[0], strict=False) if not is_number(cell)]
+    cells = zip(header, table.head[0], strict=False)
+    of_words = [heading for heading, cell in cells if not is_number(cell) and not _TIMESTAMP.fullmatch(cell)]
     return next((name for name in known + of_words[::-1] if not headings.is_clock(name)), None)

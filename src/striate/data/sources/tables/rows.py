@@ -11,7 +11,7 @@ import numpy as np
 
 from striate.data import cache
 from striate.data.labels import as_tuples
-from striate.data.names import SPLIT_WORDS, SPLITS, split_of, split_of_folder
+from striate.data.names import SPLITS, split_of, split_of_folder
 from striate.data.samples import Array, Dataset, Hints, Samples, row_blocks
 from striate.data.schema import Schema
 from striate.data.sources import unbuilt
@@ -21,6 +21,7 @@ from striate.data.sources.tables.columns import Columns, assign_columns
 from striate.data.sources.tables.file_column import Finder
 from striate.data.sources.tables.header import counts_up
 from striate.data.sources.tables.shapes import in_reading_order, shaped, without_paddings
+from striate.data.sources.tables.split_column import split_of_cell
 from striate.data.sources.tables.table import Block, Table
 from striate.errors import StriateError
 from striate.text import listed
@@ -67,7 +68,7 @@ def _labelled_splits(
         samples = replace(samples, groups=from_cells(body.text[columns.group]))
     rows_by_split = {"train": np.arange(len(samples))}
     if not hints.labels_given:
-        rows_by_split = _splits(samples, columns, body, finder) or rows_by_split
+        rows_by_split = _splits(samples, table, columns, body, finder) or rows_by_split
     labelled = [rows for rows in rows_by_split.values() if _has_labels(columns, body, rows)]
     labels = _labels(table, columns, body, np.concatenate(labelled), decimal, hints) if labelled else None
     splits = {}
@@ -146,14 +147,17 @@ def _labels(table: Table, columns: Columns, body: Block, rows: Array, decimal: s
     return targets.one_column(cells[0], lines, names[0], decimal, hints)
 
 
-def _splits(samples: Samples, columns: Columns, body: Block, finder: Finder) -> dict[str, Array] | None:
+def _splits(
+    samples: Samples, table: Table, columns: Columns, body: Block, finder: Finder
+) -> dict[str, Array] | None:
     """The rows of each split, by the split column, or else by the folders that the files lie in."""
     if columns.split is not None:
         cells = body.text[columns.split]
+        meanings = {cell: split_of_cell(cell, table.heading(columns.split)) for cell in set(cells)}
         for line, cell in zip(body.lines, cells, strict=True):
-            if cell.lower() not in SPLIT_WORDS:
+            if meanings[cell] is None:
                 raise StriateError(f"line {line}: the split {cell[:40]!r} is not train, validation or test")
-        splits = [SPLIT_WORDS[cell.lower()] for cell in cells]
+        splits = [meanings[cell] for cell in cells]
     elif columns.file is not None:
         found = {item: _split_of_file(item, finder.root) for item in samples.items if isinstance(item, Path)}
         if None in found.values() or "train" not in found.values():
