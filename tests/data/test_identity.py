@@ -136,3 +136,15 @@ def test_only_the_hash_of_a_small_sample_is_kept():
     signals = load(np.random.default_rng(0).normal(size=(9, 24, 1)))
     seen = data.Seen.of(signals)
     assert not seen.rough.any() and seen.includes(signals).all()
+
+
+def test_threads_change_neither_the_copies_nor_the_scaling():
+    originals = np.random.default_rng(0).integers(0, 256, (21_000, 16, 16, 1), np.uint8)
+    samples = data.read(np.concatenate([originals, originals[:500, :, ::-1]])).splits["train"]
+    preprocessing, results = data.Preprocessing((16, 16, 1)), []
+    for threads in 1, 3:
+        loaded = data.load(samples, preprocessing, threads=threads)
+        (clusters,) = data.copies([loaded])
+        assert clusters.tolist() == [*range(21_000), *range(500)]
+        results.append(preprocessing.fitted(loaded.array, threads=threads))
+    assert results[0] == results[1]

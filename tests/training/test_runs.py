@@ -55,6 +55,13 @@ def test_the_folder_holds_the_run(unbroken):
     assert_same_values(st.Classifier.load(unbroken.out).model_, unbroken.model_)
 
 
+def test_the_table_of_samples_keeps_awkward_names(tmp_path):
+    names = ["two\nlines", 'a "quoted", name', "plain"]
+    settings(tmp_path, epochs=1).fit(IMAGES, np.array(names)[LABELS])
+    with (tmp_path / "predictions.csv").open(newline="") as file:
+        assert [row["truth"] for row in csv.DictReader(file)] == [names[label] for label in LABELS]
+
+
 @pytest.mark.parametrize(
     "epochs", [1, 3, 4, 6], ids=["early", "before the refit", "in the refit", "at the end"]
 )

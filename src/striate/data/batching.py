@@ -52,7 +52,7 @@ def batches(
     batch_bytes = size * sum(column[:1].nbytes for column in columns)
     step = size * max(1, _BLOCK_BYTES // max(1, batch_bytes))
     blocks: Iterable[Sequence[Array]] = (
-        [np.ascontiguousarray(column[used[start : start + step]]) for column in columns]
+        [_gathered(column, used[start : start + step]) for column in columns]
         for start in range(0, len(used), step)
     )
     if augment is not None:
@@ -60,6 +60,12 @@ def batches(
         numbers = augment.draw(generator, len(order), columns[0].ndim - 2)
         blocks = _augmented(blocks, augment, roles, numbers)
     return _cut(blocks, size)
+
+
+def _gathered(column: Array, rows: Array) -> Array:
+    if column.flags.c_contiguous:  # `take` is the quicker, but would first copy the whole of any other array
+        return column.take(rows, axis=0)
+    return np.ascontiguousarray(column[rows])
 
 
 def _augmented(

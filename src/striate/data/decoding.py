@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from striate.data.names import is_video
 from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_block, fit_picture
 from striate.data.samples import KINDS, Array, Shape, row_blocks
+from striate.data.threads import in_order
 from striate.data.units import ABSURD, array_factors, convert, file_factor
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
@@ -39,8 +39,7 @@ def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None
         return block, {rows.start + row: reason for row, reason in problems.items()}
 
     growth = math.ceil(math.prod(preprocessing.shape) / array[0].size)
-    tasks = list(row_blocks(array, block_bytes=_BLOCK_BYTES // growth))
-    return _in_order(work, tasks, (threads or default_threads()) if len(tasks) > 1 else 1)
+    return in_order(work, row_blocks(array, block_bytes=_BLOCK_BYTES // growth), threads)
 
 
 def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
@@ -57,7 +56,7 @@ def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | N
 
     threads = (threads or default_threads()) if _suit_threads(items) else 1
     step = max(1, min(_MOST_FILES_A_TASK, len(items) // (4 * threads)))
-    return _in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
+    return in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
 
 
 def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
@@ -203,23 +202,3 @@ def _suit_threads(items: list[Any]) -> bool:
 
 def _is_file(item: Any) -> bool:
     return isinstance(item, Path) and os.path.isfile(item)  # noqa: PTH113 (Path.is_file can raise)
-
-
-def _in_order(work: Callable[[Any], Block], tasks: Sequence[Any], threads: int) -> Iterator[Block]:
-    """Pillow, PyAV and NumPy release the interpreter's lock. Few tasks run ahead, which bounds the memory."""
-    if threads == 1:
-        yield from map(work, tasks)
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    pool = ThreadPoolExecutor(threads)
-    running: deque[Future[Block]] = deque()
-    try:
-        for task in tasks:
-            running.append(pool.submit(work, task))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

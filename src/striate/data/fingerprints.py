@@ -19,6 +19,7 @@ import numpy as np
 import xxhash
 
 from striate.data.samples import Array, Shape, row_blocks
+from striate.data.threads import computed
 
 OUTLINE_LENGTH, GRAIN_LENGTH = 32, 16
 ROUGH_LENGTH = OUTLINE_LENGTH + GRAIN_LENGTH
@@ -39,10 +40,14 @@ def exact_fingerprints(samples: Array) -> Array:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(samples)), np.uint64, len(samples))
 
 
-def rough_fingerprints(samples: Array) -> Array:
+def rough_fingerprints(samples: Array, threads: int | None = None) -> Array:
     """`(n, ROUGH_LENGTH)` of int8, close for near copies. Flat or tiny samples get zeros: no match."""
-    if math.prod(samples.shape[1:]) < _FEWEST_VALUES:
+    if math.prod(samples.shape[1:]) < _FEWEST_VALUES or not len(samples):
         return np.zeros((len(samples), ROUGH_LENGTH), np.int8)
+    return np.concatenate(computed(_rough, (samples[rows] for rows in row_blocks(samples)), threads))
+
+
+def _rough(samples: Array) -> Array:
     products, deviation = _products(samples)
     forms = products.reshape(-1, _symmetry_count(samples.ndim - 2))
     forms.sort()  # in place, and so in `products` too

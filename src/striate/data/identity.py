@@ -27,7 +27,8 @@ def copies(parts: Sequence[Loaded]) -> list[Array]:
     rough = np.concatenate([part.rough_fingerprints for part in parts])
     labels = np.concatenate([_label_hashes(part) for part in parts])
     distinct, rank = _first_rows(exact ^ labels), parts[0].array.ndim - 2
-    near = distinct[near_pairs(rough[distinct], labels[distinct], np.arange(len(distinct)), rank)]
+    crowd, threads = np.arange(len(distinct)), parts[0].threads
+    near = distinct[near_pairs(rough.take(distinct, axis=0), labels[distinct], crowd, rank, threads)]
     near = _without_whole_classes(near, labels, distinct)
     clusters = connected(len(exact), [equal_pairs(exact), near])
     return np.split(clusters, np.cumsum([len(part) for part in parts])[:-1])
@@ -65,7 +66,7 @@ class Seen:
             np.concatenate([getattr(self, field.name), getattr(other, field.name)]) for field in fields(self)
         )
         rows = _first_rows(exact ^ labels)
-        return Seen(exact[rows], rough[rows], labels[rows], np.unique(groups))
+        return Seen(exact[rows], rough.take(rows, axis=0), labels[rows], np.unique(groups))
 
     def includes(self, loaded: Loaded) -> Array:
         """For each sample, whether it, a copy of it or its group has been met."""
@@ -83,7 +84,7 @@ class Seen:
             return met
         rough = np.concatenate([self.rough, loaded.rough_fingerprints[new]])
         labels = np.concatenate([self.labels, _label_hashes(loaded)[new]])
-        near = near_pairs(rough, labels, np.arange(len(self)), loaded.array.ndim - 2)
+        near = near_pairs(rough, labels, np.arange(len(self)), loaded.array.ndim - 2, loaded.threads)
         near = _without_whole_classes(near, labels, np.arange(len(self)))
         met[new] = connected(len(rough), [near])[len(self) :] < len(self)
         return met
@@ -120,7 +121,7 @@ def connected(count: int, pairs: Sequence[Array]) -> Array:
         while not np.array_equal(roots, grandparents := roots[roots]):
             roots = grandparents
         ends = roots[ends]
-        ends = ends[:, ends[0] != ends[1]]
+        ends = ends.compress(ends[0] != ends[1], axis=1)
     return roots
 
 
@@ -140,7 +141,7 @@ def _without_whole_classes(pairs: Array, labels: Array, rows: Array) -> Array:
     clusters = connected(len(labels), [pairs])
     cluster_sizes = np.bincount(clusters[rows], minlength=len(labels))[clusters[pairs[0]]]
     class_sizes = np.bincount(classes[rows], minlength=len(labels))[classes[pairs[0]]]
-    return pairs[:, (cluster_sizes < class_sizes) | (class_sizes == 1)]
+    return pairs.compress((cluster_sizes < class_sizes) | (class_sizes == 1), axis=1)
 
 
 def _label_hashes(loaded: Loaded) -> Array:

@@ -36,6 +36,7 @@ class Loaded:
     kept: Array  # the row that each sample had before any were skipped
     skipped: list[Skipped]
     names: list[str] | None = None  # by those earlier rows
+    threads: int | None = None  # that loaded it, and that further work on it may use
 
     def __len__(self) -> int:
         return len(self.array)
@@ -51,7 +52,7 @@ class Loaded:
     @cached_property
     def rough_fingerprints(self) -> Array:
         """A few bytes for each sample, which are nearly equal for near copies."""
-        return rough_fingerprints(self.array)
+        return rough_fingerprints(self.array, self.threads)
 
     def digest(self, version: int = 2) -> str:
         """A hash that changes when any sample, label or group does, or their order.
@@ -104,9 +105,8 @@ def load(
         _require_representative(skipped, samples, samples.labels)
     kept = np.delete(np.arange(len(items)), list(problems))
     labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
-    return Loaded(
-        array, labels, groups, kept, skipped, None if samples.names is None else list(samples.names)
-    )
+    names = None if samples.names is None else list(samples.names)
+    return Loaded(array, labels, groups, kept, skipped, names, threads)
 
 
 def _described(skipped: list[Skipped], samples: Samples) -> str:

@@ -4,12 +4,14 @@ Nearness alone will not do: two handwritten ones, or two spectra, may lie closer
 JPEG. So a pair must also be much closer than either is to the crowd of samples that merely look like it.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 from striate.data.fingerprints import GRAIN_LENGTH, OUTLINE_LENGTH, ROUGH_UNIT
 from striate.data.samples import Array
+from striate.data.threads import computed
 
 _NORM = ROUGH_UNIT * math.sqrt(OUTLINE_LENGTH)
 # The most that editing moves an outline. Signals are not compressed as pictures are, and two recordings of
@@ -31,96 +33,111 @@ _ROTATIONS = (0, 16, 32, 48)
 _WINDOW = 4  # how many followers in each order are compared
 _MOST_DIFFERING_BITS = 4  # a JPEG differs from its original in one or two
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier spreads a label over all 64 bits
-_BLOCK = 4096  # rows at a time
-_TABLE_VALUES = 1 << 17  # a table of distances that stays in the processor's cache
+_ROW_BITS = 31  # two rows' numbers fit in one int64
+_BLOCK = 8192  # rows at a time
+_WORTH_THREADS = 20_000  # fewer samples are searched in about the time that threads take to start
+_TABLE_VALUES = 1 << 18  # a table of distances that stays in the processor's cache
 
 
-def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int) -> Array:
+def near_pairs(rough: Array, labels: Array, crowd: Array, rank: int, threads: int | None = None) -> Array:
     """`(2, pairs)` rows that are near copies with equal labels. Those of one sample are joined by a chain.
 
     `crowd` holds the rows against which nearness is judged, and `rank` is the samples' count of spatial axes.
     """
+    if len(rough) < _WORTH_THREADS:
+        threads = 1
     outlines, grains = map(np.ascontiguousarray, np.split(rough, [OUTLINE_LENGTH], axis=1))
-    pairs = _candidates(outlines, labels)
-    pairs = pairs[:, _distances(grains, pairs) < _FARTHEST_GRAIN]
-    distances = _distances(outlines, pairs)
+    pairs = _candidates(outlines, labels, threads)
+    pairs = pairs.compress(_distances(grains, pairs, threads) < _FARTHEST_GRAIN, axis=1)
+    distances = _distances(outlines, pairs, threads)
     is_close = distances < _FARTHEST_BY_RANK[rank]
-    pairs, distances = pairs[:, is_close], distances[is_close]
+    pairs, distances = pairs.compress(is_close, axis=1), distances[is_close]
     if not len(distances):
         return pairs
     # Rounding makes some fingerprints in a very tight crowd equal, which says nothing.
     distances = np.maximum(distances, 1)
     shuffled = crowd[np.random.RandomState(0).permutation(len(crowd))[:_MANY_REFERENCES]]
-    radii = _copy_radii(outlines, pairs[0], outlines[shuffled[:_FEW_REFERENCES]], len(crowd))
+    radii = _copy_radii(outlines, pairs[0], outlines[shuffled[:_FEW_REFERENCES]], len(crowd), threads)
     narrow = (distances < radii) & (distances > _NARROWLY * radii)
-    radii[narrow] = _copy_radii(outlines, pairs[0, narrow], outlines[shuffled], len(crowd))
-    return pairs[:, distances < radii]
+    radii[narrow] = _copy_radii(outlines, pairs[0, narrow], outlines[shuffled], len(crowd), threads)
+    return pairs.compress(distances < radii, axis=1)
 
 
-def _distances(vectors: Array, pairs: Array) -> Array:
+def _distances(vectors: Array, pairs: Array, threads: int | None) -> Array:
     squares = np.empty(pairs.shape[1], np.float32)
-    for start in range(0, len(squares), _BLOCK):
+
+    def measure(start: int) -> None:
         first, second = vectors.take(pairs[:, start : start + _BLOCK], axis=0).astype(np.float32)
         first -= second
         squares[start : start + _BLOCK] = np.einsum("ij,ij->i", first, first)
+
+    computed(measure, range(0, len(squares), _BLOCK), threads)
     return np.sqrt(squares)
 
 
-def _candidates(outlines: Array, labels: Array) -> Array:
+def _candidates(outlines: Array, labels: Array, threads: int | None) -> Array:
     """Charikar's search: a bit says on which side of a random plane a sample lies, so near samples share most
     bits, and fall side by side when the bits are sorted in one of several rotations.
     """
     rows = np.flatnonzero(outlines.any(1))
     if len(rows) < 2:
         return np.empty((2, 0), np.int64)
-    labels = labels[rows]
-    scrambled = labels * _SCRAMBLER
-    found = []
-    for hashes in _plane_hashes(outlines[rows]).T:
-        hashes = hashes ^ scrambled  # moves other labels far away, and keeps the distances within one
-        for turn in _ROTATIONS:
-            rotated = (hashes << np.uint64(turn)) | (hashes >> np.uint64(64 - turn))
-            order = np.argsort(rotated)
-            ordered = rotated[order]
-            for step in range(1, _WINDOW + 1):
-                differing = np.bitwise_count(ordered[step:] ^ ordered[:-step])
-                close = np.flatnonzero(differing <= _MOST_DIFFERING_BITS)
-                one, other = order[close], order[close + step]
-                found.append(np.minimum(one, other) * len(rows) + np.maximum(one, other))
-    # Each pair is one number, so that sorting brings its repeats together.
-    codes = np.sort(np.concatenate(found))
-    pairs = np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], len(rows)))
-    return rows[pairs[:, labels[pairs[0]] == labels[pairs[1]]]]
+    # The labels move each other far away, and keep the distances within one.
+    hashes = _plane_hashes(outlines.take(rows, axis=0), threads).T ^ labels[rows] * _SCRAMBLER
+    searches = itertools.product(hashes, _ROTATIONS)
+    codes = np.concatenate(computed(lambda search: _side_by_side(rows, *search), searches, threads))
+    codes.sort()
+    codes = codes[np.diff(codes, prepend=-1) > 0]
+    pairs = np.stack([codes >> _ROW_BITS, codes & (2**_ROW_BITS - 1)])
+    return pairs.compress(labels[pairs[0]] == labels[pairs[1]], axis=1)
 
 
-def _plane_hashes(outlines: Array) -> Array:
+def _side_by_side(rows: Array, hashes: Array, turn: int) -> Array:
+    """The close pairs in one order. Each is one number, so that sorting brings its repeats together."""
+    rotated = (hashes << np.uint64(turn)) | (hashes >> np.uint64(64 - turn))
+    order = np.argsort(rotated)
+    ordered, rows, found = rotated[order], rows[order], []
+    fewest_bits = 1 if turn else 0  # equal hashes meet in every rotation, and once is enough
+    for step in range(1, _WINDOW + 1):
+        differing = np.bitwise_count(ordered[step:] ^ ordered[:-step])
+        close = np.flatnonzero((differing >= fewest_bits) & (differing <= _MOST_DIFFERING_BITS))
+        one, other = rows[close], rows[close + step]
+        found.append(np.minimum(one, other) << _ROW_BITS | np.maximum(one, other))
+    return np.concatenate(found)
+
+
+def _plane_hashes(outlines: Array, threads: int | None) -> Array:
     """`(n, _HASHES)` of uint64. The planes pass through the samples' mean, so that each divides them."""
     planes = np.random.RandomState(0).standard_normal((OUTLINE_LENGTH, 64 * _HASHES))
     # Small whole numbers sum exactly, so the ranks of a job agree whatever their processors.
     planes = np.rint(planes * ROUGH_UNIT).astype(np.float32)
     centre = np.rint(outlines.mean(0)).astype(np.float32)
-    bits = [
-        np.packbits((outlines[start : start + _BLOCK] - centre) @ planes > 0, axis=1)
-        for start in range(0, len(outlines), _BLOCK)
-    ]
+    blocks = (outlines[start : start + _BLOCK] for start in range(0, len(outlines), _BLOCK))
+    bits = computed(lambda block: np.packbits((block - centre) @ planes > 0, axis=1), blocks, threads)
     return np.concatenate(bits).view("<u8")
 
 
-def _copy_radii(outlines: Array, rows: Array, references: Array, crowd_size: int) -> Array:
-    """How near to each of these rows another must lie to stand out from the crowd."""
-    distinct, repeats = np.unique(rows, return_inverse=True)
+def _copy_radii(
+    outlines: Array, rows: Array, references: Array, crowd_size: int, threads: int | None
+) -> Array:
+    """How near to each of these sorted rows another must lie to stand out from the crowd."""
+    is_first = np.diff(rows, prepend=-1) > 0
+    distinct, repeats = rows[is_first], is_first.cumsum() - 1
     places = [_place_among(len(references), crowd_size, place) for place in _FRACTION_BY_PLACE]
     references = references.astype(np.float32)
     lengths, doubled = np.einsum("ij,ij->i", references, references), -2 * references.T
     squares = np.empty((len(distinct), len(places)), np.float32)
     step = max(1, _TABLE_VALUES // len(references))
-    for start in range(0, len(distinct), step):
+
+    def measure(start: int) -> None:
         block = outlines[distinct[start : start + step]].astype(np.float32)
         table = block @ doubled
         table += lengths
         table.partition(max(places))
         nearest = np.sort(table[:, : max(places) + 1])
         squares[start : start + step] = nearest[:, places] + np.einsum("ij,ij->i", block, block)[:, None]
+
+    computed(measure, range(0, len(distinct), step), threads)
     return (np.sqrt(squares) * list(_FRACTION_BY_PLACE.values())).max(1)[repeats]
 
 

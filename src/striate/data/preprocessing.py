@@ -178,7 +178,12 @@ class Preprocessing:
         return scaled
 
     def fitted(
-        self, loaded: Array, rows: Array | None = None, *, keep_scaling: bool = False
+        self,
+        loaded: Array,
+        rows: Array | None = None,
+        *,
+        keep_scaling: bool = False,
+        threads: int | None = None,
     ) -> "Preprocessing":
         """This record with each channel's mean and standard deviation over the given rows, and with the
         bounds past which raw values are too unlike those rows.
@@ -188,7 +193,7 @@ class Preprocessing:
             raise StriateError("there are no samples to learn from")
         record = self
         if not keep_scaling:
-            mean, std = channel_moments(loaded, rows)
+            mean, std = channel_moments(loaded, rows, threads)
             record = replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
         if self.units != "raw" or self.version == 1:
             return record

@@ -12,13 +12,14 @@ from striate.data.formats import registry
 from striate.data.formats.base import Header
 from striate.data.names import is_video
 from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
+from striate.data.threads import in_order
 from striate.data.units import Extent, Units
 from striate.errors import StriateError
 from striate.text import listed
 
 _ENOUGH_FILES = 256
 _SMALLEST_PHOTO = 96  # pixels a side; a pretrained network finds little in fewer
-_BLOCK_VALUES = 1 << 16  # as float64, they stay in the processor's cache
+_BLOCK_VALUES = 1 << 17  # as float64, they stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -111,17 +112,22 @@ def _header(item: Any) -> Header:
     return registry.header(item)
 
 
-def channel_moments(loaded: Array, rows: Array) -> tuple[Array, Array]:
+def channel_moments(loaded: Array, rows: Array, threads: int | None = None) -> tuple[Array, Array]:
     """Each channel's mean and standard deviation over these rows."""
     channels = loaded.shape[-1]
     # Measuring from the first value keeps a large offset from swamping the variance.
     origin = loaded[rows[0]].reshape(-1, channels)[0].astype(np.float64)
-    sums, squares = np.zeros(channels), np.zeros(channels)
-    for block in row_blocks(loaded, len(rows), block_bytes=_BLOCK_VALUES * loaded.itemsize):
-        planes = loaded[rows[block]].reshape(-1, channels).T.astype(np.float64, order="C")
-        if origin.any():
-            planes -= origin[:, None]
-        sums += np.einsum("ij->i", planes)
-        squares += np.einsum("ij,ij->i", planes, planes)
+
+    def sum_powers(part: Array) -> Array:
+        sums = np.zeros((2, channels))
+        for block in row_blocks(loaded, len(part), block_bytes=_BLOCK_VALUES * loaded.itemsize):
+            planes = loaded[part[block]].reshape(-1, channels).T.astype(np.float64, order="C")
+            if origin.any():
+                planes -= origin[:, None]
+            sums += np.einsum("ij->i", planes), np.einsum("ij,ij->i", planes, planes)
+        return sums
+
+    parts = (rows[block] for block in row_blocks(loaded, len(rows)))
+    sums, squares = np.sum(list(in_order(sum_powers, parts, threads)), axis=0)
     count = len(rows) * math.prod(loaded.shape[1:-1])
     return origin + sums / count, np.sqrt(np.maximum(squares / count - (sums / count) ** 2, 0))

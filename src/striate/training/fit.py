@@ -47,6 +47,8 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     divided = splits.Splitter(task, network.seen, options, seed, monitor).divide(parts, given)
 
     train = divided.parts["train"]
-    preprocessing = preprocessing.fitted(train.samples, train.rows, keep_scaling=preprocessing.is_fitted)
+    preprocessing = preprocessing.fitted(
+        train.samples, train.rows, keep_scaling=preprocessing.is_fitted, threads=train.loaded.threads
+    )
     stages = recipes.choose(options, network, task, preprocessing.shape, len(train))
     return Plan(task, dataset.schema, preprocessing, divided, network, stages, options, seed)

@@ -1,7 +1,6 @@
 """The run's `predictions.csv`: every sample's split, truth and prediction."""
 
-import csv
-import io
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +10,8 @@ from striate import data, tasks
 from striate.graph import Array
 from striate.text import spreadsheet_cell
 from striate.training.part import Part
+
+_NEEDS_QUOTES = re.compile(r'[",\n]')
 
 
 class SampleTable:
@@ -36,27 +37,28 @@ class SampleTable:
             columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
         columns |= self._task.comparison(part.truth, predictions)
         self._headings = list(columns)
-        self._lines[loaded][part.rows] = _as_lines(zip(*map(_safe, columns.values()), strict=True))
+        self._lines[loaded][part.rows] = list(
+            map(",".join, zip(*map(_fields, columns.values()), strict=True))
+        )
 
     def text(self) -> str:
-        lines = _as_lines([_safe(self._headings)])
+        lines = [",".join(_fields(self._headings))]
         blanks = [""] * (len(self._headings) - 2)
         for loaded, listed in self._lines.items():
-            skipped = [[spreadsheet_cell(sample.name), "skipped", *blanks] for sample in loaded.skipped]
-            lines += listed.tolist() + _as_lines(skipped)
+            skipped = [[sample.name, "skipped", *blanks] for sample in loaded.skipped]
+            lines += listed.tolist() + [",".join(_fields(cells)) for cells in skipped]
         return "\n".join(lines) + "\n"
 
 
-def _safe(cells: list[Any]) -> list[Any]:
-    """Numbers are safe as they are, and each different text is looked at once."""
+def _fields(cells: list[Any]) -> Iterable[str]:
+    """The cells as CSV. Each different text is quoted once and numbers never, which halves `csv`'s time."""
     if isinstance(cells[0], int | float):
-        return cells
-    safe = {cell: spreadsheet_cell(cell) for cell in set(cells)}
-    return [safe[cell] for cell in cells]
+        return map(str, cells)
+    quoted = {cell: _quoted(spreadsheet_cell(cell)) for cell in set(cells)}
+    return [quoted[cell] for cell in cells]
 
 
-def _as_lines(rows: Iterable[Iterable[Any]]) -> list[str]:
-    """No safe cell holds a line break."""
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().split("\n")[:-1]
+def _quoted(text: str) -> str:
+    if _NEEDS_QUOTES.search(text):
+        return '"' + text.replace('"', '""') + '"'
+    return text

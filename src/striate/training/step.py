@@ -155,11 +155,14 @@ class Trainer(Learner):
         started, steps_an_epoch = time.monotonic() - self.seconds, self.steps_an_epoch
         steps = self.recipe.epochs * steps_an_epoch
         total_loss = total_measure = 0.0
+        last_level = None
         for done, batch in enumerate(self._batches(epoch), 1):
             progress = (epoch * steps_an_epoch + done - 0.5) / steps
             if self.time_budget:
                 progress = max(progress, cluster.broadcast(time.monotonic() - started) / self.time_budget)
-            self.optimizer.rate = self._rates[min(int(progress * _RATE_LEVELS), _RATE_LEVELS - 1)]
+            level = min(int(progress * _RATE_LEVELS), _RATE_LEVELS - 1)
+            if level != last_level:
+                self.optimizer.rate, last_level = self._rates[level], level
             loss, measure = self._step(*batch)
             total_loss, total_measure = total_loss + loss.item(), total_measure + measure.item()
             if not math.isfinite(total_loss):
