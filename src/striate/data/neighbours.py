@@ -4,7 +4,6 @@ Nearness alone will not do: two handwritten ones, or two spectra, may lie closer
 JPEG. So a pair must also be much closer than either is to the crowd of samples that merely look like it.
 """
 
-import itertools
 import math
 
 import numpy as np
@@ -84,26 +83,31 @@ def _candidates(outlines: Array, labels: Array, threads: int | None) -> Array:
         return np.empty((2, 0), np.int64)
     # The labels move each other far away, and keep the distances within one.
     hashes = _plane_hashes(outlines.take(rows, axis=0), threads).T ^ labels[rows] * _SCRAMBLER
-    searches = itertools.product(hashes, _ROTATIONS)
-    codes = np.concatenate(computed(lambda search: _side_by_side(rows, *search), searches, threads))
-    codes.sort()
-    codes = codes[np.diff(codes, prepend=-1) > 0]
+    codes = _distinct(computed(lambda each: _side_by_side(rows, each), hashes, threads))
     pairs = np.stack([codes >> _ROW_BITS, codes & (2**_ROW_BITS - 1)])
     return pairs.compress(labels[pairs[0]] == labels[pairs[1]], axis=1)
 
 
-def _side_by_side(rows: Array, hashes: Array, turn: int) -> Array:
-    """The close pairs in one order. Each is one number, so that sorting brings its repeats together."""
-    rotated = (hashes << np.uint64(turn)) | (hashes >> np.uint64(64 - turn))
-    order = np.argsort(rotated)
-    ordered, rows, found = rotated[order], rows[order], []
-    fewest_bits = 1 if turn else 0  # equal hashes meet in every rotation, and once is enough
-    for step in range(1, _WINDOW + 1):
-        differing = np.bitwise_count(ordered[step:] ^ ordered[:-step])
-        close = np.flatnonzero((differing >= fewest_bits) & (differing <= _MOST_DIFFERING_BITS))
-        one, other = rows[close], rows[close + step]
-        found.append(np.minimum(one, other) << _ROW_BITS | np.maximum(one, other))
-    return np.concatenate(found)
+def _side_by_side(rows: Array, hashes: Array) -> Array:
+    """The close pairs by one hash. Each is one number, so that sorting brings its repeats together."""
+    found = []
+    for turn in _ROTATIONS:
+        rotated = (hashes << np.uint64(turn)) | (hashes >> np.uint64(64 - turn))
+        order = np.argsort(rotated)
+        ordered, ordered_rows = rotated[order], rows[order]
+        for step in range(1, _WINDOW + 1):
+            differing = np.bitwise_count(ordered[step:] ^ ordered[:-step])
+            close = np.flatnonzero(differing <= _MOST_DIFFERING_BITS)
+            one, other = ordered_rows[close], ordered_rows[close + step]
+            found.append(np.minimum(one, other) << _ROW_BITS | np.maximum(one, other))
+    return _distinct(found)
+
+
+def _distinct(parts: list[Array]) -> Array:
+    """Like `np.unique` of them all, which is far slower on millions of integers."""
+    codes = np.concatenate(parts)
+    codes.sort()
+    return np.concatenate([codes[:1], codes[1:][codes[1:] != codes[:-1]]])
 
 
 def _plane_hashes(outlines: Array, threads: int | None) -> Array:
@@ -120,9 +124,8 @@ def _plane_hashes(outlines: Array, threads: int | None) -> Array:
 def _copy_radii(
     outlines: Array, rows: Array, references: Array, crowd_size: int, threads: int | None
 ) -> Array:
-    """How near to each of these sorted rows another must lie to stand out from the crowd."""
-    is_first = np.diff(rows, prepend=-1) > 0
-    distinct, repeats = rows[is_first], is_first.cumsum() - 1
+    """How near to each of these rows another must lie to stand out from the crowd."""
+    distinct, repeats = np.unique(rows, return_inverse=True)
     places = [_place_among(len(references), crowd_size, place) for place in _FRACTION_BY_PLACE]
     references = references.astype(np.float32)
     lengths, doubled = np.einsum("ij,ij->i", references, references), -2 * references.T
