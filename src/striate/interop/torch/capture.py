@@ -41,7 +41,8 @@ def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> Ca
 def _like(x: torch.Tensor) -> torch.Tensor:
     """Never the caller's own tensor, whose history in autograd is no part of this function."""
     blank = torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=x.device)
-    return blank.requires_grad_(x.requires_grad)
+    blank.requires_grad_(x.requires_grad)
+    return blank if x.is_leaf else blank.clone()  # a leaf may not be changed in place
 
 
 def _refuse_custom_gradients(outputs: Iterable[Any]) -> None:
