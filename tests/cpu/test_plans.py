@@ -18,7 +18,7 @@ from striate.cpu.compiler import steps_of
 from striate.cpu.lower.context import Context
 from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.rewrites import simplify
-from striate.cpu.runtime.memory import ArenaMap
+from striate.cpu.runtime.tables import Tables
 from striate.cpu.schedule.stages import make_stages
 from striate.graph import expand
 from striate.program import program
@@ -40,7 +40,7 @@ def rounded(number):
     return f"{float(f'{number:.2g}'):g}"
 
 
-def totals(steps):
+def totals(steps, target):
     stages = make_stages(steps, THREADS)
     depth_first = [stage for stage in stages if stage.depth_first]
     calls = [(call, step.slices) for step in steps for call in step.calls]
@@ -50,7 +50,7 @@ def totals(steps):
         "Mcycles": sum(step.cycles for step in steps) / 1e6,
         "MFLOP": sum(call.kernel.flops * slices for call, slices in calls) / 1e6,
         "M elements touched": sum(touched(call) * slices for call, slices in calls) / 1e6,
-        "MB of arena": ArenaMap(stages, THREADS, reuse=True).size / 1e6,
+        "MB of arena": Tables(steps, THREADS, target).arena.size / 1e6,
     }
 
 
@@ -82,7 +82,7 @@ def describe(name):
     for kind, graph in graphs_of(name).items():
         for target in TARGETS["avx2"], TARGETS["avx512"]:
             _, steps = steps_of(graph, target, Methods(), in_place=True)
-            figures = ", ".join(f"{rounded(number)} {what}" for what, number in totals(steps).items())
+            figures = ", ".join(f"{rounded(number)} {what}" for what, number in totals(steps, target).items())
             lines += ["", f"# {kind} on {target.name}: {figures}", *convolutions(graph, steps, target)]
     return "\n".join(lines) + "\n"
 

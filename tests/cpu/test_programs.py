@@ -91,7 +91,7 @@ def test_a_drawn_network_trains_as_on_xla(seed):
 def test_any_number_of_threads_gives_the_same_bits(seed):
     results = []
     try:
-        for threads in 1, 2, 3, 8:
+        for threads in 1, 2, 3, 8, 40:
             cpu.configure(threads=threads)
             results.append([array.tobytes() for array in train_once(seed)])
     finally:

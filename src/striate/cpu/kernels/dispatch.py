@@ -3,8 +3,9 @@
 A program is four tables of int64. Its stages run in order. A stage's tasks may run in any order, on any
 thread. A task is a run of calls for one slice of the batch, and a call is a kernel with its operands.
 
-For each stage the leader deals the tasks out, a range to each thread. A thread that has finished its range
-takes from the others, so the leader waits for tasks to finish, and never for a thread to arrive.
+For each stage the leader deals the tasks out, a range to each thread within the stage's width, and announces
+it in the one word that idle threads watch. A thread that has finished its range takes from the others, so
+the leader waits for tasks to finish, and never for a thread to arrive.
 """
 
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from striate.codegen import Builder, Cell, Index, Pointer, Value, system
 
 APART = 16  # words between counters that different threads write: two cache lines
 DATA = object.__basicsize__ // 8  # NumPy's C API fixes an array's data pointer right after the object header
+# A cursor holds the next task of a range, above that the range's end, and above that the stage's width.
+TASK_BITS, WIDTH_BITS = 26, 11
 
 # A native call's frame is the address of the tables' header, the team's, and those of its NumPy arrays.
 TABLES, TEAM, ARRAYS = 0, 1, 2
@@ -26,6 +29,7 @@ Header = IntEnum(
     "STAGES STAGE_COUNT TASKS CALLS OPERANDS TICKS CALL_COUNT ADDRESSES ADDRESSES_PER_THREAD",
     start=0,
 )
+Stage = IntEnum("Stage", "FIRST_TASK LAST_TASK WIDTH", start=0)
 Task = IntEnum("Task", "FIRST_CALL LAST_CALL SLICE PART PARTS", start=0)  # runs a part of each call's chunks
 Call = IntEnum("Call", "ROUTINE FIRST_OPERAND LAST_OPERAND CHUNKS", start=0)
 Operand = IntEnum("Operand", "ARRAY OFFSET PER_SLICE PER_THREAD", start=0)  # in bytes, from an array's data
@@ -43,8 +47,9 @@ class Team(IntEnum):
     WORKER = 6
     ARRIVED = 7
     RUNNING = APART
+    ANNOUNCED = APART + 1  # the latest stage's width, and above that the number of stages so far
     DONE = 2 * APART
-    RANGES = 3 * APART  # for each thread: its next task, plus 2**32 times the end of its range
+    RANGES = 3 * APART  # a cursor for each thread
 
 
 @dataclass(frozen=True)
@@ -60,14 +65,15 @@ class Leader:
         # The leader's row of ticks has a last, spare column.
         whole_call = _timed(k, tables, tables[Header.CALL_COUNT] - 1)
         with whole_call, system.denormals_flushed(k), k.loop(0, tables[Header.STAGE_COUNT]) as stage:
-            first, last = tables.follow(Header.STAGES)[stage], tables.follow(Header.STAGES)[stage + 1]
+            row = tables.follow(Header.STAGES) + stage * len(Stage)
+            first, last, width = row[Stage.FIRST_TASK], row[Stage.LAST_TASK], row[Stage.WIDTH]
             count = last - first
-            shared = (threads > 1) & (count > 1)
+            shared = (threads > 1) & (width > 1)
             with k.when(~shared), k.loop(first, last) as task:
                 _run_task(k, frame, task, 0)
             with k.when(shared):
-                _deal(k, team, threads, first, count)
-                _take_tasks(k, team, 0)
+                _deal(k, team, width, first, count)
+                _take_tasks(k, team, 0, width)
                 waited = Cell(k.scalar(0))
                 with k.forever() as leave_if:
                     leave_if(system.acquire(team + Team.DONE).equals(count))
@@ -81,10 +87,15 @@ class Worker:
     """run(team, thread, _): help with whatever runs, and return once nothing has for a while."""
 
     def emit(self, k: Builder) -> None:
-        team, waited = k.arguments, Cell(k.scalar(0))
+        team, thread = k.arguments, k.first
+        waited, seen = Cell(k.scalar(0)), Cell(k.scalar(0))
         with system.denormals_flushed(k), k.forever() as leave_if:
-            with k.when(_take_tasks(k, team, k.first) > 0):
-                waited.value = k.scalar(0)
+            announced = system.acquire(team + Team.ANNOUNCED)
+            with k.when(~announced.equals(seen.value)):
+                seen.value, waited.value = announced, k.scalar(0)
+                width = _low_bits(announced, WIDTH_BITS)
+                with k.when(thread < width):
+                    _take_tasks(k, team, thread, width)
             with k.when(waited.value > team[Team.LINGER]):
                 leave_if(system.acquire(team + Team.RUNNING).equals(0))
             _wait(k, team, waited)
@@ -103,18 +114,23 @@ class Guest:
             system.call(k, team + Team.WORKER, team, thread, 0)
 
 
-def _deal(k: Builder, team: Pointer, threads: Value, first: Value, count: Value) -> None:
+def _low_bits(word: Value, count: int) -> Value:
+    return word & (2**count - 1)
+
+
+def _deal(k: Builder, team: Pointer, width: Value, first: Value, count: Value) -> None:
     """Give each thread its range of a stage's tasks."""
 
     def start_of(thread: Value) -> Value:
-        return first + (count * thread + threads - 1) // threads
+        return first + (count * thread + width - 1) // width
 
     system.release(team + Team.DONE, 0)
-    with k.loop(0, threads) as turn:
-        thread = threads - 1 - turn  # the leader's own range comes last, so none is taken early
-        following = thread + 1
-        start, end = start_of(thread), start_of(following)
-        system.release(team + Team.RANGES + thread * APART, start | (end << 32))
+    with k.loop(0, width) as turn:
+        thread = width - 1 - turn  # the leader's own range comes last, so none is taken early
+        cursor = start_of(thread) | (start_of(thread + 1) << TASK_BITS) | (width << 2 * TASK_BITS)
+        system.release(team + Team.RANGES + thread * APART, cursor)
+    stages = (team[Team.ANNOUNCED] >> WIDTH_BITS) + 1
+    system.release(team + Team.ANNOUNCED, (stages << WIDTH_BITS) | width)
 
 
 def _wait(k: Builder, team: Pointer, waited: Cell) -> None:
@@ -124,20 +140,22 @@ def _wait(k: Builder, team: Pointer, waited: Cell) -> None:
         system.call(k, team + Team.YIELD, team, 0, 0)
 
 
-def _take_tasks(k: Builder, team: Pointer, thread: Index) -> Value:
-    """Run tasks until none is left to claim, and return how many this thread ran."""
-    finished, threads = Cell(k.scalar(0)), team[Team.THREADS]
-    with k.loop(0, threads) as turn, k.forever() as leave_if:
-        cursor = team + Team.RANGES + (k.scalar(turn) + thread) % threads * APART
-        word = system.acquire(cursor)
-        task = word & 0xFFFFFFFF
-        leave_if(task >= word >> 32)
-        # The frame is read only after a claim: the call cannot end while a claimed task is unfinished.
-        with k.when(system.replace_atomically(cursor, word, word + 1)):
-            _run_task(k, team.follow(Team.FRAME), task, thread)
-            system.add_atomically(team + Team.DONE, 1)
-            finished.value += 1
-    return finished.value
+def _take_tasks(k: Builder, team: Pointer, thread: Index, width: Value) -> None:
+    """Run tasks until none is left to claim."""
+    with k.loop(0, width) as turn:
+        cursor = team + Team.RANGES + (k.scalar(turn) + thread) % width * APART
+        finished = Cell(k.scalar(0))
+        with k.forever() as leave_if:
+            word = system.acquire(cursor)
+            task, end = _low_bits(word, TASK_BITS), _low_bits(word >> TASK_BITS, TASK_BITS)
+            # A slow thread may come upon the cursor of a later, narrower stage, which has no scratch for it.
+            leave_if((task >= end) | (word >> 2 * TASK_BITS <= thread))
+            # The frame is read only after a claim: the call cannot end while a claimed task is unfinished.
+            with k.when(system.replace_atomically(cursor, word, word + 1)):
+                _run_task(k, team.follow(Team.FRAME), task, thread)
+                finished.value += 1
+        with k.when(finished.value > 0):
+            system.add_atomically(team + Team.DONE, finished.value)
 
 
 def _run_task(k: Builder, frame: Pointer, number: Index, thread: Index) -> None:

@@ -1,6 +1,7 @@
 """Where each buffer lies in a program's arena."""
 
 import bisect
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class Region:
     """Buffers packed by first fit. Those that are never alive together share memory."""
 
     offsets: dict[Buffer, int] = field(default_factory=dict)
+    ends: dict[Buffer, int] = field(default_factory=dict)  # of the gaps that follow them
     gaps: list[int] = field(default_factory=list)  # where canaries lie, if memory is not reused
     size: int = 0
 
@@ -49,9 +51,14 @@ class Region:
                 room = room_for(lengths[buffer], buffer.dtype)
                 start = self.offsets[buffer] = _first_fit(alive, room)
                 bisect.insort(alive, _Taken(start, start + room, last_use[buffer]))
+                self.ends[buffer] = start + room
                 self.size = max(self.size, start + room)
                 if not reuse:
                     self.gaps += [start - GAP, start + size]
+
+    def extent(self, buffers: Iterable[Buffer]) -> int:
+        """The bytes up to the end of the last of these that lies here."""
+        return max((self.ends.get(buffer, 0) for buffer in buffers), default=0)
 
 
 def room_for(length: int, dtype: str) -> int:
@@ -72,9 +79,11 @@ class ArenaMap:
     """An arena holds the shared buffers, then each thread's scratch, then each thread's list of addresses.
 
     Scratch holds the buffers that live and die within one slice, so a thread reuses the same warm memory.
+    Each stage divides it among the threads of its own width, so idle threads have none.
     """
 
-    def __init__(self, stages: list[Stage], threads: int, reuse: bool) -> None:
+    def __init__(self, widths: dict[Stage, int], reuse: bool) -> None:
+        stages, self._threads = list(widths), max(widths.values(), default=1)
         by_stage = [_arena_buffers(stage.steps) for stage in stages]
         by_step = [_arena_buffers([step]) for stage in stages for step in stage.steps]
         users: dict[Buffer, list[Stage]] = defaultdict(list)
@@ -91,20 +100,31 @@ class ArenaMap:
             else:
                 shared_lengths[buffer] = buffer.size
 
-        self.shared, self.scratch, self.threads = Region(), Region(), threads
+        self.shared, self.scratch = Region(), Region()
         self.shared.pack(by_stage, shared_lengths, reuse)  # a stage's steps run at once, on different threads
         self.scratch.pack(by_step, scratch_lengths, reuse)
+
+        # Canaries must lie in the same places in every stage.
+        all_scratch = self._threads * self.scratch.size
+        if reuse:
+            needs = (self.scratch.extent(buffers) for buffers in by_stage)
+            all_scratch = max(map(operator.mul, needs, widths.values()), default=0)
+        # From one thread's scratch to the next's. It changes as seldom as it can, so scratch stays warm.
+        self.scratch_pitch = {
+            stage: min(self.scratch.size, all_scratch // width // LINE_BYTES * LINE_BYTES)
+            for stage, width in widths.items()
+        }
 
         operands = [len(call.operands) for stage in stages for step in stage.steps for call in step.calls]
         longest_list = WORD_BYTES * (max(operands, default=0) + STREAMS)
         self.address_list_size = round_up(longest_list, LINE_BYTES) + GAP
-        self.address_lists = self.shared.size + threads * self.scratch.size
-        self.size = self.address_lists + threads * self.address_list_size
+        self.address_lists = self.shared.size + all_scratch
+        self.size = self.address_lists + self._threads * self.address_list_size
 
     @property
     def gaps(self) -> list[int]:
         """Where canaries lie, if memory is not reused."""
-        bases = [self.shared.size + thread * self.scratch.size for thread in range(self.threads)]
+        bases = [self.shared.size + thread * self.scratch.size for thread in range(self._threads)]
         return self.shared.gaps + [base + gap for base in bases for gap in self.scratch.gaps]
 
 

@@ -32,7 +32,7 @@ class NativeProgram:
         }
         for field, table in self._tables.items():
             self.header[field] = table.ctypes.data
-        self.header[Header.STAGE_COUNT] = len(image.stages) - 1
+        self.header[Header.STAGE_COUNT] = len(image.stages)
         self.header[Header.ADDRESSES] = image.address_lists
         self.header[Header.ADDRESSES_PER_THREAD] = image.address_list_size
         self._frame = struct.Struct(f"{dispatch.ARRAYS + dispatch.ARGUMENTS + arguments}P").pack

@@ -1,12 +1,12 @@
 """Stages of steps, placed in memory, as the tables that `kernels.dispatch` runs."""
 
-from itertools import product
+from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from striate.codegen import Target, object_codes
-from striate.cpu.integers import ceil_div
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import Home, View
 from striate.cpu.kernels.dispatch import ANCHOR, ARENA, ARGUMENTS
@@ -15,22 +15,20 @@ from striate.cpu.runtime.image import CallSummary, Image
 from striate.cpu.runtime.memory import WORD_BYTES, ArenaMap
 from striate.cpu.schedule.prefetching import with_prefetches
 from striate.cpu.schedule.stages import Stage, make_stages
+from striate.cpu.schedule.tasks import Task, tasks_of, width_of
 from striate.cpu.settings import Settings
 from striate.cpu.tuning import GRAIN
 from striate.graph.memory import require_memory
 
 SOLO = 20 * GRAIN  # cycles; a shorter program is done before a second thread could be of use
-TASKS_PER_THREAD = 8  # so that a thread which finishes early finds some to take
 
 
-class _Task(NamedTuple):
-    """A row of `dispatch.Task`."""
+class _Stage(NamedTuple):
+    """A row of `dispatch.Stage`."""
 
-    first_call: int
-    last_call: int
-    slice: int
-    part: int = 0
-    parts: int = 1
+    first_task: int
+    last_task: int
+    width: int
 
 
 class _Operand(NamedTuple):
@@ -42,90 +40,78 @@ class _Operand(NamedTuple):
     per_thread: int = 0
 
 
+class _Placed(NamedTuple):
+    stage: Stage
+    step: Step
+    call: Call
+
+
 def make_image(steps: list[Step], settings: Settings) -> Image:
     threads = settings.thread_count if sum(step.cycles for step in steps) > SOLO else 1
-    stages = make_stages(steps, threads)
-    arena = ArenaMap(stages, threads, reuse=not settings.guard)
-    require_memory(arena.size, "this program")  # before the time is spent on compiling it
-    return Tables(stages, arena, settings.machine).image()
+    tables = Tables(steps, threads, settings.machine, reuse=not settings.guard)
+    require_memory(tables.arena.size, "this program")  # before the time is spent on compiling it
+    return tables.image()
 
 
 class Tables:
-    def __init__(self, stages: list[Stage], arena: ArenaMap, target: Target) -> None:
-        self._arena, self._target = arena, target
-        self.calls: list[tuple[Step, Call]] = []  # in the order of their table
-        self.stage_starts, self.tasks = [0], list[_Task]()
-        for stage in stages:
-            make_tasks = self._depth_first_tasks if stage.depth_first else self._independent_tasks
-            self.tasks += make_tasks(stage)
-            self.stage_starts.append(len(self.tasks))
+    def __init__(self, steps: list[Step], threads: int, target: Target, *, reuse: bool = True) -> None:
+        self._threads, self._target = threads, target
+        self.stages: list[_Stage] = []
+        self.tasks: list[Task] = []
+        self.calls: list[_Placed] = []
+        widths: dict[Stage, int] = {}
+        for stage in make_stages(steps, threads):
+            tasks = tasks_of(stage, threads, first_call=len(self.calls))
+            widths[stage] = width_of(stage, len(tasks), threads)
+            self.stages.append(_Stage(len(self.tasks), len(self.tasks) + len(tasks), widths[stage]))
+            self.tasks += tasks
+            self.calls += [_Placed(stage, step, call) for step in stage.steps for call in step.calls]
+        self.arena = ArenaMap(widths, reuse)
 
     def image(self) -> Image:
         """The tables, with their kernels compiled."""
         kernels: dict[Kernel, int] = {}
         steps: dict[Step, int] = {}
-        calls, summaries, views = [], [], list[View]()
-        for step, call in self.calls:
-            first = len(views)
-            views += call.operands
+        calls, summaries, operands = [], [], list[_Operand]()
+        homes: dict[int, Home] = {}
+        for stage, step, call in self._with_prefetches():
+            first = len(operands)
+            for view in call.operands:
+                if view.buffer.home is not None and not isinstance(view.buffer.home, int):
+                    homes[len(operands)] = view.buffer.home
+                operands.append(self._operand(view, stage))
             routine = kernels.setdefault(call.kernel, len(kernels))
-            calls.append((routine, first, len(views), call.kernel.chunks))
+            calls.append((routine, first, len(operands), call.kernel.chunks))
             summaries.append(_summary(steps.setdefault(step, len(steps)), step, call))
-        homes: dict[int, Home] = {
-            row: view.buffer.home
-            for row, view in enumerate(views)
-            if view.buffer.home is not None and not isinstance(view.buffer.home, int)
-        }
         return Image(
-            stages=np.array(self.stage_starts, np.int64),
+            stages=np.array(self.stages, np.int64),
             tasks=np.array(self.tasks, np.int64),
             calls=np.array(calls, np.int64),
-            operands=np.array([self._operand(view) for view in views], np.int64),
+            operands=np.array(operands, np.int64),
             codes=object_codes(kernels, self._target),
             homes=homes,
             summaries=summaries,
-            threads=self._arena.threads,
-            arena_size=self._arena.size,
-            gaps=self._arena.gaps,
-            address_lists=self._arena.address_lists // WORD_BYTES,
-            address_list_size=self._arena.address_list_size // WORD_BYTES,
+            threads=self._threads,
+            arena_size=self.arena.size,
+            gaps=self.arena.gaps,
+            address_lists=self.arena.address_lists // WORD_BYTES,
+            address_list_size=self.arena.address_list_size // WORD_BYTES,
         )
 
-    def _depth_first_tasks(self, stage: Stage) -> list[_Task]:
-        """One task for each slice, through all the steps."""
-        first = len(self.calls)
-        owners = [step for step in stage.steps for _ in step.calls]
-        calls = [call for step in stage.steps for call in step.calls]
-        calls = with_prefetches(calls, self._arena.scratch.offsets, self._target)
-        self.calls += zip(owners, calls, strict=True)
-        return [_Task(first, len(self.calls), number) for number in range(stage.steps[0].slices)]
+    def _with_prefetches(self) -> Iterator[_Placed]:
+        for stage, group in groupby(self.calls, key=lambda placed: placed.stage):
+            _, steps, calls = zip(*group, strict=True)
+            if stage.depth_first:
+                calls = tuple(with_prefetches(calls, self.arena.scratch.offsets, self._target))
+            yield from (_Placed(stage, step, call) for step, call in zip(steps, calls, strict=True))
 
-    def _independent_tasks(self, stage: Stage) -> list[_Task]:
-        """A task for each strand and slice, and where those are few, for each part of a kernel's chunks."""
-        threads, start = self._arena.threads, len(self.calls)
-        placed: list[tuple[float, _Task]] = []  # each with its place in its step's work, from 0 to 1
-        for step in stage.steps:
-            slices = step.slices
-            wanted = ceil_div(TASKS_PER_THREAD * threads, slices) if threads > 1 else 1
-            for strand in step.strands:
-                first = len(self.calls)
-                self.calls += [(step, call) for call in strand]
-                parts = min(strand[0].kernel.chunks, wanted) if len(strand) == 1 else 1
-                for number, part in product(range(slices), range(parts)):
-                    place = (number + (part + 0.5) / parts) / slices
-                    placed.append((place, _Task(first, len(self.calls), number, part, parts)))
-        if all(step.slices == 1 for step in stage.steps) and sum(step.cycles for step in stage.steps) < GRAIN:
-            return [_Task(start, len(self.calls), slice=0)]
-        # Threads are dealt ranges of tasks, so in this order each gets the same part of every step.
-        placed.sort(key=lambda pair: pair[0])
-        return [task for _, task in placed]
-
-    def _operand(self, view: View) -> _Operand:
-        buffer, shared, scratch = view.buffer, self._arena.shared, self._arena.scratch
+    def _operand(self, view: View, stage: Stage) -> _Operand:
+        buffer, shared, scratch = view.buffer, self.arena.shared, self.arena.scratch
         itemsize = np.dtype(buffer.dtype).itemsize
         offset, per_slice = view.offset * itemsize, view.slice_stride * itemsize
         if buffer in scratch.offsets:
-            return _Operand(ARENA, shared.size + scratch.offsets[buffer] + offset, per_thread=scratch.size)
+            start = shared.size + scratch.offsets[buffer]
+            return _Operand(ARENA, start + offset, per_thread=self.arena.scratch_pitch[stage])
         if buffer.home is None:
             return _Operand(ARENA, shared.offsets[buffer] + offset, per_slice)
         if isinstance(buffer.home, int):

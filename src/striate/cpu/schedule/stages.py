@@ -1,14 +1,15 @@
 """Steps become stages. Threads meet between stages, and nowhere else."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from striate.cpu.integers import round_up
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import Buffer, View
+from striate.cpu.schedule.unfolding import pays_to_unfold, unfolded
 from striate.cpu.tuning import GRAIN
 
-BRIEF = 30 * GRAIN  # cycles a slice; to share such a step out further would cost more than idle threads do
+BEARABLE_IDLING = 30 * GRAIN  # cycles, over all threads: less than a step loses by leaving its slices' cache
 IMBALANCE = 1.2  # the time that whole slices may take on the busiest thread, over an even share
 
 
@@ -66,13 +67,17 @@ class Uses:
         return all(ours[buffer] != 0 and ours[buffer] == theirs[buffer] for buffer in self.conflicts(later))
 
 
-@dataclass
+@dataclass(eq=False)
 class Stage:
     """Independent steps, or a depth-first run of steps through which each slice goes on one thread."""
 
     depth_first: bool = False
     steps: list[Step] = field(default_factory=list)
     uses: Uses = field(default_factory=Uses)
+
+    @property
+    def cycles(self) -> float:
+        return sum(step.cycles for step in self.steps)
 
     def append(self, step: Step, uses: Uses) -> None:
         self.steps.append(step)
@@ -86,26 +91,41 @@ def make_stages(steps: Iterable[Step], threads: int) -> list[Stage]:
     """Keep a depth-first run going for as long as possible, by moving other steps before or after it."""
     stages: list[Stage] = []
     run = _Run()
-    for step in steps:
+    for step, depth_first in _shared_out(steps, threads):
         uses = Uses.of(step)
-        if _goes_depth_first(step, threads):
+        if depth_first:
             if not run.can_take(step, uses):
                 run.end(stages)
                 run = _Run()
             run.stage.append(step, uses)
         elif run.must_precede(uses):
             run.defer(step, uses)
+            if step.slices > 1:  # the samples have moved on, and whatever overtook them would hold memory
+                run.end(stages)
+                run = _Run()
         else:
             _add_independent(stages, step, uses)
     run.end(stages)
     return stages
 
 
+def _shared_out(steps: Iterable[Step], threads: int) -> Iterator[tuple[Step, bool]]:
+    """Each step, or the steps that it unfolds into, and whether it goes depth first."""
+    for step in steps:
+        if _goes_depth_first(step, threads):
+            yield step, True
+        elif pays_to_unfold(step, threads):
+            yield from ((part, False) for part in unfolded(step))
+        else:
+            yield step, False
+
+
 def _goes_depth_first(step: Step, threads: int) -> bool:
     if step.slices == 1:
         return False
-    shares_evenly = round_up(step.slices, threads) <= IMBALANCE * step.slices
-    return shares_evenly or step.cycles < step.slices * BRIEF
+    turns = round_up(step.slices, threads)
+    idling = (turns - step.slices) * step.cycles / step.slices
+    return turns <= IMBALANCE * step.slices or idling < max(BEARABLE_IDLING, threads * GRAIN)
 
 
 def _add_independent(stages: list[Stage], step: Step, uses: Uses) -> None:
