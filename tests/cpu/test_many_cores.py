@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from back_ends import on_cpu
 
 import striate as st
 from benchmarks import many_cores, networks
 from striate import cpu, nn
 from striate.codegen import TARGETS
 from striate.cpu.schedule import stages
-from tests.back_ends import on_cpu
 
 TARGET = TARGETS["avx512"]
 

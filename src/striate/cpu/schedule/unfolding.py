@@ -13,12 +13,13 @@ from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import Buffer, View
 from striate.cpu.tuning import GRAIN, LINE_FLOATS
 
+FEWEST_THREADS = 3  # lowering makes strands enough for two, in all but the briefest steps
 LEAST_GAIN = 1.25  # unfolded calls pass their results between cores, which the cycles do not count
 
 
 def pays_to_unfold(step: Step, threads: int) -> bool:
     longest = max(map(len, step.strands))
-    if longest == 1:
+    if longest == 1 or threads < FEWEST_THREADS:
         return False
     tasks = len(step.strands) * step.slices
     as_strands = step.cycles / tasks * round_up(tasks, threads) / threads
