@@ -6,7 +6,7 @@ variable, and threads that run it at once never get the same numbers.
 
 import secrets
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from functools import partial
 
 import numpy as np
@@ -73,7 +73,7 @@ class Stream:
         return _mixed(start + count * GAMMA)
 
 
-_GLOBAL_STREAM = Stream()
+_GLOBAL_STREAM = Context().run(Stream)  # outside any trace, since this module may be imported during one
 default_stream: ContextVar[Stream] = ContextVar("default stream", default=_GLOBAL_STREAM)
 
 
