@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from back_ends import on_cpu, on_device
-from oracle import Draw, seeds
+from oracle import Draw, assert_close, seeds
 
 import striate as st
 from striate import cpu, nn
@@ -102,6 +102,42 @@ def test_long_sums_are_finer_than_bfloat16(batch, space, size, channels, filters
     assert_finer_than_bfloat16(in_int16(*arrays, winograd=winograd, padding=padding), arrays, padding=padding)
 
 
+@pytest.mark.parametrize("winograd", ["never", "always"])
+def test_a_small_constant_is_not_lost_beside_rare_large_gradients(winograd):
+    """As under max pooling and batch norm. The constant cancels the mean of x."""
+    draw, padding = Draw(0), ((1, 1), (1, 1))
+    x, w, dy = 2 + draw.normal(4, 96, 96, 8), draw.normal(3, 3, 8, 16), draw.normal(4, 96, 96, 16)
+    dy[draw.random.random(dy.shape) > 0.02] = 0
+    arrays = x, w, dy - dy.mean((0, 1, 2))
+    assert_finer_than_bfloat16(in_int16(*arrays, winograd=winograd, padding=padding), arrays, padding=padding)
+
+
+def test_phases_of_unequal_length_in_slices():
+    """The phases have 4, 2, 2 and 1 taps, so the input gradient's sums differ in their number of runs."""
+    draw, options = Draw(0), {"padding": ((1, 1), (1, 1)), "stride": (2, 2)}
+    draw.batch = 4
+    arrays = operands(draw, (30, 30), (3, 3), 20, 600, **options)
+    assert_finer_than_bfloat16(in_int16(*arrays, winograd="never", **options), arrays, **options)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_formula_before_a_1x1_layer_is_rounded_without_being_stored(stride):
+    draw = Draw(stride)
+    x, gate, w = draw.normal(4, 23, 22, 37), draw.normal(4, 1, 1, 37), draw.normal(1, 1, 37, 48)
+
+    def gated(x, gate, w):
+        y = st.conv(st.relu(x * gate + 1), w, stride=stride)
+        return y, *st.grad(st.sin(y / 8).sum(), [w])
+
+    with on_cpu(int16="always"):
+        rounded = st.compile(gated, precision="int16")
+        for ours, exact in zip(rounded(x, gate, w), st.compile(gated)(x, gate, w), strict=True):
+            assert_close(ours, exact, tolerance=1e-3)
+        forward = st.compile(lambda *arrays: gated(*arrays)[0], precision="int16")
+    with on_cpu(int16="always", guard=False):
+        assert not [row for row in st.profile(forward, x, gate, w).rows if row.schedule.startswith("store")]
+
+
 def layer(draw):
     return draw.normal(2, 6, 7, 40), draw.normal(3, 3, 40, 24), draw.normal(2, 6, 7, 24)
 
@@ -174,7 +210,7 @@ def test_only_those_who_ask_get_int16():
             first.assign(-first.numpy())  # the rounded weights must follow
             changed = model(x)
         finally:
-            st.set_precision("float32")
+            st.set_precision(None)
         np.testing.assert_allclose(changed, model(x), atol=1e-3 * np.abs(exact).max())
 
 

@@ -81,8 +81,8 @@ def test_wide_conv_by_winograd_goes_panel_by_panel(seed, monkeypatch):
     """Many filters on few positions, as late in a ResNet. Constant weights take a path of their own."""
     divisions, divide = [], Patches.divide
 
-    def noting(patches, slices):
-        divisions.append(divide(patches, slices))
+    def noting(patches, slices, **options):
+        divisions.append(divide(patches, slices, **options))
         return divisions[-1]
 
     monkeypatch.setattr(Patches, "divide", noting)

@@ -61,6 +61,10 @@ class Builder:
         lanes = [int(lane < count) for lane in range(self.lanes)]
         return Value(self, ir.Constant(ir.VectorType(TYPES["bool"], self.lanes), lanes), "bool")
 
+    def lane_numbers(self) -> Value:
+        numbers = ir.Constant(ir.VectorType(TYPES["int32"], self.lanes), list(range(self.lanes)))
+        return Value(self, numbers, "int32")
+
     def minimum(self, a: Index, b: Index) -> Index:
         if isinstance(a, int) and isinstance(b, int):
             return min(a, b)

@@ -23,7 +23,7 @@ SHORTEST_RUN = 64  # elements; a chunk that took less of a row would hop through
 
 # Terms that share a scale. The error of rounding them to int16 grows with the root of their number.
 LONGEST_INT16_SUM = 1024
-LONGEST_INT16_BAND = 256  # patches, which are the terms of a weight gradient by Winograd's method
+LONGEST_INT16_BAND = 128  # patches, which are the terms of a weight gradient by Winograd's method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +48,8 @@ class Tuning:
     lane_sum_cycles: float = 2  # to add up a vector's lanes, when a row of vectors is added up together
     int16_product: float  # the time of a product in int16, over that of one in float32
     rescaling_products: float = 3  # the products that take as long as turning a sum of integers into a float
-    rounding_cycles: float = 2.5  # to round a vector to int16
-    scale_vectors: float = 1  # that take as long to round as the scale of a row takes to find
+    rounding_cycles: float = 3.4  # to round a vector to int16
+    scale_vectors: float = 0.5  # that take as long to round as the scale of a row takes to find
     rounding_calls: float = 1_000  # cycles for the further calls that rounding makes
 
     # plan/planner.py: whether a convolution can bear to pass its weights once for each slice
@@ -75,6 +75,7 @@ class Tuning:
     resident_weights: float = 0.6  # of L2: larger weights stream past each band
     least_band: int = 24  # patches: a few register tiles
     least_streaming_band: int = 56  # patches that repay streaming the weights past them
+    least_int16_band: int = 40  # patches that repay the rescaling of a weight gradient
     many_patches: int = 256  # with no slices, this many are cut into `most_bands` for threads, fewer into two
     most_bands: int = 8
     patches_per_part: int = 192  # of a weight gradient; each part costs as much as some 20 patches
@@ -125,12 +126,15 @@ class Tuning:
     parallel_sums: int = LATENCY  # vectors that are summed side by side, so that no addition waits
     parallel_instructions: int = 100  # for all of those vectors: a longer formula hides the wait by itself
     rounded_rows: int = 8  # whose lanes are added up together
+    rounded_run: float = 1 / 2  # of L1: what is read for its scales is still there to be rounded
     formula_registers: int = 4  # left free for a formula's intermediate values
 
 
 # With AVX-512 but no VNNI, a product of pairs and its addition take as long as two fused ones of floats.
 _AVX512 = Tuning(panel_vectors=4, early_load_registers=2, int16_product=1, pair_product_registers=2)
-_AVX2 = Tuning(panel_vectors=2, mask_registers=1, int16_product=0.65, pair_product_registers=2)
+_AVX2 = Tuning(
+    panel_vectors=2, mask_registers=1, int16_product=0.6, rounding_cycles=2.3, pair_product_registers=2
+)
 TUNINGS = {
     "avx512vnni": replace(_AVX512, int16_product=0.5, pair_product_registers=0),
     "avx512": _AVX512,

@@ -35,7 +35,7 @@ class Compiled:
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.debug = function, debug
-        self.precision = None if precision is None else known_precision(precision)
+        self.precision = known_precision(precision)
         self._programs: dict[Hashable, Program] = {}
         self._changes: Counter[str] = Counter()
 

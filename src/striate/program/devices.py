@@ -15,7 +15,7 @@ DEVICES = ("cpu", "gpu", "xla")
 PRECISIONS = ("float32", "int16")
 
 _device = os.environ.get("STRIATE_DEVICE", "cpu")
-_precision = "float32"
+_precision: str | None = None  # until it is set
 _threads_chosen = False
 
 
@@ -38,22 +38,33 @@ def set_device(device: str) -> None:
         Trace.invalidate_all()
 
 
+def runs_on_cpu() -> bool:
+    return _device == "cpu"
+
+
 def _known(device: str) -> str:
     if device not in DEVICES:
         raise StriateError(f'the device must be "cpu" or "gpu", not {device!r}')
     return device
 
 
-def set_precision(precision: str) -> None:
-    """Multiply in "float32", or in "int16" where that is quicker, in programs that name no precision."""
+def set_precision(precision: str | None) -> None:
+    """Multiply in "float32", or in "int16" where that is quicker, in programs that name no precision.
+
+    With None, as at the start, that is float32, and a training run chooses for itself.
+    """
     global _precision
     if known_precision(precision) != _precision:
         _precision = precision
         Trace.invalidate_all()
 
 
-def known_precision(precision: str) -> str:
-    if precision not in PRECISIONS:
+def chosen_precision() -> str | None:
+    return _precision
+
+
+def known_precision(precision: str | None) -> str | None:
+    if precision not in (None, *PRECISIONS):
         raise StriateError(f'the precision must be "float32" or "int16", not {precision!r}')
     return precision
 
@@ -68,7 +79,10 @@ def set_threads(count: int) -> None:
 
 
 def build(graph: Graph, precision: str | None = None) -> Executable:
-    graph, build_segment = expand(graph), partial(_build_segment, precision=precision or _precision)
+    graph, build_segment = (
+        expand(graph),
+        partial(_build_segment, precision=precision or _precision or "float32"),
+    )
     if any(isinstance(node.op, AllSum) for node in graph.nodes):
         if job := current_job():
             return Segmented(graph, job, build_segment)

@@ -48,6 +48,10 @@ def views(formula: Formula) -> list[View]:
     return list(dict.fromkeys(part for part in parts(formula) if isinstance(part, View)))
 
 
+def largest_view(formula: Formula) -> View:
+    return max(views(formula), key=lambda view: view.distinct)
+
+
 def is_interleaved(formula: Formula) -> bool:
     return any(view.interleaved for view in views(formula))
 

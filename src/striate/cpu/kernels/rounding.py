@@ -6,6 +6,10 @@
 where f is an element-wise formula of the other operands. By Cauchy and Schwarz, the products of two such
 operands add up to little more than NORM ** 2, which int32 holds: so no data can make a sum overflow. A NaN or
 an infinity goes into the scale, and from there into every sum that it takes part in.
+
+A sum over positions can meet one small value thousands of times, as batch norm leaves it in a gradient
+wherever ReLU was off. Those would all round the same way, and their errors add up. So such terms are
+*dithered*: first moved by up to half a step, by amounts that spread evenly. Zeros stay zeros.
 """
 
 import operator
@@ -18,6 +22,7 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, cost, evaluate
 from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume
 from striate.cpu.tuning import INSTRUCTION
+from striate.ops.hashing import GOLDEN
 
 PAIRS, SCALES = 0, 1  # the formula's operands follow
 NORM = 32_700  # a term that has the whole norm to itself still fits in 16 bits
@@ -37,6 +42,8 @@ class Rounding(Kernel):
 
     inner: tuple[Axis, ...]
     sums_lanes: bool  # the lanes lie along the last inner axis, and not along the last outer one
+    side: int  # the indices of the last outer axis that are in registers at once; its `tile` is a run
+    dithers: bool
     code: Code
     lanes: int
 
@@ -53,14 +60,26 @@ class Rounding(Kernel):
         return f"round {outline(self.outer)} over {outline(self.inner)}"
 
     def emit(self, k: Builder) -> None:
-        last = len(self.outer) - 1
-        for corner, lengths in self.outer_tiles(k, self.operands(k)):
-            tile = spots(self.outer, lengths, None if self.sums_lanes else last, k.lanes)
-            scales = self._scales(k, corner, tile)
-            stride = self.outer[last].strides[SCALES]
-            for spot, scale in zip(spots(self.outer, lengths, last, k.lanes), scales, strict=True):
-                (corner[SCALES] + spot.offsets[SCALES]).store(scale, spot.lanes, stride)
-            self._round(k, corner, tile, self._by_spot([1 / scale for scale in scales], tile))
+        """A scale is long in coming, so a run of tiles finds all its scales before any of them is used."""
+        last, stride = len(self.outer) - 1, self.outer[-1].strides[SCALES]
+        for start, (*_, length) in self.outer_tiles(k, self.operands(k)):
+            axis = self.outer[last]._replace(extent=length, tile=self.side)
+            for corner, tile, vectors in self._tiles(k, start, axis):
+                for spot, scale in zip(vectors, self._scales(k, corner, tile), strict=True):
+                    (corner[SCALES] + spot.offsets[SCALES]).store(scale, spot.lanes, stride)
+            for corner, tile, vectors in self._tiles(k, start, axis):
+                scales = [
+                    (corner[SCALES] + spot.offsets[SCALES]).load(spot.lanes, stride) for spot in vectors
+                ]
+                self._round(k, corner, tile, self._by_spot([1 / scale for scale in scales], tile))
+
+    def _tiles(
+        self, k: Builder, start: Pointers, axis: Axis
+    ) -> Iterator[tuple[Pointers, list[Spot], list[Spot]]]:
+        """Loop along an outer axis. Yields the operands, and the spots of a tile's sums and of its scales."""
+        for corner, lengths in tiles(k, start, [Span(axis, 0, axis.extent)]):
+            vectors = spots([axis], lengths, 0, k.lanes)
+            yield corner, spots([axis], lengths, None, k.lanes) if self.sums_lanes else vectors, vectors
 
     def _scales(self, k: Builder, corner: Pointers, tile: list[Spot]) -> list[Value]:
         """Vectors along the last outer axis."""
@@ -92,13 +111,11 @@ class Rounding(Kernel):
         return [k.totals(values)] if self.sums_lanes else values
 
     def _round(self, k: Builder, corner: Pointers, tile: list[Spot], factors: list[Value]) -> None:
+        dither = _Dither(k, self.lanes if self.sums_lanes else 1) if self.dithers else None
         for at, terms in self._terms(k, corner):
             # All loads come before any store, so that LLVM may share those of a formula's small operands.
-            rounded = [
-                [self._value(k, at, spot, term).times_plus(factor, pairs.ROUNDER) for term in terms]
-                for spot, factor in zip(tile, factors, strict=True)
-            ]
-            for spot, values in zip(tile, rounded, strict=True):
+            by_term = [self._rounded(k, at, tile, term, factors, dither) for term in terms]
+            for spot, *values in zip(tile, *by_term, strict=True):
                 first, second, *_ = *values, k.constant(0)
                 out = (at[PAIRS] + spot.offsets[PAIRS]).to("int32")
                 if self.sums_lanes:
@@ -106,6 +123,22 @@ class Rounding(Kernel):
                     out.store(pairs.of_neighbours(first, second), count)
                 else:
                     out.store(pairs.of_lanes(first, second), spot.lanes)
+
+    def _rounded(
+        self,
+        k: Builder,
+        at: Pointers,
+        tile: list[Spot],
+        term: Spot,
+        factors: list[Value],
+        dither: "_Dither | None",
+    ) -> list[Value]:
+        """One term of each sum, with its integer in the low bits."""
+        values = zip((self._value(k, at, spot, term) for spot in tile), factors, strict=True)
+        if dither is None:
+            return [value.times_plus(factor, pairs.ROUNDER) for value, factor in values]
+        offset = dither.next()
+        return [value.times_plus(factor, offset) + pairs.ROUNDER for value, factor in values]
 
     def _terms(self, k: Builder, corner: Pointers) -> Iterator[tuple[Pointers, list[Spot]]]:
         """Loop over the inner axes, two vectors at a time. The last may come alone."""
@@ -128,6 +161,17 @@ class Rounding(Kernel):
             return vectors
         (vector,) = vectors
         return [vector.shuffle(vector, [number] * self.lanes) for number in range(len(tile))]
+
+
+class _Dither:
+    """Multiples of the golden ratio, wrapped to between -1/2 and 1/2. Any run of them spreads evenly."""
+
+    def __init__(self, k: Builder, terms_a_vector: int) -> None:
+        self._fraction, self._step = Cell(k.lane_numbers() * GOLDEN), terms_a_vector * GOLDEN % 2**32
+
+    def next(self) -> Value:
+        self._fraction.value += self._step
+        return self._fraction.value.astype("float32") * 2.0**-32
 
 
 def _shift(squares: Value) -> Value:

@@ -1,14 +1,15 @@
 """The steps of a convolution and of its two gradients, as their plans lay down."""
 
 import math
+from functools import partial
 from itertools import product
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div, largest_divisor
-from striate.cpu.ir.formulas import GIVEN, Formula, literal, moved, views, with_given
+from striate.cpu.ir.formulas import GIVEN, Formula, largest_view, literal, moved, views, with_given
 from striate.cpu.ir.sliding import Sliding
 from striate.cpu.ir.steps import Step
-from striate.cpu.ir.views import View, dense, has_margins, per_slice
+from striate.cpu.ir.views import Margins, View, dense, has_margins, per_slice
 from striate.cpu.lower import int16, winograd
 from striate.cpu.lower.products import multiply
 from striate.cpu.lower.reductions import total
@@ -18,7 +19,7 @@ from striate.cpu.plan.plans import ConvShape, Phase, Plan, phases
 from striate.cpu.schedule import calls
 from striate.cpu.tuning import CHUNKS, tuning_of
 from striate.graph import Node, Shape
-from striate.ops import Conv
+from striate.ops import Conv, ConvInputGradient
 
 
 def postpone(site: Site, node: Node) -> Formula:
@@ -52,21 +53,37 @@ def _convolve_into(site: Site, node: Node, result: Node, epilogue: Formula) -> V
     nest, beyond = conv.sliding((plan.samples,)), overshoot(node, plan)
     ((source_node, halo),) = halos(node, plan)
     w = nest.grouped_weights(site.keep(node.inputs[1]))
-    whole_source = site.in_memory(source_node, plan.interleaved, halo)
+    whole_source = _sliding_operand(site, node, source_node, halo)
     whole = site.new(result, plan.interleaved, beyond)
 
     def one_slice(view: View) -> View:
         return view.cut(plan.samples).split(-1, conv.groups)
 
-    source, out, epilogue = one_slice(whole_source), one_slice(whole), moved(epilogue, one_slice)
+    source, out, epilogue = moved(whole_source, one_slice), one_slice(whole), moved(epilogue, one_slice)
     if isinstance(node.op, Conv):
-        site.add(*_correlate(nest, plan, out, _from_first_tap(source, conv), w, epilogue, target))
+        x = moved(source, partial(_from_first_tap, conv=conv))
+        site.add(*_correlate(nest, plan, out, x, w, epilogue, target))
     elif plan.scatter:
         site.add(Step.of(calls.assignment(whole.grown(beyond).cut(plan.samples), literal(0), target)))
-        site.add(*_scatter(nest, plan, _from_first_tap(out, conv), source, w, target))
+        site.add(*_scatter(nest, plan, _from_first_tap(out, conv), _stored(source), w, target))
     else:
-        site.add(*_gather_by_phase(conv, plan, out, source, w, epilogue, target))
+        site.add(*_gather_by_phase(conv, plan, out, _stored(source), w, epilogue, target))
     return site.seal(result, whole, overshot=has_margins(beyond))
+
+
+def _sliding_operand(site: Site, node: Node, source: Node, halo: Margins) -> Formula:
+    """In memory, but for the x of a 1x1 layer in int16: the kernel that rounds it can compute it too."""
+    plan, value = site.context.plans[node], site.values[source]
+    reads_once = plan.int16 and ConvShape.of(node).window.taps == 1 and not has_margins(halo)
+    is_plain = not plan.interleaved and not isinstance(node.op, ConvInputGradient)
+    if reads_once and is_plain and int16.can_compute(value):
+        return value
+    return site.in_memory(source, plan.interleaved, halo)
+
+
+def _stored(operand: Formula) -> View:
+    assert isinstance(operand, View)
+    return operand
 
 
 def _from_first_tap(x: View, conv: ConvShape) -> View:
@@ -80,12 +97,14 @@ def _patches(nest: Sliding, plan: Plan, target: Target) -> winograd.Patches:
 
 
 def _correlate(
-    nest: Sliding, plan: Plan, y: View, x: View, w: View, epilogue: Formula, target: Target
+    nest: Sliding, plan: Plan, y: View, x: Formula, w: View, epilogue: Formula, target: Target
 ) -> list[Step]:
     if plan.winograd:
-        return winograd.forward(_patches(nest, plan, target), y, x, w, epilogue)
-    products = int16.multiply if plan.int16 else multiply
-    return products(nest.outputs(y), nest.inputs(x), nest.weights(w), target, moved(epilogue, nest.outputs))
+        return winograd.forward(_patches(nest, plan, target), y, _stored(x), w, epilogue)
+    y, x, w, epilogue = nest.outputs(y), moved(x, nest.inputs), nest.weights(w), moved(epilogue, nest.outputs)
+    if plan.int16:
+        return int16.multiply(y, x, w, target, epilogue, dithers=False)
+    return multiply(y, _stored(x), w, target, epilogue)
 
 
 def _scatter(nest: Sliding, plan: Plan, dx: View, dy: View, w: View, target: Target) -> list[Step]:
@@ -144,31 +163,38 @@ def _one_phase(
 
 def weight_gradient(site: Site, node: Node) -> Formula:
     conv, plan, target = ConvShape.of(node), site.context.plans[node], site.target
-    x, dy = (site.in_memory(source, plan.interleaved, halo) for source, halo in halos(node, plan))
-    if plan.interleaved and plan.samples > target.lanes:  # one kernel takes every vector of samples
-        x, dy = x.with_vector_axis(target.lanes), dy.with_vector_axis(target.lanes)
-        nest = conv.sliding(x.shape[:2])
-    else:
-        x, dy = x.cut(plan.samples), dy.cut(plan.samples)
-        nest = conv.sliding(x.shape[:1])
-    x, dy = _from_first_tap(x.split(-1, conv.groups), conv), dy.split(-1, conv.groups)
+
+    def one_slice(view: View) -> View:
+        if plan.interleaved and plan.samples > target.lanes:  # one kernel takes every vector of samples
+            return view.with_vector_axis(target.lanes).split(-1, conv.groups)
+        return view.cut(plan.samples).split(-1, conv.groups)
+
+    (x_node, x_halo), (dy_node, dy_halo) = halos(node, plan)
+    x = moved(
+        _sliding_operand(site, node, x_node, x_halo), lambda view: _from_first_tap(one_slice(view), conv)
+    )
+    dy = one_slice(site.in_memory(dy_node, plan.interleaved, dy_halo))
+    nest = conv.sliding(dy.shape[: -conv.window.rank - 2])
     if plan.winograd:
-        steps, sums = winograd.weight_gradient(_patches(nest, plan, target), x, dy)
+        steps, sums = winograd.weight_gradient(_patches(nest, plan, target), _stored(x), dy)
     else:
-        operands, sums = _in_parts(nest, nest.inputs(x), nest.outputs(dy), node.shape, target)
-        steps = int16.multiply(*operands, target) if plan.int16 else multiply(*operands, target)
+        (dw, x, dy), sums = _in_parts(nest, moved(x, nest.inputs), nest.outputs(dy), node.shape, target)
+        if plan.int16:
+            steps = int16.multiply(dw, x, dy, target, dithers=True)
+        else:
+            steps = multiply(dw, _stored(x), dy, target)
     site.add(*steps)
     return total(site, "sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
 
 
 def _in_parts(
-    nest: Sliding, x: View, dy: View, shape: Shape, target: Target
-) -> tuple[tuple[View, View, View], View]:
+    nest: Sliding, left: Formula, dy: View, shape: Shape, target: Target
+) -> tuple[tuple[View, Formula, View], View]:
     """Small weights make few chunks, so threads each take a part of one of the axes that are summed.
 
     Returns the contraction's operands, and the partial sums that it writes.
     """
-    weights = math.prod(shape)
+    weights, x = math.prod(shape), largest_view(left)
     wanted = _parts_wanted(nest, x, weights, target)
 
     def parts_along(axis: int) -> int:
@@ -179,7 +205,7 @@ def _in_parts(
     parts = largest_divisor(x.shape[axis], wanted)
     sums = per_slice((parts, *shape), x.slices)
     dw = nest.weights(nest.grouped_weights(sums.squeeze(0))).split(axis, parts).with_stride(axis, weights)
-    return (dw, x.split(axis, parts), dy.split(axis, parts)), sums
+    return (dw, moved(left, lambda view: view.split(axis, parts)), dy.split(axis, parts)), sums
 
 
 def _parts_wanted(nest: Sliding, x: View, weights: int, target: Target) -> float:

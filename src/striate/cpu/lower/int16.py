@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div, round_up
-from striate.cpu.ir.formulas import GIVEN, Formula, moved, views
+from striate.cpu.ir.formulas import GIVEN, Formula, effort, largest_view, moved, views
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import Buffer, View, dense_strides
 from striate.cpu.kernels.contraction import LEFT, OUT
@@ -21,6 +21,8 @@ from striate.cpu.plan.bands import Band, boxes
 from striate.cpu.schedule import calls
 from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.tuning import INT16_BYTES, LONGEST_INT16_SUM, tuning_of
+
+CHEAP = 6  # instructions in a formula that is quicker to compute in both passes of a rounding than to store
 
 
 class Room:
@@ -50,9 +52,17 @@ class Rounded(NamedTuple):
     scales: View
 
 
+def can_compute(formula: Formula) -> bool:
+    """Whether a rounding should compute this formula of activations as it goes. Its loads must not gather."""
+    operands = views(formula)
+    along_channels = all(view.strides[-1] in (0, 1) and not view.interleaved for view in operands)
+    has_whole = any(view.distinct == view.size for view in operands)
+    return along_channels and has_whole and effort(formula) <= CHEAP
+
+
 def arrange(out: View, left: Formula, right: View, target: Target, epilogue: Formula = GIVEN) -> Operands:
     """The operands on the fewest axes, with the columns in panels and the axis that makes the pairs last."""
-    operands = [out, _largest(left), right, *views(left), *views(epilogue)]
+    operands = [out, largest_view(left), right, *views(left), *views(epilogue)]
     axes = merged(calls.nest_of(operands))
     kept = in_memory_order([axis for axis in axes if axis.strides[OUT]], OUT)
     summed = in_memory_order([axis for axis in axes if not axis.strides[OUT]], LEFT)
@@ -69,9 +79,9 @@ def arrange(out: View, left: Formula, right: View, target: Target, epilogue: For
     return Operands(out, left, right, epilogue, len(kept)).moved(lambda view: arranged[view])
 
 
-def rounded(source: Formula, kept: int, room: Room, target: Target) -> Rounded:
+def rounded(source: Formula, kept: int, room: Room, target: Target, *, dithers: bool) -> Rounded:
     """An axis of the result that is contiguous in the source stays so. With none, the summed axes are."""
-    largest = _largest(source)
+    largest = largest_view(source)
     *lengths, terms = largest.shape
     outer = [axis for axis in _moving_axes(source) if axis < kept]
     lane = [axis for axis in outer if largest.strides[axis] == 1][-1:]
@@ -81,7 +91,7 @@ def rounded(source: Formula, kept: int, room: Room, target: Target) -> Rounded:
         room.pairs, like, [*rows, *range(kept, len(like.shape)), *lane], target.lanes if lane else 1
     )
     scales = _place(room.scales, like, [*rows, *lane], 1)
-    return Rounded([calls.rounding(pairs, scales, source, kept, target)], pairs, scales)
+    return Rounded([calls.rounding(pairs, scales, source, kept, target, dithers=dithers)], pairs, scales)
 
 
 def contraction(
@@ -94,7 +104,9 @@ def contraction(
     )
 
 
-def multiply(out: View, left: Formula, right: View, target: Target, epilogue: Formula = GIVEN) -> list[Step]:
+def multiply(
+    out: View, left: Formula, right: View, target: Target, epilogue: Formula = GIVEN, *, dithers: bool
+) -> list[Step]:
     """As `products.multiply`, with a long sum cut into runs that have scales of their own.
 
     All of the right operand is rounded first. The left is rounded in bands, each just before it is used.
@@ -102,25 +114,25 @@ def multiply(out: View, left: Formula, right: View, target: Target, epilogue: Fo
     whole = arrange(out, left, right, target, epilogue)
     runs = boxes(whole.out.shape[whole.kept :], LONGEST_INT16_SUM, multiple=2 * target.lanes)
     bands = _bands(whole, math.prod(runs[0].counts), target)
-    private_room = Room(private=True)
+    # Otherwise each call is a step of its own, whose chunks threads can share.
+    in_strands, private_room = len(bands) > 1 or out.slices > 1, Room(private=True)
     rights: list[Rounded] = []
     strands: list[list[Call]] = [[] for _ in bands]
     for number, run in enumerate(runs):
         of_run = whole.moved(partial(_box, run, whole.kept))
         if number < len(runs) - 1:
             of_run = of_run._replace(epilogue=GIVEN)
-        rights.append(_right_operand(of_run, target))
+        rights.append(_right_operand(of_run, target, dithers))
         for band, strand in zip(bands, strands, strict=True):
             in_band = partial(_box, band, 0)
             part = of_run.moved(in_band)
-            its_left = rounded(part.left, part.kept, private_room if len(bands) > 1 else Room(), target)
+            room = private_room if in_strands else Room()
+            its_left = rounded(part.left, part.kept, room, target, dithers=dithers)
             its_right = Rounded([], in_band(rights[-1].pairs), in_band(rights[-1].scales))
             strand += [*its_left.calls, contraction(part, its_left, its_right, target, accumulate=number > 0)]
 
     steps = [Step.of(*stage) for stage in zip(*(right.calls for right in rights), strict=True)]
-    if len(bands) > 1:
-        return [*steps, Step(strands)]
-    return [*steps, *map(Step.of, strands[0])]  # threads can then share each kernel's chunks
+    return [*steps, Step(strands)] if in_strands else [*steps, *map(Step.of, strands[0])]
 
 
 def _bands(operands: Operands, terms: int, target: Target) -> list[Band]:
@@ -142,9 +154,10 @@ def _bands(operands: Operands, terms: int, target: Target) -> list[Band]:
     ]
 
 
-def _right_operand(operands: Operands, target: Target) -> Rounded:
+def _right_operand(operands: Operands, target: Target, dithers: bool) -> Rounded:
     """Weights that lie the wrong way, as for an input gradient, are transposed after they are rounded."""
-    right, columns = rounded(operands.right, operands.kept, Room(), target), operands.kept - 1
+    right = rounded(operands.right, operands.kept, Room(), target, dithers=dithers)
+    columns = operands.kept - 1
     if columns < 0 or columns in _moving_axes(operands.left) or operands.right.strides[columns] in (0, 1):
         return right
     order = [axis for axis in _moving_axes(right.pairs) if axis != columns]
@@ -172,10 +185,6 @@ def _box(box: Band, first_axis: int, view: View) -> View:
     return view.box(box.starts, box.counts, first_axis)
 
 
-def _largest(formula: Formula) -> View:
-    return max(views(formula), key=lambda view: view.distinct)
-
-
 def _moving_axes(formula: Formula) -> list[int]:
-    along = zip(_largest(formula).shape, *(view.strides for view in views(formula)), strict=True)
+    along = zip(largest_view(formula).shape, *(view.strides for view in views(formula)), strict=True)
     return [axis for axis, (length, *strides) in enumerate(along) if length > 1 and any(strides)]

@@ -14,16 +14,16 @@ from striate.ops import ConvWeightGradient
 
 # Over the result's norm. Rounding both operands of a direct sum to bfloat16 leaves 2.3e-3.
 MOST_INT16_ERROR = 1.7e-3
+VARIANCE, DITHERED_VARIANCE = 1 / 12, 1 / 6  # of the error in rounding to a whole number
 
 
 def int16_error(problem: Problem, plan: Plan) -> float:
     estimate = Estimate(problem, plan)
     if problem.direction is ConvWeightGradient:
-        terms = min(estimate.patches, LONGEST_INT16_BAND)
+        terms, variance = min(estimate.patches, LONGEST_INT16_BAND), DITHERED_VARIANCE
     else:
-        terms = estimate.terms * estimate.direct_taps
-    # Each of two operands has terms of about NORM / sqrt(terms), and rounding has a variance of 1/12.
-    at_each_point = math.sqrt(2 * terms / 12) / NORM
+        terms, variance = estimate.terms * estimate.direct_taps, VARIANCE
+    at_each_point = math.sqrt(2 * terms * variance) / NORM  # two operands, of about NORM / sqrt(terms) each
     along = zip(plan.outputs, problem.conv.window.size, strict=True)
     return at_each_point * math.prod(_growth(outputs, taps) for outputs, taps in along if outputs > 1)
 

@@ -32,9 +32,12 @@ class Division(NamedTuple):
 
 
 def divide(
-    per_point: Sliding, points: int, slices: int, interleaved: bool, int16: bool, target: Target
+    per_point: Sliding, points: int, slices: int, interleaved: bool, rescales: bool, target: Target
 ) -> Division:
-    """`per_point` is the direct convolution, over the grid of patches, that remains for each point."""
+    """`per_point` is the direct convolution, over the grid of patches, that remains for each point.
+
+    A weight gradient in int16 `rescales` its sums after each band, whose patches share their scales.
+    """
     tuning, grid = tuning_of(target), (*per_point.leading, *per_point.space)
     groups, channels, filters = per_point.groups, per_point.channels, per_point.filters
     samples_together = grid[0] if interleaved else 1  # a vector of samples counts as one patch
@@ -46,14 +49,15 @@ def divide(
     by_panel = unsliced and weights_dominate and filters >= 2 * tuning.panel_filters
     panels = _panels(filters, by_panel, target)
     if by_panel:
-        return Division(_bands(grid, tuning.by_panel_band, interleaved), panels, by_panel)
+        size = LONGEST_INT16_BAND if rescales else tuning.by_panel_band
+        return Division(_bands(grid, size, interleaved), panels, by_panel)
 
     patch_bytes = FLOAT_BYTES * samples_together * points * groups * (channels + panels[0].width)
     weights_stay = weight_bytes < tuning.resident_weights * target.l2
     least = tuning.least_band if weights_stay else tuning.least_streaming_band
     size = max(target.l2 // tuning.bands_in_l2 // patch_bytes, least)
-    if int16:
-        size = min(size, LONGEST_INT16_BAND)
+    if rescales:
+        size = min(max(size, tuning.least_int16_band), LONGEST_INT16_BAND)
     if slices == 1:  # the bands are then all that threads can share
         count = 2 if patches < tuning.many_patches else tuning.most_bands
         size = min(size, ceil_div(patches, count))

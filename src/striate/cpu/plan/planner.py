@@ -51,8 +51,11 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, methods: Methods)
 def problem_of(node: Node, steady: set[Node], target: Target, methods: Methods) -> Problem:
     conv, w = ConvShape.of(node), node.inputs[1]
     narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
-    if narrow or isinstance(w.op, Constant):
-        methods = Methods(*("never" if when == "auto" else when for when in methods))
+    constant = isinstance(w.op, Constant)
+    if methods.winograd == "auto" and (narrow or constant):
+        methods = methods._replace(winograd="never")
+    if methods.int16 == "auto" and constant:
+        methods = methods._replace(int16="never")
     steady_weights = w in steady and not isinstance(node.op, ConvWeightGradient)
     return Problem(type(node.op), conv, steady_weights, methods, target)
 

@@ -61,14 +61,14 @@ def contraction(
     return Call(kernel, tuple(operands))
 
 
-def rounding(pairs: View, scales: View, source: Formula, kept: int, target: Target) -> Call:
+def rounding(pairs: View, scales: View, source: Formula, kept: int, target: Target, *, dithers: bool) -> Call:
     """The axes after the first `kept` are summed. Along the last, `pairs` is half as long as the source."""
     operands = [pairs, scales]
     code, _ = linearize([source], operands)
     in_halves = (*(2 * stride for stride in pairs.strides[:-1]), pairs.strides[-1])
     nest = nest_of([pairs._replace(shape=operands[-1].shape, strides=in_halves), *operands[1:]])
     outer = tuple(axis for axis in nest[:kept] if any(axis.strides))
-    kernel = streaming.rounding(outer, nest[kept:], ("int16", *_dtypes(operands[1:])), code, target)
+    kernel = streaming.rounding(outer, nest[kept:], ("int16", *_dtypes(operands[1:])), dithers, code, target)
     return Call(kernel, tuple(operands), writes=2)
 
 

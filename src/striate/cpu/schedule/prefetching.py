@@ -16,6 +16,7 @@ from striate.cpu.tuning import FLOAT_BYTES, LINE_FLOATS, tuning_of
 from striate.graph import FLOAT
 
 STREAMS = 2  # cache lines that one iteration of a contraction may ask for
+STREAMS_OF_PAIRS = 4  # in int16, which leaves half as many iterations to ask in
 FARTHEST = 12  # calls ahead; what is fetched any earlier may be evicted before its turn
 SMALLEST = 1024  # bytes; less is not worth a stream
 
@@ -27,7 +28,11 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
     for position, call in enumerate(calls):
         for view in call.operands:
             may_be_cold = view.buffer not in in_scratch
-            if may_be_cold and view.dtype == FLOAT and SMALLEST <= FLOAT_BYTES * _share(view) <= largest:
+            if (
+                may_be_cold
+                and view.dtype in (FLOAT, "int32")
+                and SMALLEST <= FLOAT_BYTES * _share(view) <= largest
+            ):
                 first_uses.setdefault(view.buffer, (position, view))
 
     calls = list(calls)
@@ -37,7 +42,7 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
             position = needed_at - distance
             start = view.slice_stride if position < 0 else 0  # a call of the slice before asks for this one's
             kernel, operands, writes = calls[position]
-            while unasked and isinstance(kernel, Contraction) and len(kernel.prefetches) < STREAMS:
+            while unasked and isinstance(kernel, Contraction) and _has_spare_stream(kernel):
                 length = min(unasked, kernel.iterations * LINE_FLOATS)
                 unasked -= length
                 pace = ceil_div(FLOAT_BYTES * length, kernel.iterations)
@@ -45,6 +50,10 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
                 operands = (*operands, view._replace(offset=start + unasked))
             calls[position] = Call(kernel, operands, writes)
     return calls
+
+
+def _has_spare_stream(kernel: Contraction) -> bool:
+    return len(kernel.prefetches) < (STREAMS_OF_PAIRS if kernel.of_pairs else STREAMS)
 
 
 def _share(view: View) -> int:

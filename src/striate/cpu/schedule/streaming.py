@@ -18,7 +18,7 @@ from striate.cpu.kernels.rounding import PAIRS, Rounding
 from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.kernels.transpose import Transposition
 from striate.cpu.schedule.axes import Nest, idle_axis, in_blocks, in_memory_order, merged, serial_axes
-from striate.cpu.tuning import CHUNKS, GRAIN, SHORTEST_RUN, tuning_of
+from striate.cpu.tuning import CHUNKS, FLOAT_BYTES, GRAIN, SHORTEST_RUN, tuning_of
 
 K = TypeVar("K", bound=Kernel)
 
@@ -146,14 +146,17 @@ def transform(
 
 
 @lru_cache(maxsize=4096)
-def rounding(outer: Nest, inner: Nest, dtypes: tuple[str, ...], code: Code, target: Target) -> Kernel:
+def rounding(
+    outer: Nest, inner: Nest, dtypes: tuple[str, ...], dithers: bool, code: Code, target: Target
+) -> Kernel:
     """The lanes lie where the pairs are contiguous. A tile has several sums, so that no addition waits."""
     *rows, last_outer = in_memory_order(merged(outer), PAIRS) or [idle_axis(len(dtypes))]
     *terms, paired = inner
-    sums_lanes = paired.strides[PAIRS] == 1
+    tuning, sums_lanes = tuning_of(target), paired.strides[PAIRS] == 1
     if sums_lanes:
-        tile, pair = min(target.lanes, tuning_of(target).rounded_rows), 2 * target.lanes
+        side, pair = min(target.lanes, tuning.rounded_rows), 2 * target.lanes
     else:
-        tile, pair = tuning_of(target).parallel_sums * target.lanes, 2
-    outer, inner = (*rows, last_outer._replace(tile=tile)), (*terms, paired._replace(tile=pair))
-    return chunked(Rounding(dtypes, outer, inner, sums_lanes, code, target.lanes))
+        side, pair = tuning.parallel_sums * target.lanes, 2
+    run = side * max(1, int(target.l1 * tuning.rounded_run) // (FLOAT_BYTES * side * volume(inner)))
+    outer, inner = (*rows, last_outer._replace(tile=run)), (*terms, paired._replace(tile=pair))
+    return chunked(Rounding(dtypes, outer, inner, sums_lanes, side, dithers, code, target.lanes))

@@ -97,7 +97,7 @@ def input_gradient(patches: Patches, dx: View, dy: View, w: View) -> list[Step]:
 
 def weight_gradient(patches: Patches, x: View, dy: View) -> tuple[list[Step], View]:
     """Also returns the partial sums, (parts, *taps, channels, filters) for each slice."""
-    bands, panels, by_panel = division = patches.divide(x.slices)
+    bands, panels, by_panel = division = patches.divide(x.slices, sums_bands=True)
     inputs, conv = _InputPoints(patches, x, division), patches.conv
     parts = gradient_parts(division, x.slices, patches.target)
     partial = per_slice((parts, *conv.size, conv.channels, conv.groups * conv.filters), x.slices)

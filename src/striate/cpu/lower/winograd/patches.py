@@ -77,10 +77,9 @@ class Patches:
         counts = *self.per_point.leading, *self.per_point.space
         return Band((0,) * len(counts), counts)
 
-    def divide(self, slices: int) -> Division:
-        return divide(
-            self.per_point, math.prod(self.points), slices, self.interleaved, self.int16, self.target
-        )
+    def divide(self, slices: int, *, sums_bands: bool = False) -> Division:
+        rescales = self.int16 and sums_bands
+        return divide(self.per_point, math.prod(self.points), slices, self.interleaved, rescales, self.target)
 
     def reach(self, band: Band) -> Band:
         """The transformed inputs that a band's windows cover, along the axes that stay direct."""
@@ -134,9 +133,9 @@ class Patches:
         operands = {"outputs": (y, x, w), "inputs": (x, y, w), "weights": (w, x, y)}[out]
         if not self.int16:
             return Product([], [], calls.contraction(*operands, self.target, accumulate=accumulate))
-        arranged = int16.arrange(*operands, self.target)
-        left = int16.rounded(arranged.left, arranged.kept, rooms[0], self.target)
-        right = int16.rounded(arranged.right, arranged.kept, rooms[1], self.target)
+        arranged, dithers = int16.arrange(*operands, self.target), out == "weights"
+        left = int16.rounded(arranged.left, arranged.kept, rooms[0], self.target, dithers=dithers)
+        right = int16.rounded(arranged.right, arranged.kept, rooms[1], self.target, dithers=dithers)
         contraction = int16.contraction(arranged, left, right, self.target, accumulate=accumulate)
         return Product(left.calls, right.calls, contraction)
 
