@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +15,9 @@ from benchmarks.networks import Workload
 from benchmarks.report import Row
 from benchmarks.timing import interleave
 from striate.graph import Array
+
+# How far an output or a loss may be from the peer's, as a share of the largest.
+TOLERANCES = {"float32": 1e-4, "int16": 5e-3}
 
 
 class Disagreement(Exception):
@@ -28,7 +33,11 @@ def relative_error(ours: Array, theirs: Array) -> float:
     return float(np.abs(ours - theirs).max() / np.abs(theirs).max())
 
 
-def check_training(workload: Workload) -> None:
+def in_int16(model: Any) -> Any:
+    return st.compile(lambda x: model(x), precision="int16")
+
+
+def check_training(workload: Workload, precision: str) -> None:
     """One step from equal weights must give the same loss, and move every parameter the same way.
 
     Adam's first update is the gradient's sign. A ReLU that rounding flips changes the sign of small
@@ -38,16 +47,16 @@ def check_training(workload: Workload) -> None:
     model = networks.model(workload)
     module = pytorch.twin(workload, model)
     before = pytorch.weights(module, model)
-    step, x, labels = networks.training_step(workload, model)
+    step, x, labels = networks.training_step(workload, model, precision)
     ours, theirs = float(step(x, labels)), pytorch.training_step(workload, module)()
-    if not abs(ours - theirs) <= 1e-4 * abs(theirs):
+    if not abs(ours - theirs) <= TOLERANCES[precision] * abs(theirs):
         raise Disagreement(f"{workload.name}: the loss is {ours}, but PyTorch's is {theirs}")
     for (name, parameter), old, new in zip(
         module.named_parameters(), before, pytorch.weights(module, model), strict=True
     ):
         gradient = parameter.grad.where(parameter.grad.abs() > 1e-6, 0)  # below that, rounding sets the sign
         if not ((old - new).sign() * gradient).sum() >= 0.98 * gradient.abs().sum():
-            raise Disagreement(f"{workload.name}: the gradient of {name} is not PyTorch's")
+            raise Disagreement(f"{workload.name}: the {precision} gradient of {name} is not PyTorch's")
 
 
 def training(
@@ -57,10 +66,13 @@ def training(
     check: bool = True,
     channels_last: bool = True,
     bfloat16: bool = False,
+    int16: bool = False,
     device: str = "cpu",
 ) -> Row:
     if check:
-        check_training(workload)
+        check_training(workload, "float32")
+    if check and int16:
+        check_training(workload, "int16")
     model = networks.model(workload)
     runs = {
         f"{'bfloat16' if low else 'float32'} {name}": pytorch.training_step(
@@ -72,6 +84,8 @@ def training(
     }
     step, x, labels = networks.training_step(workload, model)
     runs["Striate"] = partial(step, x, labels)
+    if int16:
+        runs["int16"] = partial(networks.training_step(workload, precision="int16")[0], x, labels)
     for run in runs.values():
         run()
     times = interleave(runs, seconds)
@@ -87,11 +101,15 @@ def training(
             "PyTorch bfloat16 ms": fastest("bfloat16"),
             "speed-up on bfloat16": fastest("bfloat16") / ours,
         }
+    if int16:
+        row |= {"int16 ms": times["int16"], "int16 speed-up": fastest("float32") / times["int16"]}
+    if int16 and bfloat16:
+        row["int16 speed-up on bfloat16"] = fastest("bfloat16") / times["int16"]
     return row | {"GFLOP/s": flops(step.prepare(x, labels)[0].graph) / ours / 1e6}
 
 
 def inference(workload: Workload, batch: int, seconds: float, threads: int, peers: Sequence[str] = ()) -> Row:
-    """`model(x)` beside the named runtimes, or all of them."""
+    """`model(x)`, in float32 and in int16, beside the named runtimes, or all of them."""
     from benchmarks.runtimes import RUNTIMES, export
 
     model, random = networks.model(workload), np.random.default_rng(0)
@@ -101,14 +119,17 @@ def inference(workload: Workload, batch: int, seconds: float, threads: int, peer
     their_x = pytorch.channels_first(x)
     network = export(pytorch.twin(workload, model), their_x)
     runs = {name: RUNTIMES[name](network, their_x.numpy(), threads) for name in peers or RUNTIMES}
-    for name, run in runs.items():
-        if not (error := relative_error(model(x), np.moveaxis(run(), 1, -1))) < 1e-4:
-            raise Disagreement(f"{workload.name} at batch {batch}: the output is {error:.1e} from {name}'s")
-    times = interleave({"Striate": partial(model, x), **runs}, seconds)
+    ours = {"float32": partial(model, x), "int16": partial(in_int16(model), x)}
+    for (name, run), (precision, own) in product(runs.items(), ours.items()):
+        if not (error := relative_error(own(), np.moveaxis(run(), 1, -1))) < TOLERANCES[precision]:
+            raise Disagreement(f"{workload.name} at batch {batch}: {precision} is {error:.1e} from {name}")
+    times = interleave({"Striate": ours["float32"], **runs, "int16": ours["int16"]}, seconds)
+    fastest = min(times[name] for name in runs)
     return {
         "network": workload.name,
         "batch": batch,
         **{f"{name} ms": ms for name, ms in times.items()},
-        "speed-up": min(times[name] for name in runs) / times["Striate"],
+        "speed-up": fastest / times["Striate"],
+        "int16 speed-up": fastest / times["int16"],
         "GFLOP/s": flops(model.graph, batch) / times["Striate"] / 1e6,
     }

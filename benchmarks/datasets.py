@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from striate import data
 from striate.graph import Array
@@ -14,6 +14,7 @@ from striate.graph import Array
 DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
 CLIPS = {"train": 1200, "test": 400}
 FRAMES, SIDE = 8, 32
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 AQUARIUM_ANIMALS = ("fish", "jellyfish", "penguin", "puffin", "shark", "starfish", "stingray")
 
 Splits = dict[str, tuple[Array, Array]]
@@ -26,6 +27,17 @@ def locate(root: Path, name: str) -> str:
 
 def arrays(source: str | Path) -> Splits:
     return {name: (np.asarray(part.items), part.labels) for name, part in data.read(source).splits.items()}
+
+
+def photos(folder: Path, count: int, side: int = 224) -> Array:
+    """Some of the JPEG files under a folder, as ImageNet's networks take them, with channels first."""
+    paths = sorted(folder.rglob("*.jpg"))
+    if len(paths) < count:
+        raise SystemExit(f"{count} photos are needed, and {folder} has {len(paths)}")
+    chosen = np.random.default_rng(0).permutation(len(paths))[:count]
+    pixels = np.stack([ImageOps.fit(Image.open(paths[n]).convert("RGB"), (side, side)) for n in chosen])
+    standardised = (pixels / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+    return np.ascontiguousarray(standardised.transpose(0, 3, 1, 2), np.float32)
 
 
 def moving_digits(mnist: Splits) -> Splits:

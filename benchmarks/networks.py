@@ -126,12 +126,14 @@ def model(workload: str | Workload) -> Any:
     return st.Model(st.nn.Sequential(*workload.layers(st.nn)), input_shape=workload.input_shape, seed=0)
 
 
-def training_step(workload: str | Workload, network: Any = None) -> tuple[Any, Array, Array]:
+def training_step(
+    workload: str | Workload, network: Any = None, precision: str = "float32"
+) -> tuple[Any, Array, Array]:
     """A compiled step with Adam, and a batch for it. It trains `network`, or else a fresh model."""
     network = model(workload) if network is None else network
     optimizer = st.Adam(network.parameters, RATE)
 
-    @st.compile
+    @st.compile(precision=precision)
     def step(x: Any, labels: Any) -> Any:
         loss = st.cross_entropy(network(x, training=True), labels)
         optimizer.minimize(loss)

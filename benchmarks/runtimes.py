@@ -1,12 +1,16 @@
-"""ONNX Runtime and OpenVINO, each given PyTorch's export for one fixed shape, in float32."""
+"""ONNX Runtime and OpenVINO, each given an export for one fixed shape, in float32 unless it is quantised."""
 
 import io
+import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import SimpleNamespace
 
 import onnxruntime
 import openvino
 import torch
+from onnxruntime.quantization import QuantType, quantize_static
 
 from striate.graph import Array
 
@@ -16,6 +20,17 @@ def export(module: torch.nn.Module, x: torch.Tensor) -> bytes:
     with warnings.catch_warnings(action="ignore"):  # the older exporter is deprecated, but takes no time
         torch.onnx.export(module.eval(), (x,), file, input_names=["x"], dynamo=False)
     return file.getvalue()
+
+
+def quantized(network: bytes, batches: Iterable[Array]) -> bytes:
+    """In int8, with a scale for each filter, and the activations' ranges calibrated on these batches."""
+    feeds = ({"x": x} for x in batches)
+    calibration = SimpleNamespace(get_next=lambda: next(feeds, None))
+    with tempfile.TemporaryDirectory() as folder:
+        source, result = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
+        source.write_bytes(network)
+        quantize_static(source, result, calibration, per_channel=True, activation_type=QuantType.QUInt8)
+        return result.read_bytes()
 
 
 def onnx_runtime(network: bytes, x: Array, threads: int) -> Callable[[], Array]:
@@ -36,7 +51,7 @@ def open_vino(network: bytes, x: Array, threads: int) -> Callable[[], Array]:
     }
     core = openvino.Core()
     request = core.compile_model(core.read_model(network), "CPU", settings).create_infer_request()
-    request.set_input_tensor(openvino.Tensor(x))
+    request.set_input_tensor(openvino.Tensor(x, shared_memory=True))
     output = request.get_output_tensor()
 
     def run() -> Array:

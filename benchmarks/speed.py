@@ -1,4 +1,4 @@
-"""Time the seven networks beside PyTorch, ONNX Runtime and OpenVINO, in float32.
+"""Time the seven networks, in float32 and in int16, beside PyTorch, ONNX Runtime and OpenVINO.
 
 With no section named, this prints training and inference. With --save, each section that ran replaces its
 rows in FOLDER/speed.json, and FOLDER/speed.md and the chart are drawn again from that file.
@@ -33,7 +33,9 @@ def measure(section: str, workload: Workload, options: argparse.Namespace) -> It
 
     compare.use_threads(options.threads)
     if section in ("training", "avx2"):
-        yield compare.training(workload, options.seconds, check=options.check, bfloat16=options.bfloat16)
+        yield compare.training(
+            workload, options.seconds, check=options.check, bfloat16=options.bfloat16, int16=True
+        )
     elif section == "inference":
         for batch in 1, workload.batch:
             yield compare.inference(workload, batch, options.seconds, options.threads)

@@ -33,8 +33,9 @@ def measure(workload: Workload, options: argparse.Namespace, channels_last: bool
         "batch": workload.batch,
     }
     if options.part != "inference":
-        step = compare.training(workload, options.seconds, channels_last=channels_last)
+        step = compare.training(workload, options.seconds, channels_last=channels_last, int16=True)
         row |= {"step ms": step["Striate ms"], "step speed-up": step["speed-up"]}
+        row["int16 step speed-up"] = step["int16 speed-up"]
     if options.part != "training":
         by_batch = {
             batch: compare.inference(workload, batch, options.seconds / 2, options.threads, ["ONNX Runtime"])
@@ -44,6 +45,7 @@ def measure(workload: Workload, options: argparse.Namespace, channels_last: bool
             row |= {
                 f"{name} ms": by_batch[batch]["Striate ms"],
                 f"{name} speed-up": by_batch[batch]["speed-up"],
+                f"int16 {name} speed-up": by_batch[batch]["int16 speed-up"],
             }
     return row
 
