@@ -11,6 +11,7 @@ from PIL import Image
 from toy_data import NAMES, SHAPE, bars, small_net, write_folders
 
 import striate as st
+from striate.program.devices import chosen_precision
 from striate.text import spreadsheet_cell
 
 
@@ -156,3 +157,12 @@ def test_export_agrees_with_predict(striate, model, tmp_path):
     np.testing.assert_allclose(probabilities, st.Classifier.load(model).predict_proba(images), atol=1e-4)
     for given in model, Path(model).parent:
         assert striate("export", given, "--out", model).refused("would replace the input")
+
+
+def test_evaluate_takes_a_precision(striate, model, pictures):
+    try:
+        rounded = striate("evaluate", model, pictures, "--precision", "int16", "--json").json
+        assert chosen_precision() == "int16"
+    finally:
+        st.set_precision(None)
+    assert rounded["accuracy"] == striate("evaluate", model, pictures, "--json").json["accuracy"]

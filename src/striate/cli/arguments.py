@@ -16,6 +16,12 @@ threads_option = option(
     "--threads", type=IntRange(1), metavar="N", help="Threads to use; by default, one a core."
 )
 device_option = option("--device", type=Choice(["cpu", "gpu"]), help="Where to compute; by default, the CPU.")
+PRECISIONS = Choice(["float32", "int16"])
+precision_option = option(
+    "--precision",
+    type=PRECISIONS,
+    help="int16 is quicker on wide layers, and rounds more; by default, float32.",
+)
 label_option = option(
     "--label",
     multiple=True,
@@ -58,11 +64,13 @@ def reading_options(label: tuple[str, ...], layout: str | None, shape: str | Non
     }
 
 
-def use_hardware(threads: int | None, device: str | None = None) -> None:
+def use_hardware(threads: int | None, device: str | None = None, precision: str | None = None) -> None:
     from striate import program
 
     if device is not None:
         program.set_device(device)
+    if precision is not None:
+        program.set_precision(precision)
     if threads is not None:
         program.set_threads(threads)
 

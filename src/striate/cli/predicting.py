@@ -15,6 +15,7 @@ from striate.cli.arguments import (
     json_option,
     label_option,
     layout_option,
+    precision_option,
     reading_options,
     shape_option,
     threads_option,
@@ -41,6 +42,7 @@ _PIECE = 512  # samples decoded at once, so that rows appear early and memory st
 @shape_option
 @threads_option
 @device_option
+@precision_option
 @json_option
 def evaluate(
     model: str,
@@ -52,6 +54,7 @@ def evaluate(
     shape: str | None,
     threads: int | None,
     device: str | None,
+    precision: str | None,
     as_json: bool,
 ) -> None:
     """Score a model on labelled samples that it has not met.
@@ -62,7 +65,7 @@ def evaluate(
     from striate.tasks.metrics.sections import group_table
     from striate.training.progress import monitor_for
 
-    use_hardware(threads, device)
+    use_hardware(threads, device, precision)
     options = reading_options(label, layout, shape)
     estimator = estimators.load(model).set_params(**options, group=group, group_pattern=group_pattern)
     predictor, monitor = estimator.predictor_, monitor_for(verbose=True)
@@ -95,6 +98,7 @@ def evaluate(
 @shape_option
 @threads_option
 @device_option
+@precision_option
 @json_option
 def predict(
     model: str,
@@ -104,6 +108,7 @@ def predict(
     shape: str | None,
     threads: int | None,
     device: str | None,
+    precision: str | None,
     as_json: bool,
 ) -> None:
     """Give each sample's label, tags or numbers, as CSV.
@@ -112,7 +117,7 @@ def predict(
     """
     from striate import data, estimators
 
-    use_hardware(threads, device)
+    use_hardware(threads, device, precision)
     estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
     predictor, has_failed = estimator.predictor_, False
     if not as_json:

@@ -10,6 +10,7 @@ from click import Choice, argument, command, option, pass_obj
 
 from striate.cli import runs
 from striate.cli.arguments import (
+    PRECISIONS,
     device_option,
     group_option,
     group_pattern_option,
@@ -75,6 +76,7 @@ _number = partial(option, type=float, metavar="X")
 @group_pattern_option
 @layout_option
 @shape_option
+@option("--precision", type=PRECISIONS, help="What the steps multiply in; by default, whichever is quicker.")
 @threads_option
 @device_option
 @json_option

@@ -1,6 +1,8 @@
 """One training run, from what the user gave to a predictor, its scores and its run folder."""
 
-from striate.training import findings, inputs, migration, recipes, splits
+from dataclasses import replace
+
+from striate.training import findings, inputs, migration, precision, recipes, splits
 from striate.training.loop import Loop
 from striate.training.networks import Network
 from striate.training.options import Options
@@ -20,9 +22,11 @@ def fit(given: inputs.Inputs, options: Options) -> Outcome:
     else:
         plan = _plan(given, options, seed, monitor)
 
-    loop = Loop(plan, run, monitor)
-    plan.announce(loop.model, monitor)
-    with run.opened(plan.agreed_settings(loop.model), plan.inheritable_options(), given.source):
+    model = plan.new_model()
+    plan = replace(plan, precision=precision.choose(plan, model, run.precision))
+    plan.announce(model, monitor)
+    loop = Loop(plan, model, run, monitor)
+    with run.opened(plan.agreed_settings(model), plan.inheritable_options(), given.source):
         try:
             loop.train()
         except NonFiniteLoss as failure:

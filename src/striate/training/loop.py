@@ -53,17 +53,17 @@ class Position:
 
 
 class Loop:
-    def __init__(self, plan: Plan, run: Run, monitor: Monitor) -> None:
+    def __init__(self, plan: Plan, model: nn.Model, run: Run, monitor: Monitor) -> None:
         self.plan, self.run, self.monitor = plan, run, monitor
-        self.inference = self._new_inference()
+        self.inference = self._inference_of(model)
         self.position = Position()
         shapes = [(len(part), *plan.task.output_shape) for part in plan.splits.held_out]
         self._trial_outputs = [Variable(np.zeros(shape, np.float32)) for shape in shapes]
         self._forecast = Forecast(monitor, plan.options.time_budget)
         self._features: FrozenFeatures | None = None
 
-    def _new_inference(self) -> Inference:
-        return Inference(self.plan.new_model(), self.plan.preprocessing, sum(map(len, self.plan.loaded)))
+    def _inference_of(self, model: nn.Model) -> Inference:
+        return Inference(model, self.plan.preprocessing, sum(map(len, self.plan.loaded)))
 
     @property
     def model(self) -> nn.Model:
@@ -95,7 +95,7 @@ class Loop:
             for number in range(first, len(rounds) * len(recipes)):
                 round_number, stage_number = divmod(number, len(recipes))
                 if stage_number == 0 and number > first:
-                    validated, self.inference = self.inference, self._new_inference()
+                    validated, self.inference = self.inference, self._inference_of(self.plan.new_model())
                 try:
                     earned = self._stage(round_number, stage_number, restore=is_resumed and number == first)
                 except NonFiniteLoss:
@@ -146,7 +146,7 @@ class Loop:
             probe, current = self._features.probe(self.model, current, is_solved=recipe.is_solved)
             inference = Inference(probe.head, None)
         kind = HeadSolver if recipe.is_solved else Trainer
-        learner = kind(inference, plan.task, current.training, recipe, plan.seed, budget)
+        learner = kind(inference, plan.task, current.training, recipe, plan.seed, plan.precision, budget)
         try:
             kept = self._epochs(learner, current, restore)
         finally:

@@ -11,6 +11,7 @@ from striate import data, nn
 from striate.augment import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
+from striate.program.devices import known_precision
 
 Record = dict[str, Any]  # one epoch of history
 
@@ -49,6 +50,7 @@ class Options:
     test: Any = None  # labelled data to score the model on: a path, or (samples, labels)
     patience: int | None = None  # stop after this many epochs without a lower validation loss
     time_budget: float | None = None  # seconds; the schedule is squeezed to end within them
+    precision: str | None = None  # of the training steps: "float32" or "int16"; by default, the quicker
     callback: Callable[[Record], bool | None] | None = None  # sees each epoch's record; True stops
     label: str | Sequence[str] | None = None  # this and the next four are those of `data.Hints`
     group: str | None = None
@@ -84,6 +86,7 @@ class Options:
                 raise StriateError(f"{name} must be a number of at least 0{below}, not {value!r}")
         if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
             raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
+        known_precision(self.precision)
         if not isinstance(self.augment, bool | Augmentation | None):
             raise StriateError(f"augment must be True, False or an Augmentation, not {self.augment!r}")
         if isinstance(self.augment, Augmentation) and self.augment.crop is not None:

@@ -4,7 +4,7 @@ import json
 import secrets
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class Plan:
     recipes: list[Recipe]  # the stages of each round
     options: Options
     seed: int
+    precision: str = field(default="float32", kw_only=True)  # of the training steps
 
     def new_model(self) -> nn.Model:
         return self.network.build(self.preprocessing.shape, self.task, self.seed)
@@ -44,12 +45,15 @@ class Plan:
     def facts(self, model: nn.Model) -> dict[str, str]:
         """What the run will do, for the terminal and the report."""
         count = sum(x.size for x in model.weights)
-        return {
+        facts = {
             "task": f"{self.task.name}, for {self.task.summary}",
             "splits": self.splits.describe(),
             "network": f"{self.network.name}, {count:,} parameters, input {format_shape(model.input_shape)}",
             "recipe": "; then ".join(recipe.describe() for recipe in self.recipes),
         }
+        if self.precision == "int16":
+            facts["precision"] = "int16 products in the training steps, where they are quicker than float32"
+        return facts
 
     def announce(self, model: nn.Model, monitor: Monitor) -> None:
         for name, fact in self.facts(model).items():
@@ -84,6 +88,7 @@ class Plan:
             "model": self.network.name,
             "seed": self.seed,
             **stages,
+            "precision": self.precision,
             "input shape": scaling.pop("shape"),
             "resize": scaling.pop("resize"),
             "samples": {name: len(part) for name, part in splits.parts.items()},
@@ -100,10 +105,10 @@ class Plan:
     def inheritable_options(self) -> dict[str, Any]:
         """The options that `striate train --resume` need not be told again. Paths and data are left out."""
         plain = {
-            field.name: value
-            for field in fields(Options)
-            if field.name not in ("out", "resume", "verbose", "test")
-            and isinstance(value := getattr(self.options, field.name), str | int | float | tuple | list)
+            option.name: value
+            for option in fields(Options)
+            if option.name not in ("out", "resume", "verbose", "test")
+            and isinstance(value := getattr(self.options, option.name), str | int | float | tuple | list)
         }
         model = self.options.model
         if isinstance(model, str) and not is_network_name(model) and Path(model).exists():

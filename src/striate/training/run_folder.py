@@ -37,6 +37,12 @@ class Run:
         self._resume = resume
         self._require_ours()
         self.format_1_settings = cluster.broadcast(self._format_1_settings())
+        self.precision = cluster.broadcast(self._precision())  # None for a new run
+
+    def _precision(self) -> str | None:
+        if self.folder is None or not (self.folder / SETTINGS).exists():
+            return None
+        return saved_settings(self.folder)["settings"].get("precision", "float32")
 
     def _format_1_settings(self) -> dict[str, Any] | None:
         if self.folder is None or not (self.folder / SETTINGS).exists():

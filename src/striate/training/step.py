@@ -47,6 +47,7 @@ class Learner(ABC):
     part: Part
     recipe: Recipe
     seed: int
+    precision: str
     time_budget: float | None
     seconds: float = 0.0  # spent in steps; compiling does not count
 
@@ -129,7 +130,7 @@ class Trainer(Learner):
             optimizer.update(gradients)
             return loss, measure
 
-        return compile(step)
+        return compile(step, precision=self.precision)
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
         """Repeated samples fill the last batch, so that one shape compiles and batch norm has enough."""

@@ -1,0 +1,26 @@
+"""Whether a run's steps multiply in float32 or in int16."""
+
+from striate import nn
+from striate.errors import StriateError
+from striate.program import cluster, devices
+from striate.training.plan import Plan
+from striate.training.step import count_steps
+
+
+def choose(plan: Plan, model: nn.Model, resumed: str | None) -> str:
+    """`resumed` is the precision of the run that this one continues. Every rank must call this."""
+    asked = plan.options.precision
+    if resumed and asked not in (None, resumed):
+        raise StriateError(f"cannot resume, because precision was {resumed} and is now {asked}")
+    return resumed or asked or devices.chosen_precision() or cluster.broadcast(_quicker(plan, model))
+
+
+def _quicker(plan: Plan, model: nn.Model) -> str:
+    """Fine-tuning stays in float32."""
+    recipe = plan.recipes[-1]
+    if recipe.stage != "train" or not devices.runs_on_cpu():
+        return "float32"
+    from striate.cpu.plan.precision import int16_pays  # a run that need not choose imports no planner
+
+    steps = sum(count_steps(model, recipe, len(each.training)) for each in plan.splits.rounds)
+    return "int16" if int16_pays(model.graph, recipe.batch_size, steps) else "float32"
