@@ -13,7 +13,7 @@ _HOMES = {
     "errors": ("ShapeError", "StriateError", "TraceError"),
     "estimators": ("Classifier", "Regressor", "Tagger", "load", "pretrained"),
     "graph": ("Variable", "grad"),
-    "interop": ("from_onnx",),
+    "interop": ("from_onnx", "from_torch"),
     "nn": ("Model", "load_state", "save_state"),
     "optim": ("SGD", "Adam", "AdamW", "Muon", "WeightAverage", "one_cycle"),
     "program": ("cluster", "compile", "print", "profile", "set_device", "set_precision", "set_threads"),
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from striate.graph import Variable as Variable
     from striate.graph import grad as grad
     from striate.interop import from_onnx as from_onnx
+    from striate.interop import from_torch as from_torch
     from striate.nn import Model as Model
     from striate.nn import load_state as load_state
     from striate.nn import save_state as save_state

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import huggingface_hub
 import numpy as np
@@ -67,6 +68,7 @@ def test_resnet18_gives_timms_logits_before_and_after_saving(resnet18, tmp_path)
         ("inception_v3", 23_834_568),
         ("mobilenetv3_small_100", 2_542_856),
         ("efficientnet_b0", 5_288_548),
+        ("convnext_atto", 3_695_520),
     ],
 )
 def test_each_architecture_has_timms_parameters_and_a_name_for_each_layer(name, parameters):
@@ -119,14 +121,18 @@ def test_a_folder_brings_its_own_classes_and_must_hold_every_tensor(folder):
 @pytest.mark.parametrize(
     "changes, message",
     [
-        ({"architecture": "vit_base"}, "its architecture is 'vit_base', and Striate has only resnet18, "),
-        ({"model_args": {"act_layer": "gelu"}}, "does not follow.*act_layer"),
-        ({"global_pool": "max"}, "does not follow.*global_pool"),
+        (
+            {"architecture": "vit_base"},
+            "its architecture is 'vit_base', which Striate takes from timm.*pip install torch timm",
+        ),
+        ({"model_args": {"act_layer": "gelu"}}, "only timm follows.*act_layer"),
+        ({"global_pool": "max"}, "only timm follows.*global_pool"),
         ({"label_names": ["one"]}, "1000 different names"),
         ({"pretrained_cfg": {}}, "not one that timm wrote"),
         ({}, "has no model.safetensors"),
     ],
 )
-def test_a_folder_that_cannot_be_followed_is_refused(folder, changes, message):
+def test_a_folder_that_cannot_be_followed_is_refused(folder, changes, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)  # as if it were not installed
     with pytest.raises(st.StriateError, match=message):
         load_pretrained(folder(**changes))

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Estimator(scikit_learn.Conventions):
     """A `Model` with its preprocessing and its task. It takes raw samples: arrays, pictures or paths.
 
-    `model` is a network's name, a hub name, a model file, a layer or a `Model`; `Options` lists the rest.
+    `model` is a network's name, a hub name, a model file, a layer, a `Model` or a PyTorch module.
+    `Options` lists the rest.
     """
 
     task_type: ClassVar[type[tasks.Task]]

@@ -1,11 +1,12 @@
-"""A PyTorch state dict, saved as safetensors, into a Model of the same network."""
+"""Pairs the tensors of a PyTorch state dict with the variables of a Model of the same network."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -14,9 +15,10 @@ from striate.errors import StriateError
 from striate.graph import FLOAT, Array, Elementwise, MatMul, Node, Read, Reshape, Shape, Transpose, Variable
 from striate.nn import Model
 from striate.nn.tensor_file import FilePath
-from striate.ops import BatchNorm, Concatenate, Conv, ConvInputGradient, Dropout
+from striate.ops import BatchNorm, Concatenate, Conv, ConvInputGradient, Dropout, GroupNorm, LayerNorm
 
-_BATCH_NORM = ("weight", "bias", "running_mean", "running_var")
+_NORM_ROLES = ("weight", "bias", "running_mean", "running_var")
+_BATCH_COUNT = "num_batches_tracked"
 
 
 @dataclass(frozen=True)
@@ -36,50 +38,127 @@ class Slot:
         arranged = tensor.transpose(self.axes)
         self.variable.assign(arranged if self.rows is None else arranged[self.rows])
 
+    def tensor(self) -> Array:
+        """The inverse of `fill`."""
+        values = self.variable.numpy()
+        return (values if self.rows is None else values[np.argsort(self.rows)]).transpose(
+            np.argsort(self.axes)
+        )
 
-def load_torch_weights(model: Model, path: FilePath, *, order: Iterable[str] | None = None) -> None:
-    """Set every variable of `model` from the file, or refuse and change none.
+
+def load_torch_weights(
+    model: Model, path: FilePath | Mapping[str, Any], *, order: Iterable[str] | None = None
+) -> None:
+    """Set every variable of `model` from a state dict or its safetensors file, or refuse and change none.
 
     Each layer takes the module of its own name, else the one whose tensors have its shapes. A safetensors
     file forgets the order of its tensors, so modules of equal shapes must be numbered alike (conv1, conv2),
     or else `order` must list all the modules, or their tensors' keys, in the order that the model uses them.
     """
-    modules = _read_modules(Path(path))
-    layers = _layers(model)
+    if isinstance(path, Mapping):
+        tensors, source = arrays_of(path), "the state dict"
+    else:
+        tensors, source = _read(Path(path)), str(path)
+    for key, slot in slots_for(model, tensors, source, order).items():
+        slot.fill(tensors[key])
+
+
+def slots_for(
+    model: Model, tensors: dict[str, Array], source: str, order: Iterable[str] | None = None
+) -> dict[str, Slot]:
+    """The slot for each key of a state dict."""
     try:
-        names = _match(layers, modules) if order is None else _in_order(layers, modules, order)
-        for layer, name in names.items():
-            _require_same(layer, layers[layer], name, modules[name])
-        if spare := [name for name in modules if name not in names.values()]:
-            raise StriateError(f"the model has no layer for {_listed(spare)}")
+        if order is None and model.network.script is None and tensors.keys() & model.variables.keys():
+            return _by_own_names(model, tensors)
+        return _by_modules(model, tensors, order)
     except StriateError as error:
-        raise StriateError(f"{path} does not match the model: {error}") from None
+        raise StriateError(f"{source} does not match the model: {error}") from None
+
+
+def own_axes(name: str, ndim: int, kinds: Mapping[str, str]) -> tuple[int, ...]:
+    """PyTorch's axis for each of a converted module's variable, given the kinds of the layers."""
+    layer, _, role = name.rpartition(".")
+    if role == "weight" and ndim > 1 and kinds.get(layer) in ("Conv", "ConvTranspose", "Dense"):
+        return weight_axes(ndim)
+    return tuple(range(ndim))
+
+
+def weight_axes(ndim: int) -> tuple[int, ...]:
+    """Takes PyTorch's (outputs, inputs, *window) to our (*window, inputs, outputs)."""
+    return (*range(2, ndim), 1, 0)
+
+
+def _by_own_names(model: Model, tensors: dict[str, Array]) -> dict[str, Slot]:
+    """For a model that was converted from a module."""
+    layers = {**model.layers, **model.network.in_mode(training=True).layers}
+    kinds = {path: tap.kind for path, tap in layers.items()}
+    slots = {
+        name: Slot(variable, own_axes(name, variable.ndim, kinds))
+        for name, variable in model.variables.items()
+        if variable.dtype == FLOAT or name in tensors
+    }
+    if missing := [name for name in slots if name not in tensors]:
+        raise StriateError(f"it has no tensor {_listed(missing)}")
+    for name, slot in slots.items():
+        if slot.shape != tensors[name].shape:
+            raise StriateError(f"{name!r} must be {slot.shape}, but is {tensors[name].shape}")
+
+    def is_tied(key: str) -> bool:
+        return any(np.array_equal(tensors[key], tensors[name]) for name in slots)
+
+    if spare := [key for key in tensors if key not in slots and not is_tied(key)]:
+        raise StriateError(f"the model has no variable for {_listed(spare)}")
+    return slots
+
+
+def _by_modules(model: Model, tensors: dict[str, Array], order: Iterable[str] | None) -> dict[str, Slot]:
+    modules: dict[str, dict[str, Array]] = {}
+    for key, tensor in tensors.items():
+        module, _, role = key.rpartition(".")
+        modules.setdefault(module, {})[role] = tensor
+    layers = _layers(model)
+    names = _match(layers, modules) if order is None else _in_order(layers, modules, order)
     for layer, name in names.items():
-        for role, slot in layers[layer].items():
-            slot.fill(modules[name][role])
+        _require_same(layer, layers[layer], name, modules[name])
+    if spare := [name for name in modules if name not in names.values()]:
+        raise StriateError(f"the model has no layer for {_listed(spare)}")
+    return {
+        f"{name}.{role}".removeprefix("."): slot
+        for layer, name in names.items()
+        for role, slot in layers[layer].items()
+    }
 
 
-def _read_modules(path: Path) -> dict[str, dict[str, Array]]:
+def arrays_of(state: Mapping[str, Any]) -> dict[str, Array]:
+    """PyTorch's tensors or NumPy's arrays, without batch norm's counts, which Striate does not keep."""
+    arrays = {}
+    for key, value in state.items():
+        if hasattr(value, "detach"):  # NumPy has no bfloat16
+            value = (value.float() if value.is_floating_point() else value).detach().cpu().numpy()
+        if not isinstance(value, np.ndarray):
+            raise StriateError(f"a state dict holds tensors, but {key!r} is a {type(value).__name__}")
+        if not key.endswith(_BATCH_COUNT):
+            arrays[key] = value
+    return arrays
+
+
+def _read(path: Path) -> dict[str, Array]:
     if not path.is_file():
         raise StriateError(f"No such file: {path}")
-    modules: dict[str, dict[str, Array]] = defaultdict(dict)
     try:
         with safe_open(path, "numpy") as file:
-            for key in file.offset_keys():
-                module, _, role = key.rpartition(".")
-                if role == "num_batches_tracked":
-                    continue
-                if (dtype := file.get_slice(key).get_dtype()) not in ("F16", "F32", "F64"):
+            keys = [key for key in file.offset_keys() if not key.endswith(_BATCH_COUNT)]
+            for key in keys:
+                if (dtype := file.get_slice(key).get_dtype()) not in ("F16", "F32", "F64", "I64", "BOOL"):
                     raise StriateError(
                         f"{key!r} in {path} is {dtype}; call .float() on the network, and save again"
                     )
-                modules[module][role] = file.get_tensor(key)
+            return {key: file.get_tensor(key) for key in keys}
     except SafetensorError as error:
         raise StriateError(
             f"{path} is not a safetensors file, or is cut off ({error}); "
             "write one with safetensors.torch.save_file(net.state_dict(), path)"
         ) from None
-    return dict(modules)
 
 
 def _layers(model: Model) -> dict[str, dict[str, Slot]]:
@@ -91,11 +170,11 @@ def _layers(model: Model) -> dict[str, dict[str, Slot]]:
             if isinstance(x.op, Read) and x.dtype == FLOAT:
                 role, axes, rows = None, tuple(range(x.ndim)), orders.get(node)
                 if isinstance(node.op, Conv | ConvInputGradient) and position == 1:
-                    role, axes = "weight", (*range(2, x.ndim), 1, 0)
+                    role, axes = "weight", weight_axes(x.ndim)
                 elif isinstance(node.op, MatMul) and position == 1:
                     role, axes, rows = "weight", (1, 0), orders.get(node.inputs[0])
-                elif isinstance(node.op, BatchNorm) and position:
-                    role = _BATCH_NORM[position - 1]
+                elif isinstance(node.op, BatchNorm | GroupNorm | LayerNorm) and position:
+                    role = _NORM_ROLES[position - 1]
                 rows = rows if rows is not None and x.shape[:1] == rows.shape else None
                 found.setdefault(x.op.variable, (role, Slot(x.op.variable, axes, rows)))
 
@@ -150,7 +229,7 @@ def _in_order(
 ) -> dict[str, str]:
     def module_of(entry: str) -> str:
         module, _, role = entry.rpartition(".")
-        return module if role in (*modules.get(module, ()), "num_batches_tracked") else entry
+        return module if role in (*modules.get(module, ()), _BATCH_COUNT) else entry
 
     names = list(dict.fromkeys(map(module_of, order)))
     if missing := [name for name in names if name not in modules]:

@@ -9,6 +9,7 @@ from striate.errors import ShapeError, StriateError
 from striate.functional import concatenate
 from striate.graph import Node, describe
 from striate.graph.recording import recorded
+from striate.nn.habits import is_torch_module
 from striate.nn.inlining import one_or_all
 from striate.nn.layer import Layer
 
@@ -31,6 +32,10 @@ class Lambda(Layer):
 def as_layer(part: Part) -> Layer:
     if isinstance(part, type):
         raise StriateError(f"{part.__name__} is a class; a layer is made by calling it: {part.__name__}(...)")
+    if is_torch_module(part):
+        raise StriateError(
+            f"{type(part).__name__} is PyTorch's; convert it with st.from_torch(module, example)"
+        )
     if not callable(part):
         hint = "; unpack it with *" if isinstance(part, list | tuple) else ""
         raise StriateError(f"expected a layer, a Model or a function, not a {type(part).__name__}{hint}")

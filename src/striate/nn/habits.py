@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NoReturn
@@ -162,3 +163,9 @@ def missing_member(owner: object, name: str) -> AttributeError:
 def _missing(owner: str, name: str, remedy: str | None) -> AttributeError:
     message = f"{owner} has no attribute {name!r}"
     return AttributeError(f"{message}; {remedy}" if remedy else message)
+
+
+def is_torch_module(value: object) -> bool:
+    """It cannot be one unless PyTorch has been imported, so this imports nothing."""
+    layers = sys.modules.get("torch.nn")
+    return layers is not None and isinstance(value, layers.Module)

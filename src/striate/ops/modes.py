@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 
 from striate.errors import ShapeError
-from striate.graph import FLOAT, INT, Node, Shape, apply, describe, where
+from striate.graph import FLOAT, INT, Node, Shape, apply, as_node, describe, is_open, where
 from striate.graph.node import Cellwise, Gradients
 from striate.ops.random import keyed_uniform
 from striate.ops.statistics import normalized_gradient, sample_moments
@@ -73,10 +73,11 @@ class BatchNorm(Cellwise):
             return node, running_mean, running_variance
         mean, variance = _moments(x)
         y = Normalize()(x, scale, shift, mean, 1 / apply("sqrt", variance + self.eps))
+        unbiased = count / (as_node(count) - 1) if is_open(count) else count / (count - 1)
         return (
             y,
             running_mean + (mean - running_mean) * self.momentum,
-            running_variance + (variance * (count / (count - 1)) - running_variance) * self.momentum,
+            running_variance + (variance * unbiased - running_variance) * self.momentum,
         )
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from striate import data, nn, tasks, zoo
 from striate.data.preprocessing import require_feasible
 from striate.errors import ShapeError, StriateError
 from striate.functional.options import per_axis
-from striate.graph import Node, Reduce, Shape, describe
+from striate.graph import FLOAT, Node, Reduce, Shape, describe
+from striate.nn.habits import is_torch_module
 from striate.predictor import Predictor, open_model
 from striate.text import counted, listed
 from striate.training.options import Options
@@ -21,9 +24,21 @@ _DIGIT = (28, 28)
 
 
 @dataclass(frozen=True, eq=False)
+class TorchModule:
+    """It takes the samples with their channels first, as PyTorch's layers do."""
+
+    module: Any
+
+    def build(self, shape: Shape, seed: int) -> nn.Model:
+        from striate.interop.torch.conversion import convert
+
+        return convert(self.module, np.empty((0, *shape), FLOAT), channels_last=True, seed=seed)
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     name: str  # never a path, since the report shows it
-    source: zoo.Architecture | nn.Layer | Predictor
+    source: zoo.Architecture | nn.Layer | TorchModule | Predictor
     is_pretrained: bool = False
 
     @classmethod
@@ -34,8 +49,12 @@ class Network:
             return None
         if isinstance(given, nn.Layer):
             return cls("custom network", given)
+        if is_torch_module(given):
+            return cls(type(given).__name__, TorchModule(given))
         if not isinstance(given, str | os.PathLike):
-            raise StriateError(f"model must be a name, a path, a layer or a Model, not {given!r}")
+            raise StriateError(
+                f"model must be a name, a path, a layer, a Model or a PyTorch module, not {given!r}"
+            )
         if is_network_name(given):
             return cls.named(str(given))
         from striate import interop  # slow to import, and most runs need none of it
@@ -131,7 +150,10 @@ class Network:
         if isinstance(self.source, zoo.Architecture):
             return nn.Model(self.source.build(shape, len(task.names)), shape, seed=seed)
         given = self.source
-        model = given.copy() if isinstance(given, nn.Model) else nn.Model(given, shape, seed=seed)
+        if isinstance(given, TorchModule):
+            model = given.build(shape, seed)
+        else:
+            model = given.copy() if isinstance(given, nn.Model) else nn.Model(given, shape, seed=seed)
         if model.output_shape != task.output_shape or len(model.graph.outputs) > 1:
             raise ShapeError(
                 f"the data has {counted(len(task.names), task.noun, task.plural)}, "

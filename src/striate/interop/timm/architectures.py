@@ -1,9 +1,11 @@
-"""Each of timm's architectures: its backbone, and timm's names for its modules in order of use."""
+"""The architectures that load without timm: each one's backbone, and its modules' names in order of use."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 from striate import nn, zoo
+from striate.interop.timm import convnext
 from striate.interop.timm.inception import inception_v3
 from striate.interop.timm.mobile import efficientnet_b0, mobilenetv3_small
 
@@ -27,4 +29,5 @@ ARCHITECTURES: dict[str, Callable[[], Architecture]] = {
     "inception_v3": inception_v3,
     "mobilenetv3_small_100": mobilenetv3_small,
     "efficientnet_b0": efficientnet_b0,
+    **{f"convnext_{size}": partial(convnext.convnext, size) for size in convnext.SIZES},
 }

@@ -14,10 +14,10 @@ _FILE_SUFFIXES = (".safetensors", ".onnx", ".json", ".bin", ".pt", ".pth")
 
 def is_pretrained(source: FilePath) -> bool:
     """Whether this is a hub name, or a folder with a model's configuration in it."""
-    return _hub_name(source) is not None or (Path(source) / CONFIG).is_file()
+    return hub_name(source) is not None or (Path(source) / CONFIG).is_file()
 
 
-def _hub_name(source: FilePath) -> str | None:
+def hub_name(source: FilePath) -> str | None:
     """A mistyped `runs/model` looks like a hub name, so any owner but timm takes a prefix."""
     text = os.fspath(source)
     if text.startswith(_PREFIX):
@@ -27,7 +27,7 @@ def _hub_name(source: FilePath) -> str | None:
 
 
 def find(source: FilePath, filename: str) -> Path:
-    if (name := _hub_name(source)) is not None:
+    if (name := hub_name(source)) is not None:
         return _fetch(name, filename)
     if not Path(source).is_dir():
         raise StriateError(

@@ -11,7 +11,7 @@ from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.functional.options import PerAxis, per_axis
 from striate.interop.state_dict import load_torch_weights
-from striate.interop.timm import hub
+from striate.interop.timm import hub, library
 from striate.interop.timm.architectures import ARCHITECTURES
 from striate.nn.tensor_file import FilePath
 
@@ -47,10 +47,13 @@ def load_pretrained(source: FilePath, *, input_size: PerAxis | None = None) -> P
 
     `input_size`, one number or (height, width), replaces the size that the network was trained at.
     """
+    source = library.with_default_weights(source)
     path = hub.find(source, hub.CONFIG)
     try:
         config = json.loads(path.read_bytes())
-        architecture, preprocessing, classes = _architecture(config), _preprocessing(config), _classes(config)
+        obstacle, preprocessing, classes = _obstacle(config), _preprocessing(config), _classes(config)
+        if obstacle:
+            library.require(obstacle)
     except StriateError as error:
         raise StriateError(f"cannot load {source}: {error}") from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -58,22 +61,24 @@ def load_pretrained(source: FilePath, *, input_size: PerAxis | None = None) -> P
     if input_size is not None:
         shape = *per_axis("size", input_size, 2), preprocessing.shape[-1]
         preprocessing = replace(preprocessing, shape=shape)
-    backbone, modules = ARCHITECTURES[architecture]()
+    if obstacle:
+        model = library.convert(config, hub.find(source, hub.WEIGHTS), preprocessing.shape)
+        return Pretrained(model, preprocessing, classes)
+    backbone, modules = ARCHITECTURES[config["architecture"]]()
     net = nn.Sequential(backbone=backbone, head=nn.Dense(len(classes)))
     model = nn.Model(net, preprocessing.shape, values=_Zeros())
     load_torch_weights(model, hub.find(source, hub.WEIGHTS), order=modules)
     return Pretrained(model, preprocessing, classes)
 
 
-def _architecture(config: dict[str, Any]) -> str:
+def _obstacle(config: dict[str, Any]) -> str | None:
+    """Why none of Striate's own architectures will do, if none will."""
     if (name := config["architecture"]) not in ARCHITECTURES:
-        raise StriateError(f"its architecture is {name!r}, and Striate has only {', '.join(ARCHITECTURES)}")
+        return f"its architecture is {name!r}, which Striate takes from timm"
     changes = sorted(config.get("model_args", {}).keys() - _HARMLESS_ARGUMENTS)
     if config.get("global_pool", "avg") != "avg":
         changes.append("global_pool")
-    if changes:
-        raise StriateError(f"it changes {name} in ways that Striate does not follow: {changes}")
-    return name
+    return f"it changes {name} in ways that only timm follows: {changes}" if changes else None
 
 
 def _preprocessing(config: dict[str, Any]) -> Preprocessing:

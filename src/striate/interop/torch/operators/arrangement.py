@@ -11,6 +11,7 @@ from striate import functional
 from striate.graph import FLOAT, INT, Node, Shape, as_node, cast, is_open, where
 from striate.graph.movement import Embed
 from striate.graph.shapes import resolve_axes
+from striate.interop.operators import indexing
 from striate.interop.torch.operators.table import RULES, refuse_if, rule
 
 _TO_THE_END = 2**63 - 1  # how PyTorch writes a slice that has no end
@@ -43,6 +44,7 @@ RULES.update(
         "full_like": lambda x, value, *, dtype=None: _full(x.shape, value, dtype=dtype or x.dtype),
         "index_select": lambda x, dim, indices: functional.take(x, indices.reshape(-1), dim),
         "mT": lambda x: functional.swapaxes(x, -1, -2),
+        "matrix_H": functional.transpose,
         "movedim": functional.moveaxis,
         "new_full": lambda x, shape, value, *, dtype=None: _full(shape, value, dtype=dtype or x.dtype),
         "numpy_T": functional.transpose,
@@ -186,10 +188,7 @@ def _index(x: Node, indices: Sequence[Node | None]) -> Node:
 @rule("gather")
 def _gather(x: Node, dim: int, indices: Node) -> Node:
     (axis,) = resolve_axes(dim, x.ndim)
-    for other, length in enumerate(indices.shape):  # PyTorch never broadcasts the indices
-        if other != axis:
-            x = _slice(x, other, 0, length, 1)
-    return functional.take_along_axis(x, indices, axis)
+    return indexing.gather_elements(x, indices, axis)
 
 
 @rule("pad")

@@ -18,6 +18,7 @@ _OPERATORS = ("abs", "eq", "ge", "gt", "le", "lt", "mul", "ne", "neg", "pow")
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 RULES.update({name: getattr(functional, name) for name in _SAME_NAME})
+RULES.update({name: getattr(arithmetic, name) for name in ("acosh", "asinh", "atanh", "cosh", "sinh")})
 RULES.update({name: getattr(operator, name) for name in _OPERATORS})
 RULES.update(
     {

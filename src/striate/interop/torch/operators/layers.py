@@ -10,6 +10,8 @@ import numpy as np
 from striate import functional
 from striate.functional.resizing import repeat_or_pick
 from striate.graph import FLOAT, Node, Shape, StopGradient, where
+from striate.interop.operators import normalization, sampling
+from striate.interop.state_dict import weight_axes
 from striate.interop.torch.operators.table import RULES, Modes, refuse_if, rule
 from striate.nn.inlining import for_evaluation
 from striate.nn.transposes import channels_first, channels_last
@@ -28,15 +30,10 @@ def _per_axis(option: Any) -> Any:
     return option[0] if isinstance(option, list) and len(option) == 1 else option
 
 
-def filter_axes(ndim: int) -> tuple[int, ...]:
-    """Takes PyTorch's (outputs, inputs, *window) to our (*window, inputs, outputs)."""
-    return (*range(2, ndim), 1, 0)
-
-
 def _convolve(function: Callable[..., Node], x: Node, w: Node, bias: Node | None, **options: Any) -> Node:
     def layer(cells: Node) -> Node:
         settings = {name: _per_axis(option) for name, option in options.items()}
-        y = function(cells, w.transpose(filter_axes(w.ndim)), **settings)
+        y = function(cells, w.transpose(weight_axes(w.ndim)), **settings)
         return y if bias is None else y + bias
 
     return _on_maps(w.ndim - 2, x, layer)
@@ -163,6 +160,18 @@ _add_resizing("_upsample_bilinear2d_aa", functools.partial(_interpolate, "linear
 _add_resizing("_upsample_bicubic2d_aa", functools.partial(_interpolate, "cubic", antialias=True), 2)
 
 
+@rule("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+def _grid_sample(x: Node, grid: Node, mode: int, padding: int, corners: bool) -> Node:
+    return sampling.grid_sample(
+        x, grid, sampling.MODES[mode], sampling.PADDINGS[padding], align_corners=corners
+    )
+
+
+@rule("affine_grid_generator")
+def _affine_grid(theta: Node, shape: Shape, corners: bool) -> Node:
+    return sampling.affine_grid(theta, shape[2:], align_corners=corners)
+
+
 @rule("_native_batch_norm_legit_functional", takes_modes=True)
 def _batch_norm_and_statistics(modes: Modes, x: Node, *arguments: Any) -> tuple[Node | None, ...]:
     *vectors, is_training, momentum, eps = arguments
@@ -203,7 +212,7 @@ def _instance_norm(modes: Modes, x: Node, *arguments: Any) -> Node | None:
 
 @rule("group_norm")
 def _group_norm(x: Node, groups: int, scale: Any, shift: Any, eps: float, cudnn: bool = False) -> Node:
-    return channels_first(functional.group_norm(channels_last(x), groups, scale, shift, eps=eps))
+    return normalization.group_norm(x, groups, scale, shift, eps)
 
 
 @rule("native_group_norm")
@@ -226,8 +235,7 @@ def _native_layer_norm(*arguments: Any) -> tuple[Node, None, None]:
 
 @rule("rms_norm")
 def _rms_norm(x: Node, shape: Shape, scale: Node | None, eps: float | None) -> Node:
-    squares = (x * x).mean(range(-len(shape), 0), keepdims=True)
-    y = x / functional.sqrt(squares + (np.finfo(FLOAT).eps if eps is None else eps))
+    y = normalization.rms_norm(x, range(-len(shape), 0), float(np.finfo(FLOAT).eps) if eps is None else eps)
     return y if scale is None else y * scale
 
 

@@ -92,7 +92,7 @@ RULES.update(
 )
 
 
-@rule("matmul", "mm", "bmm", "mv", "dot")
+@rule("matmul", "mm", "bmm", "mv", "dot", "vdot")
 def _product(a: Node, b: Node) -> Node:
     refuse_if(a.dtype != FLOAT, "products of integer matrices")
     return a @ b
