@@ -31,8 +31,14 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	@touch $@
 
+# Without this, the tests that need PyTorch are skipped.
+.venv/.torch: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -c "import torch"
+	@touch $@
+
 # OpenVINO comes without its dependencies, one of which is telemetry.
-.venv/.bench: .venv/.dev
-	$(BIN)/python -m pip install --quiet torch==2.13.0 onnxscript
+.venv/.bench: .venv/.dev .venv/.torch
+	$(BIN)/python -m pip install --quiet onnxscript
 	$(BIN)/python -m pip install --quiet --no-deps openvino
 	@touch $@

@@ -26,6 +26,7 @@ PRETRAINED = (
     "inception_v3.tv_in1k",
     "mobilenetv3_small_100.lamb_in1k",
     "efficientnet_b0.ra_in1k",
+    "convnext_tiny.in12k_ft_in1k",
 )
 
 

@@ -28,6 +28,8 @@ def script(text):
 def test_the_examples_run(page, tmp_path):
     program = tmp_path / f"{page.stem}_md.py"
     program.write_text(script(page.read_text("utf-8")), "utf-8")
+    if "import torch" in program.read_text("utf-8"):
+        pytest.importorskip("torch")
     result = subprocess.run(
         [sys.executable, program], cwd=tmp_path, capture_output=True, text=True, timeout=600
     )

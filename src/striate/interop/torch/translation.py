@@ -94,7 +94,7 @@ def _apply(node: fx.Node, value_of: Callable[[fx.Node], Any], modes: Modes) -> A
         return result
     for user in node.users:
         if user.target is operator.getitem and user.users:
-            _check(operator.getitem(result, user.args[1]), user.meta.get("val"))  # type: ignore[call-overload]
+            _check(operator.getitem(result, user.args[1]), user.meta.get("val"))
     return result
 
 
