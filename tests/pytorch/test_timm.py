@@ -63,7 +63,7 @@ def test_it_predicts_as_timm_does_and_takes_a_new_head(module, tmp_path):
     labels = np.array(["dark", "light"] * 20)
     photos[1::2] += 127
     tuned = st.Classifier(tmp_path, epochs=2, verbose=False).fit(photos, labels)
-    assert "net.backbone.stem.0.weight" in tuned.model_.variables
+    assert next(iter(tuned.model_.variables)).endswith("backbone.stem.0.weight")
     assert (tuned.predict(photos) == labels).mean() > 0.9
 
 
