@@ -116,7 +116,7 @@ def test_phases_of_unequal_length_in_slices():
     """The phases have 4, 2, 2 and 1 taps, so the input gradient's sums differ in their number of runs."""
     draw, options = Draw(0), {"padding": ((1, 1), (1, 1)), "stride": (2, 2)}
     draw.batch = 4
-    arrays = operands(draw, (30, 30), (3, 3), 20, 600, **options)
+    arrays = operands(draw, (14, 14), (3, 3), 20, 600, **options)
     assert_finer_than_bfloat16(in_int16(*arrays, winograd="never", **options), arrays, **options)
 
 
@@ -153,6 +153,7 @@ def test_no_data_overflows(winograd, lanes):
         [lone, w, dy],
         [x * 1e30, w * 1e-25, dy],
         [x * 1e-30, w * 1e25, dy * 1e5],
+        [x * 1e-30, w, dy],
         [x * np.logspace(-25, 25, 2, dtype=np.float32).reshape(2, 1, 1, 1), w, dy * 0],
     ]
     padding = (1, 1), (1, 1)

@@ -190,7 +190,7 @@ def _as_floats(
     cells = []
     for spot, total in zip(tile, sums, strict=True):
         left, right = (load(operand, spot.offsets[operand], spot.lanes) for operand in SCALES)
-        cells.append(Cell(total.astype("float32") * (left * right)))
+        cells.append(Cell(total.astype("float32") * right * left))  # the scales' own product could underflow
     if resumed is not False:
         with k.when(resumed):
             for spot, cell in zip(tile, cells, strict=True):

@@ -33,6 +33,17 @@ LEAST_SCALE = 2.0**-126  # the smallest normal float
 VECTOR_CYCLES = 2  # besides the formula, for both passes over a vector
 
 
+class _Dither:
+    """Multiples of the golden ratio, wrapped to between -1/2 and 1/2. Any run of them spreads evenly."""
+
+    def __init__(self, k: Builder, terms_a_vector: int) -> None:
+        self._fraction, self._step = Cell(k.lane_numbers() * GOLDEN), terms_a_vector * GOLDEN % 2**32
+
+    def next(self) -> Value:
+        self._fraction.value += self._step
+        return self._fraction.value.astype("float32") * 2.0**-32
+
+
 @dataclass(frozen=True)
 class Rounding(Kernel):
     """Neighbours along the last inner axis make a pair, and an odd one out is paired with zero.
@@ -68,9 +79,8 @@ class Rounding(Kernel):
                 for spot, scale in zip(vectors, self._scales(k, corner, tile), strict=True):
                     (corner[SCALES] + spot.offsets[SCALES]).store(scale, spot.lanes, stride)
             for corner, tile, vectors in self._tiles(k, start, axis):
-                scales = [
-                    (corner[SCALES] + spot.offsets[SCALES]).load(spot.lanes, stride) for spot in vectors
-                ]
+                stored = corner[SCALES]
+                scales = [(stored + spot.offsets[SCALES]).load(spot.lanes, stride) for spot in vectors]
                 self._round(k, corner, tile, self._by_spot([1 / scale for scale in scales], tile))
 
     def _tiles(
@@ -112,33 +122,26 @@ class Rounding(Kernel):
 
     def _round(self, k: Builder, corner: Pointers, tile: list[Spot], factors: list[Value]) -> None:
         dither = _Dither(k, self.lanes if self.sums_lanes else 1) if self.dithers else None
+
+        def rounded(at: Pointers, term: Spot) -> list[Value]:
+            """One term of each sum, with its integer in the low bits."""
+            values = zip((self._value(k, at, spot, term) for spot in tile), factors, strict=True)
+            if dither is None:
+                return [value.times_plus(factor, pairs.ROUNDER) for value, factor in values]
+            offset = dither.next()
+            return [value.times_plus(factor, offset) + pairs.ROUNDER for value, factor in values]
+
         for at, terms in self._terms(k, corner):
             # All loads come before any store, so that LLVM may share those of a formula's small operands.
-            by_term = [self._rounded(k, at, tile, term, factors, dither) for term in terms]
+            by_term = [rounded(at, term) for term in terms]
             for spot, *values in zip(tile, *by_term, strict=True):
-                first, second, *_ = *values, k.constant(0)
+                first, second = values[0], values[1] if len(values) > 1 else k.constant(0)
                 out = (at[PAIRS] + spot.offsets[PAIRS]).to("int32")
                 if self.sums_lanes:
                     count = ceil_div(sum(term.lanes for term in terms), 2)
                     out.store(pairs.of_neighbours(first, second), count)
                 else:
                     out.store(pairs.of_lanes(first, second), spot.lanes)
-
-    def _rounded(
-        self,
-        k: Builder,
-        at: Pointers,
-        tile: list[Spot],
-        term: Spot,
-        factors: list[Value],
-        dither: "_Dither | None",
-    ) -> list[Value]:
-        """One term of each sum, with its integer in the low bits."""
-        values = zip((self._value(k, at, spot, term) for spot in tile), factors, strict=True)
-        if dither is None:
-            return [value.times_plus(factor, pairs.ROUNDER) for value, factor in values]
-        offset = dither.next()
-        return [value.times_plus(factor, offset) + pairs.ROUNDER for value, factor in values]
 
     def _terms(self, k: Builder, corner: Pointers) -> Iterator[tuple[Pointers, list[Spot]]]:
         """Loop over the inner axes, two vectors at a time. The last may come alone."""
@@ -161,17 +164,6 @@ class Rounding(Kernel):
             return vectors
         (vector,) = vectors
         return [vector.shuffle(vector, [number] * self.lanes) for number in range(len(tile))]
-
-
-class _Dither:
-    """Multiples of the golden ratio, wrapped to between -1/2 and 1/2. Any run of them spreads evenly."""
-
-    def __init__(self, k: Builder, terms_a_vector: int) -> None:
-        self._fraction, self._step = Cell(k.lane_numbers() * GOLDEN), terms_a_vector * GOLDEN % 2**32
-
-    def next(self) -> Value:
-        self._fraction.value += self._step
-        return self._fraction.value.astype("float32") * 2.0**-32
 
 
 def _shift(squares: Value) -> Value:

@@ -81,18 +81,16 @@ def input_gradient(patches: Patches, dx: View, dy: View, w: View) -> list[Step]:
         gradients = _corner(reused_gradients, band, filters)
         sums = _corner(reused_sums, patches.reach(band), channels)
         strand = by_first_sample.setdefault(band.starts[0], [])
-        product = patches.multiply(
-            "inputs", band, sums, weights.swap(-1, -2), gradients, rooms, accumulate=scatters
-        )
+        operands = sums, weights.swap(-1, -2), gradients
+        product = patches.multiply("inputs", band, *operands, rooms, accumulate=scatters)
         strand += [patches.to_points("outputs", gradients, dy, band), *product.round_left]
         if scatters:
             strand.append(calls.assignment(sums, literal(0), patches.target))
         strand.append(product.contraction)
         strand.append(patches.from_points("inputs", dx, sums, band, combine("add", (GIVEN, dx), FLOAT)))
-    return [
-        Step([_transform_weights(patches, weights, w.swap(-1, -2)) + product.round_right]),
-        Step(list(by_first_sample.values())),
-    ]
+    # Every band's product reads the same rounded weights, so the last one's rounding serves them all.
+    prepare_weights = _transform_weights(patches, weights, w.swap(-1, -2)) + product.round_right
+    return [Step([prepare_weights]), Step(list(by_first_sample.values()))]
 
 
 def weight_gradient(patches: Patches, x: View, dy: View) -> tuple[list[Step], View]:
@@ -106,18 +104,15 @@ def weight_gradient(patches: Patches, x: View, dy: View) -> tuple[list[Step], Vi
     gradient_room = Room(private=True)
 
     def multiply(band: Band, panel: Panel, *, resumed: bool) -> Product:
-        gradients, rooms = _corner(reused_gradients, band, panel.width), (inputs.rooms[band], gradient_room)
-        return patches.multiply(
-            "weights", band, inputs.of(band), sums[panel], gradients, rooms, accumulate=resumed
-        )
+        operands = inputs.of(band), sums[panel], _corner(reused_gradients, band, panel.width)
+        rooms = inputs.rooms[band], gradient_room
+        return patches.multiply("weights", band, *operands, rooms, accumulate=resumed)
 
     round_inputs = {band: multiply(band, panels[0], resumed=False).round_left for band in bands}
 
     def include(band: Band, panel: Panel, *, resumed: bool) -> list[Call]:
-        gradients, product = (
-            _corner(reused_gradients, band, panel.width),
-            multiply(band, panel, resumed=resumed),
-        )
+        gradients = _corner(reused_gradients, band, panel.width)
+        product = multiply(band, panel, resumed=resumed)
         transform = patches.to_points("outputs", gradients, _filters(dy, panel), band)
         return [transform, *product.round_right, product.contraction]
 
