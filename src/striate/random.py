@@ -17,6 +17,7 @@ from striate.errors import ShapeError, StriateError, TraceError
 from striate.functional.eager import on_arrays
 from striate.functional.options import whole_number
 from striate.graph import INT, Node, Operand, Shape, Value, apply, as_node, cast, current_trace, describe
+from striate.graph.habits import OF_RANDOM, missing
 from striate.graph.shapes import broadcast_shapes
 from striate.ops.random import Draw
 from striate.program.draws import Stream, default_stream
@@ -95,6 +96,10 @@ def _bernoulli(p: Value, shape: int | Sequence[int]) -> Node:
 def permutation(count: int) -> Node:
     """The numbers from 0 to count - 1 in a random order, so that x[permutation(len(x))] is a shuffle."""
     return Draw("permutation", (whole_number("a permutation's length", count, 0),))()
+
+
+def __getattr__(name: str) -> Any:
+    raise missing("module 'striate.random'", name, OF_RANDOM)
 
 
 def seed(seed: int | None) -> None:

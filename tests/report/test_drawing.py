@@ -47,3 +47,9 @@ def test_a_faint_deep_image_shows_despite_a_hot_pixel(space, channels, dtype):
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_any_sample_has_a_thumbnail(shape, value):
     assert 8 <= min(thumbnail(np.full(shape, value)).size) <= 700
+
+
+@pytest.mark.parametrize("darkest", [20, 200])
+def test_a_picture_keeps_its_brightness(darkest):
+    sample = np.random.default_rng(0).integers(darkest, darkest + 30, (8, 8, 3), np.uint8)
+    assert np.mean(thumbnail(sample)) == pytest.approx(sample.mean(), abs=1)

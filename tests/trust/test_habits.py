@@ -38,6 +38,8 @@ REMEDIES = {
     "st.SGD([W], lr=0.1)": "rate=",
     "st.AdamW([W], learning_rate=0.1)": "rate=",
     "st.randn(3)": "st.random.normal",
+    "st.random.randn(3)": "st.random.normal",
+    "st.abs(x)": r"abs\(x\)",
     "st.cat([x, x])": "st.concatenate",
 }
 

@@ -1,5 +1,7 @@
 """Splits, groups, logs and tags are found under the other names that people give them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,3 +154,71 @@ def test_other_marks_between_tags(mark):
 def test_such_marks_within_names():
     cells = np.array(["T-shirt/top", "coat", "A+", "A", "salt and pepper"])
     assert tasks.choose(tasks.Labels(cells, ("label",), None)) is tasks.Classify
+
+
+WAVELENGTHS = [400 + 2.5 * np.arange(20), 4000 - 4 * np.arange(20), np.rint(900 + 1.6 * np.arange(20))]
+
+
+@pytest.mark.parametrize("wavelengths", WAVELENGTHS)
+def test_a_header_of_wavelengths_is_no_sample(table, wavelengths):
+    samples = table({"variety": LABELS}, wavelengths).splits["train"]
+    assert samples.labels.tolist() == LABELS.tolist()
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "xlsx"])
+@pytest.mark.parametrize("wavelengths", WAVELENGTHS)
+def test_wavelengths_match_by_name(tmp_path, wavelengths, form):
+    spectra = pd.DataFrame(np.random.default_rng(0).normal(size=(COUNT, 20)), columns=wavelengths)
+    hints = data.Hints(schema=data.read(spectra, LABELS).schema, predicting=True)
+    source = backwards = spectra.iloc[:1, ::-1]
+    if form != "frame":
+        source = tmp_path / f"new.{form}"
+        (backwards.to_csv if form == "csv" else backwards.to_excel)(source, index=False)
+    items = data.read(source, hints=hints).splits["train"].items
+    np.testing.assert_allclose(items[..., 0], spectra[:1], rtol=1e-6)
+
+
+def test_ramps_with_no_header_are_all_samples(tmp_path):
+    np.savetxt(tmp_path / "ramps.csv", np.outer(ROWS + 1.5, np.arange(2, 22)), delimiter=",")
+    assert len(data.read(tmp_path / "ramps.csv", LABELS).splits["train"]) == COUNT
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.json", '{"0.png": "cat", "1.png": "dog"}'),
+        ("labels.json", json.dumps([{"image": "0.png", "class": "cat"}, {"class": "dog", "image": "1.png"}])),
+        (
+            "metadata.jsonl",
+            '{"file_name": "0.png", "label": "cat"}\n{"file_name": "1.png", "label": "dog"}\n',
+        ),
+    ],
+)
+def test_labels_in_json(folder, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert folder(["images/0.png", "images/1.png"]).splits["train"].labels.tolist() == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("text", ["", "[]", "3", "[1]", "[{}]", '{"a": ', "[" * 100_000], ids=len)
+def test_json_with_no_records(tmp_path, text):
+    (tmp_path / "labels.json").write_text(text)
+    with pytest.raises(StriateError, match=r"labels\.json"):
+        data.read(tmp_path / "labels.json")
+
+
+def test_a_column_that_is_given_as_the_labels_is_no_value():
+    frame = pd.DataFrame(noise(COUNT, 4), columns=BANDS).assign(sick=ROWS % 2)
+    assert data.read(frame, frame["sick"]).schema.values == BANDS
+
+
+def test_nan_in_a_list_of_words_is_no_class():
+    with pytest.raises(StriateError, match="no value for sample 3"):
+        data.read(noise(3, 20), ["cat", "dog", np.nan])
+
+
+def test_tags_as_a_sparse_matrix_or_as_lists_of_numbers():
+    from scipy.sparse import csr_matrix
+
+    tags = [[1, 1], [0, 1], [0, 0]]
+    assert data.read(noise(3, 20), csr_matrix(tags)).splits["train"].labels.tolist() == tags
+    assert data.read(noise(2, 20), [[3, 7], [7]]).splits["train"].labels.tolist() == [("3", "7"), ("7",)]

@@ -23,13 +23,13 @@ def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
     """Labels or groups as a flat array. A column `(n, 1)` counts as flat."""
     _check_unmasked(values, what)
     array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        _check_present(np.asarray(values, object).ravel(), what)  # among words, NumPy spells NaN out
     if array.shape not in ((count,), (count, 1)):
         raise ShapeError(f"{count:,} samples need {count:,} {what}, but got shape {array.shape}")
     array = array.reshape(count)
     if array.dtype.kind in "fO":
-        missing = [row for row, value in enumerate(array.tolist()) if value is None or value != value]
-        if missing:
-            raise StriateError(f"the {what} have no value for sample {missing[0] + 1}")
+        _check_present(array, what)
     if array.dtype.kind == "O" and len({isinstance(value, str) for value in array}) > 1:
         raise StriateError(f"the {what} mix text and numbers")
     return array
@@ -38,15 +38,18 @@ def one_per_sample(values: ArrayLike, count: int, what: str) -> Array:
 def as_labels(values: Any, count: int) -> Array:
     """A caller's labels in one of the forms of `Samples.labels`."""
     _check_unmasked(values, "labels")
+    if hasattr(values, "toarray"):  # sparse, as scikit-learn's MultiLabelBinarizer may leave tags
+        values = values.toarray()
     if not hasattr(values, "__array__") and isinstance(values, Iterable) and not isinstance(values, str):
         values = list(values)
-        if any(map(_is_collection_of_names, values)):
+        lengths = {len(each) for each in values if isinstance(each, list | tuple)}
+        if len(lengths) > 1 or any(map(_is_collection_of_names, values)):
             values = np.fromiter(values, object, len(values))
     array = np.asarray(values)
     if array.dtype.kind == "O" and array.ndim == 1 and any(map(_is_collection, array)):
         return one_per_sample(as_tuples(array), count, "labels")
     if array.ndim != 2 or len(array) != count or array.shape[1] < 2:
-        return one_per_sample(array, count, "labels")
+        return one_per_sample(values, count, "labels")
     if array.dtype.kind == "U":
         return as_tuples(array.tolist())
     try:
@@ -56,6 +59,12 @@ def as_labels(values: Any, count: int) -> Array:
     if np.isnan(numbers).any():
         raise StriateError(f"the labels have no value for sample {np.isnan(numbers).any(1).argmax() + 1}")
     return numbers
+
+
+def _check_present(values: Array, what: str) -> None:
+    missing = [row for row, value in enumerate(values.tolist()) if value is None or value != value]
+    if missing:
+        raise StriateError(f"the {what} have no value for sample {missing[0] + 1}")
 
 
 def _check_unmasked(values: Any, what: str) -> None:

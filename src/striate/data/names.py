@@ -8,6 +8,7 @@ from typing import Any
 from striate.data.formats.registry import MEDIA_SUFFIXES, VIDEO_SUFFIXES
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt"})
+JSON_SUFFIXES = (".jsonl", ".json")
 
 SPLITS = ("train", "validation", "test")
 SPLIT_WORDS = {

@@ -47,6 +47,11 @@ class Hints:
         return tuple(name.strip() for each in given for name in str(each).split(",") if name.strip())
 
     @property
+    def known_values(self) -> tuple[str, ...]:
+        """The headings of the training data's values, if it had any."""
+        return self.schema.values if self.schema else ()
+
+    @property
     def model_shape(self) -> Shape | None:
         """The shape of a sample in the training data, if that is known."""
         return (self.schema and self.schema.shape) or self.expected

@@ -65,12 +65,16 @@ OF_OPTIMIZERS = _table(
     ("param_groups add_param_group", "use optimizer.rate, and optimizer.multiply_rate(parameters, factor)"),
     ("state_dict load_state_dict", "use st.save_state and st.load_state"),
 )
-OF_THE_PACKAGE = _table(
-    ("randn randn_like", "use st.random.normal(shape)"),
+OF_RANDOM = _table(
+    ("randn randn_like standard_normal", "use st.random.normal(shape)"),
     ("rand rand_like", "use st.random.uniform(shape)"),
     ("randint", "use st.random.integers(low, high, shape)"),
-    ("randperm", "use st.random.permutation(count)"),
-    ("manual_seed seed", "use st.random.seed(number)"),
+    ("randperm shuffle", "use st.random.permutation(count)"),
+    ("choice", "index with st.random.integers(0, count, shape)"),
+    ("default_rng RandomState", "use st.random.Generator(seed)"),
+    ("manual_seed set_seed seed", "use st.random.seed(number)"),
+)
+OF_THE_PACKAGE = OF_RANDOM | _table(
     ("tensor Tensor from_numpy constant", "pass NumPy arrays; for what lasts between calls, use st.Variable"),
     ("no_grad inference_mode", "leave it out: only st.grad and optimizer.minimize compute gradients"),
     ("GradientTape autograd", "use st.grad(loss, parameters) under @st.compile"),
@@ -78,6 +82,11 @@ OF_THE_PACKAGE = _table(
     ("save", "use model.save(path) or st.save_state"),
     ("cat concat", "use st.concatenate"),
     ("clamp", "use st.clip"),
+    ("abs absolute", "use abs(x)"),
+    ("pow power square", "use x ** 2"),
+    ("rsqrt", "use 1 / st.sqrt(x)"),
+    ("log2 log10", "divide st.log(x) by the logarithm of the base"),
+    ("linspace eye", "use NumPy's, which gives a constant"),
     ("bmm", "use a @ b"),
     ("conv1d conv2d conv3d", "use st.conv, with the channels last"),
     ("topk", "use st.top_k"),

@@ -19,12 +19,12 @@ _PAGE_WIDTH = 880
 _HEAT_OPACITY = 0.65  # the sample still shows through
 
 
-def draw(sample: ArrayLike, *, size: int = 224) -> Image.Image:
-    """One (*space, channels) sample, from its least value to its greatest.
+def draw(sample: ArrayLike, *, size: int = 224, limits: tuple[float, float] | None = None) -> Image.Image:
+    """One (*space, channels) sample, from its least value to its greatest, or between `limits`.
 
     Three channels are red, green and blue. Any other number are averaged, or for a signal plotted together.
     """
-    levels, zero = _stretch(_checked(sample))
+    levels, zero = _stretch(_checked(sample), limits)
     if levels.ndim == 2:
         return plot(levels, (2 * size, size // 2), zero=zero)
     return _slices(_natural_colours(levels), size)
@@ -100,10 +100,11 @@ def filled(values: ArrayLike) -> Array:
     return np.where(is_finite, array, np.clip(0, known.min(), known.max()) if known.size else 0)
 
 
-def _stretch(values: Array) -> tuple[Array, float]:
+def _stretch(values: Array, limits: tuple[float, float] | None = None) -> tuple[Array, float]:
     """The values as levels from 0 to 1, and the level of zero."""
-    least, span = values.min(), np.ptp(values) or 1
-    return (values - least) / span, -least / span
+    least, greatest = limits or (values.min(), values.max())
+    span = greatest - least or 1
+    return (values.clip(least, greatest) - least) / span, -least / span
 
 
 def _centre(values: Array) -> Array:

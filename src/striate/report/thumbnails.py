@@ -14,6 +14,7 @@ _SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
 _LARGEST_PNG = 64  # pixels a side; photos would make the page ten times the size
 _LARGEST_SIDE = 512  # pixels that are looked at; a larger sample is thinned first
 _MOST_BANDS = 4
+_DARKEST = 16  # bytes that go no higher would look black, so they are stretched like deeper values
 _OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest of a deep image black
 
 
@@ -37,7 +38,8 @@ def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
     step = 1 + max(sample.shape[-3:-1]) // _LARGEST_SIDE
     sample = sample[..., ::step, ::step, :]
     if channels in (1, 3):
-        return draw(_without_outliers(sample), size=size)
+        is_picture = sample.dtype == np.uint8 and sample.max() > _DARKEST
+        return draw(_without_outliers(sample), size=size, limits=(0, 255) if is_picture else None)
     # Bands are no colours, and may each have their own units, so a few are drawn apart.
     chosen = np.linspace(0, channels - 1, min(channels, _MOST_BANDS)).round().astype(int)
     bands = [_without_outliers(sample[..., [band]]) for band in chosen]

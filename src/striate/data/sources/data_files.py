@@ -4,7 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from striate.data.names import SPLITS, TABLE_SUFFIXES, split_of, split_of_folder, suffix
+from striate.data.names import (
+    JSON_SUFFIXES,
+    SPLIT_WORDS,
+    SPLITS,
+    TABLE_SUFFIXES,
+    is_media,
+    split_of,
+    split_of_folder,
+    suffix,
+)
 from striate.data.samples import Dataset, Hints
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.tables.columns import assign_columns
@@ -14,7 +23,7 @@ from striate.errors import StriateError
 from striate.text import listed
 
 # Where a folder holds one set in several formats, as UCR's do, the first of these is read.
-DATA_SUFFIXES = (".npz", ".ts", ".tsv", ".csv", ".tab", ".xlsx", ".txt")
+DATA_SUFFIXES = (".npz", ".ts", ".tsv", ".csv", ".tab", ".xlsx", ".txt", *JSON_SUFFIXES)
 _TABLE_FOLDERS = {"annotations", "annotation", "labels", "meta", "metadata", "csv", "splits", "lists"}
 _NO_DATA = ("submission", "readme", "license", "licence", "predictions")
 
@@ -25,7 +34,11 @@ ReadFile = Callable[[Path, Hints, Path], Dataset]
 def find_data_files(files: list[Entry]) -> list[Entry]:
     """The tables or archives of one format: at the top, or in a folder such as `train` or `annotations`."""
     candidates = list(filter(_may_hold_data, files))
-    at_top = [entry for entry in candidates if not entry[1:] and suffix(entry[0]) != ".txt"]
+    if not any(is_media(entry[-1]) for entry in files):  # JSON only ever labels pictures
+        candidates = [entry for entry in candidates if suffix(entry[-1]) not in JSON_SUFFIXES]
+    at_top = [
+        entry for entry in candidates if not entry[1:] and suffix(entry[0]) not in (".txt", *JSON_SUFFIXES)
+    ]
     candidates = at_top or candidates
     of_splits = list(filter(split_of_file, candidates))
     for kind in DATA_SUFFIXES:
@@ -43,6 +56,8 @@ def _may_hold_data(entry: Entry) -> bool:
         return False
     if suffix(name) == ".txt" and not split_of(stem(name)) and stem(name).lower() != "labels":
         return False  # a read-me, or a list of classes
+    if suffix(name) == ".json" and stem(name).lower() not in ("labels", *SPLIT_WORDS):
+        return False  # settings, or facts about the set
     if len(folders) == 1:
         return folders[0].lower() in _TABLE_FOLDERS or split_of_folder(folders[0]) is not None
     return not folders
@@ -84,7 +99,7 @@ def read_data_files(root: Path, entries: list[Entry], hints: Hints, read_file: R
 def names_files(root: Path, entry: Entry) -> bool:
     """Whether it is a table with a column of pictures. Only its first rows are read."""
     if suffix(entry[-1]) not in TABLE_SUFFIXES:
-        return suffix(entry[-1]) == ".xlsx"
+        return suffix(entry[-1]) in (".xlsx", *JSON_SUFFIXES)
     try:
         table = DelimitedTable(root.joinpath(*entry))
         columns = assign_columns(table, Finder(root, split_of_file(entry)), Hints(labels_given=True))

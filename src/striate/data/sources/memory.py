@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,11 @@ def _from_array(array: Array, hints: Hints) -> Dataset:
 
 
 def _has_named_columns(frame: Any) -> bool:
-    return frame.shape[1] > 1 and any(isinstance(name, str) for name in frame.columns)
+    """Numbers such as wavelengths are names too, unless they only count the columns."""
+    names = frame.columns.tolist()
+    if all(isinstance(name, int | float) for name in names):
+        return any(after - before != 1 for before, after in pairwise(names))
+    return len(names) > 1 and any(isinstance(name, str) for name in names)
 
 
 def _as_array(source: Any) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from striate.data.labels import as_labels, one_per_sample
-from striate.data.names import SPLITS, TABLE_SUFFIXES, is_media, mentions_files, suffix
+from striate.data.names import JSON_SUFFIXES, SPLITS, TABLE_SUFFIXES, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources import downloads, unbuilt
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
@@ -30,6 +30,8 @@ from striate.data.sources.levels import are_people
 from striate.data.sources.memory import from_memory
 from striate.data.sources.side_tables import with_side_tables
 from striate.data.sources.tables.delimited import DelimitedTable
+from striate.data.sources.tables.frames import is_frame
+from striate.data.sources.tables.records import read_records
 from striate.data.sources.tables.rows import read_table
 from striate.data.sources.tables.workbooks import read_workbook
 from striate.data.sources.ts import read_ts
@@ -58,6 +60,8 @@ def read(
         if labels is None:
             _check_saved_labels(dataset, hints, Path(source).name)
     else:
+        if is_frame(source):  # a column that is also given as the labels would give them away
+            source = source.drop(columns=[name for name in _column_names(labels) if name in source.columns])
         dataset = from_memory(source, replace(hints, labels_given=labels is not None))
     dataset = with_labels_alike(dataset, hints)
     name, first = next(iter(dataset.splits.items()))
@@ -172,13 +176,15 @@ def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:
     kind = suffix(path.name)
     if kind == ".npz":
         return read_npz(path, hints)
-    if kind in (".ts", ".xlsx", *TABLE_SUFFIXES):
+    if kind in (".ts", ".xlsx", *JSON_SUFFIXES, *TABLE_SUFFIXES):
         with naming_errors(path.name):
             if kind == ".ts":
                 return read_ts(path)
             if kind == ".xlsx":
                 return _read_sheets(path, hints, root)
-            return read_table(DelimitedTable(path), hints, root=root)
+            if kind in JSON_SUFFIXES:
+                return read_table(read_records(path), hints, root=root)
+            return read_table(DelimitedTable(path, known=hints.known_values), hints, root=root)
     if is_array_file(path.name):
         return read_array_file(path, hints)
     if is_media(path.name):
@@ -189,7 +195,7 @@ def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:
 
 
 def _read_sheets(path: Path, hints: Hints, root: Path) -> Dataset:
-    tables = read_workbook(path)
+    tables = read_workbook(path, hints.known_values)
     datasets = {}
     for split in filter(tables.__contains__, SPLITS):
         datasets[split] = dataset = read_table(tables[split], hints, root=root)

@@ -14,7 +14,7 @@ from striate.tasks.probabilities import softplus
 from striate.tasks.regress import report
 from striate.tasks.regress.scores import NumberScores
 from striate.tasks.task import Columns, Labels, LinearModel, Task, saved_names, saved_numbers
-from striate.text import counted
+from striate.text import counted, number
 
 _MOST_STRATA = 10
 _SAMPLES_A_STRATUM = 10
@@ -74,8 +74,8 @@ class Regress(Task):
 
     def describe(self, targets: Array) -> list[str]:
         return [
-            f"{name}: from {numbers.min():.4g} to {numbers.max():.4g}, with mean {numbers.mean():.4g}"
-            for name, numbers in zip(self.columns, targets.T, strict=True)
+            f"{name}: from {number(column.min())} to {number(column.max())}, with mean {number(column.mean())}"
+            for name, column in zip(self.columns, targets.T, strict=True)
         ]
 
     def strata(self, targets: Array) -> Array:
@@ -110,7 +110,7 @@ class Regress(Task):
         return LinearModel(lambda outputs: self._standardised(outputs).astype(np.float32), curvature=1.0)
 
     def format_measure(self, value: float) -> str:
-        return f"{value:.4g}"
+        return number(value)
 
     def activate(self, outputs: Any) -> Any:
         return self._standardised(outputs) * self.std + self.mean
@@ -135,7 +135,7 @@ class Regress(Task):
 
     def captions(self, targets: Array) -> list[str]:
         return [
-            ", ".join(f"{name} {value:.4g}" for name, value in zip(self.columns, row, strict=True))
+            ", ".join(f"{name} {number(value)}" for name, value in zip(self.columns, row, strict=True))
             for row in targets.tolist()
         ]
 
@@ -148,7 +148,7 @@ class Regress(Task):
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         position = 0 if wanted is None else self.position_of(wanted)
-        title = f"What raises {self.columns[position]}? The model answers {prediction[position]:.4g}."
+        title = f"What raises {self.columns[position]}? The model answers {number(prediction[position])}."
         return position, title
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:

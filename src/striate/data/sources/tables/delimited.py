@@ -20,15 +20,18 @@ _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 class DelimitedTable(Table):
-    def __init__(self, path: Path, *, sheet: str | None = None) -> None:
-        """`sheet` is a workbook's sheet as CSV, to be read in place of the file."""
+    def __init__(self, path: Path, *, sheet: str | None = None, known: Sequence[str] = ()) -> None:
+        """`sheet` is a workbook's sheet as CSV, to be read in place of the file.
+
+        `known` are the headings of the values that a model was trained on.
+        """
         self.path = self._file = path
         self._sheet = sheet
         texts = _start(self._lines())
         self._separator = choose_separator(texts) if sheet is None else ","
         start = list(islice(rows(self._lines(), self._separator), len(texts)))
         cells = [row.cells(self._separator) for row in start]
-        top = find_header(cells)
+        top = find_header(cells, known)
         self.header, self.notes = top.header, top.notes
         self._above = {row.text.strip() for row in start[: top.first_row]}  # joined files repeat these
         self._first_line = start[top.first_row].line

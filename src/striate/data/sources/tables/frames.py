@@ -48,10 +48,10 @@ class FrameTable(Table):
 
 def _as_text(frame: Any) -> list[list[str]]:
     cells = np.where(frame.isna().to_numpy(), "", frame.astype(object).to_numpy())
-    return [[_spelled(cell) for cell in row] for row in cells.tolist()]
+    return [[spelled(cell) for cell in row] for row in cells.tolist()]
 
 
-def _spelled(cell: Any) -> str:
+def spelled(cell: Any) -> str:
     if isinstance(cell, list | tuple | set):
         return ";".join(sorted(map(str, cell)))
     return str(int(cell)) if isinstance(cell, bool | np.bool_) else str(cell).strip()

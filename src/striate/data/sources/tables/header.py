@@ -1,11 +1,14 @@
 """Which of a table's first rows is its header, and where the data starts."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from striate.data.names import is_media
 from striate.data.sources.tables.cells import is_missing, is_number
-from striate.data.sources.tables.headings import is_known_heading
+from striate.data.sources.tables.headings import is_known_heading, key
 from striate.errors import StriateError
 from striate.text import listed
 
@@ -14,6 +17,9 @@ Cells = list[str]
 _MOST_TITLE_ROWS = 30
 _SHORTEST_COUNT = 4  # 1, 2, 3 may well be data
 _EDGE_COLUMNS = 32  # of a wide table, only so many at each end are looked at
+_SHORTEST_AXIS = 8  # fewer numbers may rise evenly by chance
+_STEADY_STEPS = 0.9
+_FEWEST_ROWS_UNDER_AXIS = 5  # to show that the samples themselves are no such ramps
 
 
 class Top(NamedTuple):
@@ -23,12 +29,16 @@ class Top(NamedTuple):
     notes: list[str]
 
 
-def find_header(rows: list[Cells]) -> Top:
-    """Above the data may stand a title, a row of group names, the header, and a row of units."""
+def find_header(rows: list[Cells], known: Sequence[str] = ()) -> Top:
+    """Above the data may stand a title, a row of group names, the header, and a row of units.
+
+    A row with the `known` headings of a model's training data is no data, though they may all be numbers.
+    """
     full_width = _commonest([len(cells) for cells in rows])
     rows = [_trimmed(cells) for cells in rows]
     width = _commonest([len(cells) for cells in rows])
-    first = next((n for n in range(min(len(rows), _MOST_TITLE_ROWS)) if _is_data(rows, n, width)), None)
+    near_top = range(min(len(rows), _MOST_TITLE_ROWS))
+    first = next((n for n in near_top if _is_data(rows, n, width) and not _is_known(rows, n, known)), None)
     if first is None:
         raise StriateError("the table has a header but no rows")
     above = [_uncommented(cells) for cells in rows[:first]]
@@ -76,9 +86,36 @@ def _is_data(rows: list[Cells], index: int, width: int) -> bool:
         return False
     if len(above) >= width and has_numbers:
         return True
+    if len(below) >= _FEWEST_ROWS_UNDER_AXIS and _is_axis(cells) and not any(map(_is_axis, below)):
+        return False
     # One stray word in a long row of numbers is a mistake in the data, unless it is where a label would be.
     is_slip = misfits == 1 and len(cells) > 3 and is_number(cells[0]) and is_number(cells[-1])
     return not misfits or is_slip
+
+
+def _is_known(rows: list[Cells], index: int, known: Sequence[str]) -> bool:
+    """Whether this is the first row to hold all these headings. Those that are words need no such help."""
+    if not known or not is_number(known[0]):
+        return False
+    wanted = set(map(key, known))
+    *above, own = (wanted.issubset(map(key, cells)) for cells in rows[: index + 1])
+    return own and not any(above)
+
+
+def _is_axis(cells: Cells) -> bool:
+    """Whether its numbers go one way in steady steps, as the wavelengths above a table of spectra do."""
+    if len(cells) > _EDGE_COLUMNS and not _is_axis(cells[:_EDGE_COLUMNS]):
+        return False
+    try:
+        ticks = [float(cell.replace(",", ".")) for cell in cells if is_number(cell) and not is_missing(cell)]
+    except ValueError:
+        return False
+    if len(ticks) < _SHORTEST_AXIS or not np.isfinite(ticks).all():
+        return False
+    steps = np.diff(ticks) * np.sign(ticks[-1] - ticks[0])
+    # Rounding makes the steps of an axis uneven, and it may have gaps, but few are twice the last.
+    is_steady = np.maximum(steps[1:], steps[:-1]) <= 2 * np.minimum(steps[1:], steps[:-1])
+    return bool((steps > 0).all() and is_steady.mean() >= _STEADY_STEPS)
 
 
 def _has_heading(cells: Cells, below: list[Cells]) -> bool:

@@ -34,6 +34,7 @@ _CLOCK_WORDS = {"time", "timestamp", "datetime", "date", "epoch", "elapsed", "se
 _LABEL_STEMS = {"label0", "class0", "target0", "tag0", "output0"}
 _LONGEST_HEADING = 20
 _NUMBER = re.compile(r"-?\d[\d.,]*(e[-+]\d+)?")
+_DECIMAL = re.compile(r"-?\d{1,15}([.,]\d+)?")
 _NUMBERED = re.compile(r"(\D*?)(\d{1,9})(\D*)")
 
 
@@ -44,6 +45,8 @@ def bare(heading: str) -> str:
 
 def key(heading: str) -> str:
     """What two spellings of one column share. Unlike `bare`, it tells `1.5` from `15` and `-1` from `1`."""
+    if _DECIMAL.fullmatch(heading):  # one program writes the wavelength 400.0, and the next 400
+        return repr(float(heading.replace(",", ".")))
     return "".join(heading.casefold().replace("_", "").split())
 
 

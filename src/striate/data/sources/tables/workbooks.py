@@ -4,6 +4,7 @@ import csv
 import io
 import warnings
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ _MOST_UNPACKED_BYTES = 1 << 30
 _TOO_LARGE = "the workbook unpacks to more than the limit of 1 GiB; save it as CSV"
 
 
-def read_workbook(path: Path) -> dict[str, Table]:
+def read_workbook(path: Path, known: Sequence[str] = ()) -> dict[str, Table]:
     """A table for each split: the sheets that are named after splits, or else the fullest sheet."""
     sheets = _sheets(path)
     by_split = {SPLIT_WORDS[name.lower()]: name for name in sheets if name.lower() in SPLIT_WORDS}
@@ -25,7 +26,7 @@ def read_workbook(path: Path) -> dict[str, Table]:
         by_split = {"train": _fullest(sheets)}
     tables: dict[str, Table] = {}
     for split, name in by_split.items():
-        tables[split] = DelimitedTable(path, sheet=sheets[name])
+        tables[split] = DelimitedTable(path, sheet=sheets[name], known=known)
         if len(sheets) > 1:
             tables[split].notes.append(f"read the sheet {name!r}")
     return tables
