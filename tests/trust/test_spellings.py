@@ -222,3 +222,13 @@ def test_tags_as_a_sparse_matrix_or_as_lists_of_numbers():
     tags = [[1, 1], [0, 1], [0, 0]]
     assert data.read(noise(3, 20), csr_matrix(tags)).splits["train"].labels.tolist() == tags
     assert data.read(noise(2, 20), [[3, 7], [7]]).splits["train"].labels.tolist() == [("3", "7"), ("7",)]
+
+
+def test_replicates_of_one_sample_are_a_group(table):
+    columns = {"Sample ID": [f"S{row // 3}" for row in ROWS], "label": LABELS}
+    dataset = table(columns)
+    assert dataset.splits["train"].groups.tolist() == columns["Sample ID"]
+    assert (
+        table(columns, schema=dataset.schema, predicting=True).splits["train"].names == columns["Sample ID"]
+    )
+    assert table(columns, group="none").splits["train"].groups is None

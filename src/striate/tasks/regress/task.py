@@ -14,7 +14,7 @@ from striate.tasks.probabilities import softplus
 from striate.tasks.regress import report
 from striate.tasks.regress.scores import NumberScores
 from striate.tasks.task import Columns, Labels, LinearModel, Task, saved_names, saved_numbers
-from striate.text import counted, number
+from striate.text import counted, listed, number
 
 _MOST_STRATA = 10
 _SAMPLES_A_STRATUM = 10
@@ -74,8 +74,8 @@ class Regress(Task):
 
     def describe(self, targets: Array) -> list[str]:
         return [
-            f"{name}: from {number(column.min())} to {number(column.max())}, with mean {number(column.mean())}"
-            for name, column in zip(self.columns, targets.T, strict=True)
+            f"{name}: from {number(column.min())} to {number(column.max())}, with mean {number(mean)}"
+            for name, column, mean in zip(self.columns, targets.T, targets.mean(0), strict=True)
         ]
 
     def strata(self, targets: Array) -> Array:
@@ -184,8 +184,9 @@ def _as_numbers(labels: Array) -> Array:
         raise StriateError("regression needs numbers, but these samples have lists of labels")
     try:
         numbers = labels.astype(np.float64).reshape(len(labels), -1)
-    except (TypeError, ValueError) as error:
-        raise StriateError(f"regression needs labels that are numbers ({error})") from None
+    except (TypeError, ValueError):
+        found = listed(sorted(set(map(str, labels.ravel().tolist())), reverse=True))  # words before digits
+        raise StriateError(f"regression needs labels that are numbers, but these include {found}") from None
     usable = (abs(numbers) < _LARGEST_TARGET).all(1)
     if not usable.all():
         row = int(usable.argmin())

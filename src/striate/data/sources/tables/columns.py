@@ -53,6 +53,8 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
         named = free.named(schema.file) if schema.file else free.headed(headings.FILES)
         file = free.take(find_file_column(table, free.columns, free.numeric, named, finder))
     id = free.take(free.headed(headings.IDS))
+    if schema.id is not None and schema.id == schema.group and hints.group is None:
+        id = group
     groups = free.take_all(_group_columns(free))
     ids = free.take_all(_identifiers(free)) if table.header else []
     if file is None and not values:
@@ -66,6 +68,8 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     if not schema.values:
         values = _without_recoded_labels(free, values, labels)
     if hints.group is None and schema.group != NO_GROUPS and group is None:
+        if file is None and id is not None and _names_replicates(table, id):
+            groups = [*groups, id]
         group = next((column for column in groups if column not in labels), None)
     used = {file, id, group, split, *labels, *values}
     unused = [column for column in range(table.width) if column not in used]
@@ -120,6 +124,12 @@ def _group_columns(free: FreeColumns) -> list[int]:
     """The columns headed like a patient, the widest kind of group first."""
     ranks = {column: headings.group_rank(free.table.heading(column)) for column in free.edges}
     return [column for _, column in sorted((rank, n) for n, rank in ranks.items() if rank is not None)]
+
+
+def _names_replicates(table: Table, id: int) -> bool:
+    """An id that mostly recurs names a thing that was measured several times."""
+    cells = table.column(id)
+    return bool(table.heading(id)) and 2 * len(set(cells)) <= len(cells)
 
 
 def _identifiers(free: FreeColumns) -> list[int]:
