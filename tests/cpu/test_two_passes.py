@@ -32,7 +32,7 @@ def test_two_calls_wait_for_their_backward_passes(parallel):
         x, w, upstream = Input((12, 22, 22, 16))(), Input((3, 3, 16, 24))(), Input((12, 20, 20, 24))()
         y = st.tanh(st.conv(x, w))
         graph = expand(Graph((x, w, upstream), (y, *st.grad((y * upstream).sum(), [x, w]))))
-    passes = TwoPasses(graph, 1, replace(settings.current(), threads=3), parallel)
+    passes = TwoPasses(graph, 1, replace(settings.current(), threads=3, int16="never"), parallel)
     random, calls = np.random.default_rng(0), []
     for _ in range(2):
         inputs = [0.2 * random.standard_normal(node.shape, np.float32) for node in graph.inputs]

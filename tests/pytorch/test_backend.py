@@ -13,6 +13,7 @@ from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop  # noqa: E402
 
+import striate as st  # noqa: E402
 from striate.cpu.two_passes import TwoPasses  # noqa: E402
 from striate.interop.torch.backend import region, splitting  # noqa: E402
 
@@ -151,6 +152,21 @@ def test_a_block_under_no_grad_stays_in_the_one_program():
     module = TwoHeads(finish)
     module.register_buffer("level", torch.ones(()))
     assert check(module, lambda run, module: loss_of(run(images()) + run(images())).backward()) == 2
+
+
+def test_the_precision_that_is_set_applies():
+    module, x = nn.Sequential(nn.Conv2d(256, 256, 1)), torch.randn(4, 256, 8, 8)
+    run = torch.compile(module, backend="striate")
+    exact = run(x)
+    try:
+        st.set_precision("int16")
+        st.cpu.configure(int16="always")
+        rounded = run(x)
+    finally:
+        st.set_precision(None)
+        st.cpu.configure(int16="auto")
+    assert not torch.allclose(rounded, exact, atol=1e-5)
+    torch.testing.assert_close(rounded, exact, rtol=0, atol=3e-3)
 
 
 # Shapes and layouts

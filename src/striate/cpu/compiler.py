@@ -24,8 +24,8 @@ def compile_images(graph: Graph, settings: Settings, precision: str) -> tuple[Im
 
 
 def compile_passes(graph: Graph, settings: Settings, early: int) -> PassImages:
-    """The program of the first `early` outputs, and that of the others."""
-    methods = Methods(settings.winograd, "never")
+    """The program of the first `early` outputs, and that of the others. `settings.int16` always applies."""
+    methods = Methods(settings.winograd, settings.int16)
     (steps, copies), (late_steps, late_copies) = lower_in_two(
         simplify(graph), early, settings.machine, methods
     )

@@ -15,7 +15,7 @@ from striate.cpu.lower.site import Site
 from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.slicing import keeps_samples_apart, sums_over_samples
 from striate.cpu.schedule.calls import assignment
-from striate.graph import Elementwise, Graph, Node, topological
+from striate.graph import Elementwise, Graph, Node, Reshape, Transpose, topological
 
 CHEAP = POLYNOMIAL - 1  # instructions that are quicker to repeat than to store and load: anything below exp
 LONGEST_FORMULA = 48  # operations and views; a longer formula is computed before it grows further
@@ -37,8 +37,29 @@ def lower_in_two(graph: Graph, early: int, target: Target, methods: Methods) -> 
     early_nodes = topological(graph.outputs[:early], stop=graph.inputs)
     first = _lower_roots(context, early_nodes, graph.outputs[:early], homes[:early])
     context.recorder, done = Recorder(target), set(early_nodes)
-    late_nodes = [node for node in graph.nodes if node not in done]
-    return first, _lower_roots(context, late_nodes, graph.outputs[early:], homes[early:])
+    for node in _moves_first([node for node in graph.nodes if node not in done]):
+        if isinstance(node.op, Transpose) and node in context.roots and node.size:
+            _lower_rearranged_result(context, node)
+        else:
+            _lower_node(context, node)
+    return first, _lower_roots(context, [], graph.outputs[early:], homes[early:])
+
+
+def _moves_first(nodes: list[Node]) -> list[Node]:
+    """Each transpose or reshape comes straight after the node that it moves."""
+    places: dict[Node, int] = {}
+    for node in nodes:
+        is_move = isinstance(node.op, Transpose | Reshape) and node.inputs[0] in places
+        places[node] = places[node.inputs[0]] if is_move else node.serial
+    return sorted(nodes, key=places.__getitem__)
+
+
+def _lower_rearranged_result(context: Context, node: Node) -> None:
+    """A gradient goes into the host's layout while it is in the cache, which frees its own memory."""
+    site = Site.of(context, node)
+    site.keep(node.inputs[0])
+    _lower_node(context, node)
+    context.values[node] = site.compute(node, context.values[node], interleaved=False)
 
 
 def _output_homes(graph: Graph) -> list[View]:

@@ -17,6 +17,7 @@ from striate.interop.torch.backend.memory import Layout, borrow_block, openmp_te
 from striate.interop.torch.translation import dtype_of, translate
 from striate.nn.transposes import cancel_transposes
 from striate.program.checks import label_checks
+from striate.program.devices import chosen_precision
 from striate.program.index_checks import index_checks
 
 
@@ -48,6 +49,8 @@ class Passes:
         self._checks = label_checks(forward) + index_checks(forward)
         graph = expand(Graph((*inputs, *upstream), (*outputs, *gradients.values())))
         chosen = replace(settings.current(), threads=torch.get_num_threads())
+        if chosen_precision() != "int16":
+            chosen = replace(chosen, int16="never")
         self.program = TwoPasses(graph, len(outputs), chosen, openmp_team())
 
         self.saved = [at for at, node in enumerate(sources) if node.meta.get("is_saved", True)]

@@ -11,6 +11,7 @@ from torch import fx
 from torch._dynamo.convert_frame import compile_lock
 from torch.utils._pytree import tree_leaves
 
+from striate.graph import Trace
 from striate.interop.torch.backend.specialized import Specialized
 from striate.interop.torch.backend.splitting import Runner, calls, split, tell
 
@@ -82,7 +83,7 @@ class Region:
         if mode := _foreign_mode():
             tell(f"Striate does not run under {mode}")
             return self._module.forward(*arguments)
-        key = torch.is_grad_enabled(), torch.get_num_threads(), *map(_signature, arguments)
+        key = Trace.generation, torch.is_grad_enabled(), torch.get_num_threads(), *map(_signature, arguments)
         with self._lock:
             if (program := self._programs.pop(key, None)) is not None:
                 self._programs[key] = program

@@ -33,14 +33,17 @@ class Specialized:
 
         results = list(graph.output_node().args[0])  # type: ignore[arg-type]
         self._count = len(results) - len(seen.changed)
-        self._statistics = set()  # of batch norm, which PyTorch updates behind autograd's back
+        # The changed inputs, each with the place of its new value among the results.
+        self._statistics: dict[int, int] = {}  # batch norm's, which change behind autograd's back
+        self._overwritten: dict[int, int] = {}
         for place, at in enumerate(seen.changed, self._count):
-            if _is_statistic(results[place]):
-                self._statistics.add(at)
+            if _is_statistic(results[place]) or _only_counts(inputs[at], results[place]):
+                self._statistics[at] = place
                 inputs[at].meta["is_saved"] = False
                 results[place] = _detached(results[place])
+            else:
+                self._overwritten[at] = place
         graph.output_node().args = ([None if at in seen.aliases else x for at, x in enumerate(results)],)
-        self._overwritten = [at for at in seen.changed if at not in self._statistics]
 
         theirs = draw_first(seen.module)
         theirs |= _unsupported([node for node in calls(seen.module) if node not in theirs])
@@ -56,8 +59,11 @@ class Specialized:
         for at in self._overwritten:  # the backward pass may need the old value
             given[at] = tensors[at].clone()
         results = self._run(*given)
-        for at, value in zip(seen.changed, results[self._count :], strict=True):
-            (tensors[at].data if at in self._statistics else tensors[at]).copy_(value)
+        if self._statistics:
+            statistics = [tensors[at].data for at in self._statistics]
+            torch._foreach_copy_(statistics, [results[place] for place in self._statistics.values()])
+        for at, place in self._overwritten.items():
+            tensors[at].copy_(results[place])
 
         outputs = list(results[: self._count])
         for at, alias in seen.aliases.items():
@@ -80,6 +86,12 @@ def _is_statistic(node: fx.Node) -> bool:
         return False
     is_batch_norm = node.all_input_nodes[0].target is aten._native_batch_norm_legit_functional.default
     return is_batch_norm and node.args[1] != 0
+
+
+def _only_counts(old: fx.Node, new: fx.Node) -> bool:
+    """Whether this is a counter on which nothing else depends."""
+    is_increment = new.all_input_nodes == [old] and not old.meta["val"].is_floating_point()
+    return is_increment and len(old.users) == 1 and all(user.op == "output" for user in new.users)
 
 
 def _detached(node: fx.Node) -> fx.Node:
