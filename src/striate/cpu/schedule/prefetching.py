@@ -12,27 +12,24 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.ir.steps import Call
 from striate.cpu.ir.views import Buffer, View
 from striate.cpu.kernels.contraction import Contraction
-from striate.cpu.tuning import FLOAT_BYTES, LINE_FLOATS, tuning_of
+from striate.cpu.tuning import FLOAT_BYTES, LINE_BYTES, tuning_of
 from striate.graph import FLOAT
 
-STREAMS = 2  # cache lines that one iteration of a contraction may ask for
-STREAMS_OF_PAIRS = 4  # in int16, which leaves half as many iterations to ask in
+STREAMS = 4  # ranges that a contraction may ask for; each takes a register, and a load in every iteration
+LINES = 2  # that one iteration may ask for, over all its streams: about what memory delivers meanwhile
+LINES_OF_PAIRS = 4  # in int16, which leaves half as many iterations to ask in
+SLOWEST_PACE = LINE_BYTES // 4  # a stream that could ask for less in an iteration is not worth its loads
 FARTHEST = 12  # calls ahead; what is fetched any earlier may be evicted before its turn
 SMALLEST = 1024  # bytes; less is not worth a stream
+LARGEST_SLICE = 4 << 20  # bytes: a core's share of the third cache, which catches what the second cannot hold
 
 
 def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
     """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
-    largest = target.l2 * tuning_of(target).block_share
     first_uses: dict[Buffer, tuple[int, View]] = {}
     for position, call in enumerate(calls):
         for view in call.operands:
-            may_be_cold = view.buffer not in in_scratch
-            if (
-                may_be_cold
-                and view.dtype in (FLOAT, "int32")
-                and SMALLEST <= FLOAT_BYTES * _share(view) <= largest
-            ):
+            if view.buffer not in in_scratch and _is_worth_asking_for(view, target):
                 first_uses.setdefault(view.buffer, (position, view))
 
     calls = list(calls)
@@ -42,8 +39,8 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
             position = needed_at - distance
             start = view.slice_stride if position < 0 else 0  # a call of the slice before asks for this one's
             kernel, operands, writes = calls[position]
-            while unasked and isinstance(kernel, Contraction) and _has_spare_stream(kernel):
-                length = min(unasked, kernel.iterations * LINE_FLOATS)
+            while unasked and isinstance(kernel, Contraction) and (spare := _spare_pace(kernel)):
+                length = min(unasked, kernel.iterations * spare // FLOAT_BYTES)
                 unasked -= length
                 pace = ceil_div(FLOAT_BYTES * length, kernel.iterations)
                 kernel = replace(kernel, prefetches=(*kernel.prefetches, pace))
@@ -52,8 +49,17 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
     return calls
 
 
-def _has_spare_stream(kernel: Contraction) -> bool:
-    return len(kernel.prefetches) < (STREAMS_OF_PAIRS if kernel.of_pairs else STREAMS)
+def _is_worth_asking_for(view: View, target: Target) -> bool:
+    """Large weights are not: from the first slice on, they are in the third cache already."""
+    largest = LARGEST_SLICE if view.slice_stride else target.l2 * tuning_of(target).block_share
+    return view.dtype in (FLOAT, "int32") and SMALLEST <= FLOAT_BYTES * _share(view) <= largest
+
+
+def _spare_pace(kernel: Contraction) -> int:
+    """The bytes that one more stream could ask for in each iteration, if there is room for one."""
+    lines = LINES_OF_PAIRS if kernel.of_pairs else LINES
+    spare = min(lines * LINE_BYTES - sum(kernel.prefetches), LINE_BYTES)
+    return spare if len(kernel.prefetches) < STREAMS and spare >= SLOWEST_PACE else 0
 
 
 def _share(view: View) -> int:
