@@ -2,12 +2,13 @@
 
 It needs PyTorch, timm and torchvision. Each figure is the length of the difference from PyTorch in float64,
 over the length of that result. Beside the gradients stands the same for PyTorch's own float32, since one
-ReLU that flips by rounding moves a gradient far more than the rounding does.
+ReLU that flips by rounding moves a gradient far more than the rounding does. A network that disagrees is
+compared again with GELU in place of ReLU, where nothing can flip and so nothing is allowed for it.
 """
 
 import argparse
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ Results = dict[str, list[Array]]
 BATCH = 4
 ROUNDING = 1e-4  # a difference that needs no excuse
 FLIPS = 3e-2  # of gradients, where a few ReLUs have flipped
+AS_ROUGH = 3  # times PyTorch's own error, for a network that magnifies rounding
 
 
 def in_pytorch(module: torch.nn.Module, x: Array, training: bool, dtype: torch.dtype) -> Results:
@@ -71,10 +73,18 @@ def difference(found: list[Array], wanted: list[Array]) -> float:
     return float(np.sqrt(error / (sum(np.square(b, dtype=float).sum() for b in wanted) or 1)))
 
 
-def prepared(network: Network) -> tuple[torch.nn.Module, Array]:
+def smoothed(module: torch.nn.Module) -> torch.nn.Module:
+    for name, part in list(module.named_modules(remove_duplicate=False)):
+        if isinstance(part, torch.nn.ReLU):
+            module.set_submodule(name, torch.nn.GELU())
+    return module
+
+
+def prepared(network: Network, smooth: bool) -> tuple[torch.nn.Module, Array]:
     """Scales that start at zero would hide whole branches, and fresh statistics would let signals fade."""
     torch.manual_seed(0)
-    module, x = network.make().train(), torch.randn(BATCH, *network.shape)
+    module = smoothed(network.make()) if smooth else network.make()
+    x = torch.randn(BATCH, *network.shape)
     norms = [part for part in module.modules() if hasattr(part, "running_mean")]
     with torch.no_grad():
         for parameter in module.parameters():
@@ -89,17 +99,21 @@ def prepared(network: Network) -> tuple[torch.nn.Module, Array]:
     return module, x.numpy()
 
 
-def compare(name: str) -> report.Row:
-    module, x = prepared(NETWORKS[name])
+def compare(name: str, *, smooth: bool = False) -> report.Row:
+    module, x = prepared(NETWORKS[name], smooth)
     model = st.from_torch(module, x[:1])
-    row: report.Row = {"network": name.ljust(max(map(len, NETWORKS)))}
+    row: report.Row = {
+        "network": name.ljust(max(map(len, NETWORKS))),
+        "ReLU": "smoothed" if smooth else "kept",
+    }
     agrees = True
     for mode, training in ("eval", False), ("train", True):
         exact, single = (in_pytorch(module, x, training, dtype) for dtype in (torch.float64, torch.float32))
         found = in_striate(model, module, x, training)
         for kind in "outputs", "gradients", "statistics":
             ours, theirs = difference(found[kind], exact[kind]), difference(single[kind], exact[kind])
-            agrees &= ours <= max(FLIPS if kind == "gradients" else ROUNDING, 3 * theirs)
+            allowed = FLIPS if kind == "gradients" and not smooth else ROUNDING
+            agrees &= ours <= max(allowed, AS_ROUGH * theirs)
             if training or kind != "statistics":
                 row[f"{mode} {kind}"] = ours
             if kind == "gradients":
@@ -107,11 +121,18 @@ def compare(name: str) -> report.Row:
     return {**row, "agrees": "yes" if agrees else "NO"}
 
 
+def comparisons(names: Sequence[str]) -> Iterator[report.Row]:
+    for name in names:
+        yield (row := compare(name))
+        if row["agrees"] != "yes":
+            yield compare(name, smooth=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(NETWORKS), metavar="NETWORK")
-    rows = report.show("Differences from PyTorch in float64", map(compare, parser.parse_args().names))
-    if any(row["agrees"] != "yes" for row in rows):
+    rows = report.show("Differences from PyTorch in float64", comparisons(parser.parse_args().names))
+    if any(row["agrees"] != "yes" and row["ReLU"] == "smoothed" for row in rows):
         raise SystemExit("some networks disagree")
 
 

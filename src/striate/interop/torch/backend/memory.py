@@ -79,7 +79,7 @@ def _give_back(block: Array) -> None:
 def openmp_team() -> Parallel | None:
     """PyTorch's idle workers spin for milliseconds, so we work on those and do not compete with them."""
     parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
-    if parallel is None or not torch.backends.openmp.is_available():  # type: ignore[no-untyped-call]
+    if parallel is None or not torch.backends.openmp.is_available():
         return None
     parallel.argtypes, parallel.restype = (
         (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint),

@@ -32,7 +32,7 @@ class Passes:
         sources = module.graph.find_nodes(op="placeholder")
         self.input_count = len(sources)
         self._inputs = [Layout.like(node.meta["val"]) for node in sources]
-        self._outputs = [Layout.like(node.meta["val"]) for node in module.graph.output_node().args[0]]  # type: ignore[union-attr]
+        self._outputs = [Layout.like(node.meta["val"]) for node in module.graph.output_node().args[0]]
         with tracing() as trace:
             forward = self._forward_graph(module)
             inputs, outputs = forward.inputs, forward.outputs

@@ -114,7 +114,7 @@ class Region:
         return self._misses[key] % CALLS_TO_EARN == 0
 
 
-def _signature(x: Any) -> Hashable:
+def _signature(x: Any) -> Any:
     if isinstance(x, torch.Tensor):
         return type(x), x.shape, x.stride(), x.dtype, x.is_cpu, x.requires_grad
     return (type(x), x) if isinstance(x, _NUMBERS) else type(x)

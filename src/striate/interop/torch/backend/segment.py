@@ -31,7 +31,7 @@ class Segment:
             return self.module.forward(*inputs)
         if not passes.used:
             return passes.forward(inputs)[0]
-        return _Call.apply(self, passes, *inputs)  # type: ignore[no-untyped-call]
+        return _Call.apply(self, passes, *inputs)
 
     def _compile(self, inputs: Sequence[Any]) -> None:
         try:

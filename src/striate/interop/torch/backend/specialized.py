@@ -31,7 +31,7 @@ class Specialized:
             node.meta["is_weight"] = isinstance(x, torch.nn.Parameter)
             node.meta["is_saved"] = at in seen.saved
 
-        results = list(graph.output_node().args[0])  # type: ignore[arg-type]
+        results = list(graph.output_node().args[0])
         self._count = len(results) - len(seen.changed)
         # The changed inputs, each with the place of its new value among the results.
         self._statistics: dict[int, int] = {}  # batch norm's, which change behind autograd's back

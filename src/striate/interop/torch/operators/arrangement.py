@@ -73,7 +73,7 @@ RULES.update(
 
 
 @rule("arange")
-def _arange(*bounds: float, dtype: str | None = None) -> Node:
+def _arange(*bounds: Any, dtype: str | None = None) -> Node:
     refuse_if(any(is_open(bound) for bound in bounds), "a range over the batch")
     values = as_node(np.arange(*bounds))
     return cast(values, dtype or values.dtype)

@@ -30,9 +30,6 @@ RULES.update(
         "bitwise_and": operator.and_,
         "bitwise_not": operator.invert,
         "bitwise_or": operator.or_,
-        "celu": lambda x, alpha: _elu(x, alpha, 1, 1 / alpha),
-        "clamp_max": lambda x, high: _clamp(x, None, high),
-        "clamp_min": lambda x, low: _clamp(x, low, None),
         "detach": StopGradient(),
         "floor_divide": operator.floordiv,
         "hardsigmoid": functional.hard_sigmoid,
@@ -52,7 +49,6 @@ RULES.update(
         "round.default": functional.round,
         "rsqrt": lambda x: 1 / functional.sqrt(x),
         "rsub": lambda a, b, factor=1, *, alpha=1: b - _scaled(a, factor * alpha),
-        "selu": lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1),
         "sign": lambda x: cast(x > 0, x.dtype) - cast(x < 0, x.dtype),
         "square": lambda x: x * x,
         "sub": lambda a, b, factor=1, *, alpha=1: a - _scaled(b, factor * alpha),
@@ -93,6 +89,12 @@ def _elu(x: Node, alpha: float, scale: float, input_scale: float) -> Node:
         return _scaled(functional.elu(x, alpha), scale)
     refuse_if(input_scale < 0, "an ELU with a negative scale")
     return _scaled(where(x > 0, x, functional.elu(x * input_scale, alpha)), scale)
+
+
+RULES["clamp_max"] = lambda x, high: _clamp(x, None, high)
+RULES["clamp_min"] = lambda x, low: _clamp(x, low, None)
+RULES["celu"] = lambda x, alpha: _elu(x, alpha, 1, 1 / alpha)
+RULES["selu"] = lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1)
 
 
 @rule("gelu")
