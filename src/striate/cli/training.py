@@ -83,6 +83,7 @@ _number = partial(option, type=float, metavar="X")
 @pass_obj
 def train(
     typed: list[str],
+    /,
     source: str | None,
     out: Path | None,
     threads: int | None,
