@@ -154,6 +154,13 @@ def test_a_block_under_no_grad_stays_in_the_one_program():
     assert check(module, lambda run, module: loss_of(run(images()) + run(images())).backward()) == 2
 
 
+@pytest.mark.parametrize("norm", [nn.utils.spectral_norm, nn.utils.parametrizations.spectral_norm])
+def test_spectral_norm(norm):
+    module = network()
+    norm(module[-1])
+    check(module, lambda run, module: loss_of(run(images()) + run(images())).backward())
+
+
 def test_the_precision_that_is_set_applies():
     module, x = nn.Sequential(nn.Conv2d(256, 256, 1)), torch.randn(4, 256, 8, 8)
     run = torch.compile(module, backend="striate")
@@ -426,6 +433,15 @@ def test_hooks_see_features_and_their_gradients():
     check(network(), loop)
 
 
+def test_the_gradient_of_a_feature_that_is_then_changed_in_place():
+    def loop(run, module):
+        seen = []
+        module[3].register_forward_hook(lambda layer, inputs, output: seen.append(output))
+        return torch.autograd.grad(loss_of(run(images())), seen), seen
+
+    check(network(nn.Conv2d(8, 8, 1), nn.SiLU(inplace=True)), loop)
+
+
 def test_a_hook_that_the_forward_pass_registers():
     def finish(self, y):
         y.register_hook(lambda gradient: gradient / 2)
@@ -484,6 +500,13 @@ def test_an_unknown_operator_splits_the_graph():
 
     spectrum = Apply(lambda x: torch.special.i0(x) + 1)
     assert check(network(spectrum, nn.Conv2d(8, 8, 1), spectrum), loop, says="special_i0") == 6
+
+
+def test_a_shape_that_depends_on_values():
+    def finish(self, y):
+        return self.left(y) * y[y > 0].mean() * torch.tensor([1.0, 2.0]).view(2, 1, 1)
+
+    check(TwoHeads(finish))
 
 
 def test_a_custom_gradient():

@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -33,12 +33,7 @@ def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any], **optio
     for node in theirs:
         if isinstance(node.target, torch._ops.HigherOrderOperator):
             tell(f"Striate does not have {node.target.name()}")
-    # Autograd must see an output that the graph goes on to use, as Grad-CAM asks for its gradient.
-    watched = {
-        node
-        for node in module.graph.output_node().all_input_nodes
-        if _has_gradient(node) and len(node.users) > 1
-    }
+    watched = _outputs_in_use(module)
     if not watched and _only_pause_gradients([node for node in calls(module) if node in theirs]):
         theirs.clear()
     return split(module, theirs, Region, cut_after=watched)
@@ -61,8 +56,18 @@ def _is_item(node: fx.Node) -> bool:
     return not isinstance(node.args[0].meta.get("example_value"), torch.Tensor)
 
 
-def _has_gradient(node: fx.Node) -> bool:
-    return getattr(node.meta.get("example_value"), "requires_grad", False)
+def _outputs_in_use(module: fx.GraphModule) -> set[fx.Node]:
+    """Autograd must see an output that the graph goes on to use, as Grad-CAM asks for its gradient."""
+    output, watched = module.graph.output_node(), set[fx.Node]()
+    by_tensor = defaultdict(set)  # a write in place returns the tensor that it was given
+    for node in calls(module):
+        if getattr(example := node.meta.get("example_value"), "requires_grad", False):
+            by_tensor[id(example)].add(node)
+    for nodes in by_tensor.values():
+        users = {user for node in nodes for user in node.users} - nodes
+        if output in users and len(users) > 1:
+            watched |= nodes
+    return watched
 
 
 def _only_pause_gradients(nodes: list[fx.Node]) -> bool:
