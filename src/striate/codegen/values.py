@@ -149,6 +149,13 @@ class Value:
         return Value(self.k, shuffle(self.k, self.ref, other.ref, picks), self.dtype)
 
 
+class _Freeze(ir.Instruction):  # type: ignore[misc]
+    """LLVM's `freeze`, which llvmlite lacks. It leaves any defined value as it is."""
+
+    def __init__(self, block: Any, operand: Any) -> None:
+        super().__init__(block, operand.type, "freeze", [operand])
+
+
 class Pointer:
     """An address. Offsets count elements, and fixed ones wait to be folded into a load or store."""
 
@@ -161,6 +168,15 @@ class Pointer:
             return Pointer(self.k, self.ref, self.dtype, self.offset + offset)
         ref = self.k.ir.gep(self.ref, [offset.ref], source_etype=TYPES[self._stored])
         return Pointer(self.k, ref, self.dtype, self.offset)
+
+    def opaque(self) -> Pointer:
+        """The same address, but LLVM's loop analysis cannot see how it was reached.
+
+        Otherwise it weighs ways to step every address in a large tile, for half of all its time.
+        """
+        frozen = _Freeze(self.k.ir.block, self.ref)
+        self.k.ir._insert(frozen)
+        return Pointer(self.k, frozen, self.dtype, self.offset)
 
     def address(self, offset: int = 0) -> Any:
         if self.offset + offset == 0:

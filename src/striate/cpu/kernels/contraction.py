@@ -104,7 +104,8 @@ class Contraction(Kernel):
             split = [span for span in inner if span.axis.blocks > 1]
             resumed = self.accumulate or _any([k.scalar(span.start) > 0 for span in split])
             unfinished = _any([k.scalar(span.stop) < span.axis.extent for span in split])
-            for corner, lengths in tiles(k, operands, spans):
+            for start, lengths in tiles(k, operands, spans):
+                corner = [pointer.opaque() for pointer in start]
                 tile = spots(self.outer, lengths, self.lane_axis, k.lanes)
                 sums = [Cell(k.constant(0, self.dtypes[LEFT])) for _ in tile]
                 if resumed is not False and not self.of_pairs:

@@ -35,7 +35,8 @@ class Transform(Kernel):
 
     def emit(self, k: Builder) -> None:
         lane = self.outer[-1]
-        for at, (*_, count) in self.outer_tiles(k, self.operands(k)):
+        for corner, (*_, count) in self.outer_tiles(k, self.operands(k)):
+            at = [pointer.opaque() for pointer in corner]
             for entry, value in self._transformed(at, lane, count, 0, 0):
                 offsets = tuple(
                     sum(index * strides[operand] for index, strides in zip(entry, self.patch, strict=True))

@@ -22,7 +22,8 @@ class Transposition(Kernel):
         # Two rows, lane by lane in turn, make two new ones: from their first halves and from their second.
         in_turn = [row_start + lane for lane in range(k.lanes) for row_start in (0, k.lanes)]
         weaves = in_turn[: k.lanes], in_turn[k.lanes :]
-        for (out, source), (*_, width, height) in self.outer_tiles(k, self.operands(k)):
+        for corner, (*_, width, height) in self.outer_tiles(k, self.operands(k)):
+            out, source = (pointer.opaque() for pointer in corner)
             rows = [(source + row * self.outer[-1].strides[1]).load(width) for row in range(height)]
             rows += [k.constant(0, source.dtype)] * (k.lanes - height)
             for _turn in range(half.bit_length()):  # log2(lanes) perfect shuffles transpose a square
