@@ -16,9 +16,9 @@ def choose(plan: Plan, model: nn.Model, resumed: str | None) -> str:
 
 
 def _quicker(plan: Plan, model: nn.Model) -> str:
-    """Fine-tuning stays in float32."""
+    """A head on frozen features takes next to no time, so only the last stage counts."""
     recipe = plan.recipes[-1]
-    if recipe.stage != "train" or not devices.runs_on_cpu():
+    if recipe.stage == "head" or not devices.runs_on_cpu():
         return "float32"
     from striate.cpu.plan.precision import int16_pays  # a run that need not choose imports no planner
 
