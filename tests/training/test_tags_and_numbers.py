@@ -200,6 +200,7 @@ def test_no_module_outside_tasks_asks_which_task_it_has():
         f"{path.relative_to(root)}:{node.lineno}"
         for path in root.rglob("*.py")
         if not path.is_relative_to(root / "tasks")
+        if "torch" not in path.relative_to(root).parts  # PyTorch has a `Tag` of its own
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if is_a_question(node) and mentions_a_task(node)
     ]
