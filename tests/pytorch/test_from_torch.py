@@ -151,3 +151,29 @@ def test_an_estimator_takes_a_module(module):
     st.interop.to_torch(classifier.model_, module)
     logits = evaluated(module, np.moveaxis(classifier.preprocess(images), -1, 1))
     assert (logits.argmax(1) == labels).mean() > 0.9
+
+
+class Tokens(nn.Module):
+    """An embedding tied to a linear layer, attention, two inputs, and a buffer that is given a new tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(8, 8, padding_idx=0), nn.Linear(8, 8)
+        self.head.weight = self.embed.weight
+        self.net = nn.TransformerEncoderLayer(8, 2, 8, dropout=0.0, batch_first=True)
+        self.register_buffer("seen", torch.zeros(8))
+
+    def forward(self, tokens, gain):
+        x = self.net(self.embed(tokens)) * gain[:, None] * torch.tensor([2.0])
+        if self.training:
+            self.seen = 0.9 * self.seen + 0.1 * x.detach().mean((0, 1))
+        return {"logits": self.head(x)}
+
+
+def test_several_inputs_attention_and_a_buffer_of_its_own():
+    module, inputs = Tokens(), (np.arange(12).reshape(4, 3) % 8, X[:4, 0, :, 0])
+    model, other = st.from_torch(module, inputs), Tokens()
+    wanted = module(*map(torch.from_numpy, inputs))["logits"].detach()
+    np.testing.assert_allclose(model(*inputs, training=True), wanted, atol=1e-4)
+    st.interop.to_torch(model, other)
+    assert_same_state(other, module)
