@@ -30,7 +30,9 @@ def written_through_views(x):
 def partly_without_gradients(x):
     with torch.no_grad():
         scale = x.abs().amax((2, 3), keepdim=True)
-    return x / scale, x * x.detach()
+    doubled = x.detach().clone()
+    doubled.data.mul_(2)
+    return x / scale, x * x.data, x * doubled
 
 
 def constant(*shape):
@@ -146,6 +148,8 @@ class Reversal(torch.autograd.Function):
         (lambda x: x if x.sum() > 0 else -x, "reads the values in a tensor"),
         (lambda x: x[x > 0], "depends on a tensor's values"),
         (lambda x: x / len(x) ** 0.5, "computes with the batch size"),
+        (lambda x: setattr(x, "data", x * 2), "assigns to a tensor's .data"),
+        (lambda x: x.data.clamp_(0, 1), "cannot write in place through this view"),
         (Reversal.apply, "Reversal: Striate cannot follow the backward pass"),
         (lambda x: x.view(-1, 5), r"Function fails on \(batch, 4, 6, 7\)"),
     ],

@@ -26,7 +26,8 @@ def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> Ca
     """
 
     def checked(*tensors: torch.Tensor) -> list[Any]:
-        outputs = list(function(*tensors))
+        with _DataAsDetach():
+            outputs = list(function(*tensors))
         _refuse_custom_gradients(outputs)
         return outputs
 
@@ -36,6 +37,17 @@ def capture(function: Callable[..., Sequence[Any]], inputs: Sequence[Any]) -> Ca
             stand_ins = [_like(x) if isinstance(x, torch.Tensor) else x for x in inputs]
             module = make_fx(checked, pre_dispatch=True)(*stand_ins)
         return Captured(module, make_pure(module))
+
+
+class _DataAsDetach(torch.overrides.TorchFunctionMode):
+    """`tensor.data` calls no operator, so the graph would lose what is done with it."""
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        if function in (torch.Tensor.data.__get__, torch._C._autograd._get_data_attr):
+            return arguments[0].detach()
+        if function == torch.Tensor.data.__set__:
+            raise Unsupported("it assigns to a tensor's .data")
+        return function(*arguments, **(options or {}))
 
 
 def _like(x: torch.Tensor) -> torch.Tensor:
