@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `striate --help` need not wait for NumPy or LLVM. Type checkers read the
 # imports instead, and a test keeps the two in step.

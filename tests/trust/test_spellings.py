@@ -1,6 +1,7 @@
 """Splits, groups, logs and tags are found under the other names that people give them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -222,6 +223,17 @@ def test_tags_as_a_sparse_matrix_or_as_lists_of_numbers():
     tags = [[1, 1], [0, 1], [0, 0]]
     assert data.read(noise(3, 20), csr_matrix(tags)).splits["train"].labels.tolist() == tags
     assert data.read(noise(2, 20), [[3, 7], [7]]).splits["train"].labels.tolist() == [("3", "7"), ("7",)]
+
+
+def test_a_group_in_another_letter_case_is_the_same_group(table):
+    mixed = [f"{'P' if row % 20 < 10 else 'p'}{row % 10}" for row in ROWS]
+    samples = table({"patient": mixed, "label": LABELS}).splits["train"]
+    assert len(set(samples.groups)) == 10
+
+    preprocessing = data.Preprocessing((len(STEPS), 1), units="raw")
+    others = replace(samples, items=samples.items[:, ::-1] + 1, groups=np.strings.swapcase(samples.groups))
+    seen = data.Seen.of(data.load(samples, preprocessing))
+    assert seen.includes_groups(data.load(others, preprocessing)).all()
 
 
 def test_replicates_of_one_sample_are_a_group(table):

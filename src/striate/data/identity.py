@@ -51,7 +51,7 @@ class Seen:
     @classmethod
     def of(cls, loaded: Loaded, rows: Array | None = None) -> "Seen":
         chosen = slice(None) if rows is None else rows
-        groups = np.empty(0, np.uint64) if loaded.groups is None else _hashes(loaded.groups[chosen])
+        groups = np.empty(0, np.uint64) if loaded.groups is None else _group_hashes(loaded.groups[chosen])
         labels = _label_hashes(loaded)[chosen]
         rough = loaded.rough_fingerprints[chosen]
         if math.prod(loaded.array.shape[1:]) < _FEWEST_VALUES_TO_HIDE:
@@ -75,7 +75,7 @@ class Seen:
     def includes_groups(self, loaded: Loaded) -> Array:
         if loaded.groups is None:
             return np.zeros(len(loaded), bool)
-        return np.isin(_hashes(loaded.groups), self.groups)
+        return np.isin(_group_hashes(loaded.groups), self.groups)
 
     def includes_copies(self, loaded: Loaded) -> Array:
         met = np.isin(loaded.fingerprints, self.exact)
@@ -148,6 +148,11 @@ def _label_hashes(loaded: Loaded) -> Array:
     if loaded.labels is None:
         return np.zeros(len(loaded), np.uint32)
     return _hashes(loaded.labels).astype(np.uint32)
+
+
+def _group_hashes(groups: Array) -> Array:
+    """Another file may write a patient's name in another letter case."""
+    return _hashes(np.strings.lower(groups) if groups.dtype.kind == "U" else groups)
 
 
 def _hashes(values: Array) -> Array:

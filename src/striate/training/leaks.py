@@ -72,7 +72,8 @@ def _is_tied(part: Part, other: Part) -> Array:
 def _shares_group(part: Part, other: Part) -> Array:
     if part.groups is None or other.groups is None:
         return np.zeros(len(part), bool)
-    return np.isin(part.groups.astype(str), other.groups.astype(str))
+    ours, theirs = (np.strings.lower(groups.astype(str)) for groups in (part.groups, other.groups))
+    return np.isin(ours, theirs)
 
 
 def _can_spare(training: Part, tied: Array, task: tasks.Task) -> bool:

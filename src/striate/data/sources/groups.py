@@ -53,6 +53,17 @@ def with_groups(dataset: Dataset, hints: Hints) -> Dataset:
     )
 
 
+def with_groups_alike(dataset: Dataset) -> Dataset:
+    """`P1` and `p1` are one patient, who would otherwise lie on both sides of a split."""
+    first_spellings: dict[str, str] = {}
+    splits = dict(dataset.splits)
+    for split, part in dataset.splits.items():
+        if part.groups is not None and part.groups.dtype.kind == "U":
+            names = [first_spellings.setdefault(name.lower(), name) for name in part.groups.tolist()]
+            splits[split] = replace(part, groups=np.array(names, str))
+    return replace(dataset, splits=splits)
+
+
 def _with_likely_groups(dataset: Dataset) -> Dataset:
     first = _first(dataset)
     if first.groups is None and first.names and (pattern := _default_pattern(first.names)):

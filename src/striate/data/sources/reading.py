@@ -24,7 +24,7 @@ from striate.data.sources.data_files import (
     split_of_file,
 )
 from striate.data.sources.folders import Entry, shown, unknown_files, walk
-from striate.data.sources.groups import with_groups
+from striate.data.sources.groups import with_groups, with_groups_alike
 from striate.data.sources.joining import all_samples, with_labels_alike
 from striate.data.sources.levels import are_people
 from striate.data.sources.memory import from_memory
@@ -76,7 +76,7 @@ def read(
     if groups is not None:
         first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
         return replace(dataset, splits=dataset.splits | {name: first})
-    return dataset if hints.predicting else with_groups(dataset, hints)
+    return dataset if hints.predicting else with_groups_alike(with_groups(dataset, hints))
 
 
 def _column_names(labels: Any) -> tuple[str, ...]:
