@@ -45,7 +45,8 @@ def train(device, steps):
 def test_every_primitive_has_a_rule():
     ours = [op for op in Op.by_name.values() if op.__module__.startswith(("striate.graph", "striate.ops"))]
     lacking = {op.__name__ for op in filter(is_dataclass, ours) if op.expand is Op.expand and op not in RULES}
-    assert lacking == {"Input", "Read", "AllSum"}  # bound, or cut out, before any rule is looked up
+    # These are bound, cut out or rewritten before any rule is looked up.
+    assert lacking == {"Input", "Read", "AllSum", "Draw", "Attention", "AttentionGradient"}
 
 
 @pytest.mark.parametrize(("trained_on", "run_on"), [(DEVICE, "cpu"), ("cpu", DEVICE)])
