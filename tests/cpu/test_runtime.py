@@ -21,7 +21,8 @@ from striate.cpu.schedule.stages import make_stages
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_never_leaves_half_a_step():
     code = """
-        import numpy as np, striate as st
+        import signal, numpy as np, striate as st
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
         first, second = (st.Variable(np.zeros(1_000_000)) for _ in range(2))
 
         @st.compile
