@@ -229,6 +229,7 @@ def test_a_group_in_another_letter_case_is_the_same_group(table):
     mixed = [f"{'P' if row % 20 < 10 else 'p'}{row % 10}" for row in ROWS]
     samples = table({"patient": mixed, "label": LABELS}).splits["train"]
     assert len(set(samples.groups)) == 10
+    assert len(set(data.read(samples.items, LABELS, groups=mixed).splits["train"].groups)) == 10
 
     preprocessing = data.Preprocessing((len(STEPS), 1), units="raw")
     others = replace(samples, items=samples.items[:, ::-1] + 1, groups=np.strings.swapcase(samples.groups))

@@ -75,7 +75,7 @@ def read(
         dataset = replace(dataset, schema=replace(dataset.schema, target_count=count))
     if groups is not None:
         first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
-        return replace(dataset, splits=dataset.splits | {name: first})
+        return with_groups_alike(replace(dataset, splits=dataset.splits | {name: first}))
     return dataset if hints.predicting else with_groups_alike(with_groups(dataset, hints))
 
 
