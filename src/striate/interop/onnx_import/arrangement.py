@@ -144,7 +144,7 @@ def _tile(call: Call, x: Tensor, given: Tensor) -> Tensor:
 
 @rule("Concat")
 def _concatenate(call: Call, *parts: Tensor) -> Tensor:
-    (axis,) = resolve_axes(call.option("axis"), parts[0].ndim)
+    axis = call.axis(parts[0])
     limits.check_tensor([sum(plain(part.size) for part in parts)])
     return np.concatenate(parts, axis) if are_known(*parts) else functional.concatenate(parts, axis)
 

@@ -16,7 +16,7 @@ import numpy as np
 from striate import functional
 from striate.errors import StriateError
 from striate.graph import FLOAT, Array, Node, Variable, as_node, cast
-from striate.graph.shapes import plain
+from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.file import Operator
 
@@ -91,6 +91,11 @@ class Call:
 
     def number(self, name: str, default: float) -> float:
         return float(self.option(name, default))
+
+    def axis(self, x: Tensor, default: int = _REQUIRED) -> int:
+        """The attribute `axis`, counted from the front of x."""
+        (axis,) = resolve_axes(self.option("axis", default), x.ndim)
+        return axis
 
     def choice(self, name: str, *choices: str) -> str:
         """An attribute that takes one of a few words, of which the first is its default."""

@@ -62,14 +62,9 @@ def _split(call: Call, x: Tensor, given: Tensor | None = None) -> list[Tensor]:
     return [cut(x, [axis], [slice(start, end)]) for start, end in pairwise(edges)]
 
 
-def _axis(call: Call, x: Tensor) -> int:
-    (axis,) = resolve_axes(call.option("axis", 0), x.ndim)
-    return axis
-
-
 @rule("Gather")
 def _gather(call: Call, x: Tensor, indices: Tensor) -> Tensor:
-    axis = _axis(call, x)
+    axis = call.axis(x, 0)
     limits.check_tensor((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     if isinstance(indices, Node):
         return functional.take(x, indices, axis)
@@ -82,7 +77,7 @@ def _gather(call: Call, x: Tensor, indices: Tensor) -> Tensor:
 
 @rule("GatherElements")
 def _gather_elements(call: Call, x: Tensor, indices: Tensor) -> Node:
-    return indexing.gather_elements(as_node(x), as_node(indices), _axis(call, x))
+    return indexing.gather_elements(as_node(x), as_node(indices), call.axis(x, 0))
 
 
 @rule("GatherND")
@@ -95,7 +90,8 @@ def _scatter(call: Call, x: Tensor, indices: Tensor, values: Tensor) -> Node:
     adds = call.choice("reduction", "none", "add") == "add"
     if call.operator.kind == "ScatterND":
         return indexing.scatter_points(as_node(x), as_node(indices), as_node(values), adds=adds)
-    return indexing.scatter_elements(as_node(x), as_node(indices), as_node(values), _axis(call, x), adds=adds)
+    axis = call.axis(x, 0)
+    return indexing.scatter_elements(as_node(x), as_node(indices), as_node(values), axis, adds=adds)
 
 
 @rule("Trilu")

@@ -4,7 +4,7 @@ import numpy as np
 
 from striate import functional
 from striate.graph import Node, Reshape, as_node, where
-from striate.graph.shapes import plain, resolve_axes
+from striate.graph.shapes import plain
 from striate.interop.onnx_import import limits
 from striate.interop.onnx_import.calls import Call, Tensor, are_known, floats, rule
 from striate.interop.operators.normalization import group_norm, local_response_norm, rms_norm, standardized
@@ -61,8 +61,7 @@ def _group_norm(call: Call, x: Tensor, scale: Tensor, shift: Tensor) -> Node:
 
 
 def _trailing_axes(call: Call, x: Tensor) -> range:
-    (first,) = resolve_axes(call.option("axis", -1), x.ndim)
-    return range(first, x.ndim)
+    return range(call.axis(x, -1), x.ndim)
 
 
 @rule("LayerNormalization")

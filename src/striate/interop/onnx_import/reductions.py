@@ -25,11 +25,6 @@ _REDUCTIONS: dict[str, Callable[..., Node]] = {
 }
 
 
-def _axis(call: Call, x: Tensor, default: int) -> int:
-    (axis,) = resolve_axes(call.option("axis", default), x.ndim)
-    return axis
-
-
 def _axes(call: Call, x: Tensor, given: Tensor | None) -> tuple[int, ...]:
     axes = call.option("axes", [], given)
     return resolve_axes(axes if axes or call.option("noop_with_empty_axes", 0) else None, x.ndim)
@@ -54,8 +49,8 @@ def _product(call: Call, x: Tensor, given: Tensor | None = None) -> Tensor:
 @rule("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(call: Call, x: Tensor) -> Node:
     if call.opset >= 13:
-        return _along_axis(call, floats(x), _axis(call, x, -1))
-    axis = _axis(call, x, 1)  # all the axes from this one on count as one
+        return _along_axis(call, floats(x), call.axis(x, -1))
+    axis = call.axis(x, 1)  # all the axes from this one on count as one
     rows = floats(x).reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
     return _along_axis(call, rows, axis).reshape(x.shape)
 
@@ -76,7 +71,7 @@ def _spend_on_positions(call: Call, x: Tensor, axis: int) -> None:
 
 @rule("ArgMax", "ArgMin")
 def _position(call: Call, x: Tensor) -> Node:
-    axis, keepdims = _axis(call, x, 0), bool(call.option("keepdims", 1))
+    axis, keepdims = call.axis(x, 0), bool(call.option("keepdims", 1))
     _spend_on_positions(call, x, axis)
     find = functional.argmax if call.operator.kind == "ArgMax" else functional.argmin
     if call.option("select_last_index", 0):
@@ -99,4 +94,4 @@ def _running_sum(call: Call, x: Tensor, given: Tensor) -> Node:
 @rule("TopK")
 def _top_k(call: Call, x: Tensor, given: Tensor | None = None) -> tuple[Node, Node]:
     k = call.option("k", given=None if given is None else given.reshape(()))
-    return functional.top_k(x, k, _axis(call, x, -1), largest=bool(call.option("largest", 1)))
+    return functional.top_k(x, k, call.axis(x, -1), largest=bool(call.option("largest", 1)))
