@@ -4,8 +4,6 @@ from llvmlite import ir
 
 from striate.codegen.values import I16, Value, shuffle
 
-# Adding this to a float of 16-bit size leaves the nearest integer in the low bits of the sum.
-ROUNDER = 1.5 * 2**23
 # x86 multiplies two pairs and adds the products in one instruction. By lanes: its name, and what it needs.
 _MULTIPLY_PAIRS = {
     16: ("llvm.x86.avx512.pmaddw.d.512", {"avx512bw"}),

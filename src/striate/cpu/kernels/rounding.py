@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from striate.codegen import Builder, Cell, Value, pairs
+from striate.codegen.functions import ROUNDER
 from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, cost, evaluate
 from striate.cpu.kernels.nest import Axis, Kernel, Pointers, Span, Spot, outline, spots, tiles, volume
@@ -127,9 +128,9 @@ class Rounding(Kernel):
             """One term of each sum, with its integer in the low bits."""
             values = zip((self._value(k, at, spot, term) for spot in tile), factors, strict=True)
             if dither is None:
-                return [value.times_plus(factor, pairs.ROUNDER) for value, factor in values]
+                return [value.times_plus(factor, ROUNDER) for value, factor in values]
             offset = dither.next()
-            return [value.times_plus(factor, offset) + pairs.ROUNDER for value, factor in values]
+            return [value.times_plus(factor, offset) + ROUNDER for value, factor in values]
 
         for at, terms in self._terms(k, corner):
             # All loads come before any store, so that LLVM may share those of a formula's small operands.
