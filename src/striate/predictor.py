@@ -108,8 +108,11 @@ class Predictor:
         self.model.save(path, metadata={"predictor": description}, extras=hashes)
 
 
-def open_model(source: str | Path, size: Any = None) -> Predictor | nn.Model:
-    """One of our own files, which may hold a bare `Model`, or pretrained weights by hub name or folder."""
+def open_model(source: str | Path, size: Any = None, channels: int | None = None) -> Predictor | nn.Model:
+    """One of our own files, which may hold a bare `Model`, or pretrained weights by hub name or folder.
+
+    `size` and `channels` are those of `load_pretrained`, and leave our own files as they are.
+    """
     if not Path(source, "config.json").exists():  # which marks a folder of timm's
         if Path(source, MODEL_FILE).is_file():
             return _from_file(Path(source, MODEL_FILE))
@@ -120,7 +123,7 @@ def open_model(source: str | Path, size: Any = None) -> Predictor | nn.Model:
 
     if not Path(source).exists() and not interop.is_pretrained(os.fspath(source)):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(source))
-    loaded = interop.load_pretrained(source, input_size=size)
+    loaded = interop.load_pretrained(source, input_size=size, channels=channels)
     return Predictor(loaded.model, loaded.preprocessing, tasks.Classify.named(np.array(loaded.classes)))
 
 

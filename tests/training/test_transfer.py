@@ -82,6 +82,13 @@ def test_every_stage_of_fine_tuning_resumes_to_the_same_bits(saved, tmp_path):
     assert_same_values(broken.fit(images, OTHER_NAMES[labels]).model_, unbroken.model_)
 
 
+def test_a_new_head_keeps_the_names_of_a_pretrained_network():
+    imagenet = st.pretrained("timm/resnet18.a1_in1k")
+    model = with_head(imagenet.predictor_, Classify.named(NAMES))
+    assert list(model.variables) == list(imagenet.model_.variables)
+    assert model.until("net.backbone").resized((64, 32, 3)).output_shape == (512,)
+
+
 def test_colour_photos_get_a_pretrained_backbone_that_sees_the_whole_frame(tmp_path):
     photos = np.random.default_rng(0).integers(100, 156, (20, 96, 192, 3), np.uint8)
     photos[:10, :, :30], photos[10:, :, :30] = (255, 0, 0), (0, 0, 255)

@@ -41,6 +41,11 @@ _number = partial(option, type=float, metavar="X")
     metavar="NAME",
     help="A network such as lenet5 or resnet20, timm/NAME, or a model file to go on from.",
 )
+@option(
+    "--effort",
+    type=Choice(["quick", "normal", "best"]),
+    help="Seconds against the last point of accuracy; by default, normal.",
+)
 @_count("--epochs", help="Passes over the data.")
 @_count("--batch-size", help="Samples a step; multiples of 16 are fastest.")
 @_number("--lr", help="The peak learning rate.")
@@ -69,6 +74,11 @@ _number = partial(option, type=float, metavar="X")
 @_number("--validation", help="The fraction of the training samples to hold out.")
 @option("--test", metavar="DATA", help="Labelled data to score the final model on.")
 @_count("--folds", help="Cross-validate in N folds, keeping each group in one.")
+@option(
+    "--refit/--no-refit",
+    default=None,
+    help="Once validated, a small set is trained again on all its samples, unless --no-refit.",
+)
 @_count("--patience", help="Stop after N epochs with no lower validation loss.")
 @_number("--time-budget", metavar="SECONDS", help="Fit the schedule into this time.")
 @label_option

@@ -14,13 +14,14 @@ def nest(
 ) -> tuple[list[Node], dict[str, Node]]:
     """Add the network to the one being built. Returns its outputs, and its layers' by their own paths."""
     outer, is_held = builder.path, builder.holds_evaluation
+    root = _root(network, outer)
     stand_ins = {
-        x: builder.variable(owner, _suffix(name), x.shape, x.dtype, x.storage, x.trainable)
+        x: builder.variable(owner, _suffix(name, root), x.shape, x.dtype, x.storage, x.trainable)
         for name, x in network.variables.items()
     }
 
     def rename(path: str) -> str:
-        return outer + _suffix(path)
+        return outer + _suffix(path, root)
 
     if (script := network.script_of_layers) is not None:
         converted = [cast(x, formal.dtype) for x, formal in zip(inputs, network.graph.inputs, strict=True)]
@@ -41,7 +42,17 @@ def nest(
     return outputs, {path: node for path, (_, node) in layers.items()}
 
 
-def _suffix(path: str) -> str:
+def _root(network: Network, outer: str) -> str:
+    """A model that is only its layer net.backbone, held as some `backbone`, does not repeat the name."""
+    namesake = f"{ROOT}.{outer.rpartition('.')[2]}"
+    is_alone = all(_is_within(path, namesake) for path in (*network.layers, *network.variables))
+    return namesake if is_alone else ROOT
+
+
+def _is_within(path: str, layer: str) -> bool:
+    return path == layer or path.startswith((f"{layer}.", f"{layer}["))
+
+
+def _suffix(path: str, root: str) -> str:
     """What a path adds to that of the layer that holds its model."""
-    inside = path == ROOT or path.startswith((f"{ROOT}.", f"{ROOT}["))
-    return path.removeprefix(ROOT) if inside or not path else f".{path}"
+    return path.removeprefix(root) if _is_within(path, root) or not path else f".{path}"

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from striate import data, nn
 from striate.augment import Augmentation
@@ -14,6 +14,7 @@ from striate.graph import Shape
 from striate.program.devices import known_precision
 
 Record = dict[str, Any]  # one epoch of history
+Effort = Literal["quick", "normal", "best"]
 
 _LEAST_COUNTS = {"epochs": 1, "batch_size": 1, "seed": 0, "unfreeze": 0, "patience": 1, "folds": 2}
 _LIMITS = {
@@ -32,6 +33,7 @@ class Options:
 
     model: str | Path | nn.Layer | None = None  # a network's name, a hub name, a model file or a layer
     _: KW_ONLY
+    effort: Effort = "normal"  # the choice between seconds and the last point of accuracy
     epochs: int | None = None
     batch_size: int | None = None
     lr: float | None = None  # the peak of the one-cycle schedule
@@ -47,6 +49,7 @@ class Options:
     unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
     validation: float | None = None  # the fraction of the training samples to hold out
     folds: int | None = None  # cross-validate on so many folds, before training on them all
+    refit: bool = True  # after a hold-out of a small set, or folds, train again on all the samples
     test: Any = None  # labelled data to score the model on: a path, or (samples, labels)
     patience: int | None = None  # stop after this many epochs without a lower validation loss
     time_budget: float | None = None  # seconds; the schedule is squeezed to end within them
@@ -84,6 +87,10 @@ class Options:
             if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < limit):
                 below = f" and below {limit}" if limit < math.inf else ""
                 raise StriateError(f"{name} must be a number of at least 0{below}, not {value!r}")
+        if self.effort not in get_args(Effort):
+            raise StriateError(f"effort must be quick, normal or best, not {self.effort!r}")
+        if self.refit not in (True, False):
+            raise StriateError(f"refit must be True or False, not {self.refit!r}")
         if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
             raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
         known_precision(self.precision)
@@ -98,6 +105,8 @@ class Options:
             raise StriateError("weights must be finite and at least 0")
         if self.folds and self.validation:
             raise StriateError("folds hold out every sample in turn, so give either folds or validation")
+        if self.folds and not self.refit:
+            raise StriateError("folds only measure, so they need the refit, which makes the model")
         if self.time_budget == 0:
             raise StriateError("a time_budget of 0 leaves no time to train")
         if self.resume and self.out is None:

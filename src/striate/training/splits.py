@@ -108,7 +108,7 @@ class Splitter:
             if validation:
                 parts = parts | {"train": training, "validation": validation}
                 rounds = [Round("", training, validation)]
-            if validation and len(whole) < SMALL:
+            if validation and len(whole) < SMALL and self.options.refit:
                 rounds.append(Round("refit", whole, None))
         if self.options.patience and rounds[0].validation is None:
             raise StriateError(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from striate import nn
 from striate.errors import ShapeError, StriateError
 from striate.graph import Shape, describe
+from striate.nn.network import Tap
 from striate.zoo.classic import lenet5, lenet5_classic, mlp, neocognitron
 from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
@@ -84,11 +85,25 @@ def usual_input(name: str) -> Shape:
 
 def stages(model: nn.Model) -> list[str]:
     """The path of the last layer at each resolution, finest first: where `Model.until` can cut a backbone."""
-    layers, rank = model.layers, len(model.input_shape)
-    branching = tuple(path for path, tap in layers.items() if tap.kind not in ("Sequential", "Model"))
-    last_at = {}
-    for path, tap in layers.items():
-        is_inside_a_block = any(path.startswith((f"{block}.", f"{block}[")) for block in branching)
-        if tap.output.ndim == rank + 1 and not is_inside_a_block:
-            last_at[tap.output.shape[1:-1]] = path
+    layers = model.layers
+    layers = _outside(
+        layers, [path for path, tap in layers.items() if tap.kind not in ("Sequential", "Model")]
+    )
+    layers = _outside(layers, [path for path in layers if _shrinks_at_most_once(path, layers)])
+    maps = {path: tap.output for path, tap in layers.items() if tap.output.ndim == len(model.input_shape) + 1}
+    last_at = {output.shape[1:-1]: path for path, output in maps.items()}
     return list(last_at.values())
+
+
+def _outside(layers: dict[str, Tap], blocks: list[str]) -> dict[str, Tap]:
+    openings = tuple(block + mark for block in blocks for mark in ".[")
+    return {path: tap for path, tap in layers.items() if not path.startswith(openings)}
+
+
+def _shrinks_at_most_once(series: str, layers: dict[str, Tap]) -> bool:
+    """Such a series belongs to the stage that it ends in, though its first layers may still be finer."""
+    places = [place for place, path in enumerate(layers) if path.startswith((f"{series}.", f"{series}["))]
+    if not places or places[0] == 0:
+        return False
+    with_input = list(layers.values())[places[0] - 1 : places[-1] + 1]
+    return len({tap.output.shape[1:-1] for tap in with_input}) <= 2

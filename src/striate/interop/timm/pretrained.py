@@ -11,7 +11,7 @@ from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.functional.options import PerAxis, per_axis
 from striate.interop.state_dict import load_torch_weights
-from striate.interop.timm import hub, library
+from striate.interop.timm import bands, hub, library
 from striate.interop.timm.architectures import ARCHITECTURES
 from striate.nn.tensor_file import FilePath
 
@@ -42,10 +42,13 @@ class _Zeros(Mapping[str, float]):
         return 0
 
 
-def load_pretrained(source: FilePath, *, input_size: PerAxis | None = None) -> Pretrained:
+def load_pretrained(
+    source: FilePath, *, input_size: PerAxis | None = None, channels: int | None = None
+) -> Pretrained:
     """Load a hub name, such as timm/resnet18.a1_in1k, or a folder with config.json and model.safetensors.
 
-    `input_size`, one number or (height, width), replaces the size that the network was trained at.
+    `input_size`, one number or (height, width), replaces the size that the network was trained at. For
+    another number of `channels`, the bands share out the first layer's weights, and can then learn their own.
     """
     source = library.with_default_weights(source)
     path = hub.find(source, hub.CONFIG)
@@ -63,12 +66,15 @@ def load_pretrained(source: FilePath, *, input_size: PerAxis | None = None) -> P
         preprocessing = replace(preprocessing, shape=shape)
     if obstacle:
         model = library.convert(config, hub.find(source, hub.WEIGHTS), preprocessing.shape)
+        net = None
+    else:
+        backbone, modules = ARCHITECTURES[config["architecture"]]()
+        net = nn.Sequential(backbone=backbone, head=nn.Dense(len(classes)))
+        model = nn.Model(net, preprocessing.shape, values=_Zeros())
+        load_torch_weights(model, hub.find(source, hub.WEIGHTS), order=modules)
+    if channels is None or channels == preprocessing.shape[-1]:
         return Pretrained(model, preprocessing, classes)
-    backbone, modules = ARCHITECTURES[config["architecture"]]()
-    net = nn.Sequential(backbone=backbone, head=nn.Dense(len(classes)))
-    model = nn.Model(net, preprocessing.shape, values=_Zeros())
-    load_torch_weights(model, hub.find(source, hub.WEIGHTS), order=modules)
-    return Pretrained(model, preprocessing, classes)
+    return Pretrained(bands.widened(model, net, channels), bands.rescaled(preprocessing, channels), classes)
 
 
 def _obstacle(config: dict[str, Any]) -> str | None:
