@@ -87,6 +87,8 @@ def _prepared(block: Array, preprocessing: Preprocessing, factor: float | None =
     rows = np.delete(np.arange(len(block)), list(problems))
     if problems:
         block, factors = block[rows], factors[rows]
+    if len(preprocessing.origin) == block.shape[-1]:
+        block = block - np.array(preprocessing.origin)
     block = fit_block(convert(block, factors, preprocessing.units), preprocessing)
     if strange := _scale_problems(block, preprocessing):
         problems |= {int(rows[place]): reason for place, reason in strange.items()}

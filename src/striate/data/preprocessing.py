@@ -1,16 +1,19 @@
 """The record of how raw samples become a network's input. It travels in the model file."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from striate.data import outliers
 from striate.data.familiarity import Bounds
 from striate.data.samples import Array, Shape, row_blocks
 from striate.data.statistics import Survey, channel_moments
 from striate.data.units import Units
 from striate.errors import ShapeError, StriateError
+from striate.graph import Node
 from striate.graph.shapes import format_shape
 
 Resize = Literal["stretch", "crop", "pad", "repeat"]
@@ -29,7 +32,8 @@ _MOST_POSITIONS = 1 << 24  # 4096x4096 or 256x256x256; one layer's output for mo
 _ROOM = 1.5  # times the longest in training, since new ones may be a little longer
 _MOST_OVER_MEDIAN = 16  # one endless recording must not set the size of all
 
-_ADDED_IN_VERSION_2 = ("whole_floats_are_bytes", "bounds", "version")
+_ADDED_IN_VERSION_2 = ("whole_floats_are_bytes", "bounds", "origin", "low", "high", "rate", "hop", "version")
+_HIGHEST_RATE = 1e6  # steps a second
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,9 @@ class Preprocessing:
     the middle, of which it takes only `crop_fraction`. "repeat" plays a signal again until the length is
     full, and so keeps its time scale. `mean` and `std` are in `units`, with one number for each channel or
     one for all. `original` is the shape that all the training arrays had, if they had one.
+
+    Raw values may have an `origin`, which is taken off before they are rounded to float32, and limits from
+    `low` to `high`, to which `scale` clips them. Each is empty, or has a number for each channel.
     """
 
     shape: Shape
@@ -53,6 +60,11 @@ class Preprocessing:
     original: Shape | None = None
     whole_floats_are_bytes: bool = False  # whether floats of 0 and 1 alone are dark, or black and white
     bounds: Bounds = field(default_factory=Bounds)
+    origin: tuple[float, ...] = ()
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    rate: float | None = None  # steps a second, to which recordings are brought
+    hop: int | None = None  # steps between the windows of a recording that is longer than `shape`
     version: int = VERSION  # of the model format, which decides how files are read
 
     def __post_init__(self) -> None:
@@ -75,7 +87,14 @@ class Preprocessing:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
         if self.resize == "repeat" and (self.rank > 1 or self.margin):
             raise StriateError("only signals can be resized by repeat; choose stretch, crop or pad")
-        for values in (self.mean, self.std, self.bounds.most_reach or (0,)):
+        if not (self.rate is None or 0 < self.rate <= _HIGHEST_RATE):
+            raise StriateError(f"a rate must be above 0 and at most {_HIGHEST_RATE:,.0f}, not {self.rate}")
+        if not (self.hop is None or _is_size(self.hop)):
+            raise StriateError(f"a hop must be a whole number of at least 1, not {self.hop}")
+        if len(self.low) != len(self.high):
+            raise StriateError(f"the limits {self.low} and {self.high} do not pair up")
+        optional = (self.bounds.most_reach, self.origin, self.low, self.high)
+        for values in (self.mean, self.std, *filter(None, optional)):
             if len(values) not in (1, self.shape[-1]) or not all(map(math.isfinite, values)):
                 raise StriateError(f"the scaling needs a finite number for each channel, but got {values}")
 
@@ -113,6 +132,7 @@ class Preprocessing:
             original=survey.shape if survey.uniform and not survey.files else None,
             whole_floats_are_bytes=survey.whole_floats_are_bytes,
             bounds=Bounds.around(survey.lengths),
+            origin=survey.origin if channels in (None, survey.shape[-1]) else (),
         )
 
     def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
@@ -169,6 +189,8 @@ class Preprocessing:
 
     def scale(self, loaded: Any) -> Any:
         """What the network sees. It takes an array, or a traced value inside a compiled function."""
+        if self.low:
+            loaded = _clipped(loaded, np.array(self.low, np.float32), np.array(self.high, np.float32))
         if not isinstance(loaded, np.ndarray) or loaded.ndim < 2:
             return (loaded - self.offset) * self.factor
         # NumPy crawls when its inner loop is over a few channels, so the constants span a whole row.
@@ -184,18 +206,26 @@ class Preprocessing:
         *,
         keep_scaling: bool = False,
         threads: int | None = None,
+        on_outliers: Callable[[outliers.Outliers], object] | None = None,
     ) -> "Preprocessing":
         """This record with each channel's mean and standard deviation over the given rows, and with the
-        bounds past which raw values are too unlike those rows.
+        bounds past which raw values are too unlike those rows. Any outliers among those are clipped.
         """
         rows = np.arange(len(loaded)) if rows is None else np.sort(rows)
         if not len(rows):
             raise StriateError("there are no samples to learn from")
         record = self
+        # A recording's loudness says nothing of its units.
+        has_bounds = self.units == "raw" and self.version > 1 and self.rate is None
+        if has_bounds and (found := outliers.find(loaded, rows)):
+            record = replace(record, low=found.low, high=found.high)
+            if on_outliers:
+                on_outliers(found)
         if not keep_scaling:
-            mean, std = channel_moments(loaded, rows, threads)
-            record = replace(self, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
-        if self.units != "raw" or self.version == 1:
+            limits = (record.low, record.high) if record.low else None
+            mean, std = channel_moments(loaded, rows, threads, limits)
+            record = replace(record, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+        if not has_bounds:
             return record
         blocks = (record.scale(loaded[rows[block]]) for block in row_blocks(loaded, len(rows)))
         return replace(record, bounds=self.bounds.fitted(blocks))
@@ -221,6 +251,14 @@ def require_feasible(space: Shape) -> None:
             f"a size of {format_shape(space)} is past the limit of {_MOST_POSITIONS:,} pixels or steps a "
             "sample, such as 4096x4096; choose a smaller --size"
         )
+
+
+def _clipped(values: Any, low: Array, high: Array) -> Any:
+    if not isinstance(values, Node):
+        return np.clip(values, low, high)
+    from striate.functional import clip  # it brings in the compiler, which decoding has no use for
+
+    return clip(values, low, high)
 
 
 def _with_lists(fields: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from striate.data.formats import registry
 from striate.data.formats.base import Header
 from striate.data.names import is_video
+from striate.data.narrowing import origin_of
 from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import Extent, Units
@@ -31,6 +33,7 @@ class Survey:
     clips: bool = False
     lengths: tuple[int, int] | None = None  # of the shortest and the longest signal
     whole_floats_are_bytes: bool = False
+    origin: tuple[float, ...] = ()  # of each channel, if it is too large beside what varies
 
     @property
     def rank(self) -> int:
@@ -47,11 +50,16 @@ def survey(samples: Samples) -> Survey:
     """Arrays are measured in full. Of files, only some evenly spread headers are read."""
     items = samples.items
     if not isinstance(items, list):
-        return _of_arrays([items], [items.shape[1:]])
+        return _with_origin(_of_arrays([items], [items.shape[1:]]), items)
     arrays = [item for item in items if isinstance(item, np.ndarray)]
     if arrays and all(isinstance(item, np.ndarray | StriateError) for item in items):
-        return _of_arrays(arrays, [array.shape for array in arrays])
+        return _with_origin(_of_arrays(arrays, [array.shape for array in arrays]), arrays)
     return _of_files(_some_headers(samples))
+
+
+def _with_origin(found: Survey, samples: Array | list[Array]) -> Survey:
+    origin = origin_of(samples) if found.units == "raw" else ()
+    return replace(found, origin=origin) if len(origin) == found.shape[-1] else found
 
 
 def _of_arrays(arrays: list[Array], shapes: list[Shape]) -> Survey:
@@ -112,16 +120,21 @@ def _header(item: Any) -> Header:
     return registry.header(item)
 
 
-def channel_moments(loaded: Array, rows: Array, threads: int | None = None) -> tuple[Array, Array]:
-    """Each channel's mean and standard deviation over these rows."""
+def channel_moments(
+    loaded: Array, rows: Array, threads: int | None = None, limits: tuple[ArrayLike, ArrayLike] | None = None
+) -> tuple[Array, Array]:
+    """Each channel's mean and standard deviation over these rows, once clipped to any `limits`."""
     channels = loaded.shape[-1]
     # Measuring from the first value keeps a large offset from swamping the variance.
     origin = loaded[rows[0]].reshape(-1, channels)[0].astype(np.float64)
+    origin = origin.clip(*limits) if limits else origin
 
     def sum_powers(part: Array) -> Array:
         sums = np.zeros((2, channels))
         for block in row_blocks(loaded, len(part), block_bytes=_BLOCK_VALUES * loaded.itemsize):
             planes = loaded[part[block]].reshape(-1, channels).T.astype(np.float64, order="C")
+            if limits:
+                np.clip(planes.T, *limits, out=planes.T)
             if origin.any():
                 planes -= origin[:, None]
             sums += np.einsum("ij->i", planes), np.einsum("ij,ij->i", planes, planes)

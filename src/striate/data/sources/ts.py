@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from striate.data import cache
 from striate.data.labels import from_text
+from striate.data.narrowing import joined, narrowed
 from striate.data.samples import Array, Dataset, Samples
 from striate.data.schema import Schema
 from striate.data.sources.layouts import without_padding
@@ -39,9 +39,9 @@ def read_ts(path: Path) -> Dataset:
             _check_shape(signal.shape, first, settings, line)
             signal = without_padding(signal)
             lengths.append(len(signal))
-            yield signal
+            yield narrowed(signal)
 
-    values = cache.collect(signals()).view(np.float32)
+    values = joined(signals())
     if not lengths:
         raise StriateError("there are no samples after @data")
     steps = values.reshape(-1, first[1])

@@ -124,7 +124,8 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
         raw = convert(
             noise * np.array(preprocessing.std, np.float32) + preprocessing.offset, 1, preprocessing.units
         )
-        yield _Trial(model, [raw], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
+        given = raw + np.array(preprocessing.origin) if preprocessing.origin else raw
+        yield _Trial(model, [given], [preprocessing.scale(fit_block(raw, preprocessing))], tolerance)
 
 
 def _unit(ending: Model) -> float:

@@ -17,7 +17,7 @@ from striate.functional import softmax
 from striate.graph import Graph, Node, Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
 from striate.interop.onnx_export.idioms import idiomatic_graph
-from striate.interop.onnx_export.preprocessing import fixed_space, write_preprocessing
+from striate.interop.onnx_export.preprocessing import fixed_space, input_dtype, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import Probes, find_probes, open_graph
 from striate.interop.onnx_export.writer import IR_VERSION, Writer, element_type
@@ -112,7 +112,7 @@ def _proto(
     if preprocessing:
         *space, channels = preprocessing.shape
         axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or _AXES[len(space)]), channels]
-        inputs = [helper.make_tensor_value_info("samples", element_type(preprocessing.dtype.name), axes)]
+        inputs = [helper.make_tensor_value_info("samples", element_type(input_dtype(preprocessing)), axes)]
         names = [write_preprocessing(emit, preprocessing, "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())
     results = write_graph(emit, graph, names)

@@ -21,11 +21,20 @@ _FILTERS: dict[str, dict[str, Any]] = {
 _DOUBLE = "float64"
 
 
+def input_dtype(preprocessing: Preprocessing) -> str:
+    return _DOUBLE if preprocessing.origin else preprocessing.dtype.name
+
+
 def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
+    if preprocessing.origin:
+        samples = emit("Sub", samples, np.array(preprocessing.origin, _DOUBLE))
     if preprocessing.resize == "repeat":
         x = _repeated(emit, samples, preprocessing.shape[0])
     else:
         x = _resized(emit, preprocessing, samples)
+    if preprocessing.low:
+        low, high = np.array([preprocessing.low, preprocessing.high], FLOAT)
+        x = emit("Min", emit("Max", x, low), high)
     return emit("Mul", emit("Sub", x, preprocessing.offset), preprocessing.factor)
 
 

@@ -64,14 +64,13 @@ def plain(cell: str) -> str:
 
 
 def numbers(cells: Sequence[str], line: int, decimal: str = ".") -> Array:
-    """Float32, with NaN for what is missing."""
-    with np.errstate(over="ignore"):
-        if decimal == ".":
-            try:
-                return np.array(cells, np.float32)
-            except ValueError:
-                pass
-        return np.array([number(cell, line, decimal) for cell in cells], np.float32)
+    """With NaN for what is missing."""
+    if decimal == ".":
+        try:
+            return np.array(cells, np.float64)
+        except ValueError:
+            pass
+    return np.array([number(cell, line, decimal) for cell in cells], np.float64)
 
 
 def number(cell: str, line: int, decimal: str = ".") -> float:

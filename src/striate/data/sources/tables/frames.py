@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from striate.data.narrowing import narrowed
 from striate.data.sources.tables.cells import numbers
 from striate.data.sources.tables.table import HEAD_ROWS, Block, Table
 from striate.errors import StriateError
@@ -39,11 +40,10 @@ class FrameTable(Table):
             cells = {column: [cell for (cell,) in _as_text(part.iloc[:, [column]])] for column in text}
             chosen = part.iloc[:, list(values)]
             if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
-                with np.errstate(over="ignore"):
-                    parsed = chosen.to_numpy(np.float32, na_value=np.nan)
+                parsed = chosen.to_numpy(np.float64, na_value=np.nan)
             else:
                 parsed = np.stack(list(map(numbers, _as_text(chosen), lines)))
-            yield Block(lines, cells, parsed, {})
+            yield Block(lines, cells, narrowed(parsed), {})
 
 
 def _as_text(frame: Any) -> list[list[str]]:

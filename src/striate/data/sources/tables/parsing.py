@@ -12,6 +12,7 @@ from itertools import groupby
 
 import numpy as np
 
+from striate.data.narrowing import narrowed
 from striate.data.samples import Array
 from striate.data.sources.tables.cells import SWAPPED_MARKS, numbers
 from striate.data.sources.tables.dialect import Row
@@ -35,8 +36,8 @@ class Parser:
             if block := self._together(rows, np.uint8):
                 return block
             self.tries_bytes = False
-        if self.values and (block := self._together(rows, np.float32)):
-            return block
+        if self.values and (block := self._together(rows, np.float64)):
+            return block._replace(values=narrowed(block.values))
         return self._singly(rows)
 
     def _together(self, rows: list[Row], dtype: type) -> Block | None:
@@ -88,7 +89,7 @@ class Parser:
 
     def _singly(self, rows: list[Row]) -> Block:
         text: dict[int, list[str]] = {column: [] for column in self.text}
-        values = np.zeros((len(rows), len(self.values)), np.float32)
+        values = np.zeros((len(rows), len(self.values)))
         problems = {}
         for place, row in enumerate(rows):
             cells = row.cells(self.separator)
@@ -104,4 +105,4 @@ class Parser:
                     values[place] = numbers([cells[column] for column in self.values], row.line, self.decimal)
             except StriateError as error:
                 problems[row.line] = str(error)
-        return Block([row.line for row in rows], text, values, problems)
+        return Block([row.line for row in rows], text, narrowed(values), problems)

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from striate.data import cache
 from striate.data.labels import as_tuples
 from striate.data.names import SPLITS, split_of, split_of_folder
-from striate.data.samples import Array, Dataset, Hints, Samples, row_blocks
+from striate.data.narrowing import joined
+from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import Schema
 from striate.data.sources import unbuilt
 from striate.data.sources.groups import from_cells
@@ -103,26 +102,8 @@ def _read_body(table: Table, columns: Columns, decimal: str, hints: Hints) -> Bl
                 cells[column] += block.text[column]
             yield block.values
 
-    joined = _joined(values())
-    return Block(lines, cells, joined.reshape(len(lines), len(columns.values)), problems)
-
-
-def _joined(blocks: Iterator[Array]) -> Array:
-    """The values, flat. They stay bytes, a quarter of the size, unless some block holds floats."""
-    floats: list[Array] = []
-
-    def while_bytes() -> Iterator[Array]:
-        for block in blocks:
-            if block.dtype != np.uint8:
-                floats.append(block)
-                return
-            yield block
-
-    start = cache.collect(while_bytes())
-    if not floats:
-        return start
-    everything = chain((start[rows] for rows in row_blocks(start)), floats, blocks)
-    return cache.collect(block.astype(np.float32, copy=False) for block in everything).view(np.float32)
+    flat = joined(values())
+    return Block(lines, cells, flat.reshape(len(lines), len(columns.values)), problems)
 
 
 def _files(cells: list[str], lines: list[int], finder: Finder, hints: Hints) -> tuple[list[Any], list[str]]:

@@ -15,7 +15,7 @@ class Block(NamedTuple):
 
     lines: list[int]  # where each row is, for messages
     text: dict[int, list[str]]  # by column
-    values: Array  # (rows, columns): uint8, or float32 with NaN for what is missing
+    values: Array  # (rows, columns): uint8, or floats with NaN for what is missing
     problems: dict[int, str]  # by line: why the row cannot be read
 
 
