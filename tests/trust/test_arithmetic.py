@@ -182,3 +182,13 @@ def test_gradients_at_the_edges():
     for back_end, results in on_each_back_end(slopes, points).items():
         for name, (_, _, slope) in SLOPES.items():
             assert_allclose(results[name], slope, rtol=1e-6, err_msg=f"{name} on {back_end}")
+
+
+def test_erf_sigmoid_and_tanh_keep_their_digits_and_reach_their_limits():
+    x = np.concatenate([FLOATS, np.linspace(-20, 20, 4001, dtype=np.float32)])
+    wide = x.astype(np.float64)
+    expected = [np.vectorize(math.erf)(wide), 1 / (1 + np.exp(-wide)), np.tanh(wide)]
+    results = st.compile(lambda x: [st.erf(x), st.sigmoid(x), st.tanh(x)])(x)
+    for found, exact in zip(results, expected, strict=True):
+        assert_allclose(found, exact, rtol=8 * 2.0**-23, atol=TINY)
+        assert_array_equal(found[abs(x) > 100], np.round(exact[abs(x) > 100]))

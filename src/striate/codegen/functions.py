@@ -11,6 +11,13 @@ ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
 _ROUNDER_BITS = 0x4B400000
 _FRACTION_BITS, _BIAS = 23, 127  # of a float32
 
+# Minimax fits, for relative error. 2**r is within 1e-7 for |r| <= 1 / 2.
+_EXP2 = 1, 0.693146978, 0.240222421, 0.0555073375, 0.00967151314, 0.00132647271
+# erf(x) / x, as a ratio of polynomials in x**2, is within 3e-8 until erf rounds to 1.
+_ERF_NUMERATOR = 1.12837914, 0.191549914, 0.0528753946, 0.00380814458, 0.000284687358, 2.02591138e-6
+_ERF_DENOMINATOR = 1, 0.503089367, 0.11455946, 0.015055056, 0.00117072165, 3.7831816e-5
+_ERF_REACH = 4.2  # here the fit has safely passed 1
+
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """Coefficients run from the constant term up."""
@@ -20,10 +27,15 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
+def _clamped(x: Value, lowest: float, highest: float) -> Value:
+    """NaN stays. Each choice is one instruction on x86."""
+    x = (x > highest).select(highest, x)
+    return (x < lowest).select(lowest, x)
+
+
 def exp(x: Value) -> Value:
     """2**n * e**r with |r| <= ln(2) / 2. The power comes in two halves, so it can overflow to infinity."""
-    lowest, highest = -104, 89  # these already give zero and infinity
-    x = (x < lowest).select(lowest, (x > highest).select(highest, x))
+    x = _clamped(x, -104, 89)  # these already give zero and infinity
     rounded = x.times_plus(1 / math.log(2), ROUNDER)
     n = rounded - ROUNDER
     r = n.times_plus(-_LN2_LOW, n.times_plus(-_LN2_HIGH, x))
@@ -62,19 +74,19 @@ def log1p(x: Value) -> Value:
 
 
 def sigmoid(x: Value) -> Value:
-    return 1 / (1 + exp(-x))
+    """1 / (1 + 2**n * 2**r) with |r| <= 1 / 2. Beside the 1, this needs only half the work of `exp`."""
+    x, to_base_two = _clamped(x, -88.8, 88), -1 / math.log(2)  # at these ends, 2**n is infinity and zero
+    rounded = x.times_plus(to_base_two, ROUNDER + _BIAS)
+    r = x.times_plus(to_base_two, (ROUNDER + _BIAS) - rounded)
+    return 1 / polynomial(r, _EXP2).times_plus(_power_of_two(rounded.bits_as("int32")), 1)
 
 
 def tanh(x: Value) -> Value:
     near_zero = x * polynomial(x * x, [1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835])
-    return (abs(x) < 0.25).select(near_zero, 1 - 2 / (exp(x + x) + 1))
+    return (abs(x) < 0.25).select(near_zero, sigmoid(x + x).times_plus(2, -1))
 
 
 def erf(x: Value) -> Value:
-    """Taylor's series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun."""
-    terms = [2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(6)]
-    t = 1 / abs(x).times_plus(0.3275911, 1)
-    tail = t * polynomial(t, [0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
-    return (abs(x) < 0.5).select(
-        x * polynomial(x * x, terms), (1 - tail * exp(-x * x)).intrinsic("copysign", x)
-    )
+    x = _clamped(x, -_ERF_REACH, _ERF_REACH)
+    square = x * x
+    return _clamped(x * polynomial(square, _ERF_NUMERATOR) / polynomial(square, _ERF_DENOMINATOR), -1, 1)
