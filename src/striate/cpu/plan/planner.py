@@ -16,7 +16,7 @@ from striate.cpu.plan.slicing import Slicing
 from striate.cpu.plan.steady import steady_nodes
 from striate.cpu.plan.winograd import POINTS
 from striate.cpu.tuning import FLOAT_BYTES, tuning_of
-from striate.graph import Constant, Graph, Node
+from striate.graph import Constant, Graph, Node, Reshape
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
 MOST_POINTS = 36  # in a patch: more spill registers, and round too coarsely
@@ -51,7 +51,7 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, methods: Methods)
 def problem_of(node: Node, steady: set[Node], target: Target, methods: Methods) -> Problem:
     conv, w = ConvShape.of(node), node.inputs[1]
     narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
-    constant = isinstance(w.op, Constant)
+    constant = isinstance((w.inputs[0] if isinstance(w.op, Reshape) else w).op, Constant)
     if methods.winograd == "auto" and (narrow or constant):
         methods = methods._replace(winograd="never")
     if methods.int16 == "auto" and constant:

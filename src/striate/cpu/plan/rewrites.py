@@ -5,40 +5,10 @@ from collections.abc import Hashable
 import numpy as np
 
 from striate.cpu.ir.formulas import literal
+from striate.cpu.plan.dense import before_flattening, product_as_convolution, reshaped
 from striate.cpu.plan.unpooling import mask_before_unpooling, scale_before_unpooling, sum_before_unpooling
-from striate.graph import (
-    Broadcast,
-    Constant,
-    Graph,
-    MatMul,
-    Node,
-    Op,
-    Read,
-    Reshape,
-)
-from striate.ops import (
-    Concatenate,
-    Conv,
-    ConvInputGradient,
-    ConvWeightGradient,
-    Pad,
-    Window,
-)
-
-
-class _NoWindow(Window):
-    """No axes of space: the back end's own case, which users' windows may not be."""
-
-    def __post_init__(self) -> None:
-        pass
-
-
-_NO_WINDOW = _NoWindow((), (), (), ())
-_AS_CONVOLUTION: dict[str, Op] = {
-    "neither": Conv(_NO_WINDOW),
-    "right": ConvInputGradient(_NO_WINDOW, 1, ()),
-    "left": ConvWeightGradient(_NO_WINDOW, 1),
-}
+from striate.graph import Broadcast, Constant, Graph, Node, Read, Reshape
+from striate.ops import Concatenate, Pad
 
 
 def simplify(graph: Graph) -> Graph:
@@ -48,7 +18,7 @@ def simplify(graph: Graph) -> Graph:
 
 def _cheaper(node: Node) -> Node:
     """Each rewrite is for another kind of node, so one walk serves them all."""
-    node = _one_reshape(_dense_as_convolution(node))
+    node = before_flattening(product_as_convolution(_one_reshape(node)))
     return scale_before_unpooling(sum_before_unpooling(mask_before_unpooling(node)))
 
 
@@ -78,12 +48,5 @@ def _without_empties(node: Node) -> Node:
     return Broadcast(node.shape)(Constant(np.array(value, node.dtype))())
 
 
-def _dense_as_convolution(node: Node) -> Node:
-    """A matrix product is a convolution with no axes of space."""
-    return _AS_CONVOLUTION[node.op.transposed](*node.inputs) if isinstance(node.op, MatMul) else node
-
-
 def _one_reshape(node: Node) -> Node:
-    if isinstance(node.op, Reshape) and isinstance(node.inputs[0].op, Reshape):
-        return node.inputs[0].inputs[0].reshape(node.shape)
-    return node
+    return reshaped(node.inputs[0], node.shape) if isinstance(node.op, Reshape) else node
