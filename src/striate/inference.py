@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from striate import data, nn
 from striate.errors import StriateError
-from striate.graph import Array, Node
+from striate.graph import Array, Node, Shape
 from striate.nn.network import of_one_sample
 from striate.program import cluster, compile
 
@@ -22,6 +23,8 @@ _OUTPUTS_A_BLOCK = 2**18  # scoring goes by blocks, so that its memory is not sa
 
 class Inference:
     """Scaling and model as one program. Each batch size costs a compile, so the last batch is filled up."""
+
+    is_lazy: ClassVar[bool] = False  # whether an output is computed only when it is used
 
     def __init__(self, model: nn.Model, preprocessing: data.Preprocessing | None, expected: int = 0) -> None:
         """`expected` is about how many samples will come, if that is known."""
@@ -56,10 +59,43 @@ class Inference:
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
+class View(NamedTuple):
+    """A model's output for a scene, of which nothing has been computed yet."""
+
+    scene: data.Scene
+    run: Callable[[Array], Any]  # the outputs for a batch of unscaled patches; each shape costs a compile
+    patch: Shape  # the size that the model was trained on
+
+
+class SceneInference(Inference):
+    """Its outputs are views. Any rank can compute any of them, so none are exchanged."""
+
+    is_lazy = True
+
+    def __call__(
+        self, samples: Array, rows: Array | None = None, count: Callable[[int], None] | None = None
+    ) -> Array:
+        scenes = samples if rows is None else samples[rows]
+        return data.objects(View(scene, self._compiled, self.model.input_shape[:-1]) for scene in scenes)
+
+    def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
+        return self(samples, rows)
+
+    def blocks(self, rows: Array) -> list[Array]:
+        return list(rows.reshape(-1, 1))
+
+
+def are_finite(outputs: Array) -> Array:
+    """For each sample. A view has no values yet, and is checked as they come."""
+    if outputs.dtype == object:
+        return np.ones(len(outputs), bool)
+    return np.asarray(np.isfinite(outputs).all(tuple(range(1, outputs.ndim))))
+
+
 def require_finite(outputs: Array, rows: Array | None = None) -> None:
-    are_finite = np.isfinite(outputs).all(1)
-    if not are_finite.all():
-        place = int(are_finite.argmin())
+    is_finite = are_finite(outputs)
+    if not is_finite.all():
+        place = int(is_finite.argmin())
         number = 1 + (place if rows is None else rows[place])
         raise StriateError(f"sample {number} has no finite answer: its values overflow the network")
 

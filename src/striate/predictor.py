@@ -14,12 +14,13 @@ from striate import data, nn, tasks
 from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.inference import Inference, require_finite
+from striate.inference import Inference, are_finite, require_finite
 from striate.text import counted, listed
 
 VERSION = 2
 MODEL_FILE, SETTINGS_FILE = "model.safetensors", "settings.json"  # in a run folder
 _SEEN = "seen/"
+_PIECE = 512
 
 Progress = Callable[[int, int], object]  # hears how many are done, of how many
 
@@ -41,7 +42,12 @@ class Predictor:
 
     @cached_property
     def _inference(self) -> Inference:
-        return Inference(self.model, self.preprocessing)
+        return self.task.inference(self.model, self.preprocessing)
+
+    @property
+    def samples_at_once(self) -> int:
+        """How many to decode at a time, so that answers appear early and memory stays flat."""
+        return 1 if self._inference.is_lazy else _PIECE
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code does not pickle."""
@@ -65,9 +71,9 @@ class Predictor:
         """Each sample's prediction, or None where it has no finite one."""
         for rows in self._inference.blocks(np.arange(len(samples))):
             results = self._inference(samples, rows)
-            are_finite = np.isfinite(results).all(1)
-            predictions = iter(self.task.activate(results[are_finite]))
-            yield from (next(predictions) if is_finite else None for is_finite in are_finite.flat)
+            usable = are_finite(results)
+            predictions = iter(self.task.activate(results[usable]))
+            yield from (next(predictions) if is_finite else None for is_finite in usable.flat)
 
     def score(self, loaded: data.Loaded, rows: Array) -> tasks.Scores:
         targets = self.task.encode(labels_of(loaded))
@@ -148,9 +154,9 @@ def _from_file(path: str | Path) -> Predictor | nn.Model:
         if described["version"] > VERSION:
             raise ValueError("a later release wrote it; upgrade Striate")
         task = tasks.restore(described["task"])
-        preprocessing = data.Preprocessing.from_json(described["preprocessing"])
+        preprocessing = data.Tiling.from_json(described["preprocessing"])
         schema = None if described["schema"] is None else data.Schema.from_json(described["schema"])
-        if (model.input_shape, model.output_shape) != (preprocessing.shape, task.output_shape):
+        if model.input_shape != preprocessing.shape or not task.fits(model):
             raise ValueError(f"its preprocessing or {task.plural} do not fit its network")
         return Predictor(model, preprocessing, task, schema, _seen(extras))
     except (KeyError, TypeError, ValueError, OverflowError) as error:

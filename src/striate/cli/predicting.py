@@ -3,9 +3,11 @@
 import csv
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from click import argument, command
+from click import FloatRange, argument, command, option
 
 from striate.cli.arguments import (
     MODEL_HELP,
@@ -28,8 +30,6 @@ if TYPE_CHECKING:
     from striate.data import Samples
     from striate.graph import Array
     from striate.predictor import Predictor
-
-_PIECE = 512  # samples decoded at once, so that rows appear early and memory stays flat
 
 
 @command(epilog=MODEL_HELP)
@@ -93,6 +93,8 @@ def evaluate(
 @command(epilog=MODEL_HELP)
 @argument("model")
 @argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@option("--out", type=Path, metavar="FOLDER", help="Where to write masks, or pictures with their boxes.")
+@option("--min-probability", type=FloatRange(0, 1), metavar="P", help="Leave out what is less likely.")
 @label_option
 @layout_option
 @shape_option
@@ -103,6 +105,8 @@ def evaluate(
 def predict(
     model: str,
     inputs: tuple[str, ...],
+    out: Path | None,
+    min_probability: float | None,
     label: tuple[str, ...],
     layout: str | None,
     shape: str | None,
@@ -120,26 +124,31 @@ def predict(
     use_hardware(threads, device, precision)
     estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
     predictor, has_failed = estimator.predictor_, False
+    if min_probability is not None:
+        predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
+    predictor.task.written(data.objects([]), [], out)  # so that a wrong --out is refused at once
     if not as_json:
         _print_row(["input", *predictor.task.headings])
     for samples in data.read_inputs(inputs, hints=estimator.input_hints_):
-        for piece in _pieces(samples):
-            has_failed |= _print_answers(predictor, piece, as_json=as_json)
+        for piece in _pieces(samples, predictor.samples_at_once):
+            has_failed |= _print_answers(predictor, piece, out, as_json=as_json)
     if has_failed:
         sys.exit(1)
 
 
-def _pieces(samples: "Samples") -> Iterator["Samples"]:
+def _pieces(samples: "Samples", size: int) -> Iterator["Samples"]:
     import numpy as np
 
-    for start in range(0, len(samples), _PIECE):
-        yield samples.take(np.arange(start, min(start + _PIECE, len(samples))))
+    for start in range(0, len(samples), size):
+        yield samples.take(np.arange(start, min(start + size, len(samples))))
 
 
-def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool) -> bool:
+def _print_answers(predictor: "Predictor", samples: "Samples", out: Path | None, *, as_json: bool) -> bool:
     """One row for each sample, in order. Returns whether any could not be answered."""
     predictions, reasons = _predict(predictor, samples)
     task = predictor.task
+    answered = [samples.name(row) for row in range(len(samples)) if row not in reasons]
+    predictions = task.written(predictions, answered, out)
     answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
     for row in range(len(samples)):
         name = samples.name(row)
@@ -154,8 +163,6 @@ def _print_answers(predictor: "Predictor", samples: "Samples", *, as_json: bool)
 
 def _predict(predictor: "Predictor", samples: "Samples") -> tuple["Array", dict[int, str]]:
     """The predictions of the samples that have one, and by row the reason why any other has none."""
-    import numpy as np
-
     loaded = predictor.load(samples, skip=True)
     predictions, reasons = [], {sample.row: sample.reason for sample in loaded.skipped}
     for row, prediction in zip(loaded.kept.tolist(), predictor.each_prediction(loaded.array), strict=True):
@@ -163,7 +170,7 @@ def _predict(predictor: "Predictor", samples: "Samples") -> tuple["Array", dict[
             reasons[row] = "its values overflow the network"
         else:
             predictions.append(prediction)
-    return np.reshape(predictions, (-1, *predictor.task.output_shape)), reasons
+    return predictor.task.stacked(predictions), reasons
 
 
 def _print_failure(predictor: "Predictor", name: str, reason: str, *, as_json: bool) -> None:

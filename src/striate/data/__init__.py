@@ -7,20 +7,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from striate.data.annotation import Annotation, objects
 from striate.data.cache import clear_cache
 from striate.data.identity import Seen, copies
 from striate.data.labels import encode
 from striate.data.loading import Loaded, Skipped, load
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Dataset, Hints, Layout, Samples
+from striate.data.scenes import Scene
 from striate.data.schema import Schema
 from striate.data.sources.downloads import SAMPLE_FOLDER
 from striate.data.sources.reading import read, read_inputs
 from striate.data.splitting import Duplicate, duplicates, folds, shared_groups, split
 from striate.data.statistics import Survey, survey
+from striate.data.tiling import Tiling
 
 __all__ = [
     "SAMPLE_FOLDER",
+    "Annotation",
     "Augmentation",
     "Dataset",
     "Duplicate",
@@ -29,10 +33,12 @@ __all__ = [
     "Loaded",
     "Preprocessing",
     "Samples",
+    "Scene",
     "Schema",
     "Seen",
     "Skipped",
     "Survey",
+    "Tiling",
     "batches",
     "clear_cache",
     "copies",
@@ -40,6 +46,7 @@ __all__ = [
     "encode",
     "folds",
     "load",
+    "objects",
     "read",
     "read_inputs",
     "shared_groups",

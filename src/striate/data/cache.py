@@ -1,6 +1,7 @@
 """Where decoded data lives: in memory while it is small, else in memory-mapped files private to the user."""
 
 import math
+import mmap
 import os
 import shutil
 import tempfile
@@ -85,6 +86,15 @@ def remember(key: str, chunks: Iterable[Chunk], size: int) -> Array:
     with replacing(folder / key) as temporary, temporary.open("wb") as file:
         _write(file, _with_checksum(key, chunks))
     return np.asarray(np.memmap(folder / key, np.uint8, "r"))[:-_CHECKSUM_BYTES]
+
+
+def release(array: Array) -> None:
+    """Hand back the pages of the file that an array maps, if it does, so that reading takes no memory."""
+    owner: object = array
+    while isinstance(owner, np.ndarray) and not isinstance(owner.base, mmap.mmap):
+        owner = owner.base
+    if isinstance(owner, np.memmap) and owner.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        owner.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
 
 
 def expire() -> None:

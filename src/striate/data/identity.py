@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from striate.data.annotation import are_annotations
 from striate.data.fingerprints import ROUGH_LENGTH
 from striate.data.loading import Loaded
 from striate.data.neighbours import near_pairs
@@ -26,7 +27,7 @@ def copies(parts: Sequence[Loaded]) -> list[Array]:
     exact = np.concatenate([part.fingerprints for part in parts])
     rough = np.concatenate([part.rough_fingerprints for part in parts])
     labels = np.concatenate([_label_hashes(part) for part in parts])
-    distinct, rank = _first_rows(exact ^ labels), parts[0].array.ndim - 2
+    distinct, rank = _first_rows(exact ^ labels), parts[0].rank
     crowd, threads = np.arange(len(distinct)), parts[0].threads
     near = distinct[near_pairs(rough.take(distinct, axis=0), labels[distinct], crowd, rank, threads)]
     near = _without_whole_classes(near, labels, distinct)
@@ -54,7 +55,7 @@ class Seen:
         groups = np.empty(0, np.uint64) if loaded.groups is None else _group_hashes(loaded.groups[chosen])
         labels = _label_hashes(loaded)[chosen]
         rough = loaded.rough_fingerprints[chosen]
-        if math.prod(loaded.array.shape[1:]) < _FEWEST_VALUES_TO_HIDE:
+        if loaded.sample_size < _FEWEST_VALUES_TO_HIDE:
             rough = np.zeros_like(rough)
         return cls.empty() | cls(loaded.fingerprints[chosen], rough, labels, groups)
 
@@ -84,7 +85,7 @@ class Seen:
             return met
         rough = np.concatenate([self.rough, loaded.rough_fingerprints[new]])
         labels = np.concatenate([self.labels, _label_hashes(loaded)[new]])
-        near = near_pairs(rough, labels, np.arange(len(self)), loaded.array.ndim - 2, loaded.threads)
+        near = near_pairs(rough, labels, np.arange(len(self)), loaded.rank, loaded.threads)
         near = _without_whole_classes(near, labels, np.arange(len(self)))
         met[new] = connected(len(rough), [near])[len(self) :] < len(self)
         return met
@@ -145,7 +146,7 @@ def _without_whole_classes(pairs: Array, labels: Array, rows: Array) -> Array:
 
 
 def _label_hashes(loaded: Loaded) -> Array:
-    if loaded.labels is None:
+    if loaded.labels is None or are_annotations(loaded.labels):  # a mirrored copy has a mirrored mask
         return np.zeros(len(loaded), np.uint32)
     return _hashes(loaded.labels).astype(np.uint32)
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from striate.data import scene_store
+from striate.data.annotation import Annotation, are_annotations, objects
 from striate.data.cache import collect, expire, recall, remember, require_room
 from striate.data.decoding import array_blocks, is_ready, item_blocks
-from striate.data.fingerprints import exact_fingerprints, rough_fingerprints
+from striate.data.fingerprints import ROUGH_LENGTH, exact_fingerprints, rough_fingerprints
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Samples
+from striate.data.scene_decoding import for_cache
+from striate.data.scenes import content_hash
+from striate.data.tiling import Tiling
 from striate.errors import StriateError
 from striate.text import listed
+
+_FINGERPRINTED_PIXELS = 1 << 20  # of a scene; a rough fingerprint sees far fewer
 
 
 class Skipped(NamedTuple):
@@ -40,6 +47,15 @@ class Loaded:
 
     def __len__(self) -> int:
         return len(self.array)
+
+    @property
+    def rank(self) -> int:
+        return self.array.ndim - 2
+
+    @property
+    def sample_size(self) -> int:
+        """The number of values in a sample."""
+        return math.prod(self.array.shape[1:])
 
     def name(self, row: int) -> str:
         return str(self.kept[row] + 1) if self.names is None else self.names[self.kept[row]]
@@ -68,6 +84,27 @@ class Loaded:
         return digest.hexdigest()
 
 
+class LoadedScenes(Loaded):
+    """Its `array` holds a `Scene` for each sample."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.array[0].shape) if len(self) else 0
+
+    @property
+    def sample_size(self) -> int:
+        return min((scene.pixels.size for scene in self.array), default=0)
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        return np.array([content_hash(scene.pixels) for scene in self.array], np.uint64)
+
+    @cached_property
+    def rough_fingerprints(self) -> Array:
+        each = [rough_fingerprints(scene.thinned(_FINGERPRINTED_PIXELS)[None]) for scene in self.array]
+        return np.concatenate([np.empty((0, ROUGH_LENGTH), np.int8), *each])
+
+
 def load(
     samples: Samples,
     preprocessing: Preprocessing,
@@ -86,7 +123,9 @@ def load(
     expire()
     items = samples.items
     problems: dict[int, str] = {}
-    if not isinstance(items, list) and is_ready(items, preprocessing):
+    if isinstance(preprocessing, Tiling):
+        array, annotations = _scenes(samples, preprocessing, problems, cache, threads, progress)
+    elif not isinstance(items, list) and is_ready(items, preprocessing):
         array = items
     else:
         key = _key(items, preprocessing) if cache and isinstance(items, list) else None
@@ -106,7 +145,34 @@ def load(
     kept = np.delete(np.arange(len(items)), list(problems))
     labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
     names = None if samples.names is None else list(samples.names)
+    if isinstance(preprocessing, Tiling):
+        labels = annotations if are_annotations(labels) else labels
+        return LoadedScenes(array, labels, groups, kept, skipped, names, threads)
     return Loaded(array, labels, groups, kept, skipped, names, threads)
+
+
+def _scenes(
+    samples: Samples,
+    tiling: Tiling,
+    problems: dict[int, str],
+    cache: bool,
+    threads: int | None,
+    progress: Callable[[int, int], object] | None,
+) -> tuple[Array, Array]:
+    """The scenes that could be read, and their loaded annotations, if they have any."""
+    labels = samples.labels.tolist() if samples.labels is not None and are_annotations(samples.labels) else []
+    key = None
+    if cache and isinstance(samples.items, list):
+        key = _key(samples.items, for_cache(tiling), labels)
+    results = scene_store.stored(samples, tiling, key, threads, progress)
+    scenes, annotations = [], []
+    for row, result in enumerate(results):
+        if isinstance(result, str):
+            problems[row] = result
+        else:
+            scenes.append(result[0])
+            annotations += [label.loaded(*result) for label in labels[row : row + 1]]
+    return objects(scenes), objects(annotations)
 
 
 def _described(skipped: list[Skipped], samples: Samples) -> str:
@@ -120,7 +186,7 @@ def _require_representative(skipped: list[Skipped], samples: Samples, labels: Ar
         raise StriateError(
             f"{len(skipped):,} of the {len(samples):,} samples cannot be read: {_described(skipped, samples)}"
         )
-    if labels.dtype.kind == "f" or labels.ndim > 1:
+    if labels.dtype.kind == "f" or labels.ndim > 1 or are_annotations(labels):
         return
     totals = Counter(labels.tolist())
     if 2 * len(totals) > len(samples):  # so many labels are measurements, not classes
@@ -172,7 +238,7 @@ def _recall(
     return stored
 
 
-def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
+def _key(items: list[Any], preprocessing: Preprocessing, labels: Sequence[Annotation] = ()) -> str | None:
     """Only files are cached. A replaced one has a new change time, even if its other times were preserved."""
     import PIL
 
@@ -185,6 +251,8 @@ def _key(items: list[Any], preprocessing: Preprocessing) -> str | None:
         if not isinstance(item, Path | StriateError):
             return None
         digest.update(repr((str(item), _identity(item))).encode())
+    for label in labels:
+        digest.update(repr((label, [_identity(path) for path in label.files])).encode())
     return digest.hexdigest()
 
 

@@ -85,7 +85,7 @@ def fit_picture(picture: "Image", preprocessing: Preprocessing) -> Array:
 
 def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
-    block = _with_channels(block, preprocessing)
+    block = with_channels(block, preprocessing)
     if preprocessing.resize == "repeat":
         return block.take(np.arange(preprocessing.shape[0]), 1, mode="wrap")
     where = _spans(block.shape[1:-1], preprocessing)
@@ -102,6 +102,14 @@ def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     return _placed(block, where, preprocessing.shape)
 
 
+def resampled(sample: Array, space: Shape) -> Array:
+    """One sample `(*space, channels)` at another size: as float32, unless it has that size already."""
+    for axis in np.argsort(np.divide(space, sample.shape[:-1]), kind="stable").tolist():  # shrinking first
+        if (length := space[axis]) != sample.shape[axis]:
+            sample = _resample_axis(sample, axis, Span(length, 0, length, 0), "bilinear")
+    return sample
+
+
 def _picture(pixels: Array) -> "Image":
     from PIL import Image
 
@@ -116,7 +124,7 @@ def _resample_axis(block: Array, axis: int, span: Span, filter: str) -> Array:
     return np.moveaxis(resized.reshape(*lines.shape[:-1], span.length), -1, axis)
 
 
-def _with_channels(block: Array, preprocessing: Preprocessing) -> Array:
+def with_channels(block: Array, preprocessing: Preprocessing) -> Array:
     """Pixels convert between grey and colour, and lose their alpha, as picture files do."""
     given, wanted = block.shape[-1], preprocessing.shape[-1]
     if given == wanted:

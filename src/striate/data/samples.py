@@ -18,7 +18,7 @@ from striate.text import counted, listed
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
-LabelKind = Literal["classes", "numbers"]
+LabelKind = Literal["classes", "numbers", "masks", "boxes", "faults"]
 
 KINDS = {1: "signal", 2: "image", 3: "volume"}
 
@@ -65,7 +65,8 @@ class Samples:
     In a list, a `StriateError` stands for a sample that is already known to be unreadable.
 
     `labels` is `(n,)` with a number, a truth value or a text for each sample; or `(n, k)` numbers, from
-    several target columns; or `(n,)` objects, each a tuple of texts. What they mean is for a task to say.
+    several target columns; or `(n,)` objects, each a tuple of texts or an `Annotation`. What they mean is
+    for a task to say.
     """
 
     items: Array | list[Any]

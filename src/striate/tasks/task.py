@@ -6,14 +6,17 @@ labels --encode--> targets --loss_targets--> loss <-- outputs --activate--> pred
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from striate import data
+from striate import data, nn
 from striate.errors import StriateError
 from striate.graph import Array, Node, Shape
+from striate.inference import Inference
 from striate.report.blocks import Examples, Row
+from striate.tasks.design import Design, Wishes
 from striate.tasks.metrics import Scores
 from striate.text import listed
 
@@ -28,7 +31,7 @@ class Labels(NamedTuple):
 
     values: Array  # in one of the forms of `data.Samples.labels`
     columns: tuple[str, ...] = ()  # their headings, if they had any
-    kind: str | None = None  # "classes" or "numbers", where the source itself says so
+    kind: str | None = None  # a `data.samples.LabelKind`, where the source itself says so
 
 
 class LinearModel(NamedTuple):
@@ -53,6 +56,8 @@ class Task(ABC):
     label_smoothing: ClassVar[float] = 0.0
     is_shift_invariant: ClassVar[bool] = True  # whether a shifted sample keeps its target
     needs_validation: ClassVar[bool] = False  # if so, some samples are held out even from arrays
+    refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
+    small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
     signal_network: ClassVar[str] = "fcn"
     calibration_caveat: ClassVar[str] = ""  # for scores on the very samples that `calibrated` saw
 
@@ -77,6 +82,10 @@ class Task(ABC):
     def output_shape(self) -> Shape:
         return (len(self.names),)
 
+    def fits(self, model: nn.Model) -> bool:
+        """Whether the model has the outputs that this task needs."""
+        return model.output_shape == self.output_shape
+
     @abstractmethod
     def encode(self, labels: Array) -> Array:
         """The targets, with one row a sample."""
@@ -100,6 +109,11 @@ class Task(ABC):
         return data.encode(self.names, earlier.names, unknown=-1)
 
     # Training
+
+    @classmethod
+    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design | None:
+        """A network and a recipe of the task's own. With none, they are those of the zoo or of the user."""
+        return None
 
     def balanced(self, targets: Array, class_weight: Any) -> tuple[Self, Array]:
         """The task as it is under this `class_weight` option, and how much each sample then counts."""
@@ -133,6 +147,24 @@ class Task(ABC):
 
     # Answers
 
+    def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
+        """What runs the model over loaded samples."""
+        return Inference(model, preprocessing, expected)
+
+    def stacked(self, predictions: list[Any]) -> Array:
+        """Those of single samples as one array, even if there are none."""
+        return np.reshape(predictions, (-1, *self.output_shape))
+
+    def with_cut(self, min_probability: float) -> Self:
+        """The task as it decides under --min-probability."""
+        raise StriateError(f"the task {self.name} has no use for --min-probability")
+
+    def written(self, predictions: Array, names: list[str], folder: Path | None) -> Array:
+        """The predictions, once any files of theirs are in the folder that `predict --out` names."""
+        if folder is not None:
+            raise StriateError(f"the task {self.name} writes no files, so it has no use for --out")
+        return predictions
+
     @abstractmethod
     def activate(self, outputs: Any) -> Any:
         """Predictions: probabilities, or numbers in the user's units. Arrays come back as float64."""
@@ -156,6 +188,10 @@ class Task(ABC):
 
     @abstractmethod
     def captions(self, targets: Array) -> list[str]: ...
+
+    def pictured(self, sample: Any, target: Any) -> Array:
+        """A loaded sample as the report shows it."""
+        return sample
 
     @abstractmethod
     def comparison(self, targets: Array, predictions: Array) -> Columns:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from striate.training import findings, inputs, migration, precision, recipes, splits
+from striate.training import designed, findings, inputs, migration, precision, recipes, splits
 from striate.training.loop import Loop
 from striate.training.networks import Network
 from striate.training.options import Options
@@ -43,6 +43,7 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     network = Network.of(options)
     dataset, survey = inputs.read(given, options, network, monitor)
     task_type = inputs.choose_task(given, dataset, network)
+    network = designed.network(task_type, dataset, survey, network, options)
     network = network or Network.default(survey, task_type, options)
 
     preprocessing = network.preprocessing(survey, options)
@@ -54,5 +55,6 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     preprocessing = preprocessing.fitted(
         train.samples, train.rows, keep_scaling=preprocessing.is_fitted, threads=train.loaded.threads
     )
-    stages = recipes.choose(options, network, task, preprocessing.shape, len(train))
+    stages = designed.recipes(options, network, task, len(train))
+    stages = stages or recipes.choose(options, network, task, preprocessing.shape, len(train))
     return Plan(task, dataset.schema, preprocessing, divided, network, stages, options, seed)

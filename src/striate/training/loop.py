@@ -13,7 +13,7 @@ from striate.graph import Array, Variable
 from striate.inference import Inference
 from striate.program import cluster
 from striate.text import counted, duration
-from striate.training import migration
+from striate.training import designed, migration
 from striate.training.forecast import FORWARD_PASS, Forecast, work_left
 from striate.training.options import Record
 from striate.training.part import Part, Round
@@ -23,6 +23,7 @@ from striate.training.recipes import Recipe
 from striate.training.run_folder import Run, State
 from striate.training.step import HeadSolver, Learner, NonFiniteLoss, Tick, Trainer, snapshot
 from striate.training.transfer import FrozenFeatures
+from striate.training.trials import LazyTrial, Trial
 
 _EPOCH_LINES = 12
 _TICK_SECONDS = 0.1
@@ -57,13 +58,14 @@ class Loop:
         self.plan, self.run, self.monitor = plan, run, monitor
         self.inference = self._inference_of(model)
         self.position = Position()
-        shapes = [(len(part), *plan.task.output_shape) for part in plan.splits.held_out]
-        self._trial_outputs = [Variable(np.zeros(shape, np.float32)) for shape in shapes]
+        kind = LazyTrial if self.inference.is_lazy else Trial
+        self._trials = [kind(plan, part) for part in plan.splits.held_out]
+        self._trial_variables = [variable for trial in self._trials for variable in trial.variables]
         self._forecast = Forecast(monitor, plan.options.time_budget)
         self._features: FrozenFeatures | None = None
 
     def _inference_of(self, model: nn.Model) -> Inference:
-        return Inference(model, self.plan.preprocessing, sum(map(len, self.plan.loaded)))
+        return self.plan.task.inference(model, self.plan.preprocessing, sum(map(len, self.plan.loaded)))
 
     @property
     def model(self) -> nn.Model:
@@ -73,8 +75,7 @@ class Loop:
     @property
     def trials(self) -> list[tuple[Part, Array]]:
         """The samples that each trial held out, and its outputs for them."""
-        outputs = [variable.numpy() for variable in self._trial_outputs]
-        return list(zip(self.plan.splits.held_out, outputs, strict=True))
+        return [(trial.held_out, trial.outputs()) for trial in self._trials]
 
     def outputs(self, part: Part, rows: Array) -> Array:
         """Those of the finished model. Every rank must call this."""
@@ -110,9 +111,9 @@ class Loop:
         position, old_outputs = migration.checkpoint_position(saved)
         self.position = Position(**position)
         if old_outputs is None:
-            self.run.restore({"trials": self._trial_outputs})
+            self.run.restore({"trials": self._trial_variables})
         elif len(old_outputs):
-            self._trial_outputs[0].assign(old_outputs)
+            self._trial_variables[0].assign(old_outputs)
         self.run.write_history(self.position.history, self.plan.task.measure)
         self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
         return True
@@ -145,16 +146,15 @@ class Loop:
         if self._features and recipe.stage == "head":
             probe, current = self._features.probe(self.model, current, is_solved=recipe.is_solved)
             inference = Inference(probe.head, None)
-        kind = HeadSolver if recipe.is_solved else Trainer
+        kind = designed.learner_for(recipe) or (HeadSolver if recipe.is_solved else Trainer)
         learner = kind(inference, plan.task, current.training, recipe, plan.seed, plan.precision, budget)
         try:
             kept = self._epochs(learner, current, restore)
         finally:
             if probe:
                 probe.write_into(self.model)
-        if is_last and current.validation and round_number < len(self._trial_outputs):
-            outputs = inference.shared(current.validation.samples, current.validation.rows)
-            self._trial_outputs[round_number].assign(outputs)
+        if is_last and current.validation and round_number < len(self._trials):
+            self._trials[round_number].keep(inference, current.validation)
         return kept
 
     def _epochs(self, learner: Learner, current: Round, restore: bool) -> int:
@@ -185,7 +185,7 @@ class Loop:
                     _copy(variables, best)
                 waited = position.epoch - position.best_epoch if keeps_best else 0
                 position.stopped = learner.is_out_of_time or waited >= (patience or math.inf)
-                self._finish_epoch(record, recipe, current, state | {"trials": self._trial_outputs})
+                self._finish_epoch(record, recipe, current, state | {"trials": self._trial_variables})
 
         if not keeps_best:
             return position.epoch

@@ -42,6 +42,10 @@ class Recipe:
     augmentation: Augmentation = _NO_AUGMENTATION
     is_solved: bool = False  # a head that `linear.solve` fits in one go, in place of AdamW
 
+    def steps_for(self, samples: int) -> int:
+        """Those of an epoch."""
+        return math.ceil(samples / self.batch_size)
+
     def settings(self) -> dict[str, Any]:
         """With the augmentation's among its own."""
         own = asdict(self)

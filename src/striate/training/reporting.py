@@ -94,7 +94,10 @@ def _samples(part: Part, task: Task) -> Section:
     in_turn = [places[turn] for turn in range(GALLERY_SIZE) for places in members if turn < len(places)]
     chosen = in_turn[:GALLERY_SIZE]
     captions = task.captions(truth[chosen])
-    items = [(_example(part, place), Caption(text)) for place, text in zip(chosen, captions, strict=True)]
+    items = []
+    for place, text in zip(chosen, captions, strict=True):
+        sample, name = _example(part, place)[:2]
+        items.append((Example(task.pictured(sample, truth[place]), name), Caption(text)))
     lead = "Training samples after resizing. If what matters cannot be seen here, try a larger size."
     return Section("samples", "What the network sees", lead, Gallery(items))
 

@@ -16,7 +16,7 @@ from striate.training.part import Part, Round
 from striate.training.progress import Monitor
 
 SMALL = 1000  # with fewer samples, those held out are too precious to leave out of the final model
-_SMALL_HOLD_OUT, _HOLD_OUT = 0.2, 0.1
+_HOLD_OUT = 0.1
 _LARGEST_HOLD_OUT = 3000  # enough to measure an accuracy of 90% to about one point
 
 
@@ -108,7 +108,7 @@ class Splitter:
             if validation:
                 parts = parts | {"train": training, "validation": validation}
                 rounds = [Round("", training, validation)]
-            if validation and len(whole) < SMALL and self.options.refit:
+            if validation and len(whole) < SMALL and self.options.refit and self.task.refits:
                 rounds.append(Round("refit", whole, None))
         if self.options.patience and rounds[0].validation is None:
             raise StriateError(
@@ -123,7 +123,7 @@ class Splitter:
         if not (inputs.is_path or self.task.needs_validation or "validation" in given):
             return 0.0
         count = len(given["train"])
-        return _SMALL_HOLD_OUT if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)
+        return self.task.small_hold_out if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)
 
     def _hold_out(self, whole: Part, fraction: float) -> tuple[Part, Part]:
         strata = self.task.strata(whole.truth)

@@ -16,7 +16,7 @@ from striate.errors import StriateError
 from striate.graph import Array, Graph, Node, Variable, grad
 from striate.inference import Inference
 from striate.ops import BatchNorm
-from striate.optim import AdamW, one_cycle
+from striate.optim import AdamW, Optimizer, one_cycle
 from striate.program import Compiled, cluster, compile
 from striate.training import linear
 from striate.training.part import Part
@@ -86,7 +86,10 @@ class Learner(ABC):
 
 class Trainer(Learner):
     @cached_property
-    def optimizer(self) -> AdamW:
+    def optimizer(self) -> Optimizer:
+        return self._new_optimizer()
+
+    def _new_optimizer(self) -> Optimizer:
         vectors = [x for x in self.model.parameters if x.ndim < 2]
         return AdamW(self.model.parameters, 0.0, weight_decay=self.recipe.weight_decay, undecayed=vectors)
 
@@ -96,7 +99,7 @@ class Trainer(Learner):
 
     @property
     def steps_an_epoch(self) -> int:
-        return math.ceil(len(self.part) / self.recipe.batch_size)
+        return self.recipe.steps_for(len(self.part))
 
     @cached_property
     def _rates(self) -> list[float]:
@@ -106,27 +109,32 @@ class Trainer(Learner):
     def _loss_targets(self) -> Array:
         return self.task.loss_targets(self.part.targets)
 
+    def _losses(self, *batch: Node) -> tuple[Node, Node]:
+        """Each sample's weighted loss, and its measure."""
+        samples, targets, weights, numbers = batch
+        task, preprocessing = self.task, self.inference.preprocessing
+        smoothing, augmentation = self.recipe.label_smoothing, self.recipe.augmentation
+        if augmentation.asked:
+            samples = augmentation(samples, numbers=numbers)
+        inputs = preprocessing.scale(samples) if preprocessing else samples
+        # A few hundred photos would measure worse statistics than those that the backbone came with.
+        outputs = self.model(inputs, training=self.recipe.stage != "unfreeze")
+        losses, measures = task.loss(outputs, targets, smoothing)
+        losses *= weights
+        if augmentation.mixup:  # a blend of two losses serves every task, and each target's weight
+            others = task.loss(outputs, partners(targets), smoothing)[0] * partners(weights)
+            losses = blended(losses, others, augmentation.mixup_shares(numbers, samples.ndim - 2))
+        return losses, measures
+
     @cached_property
     def _step(self) -> Compiled:
-        model, task, optimizer = self.model, self.task, self.optimizer
-        preprocessing = self.inference.preprocessing
-        smoothing, augmentation = self.recipe.label_smoothing, self.recipe.augmentation
-        # A few hundred photos would measure worse statistics than those that the backbone came with.
-        measures_statistics = self.recipe.stage != "unfreeze"
+        optimizer = self.optimizer
 
-        def step(samples: Node, targets: Node, weights: Node, numbers: Node) -> tuple[Node, Node]:
-            if augmentation.asked:
-                samples = augmentation(samples, numbers=numbers)
-            inputs = preprocessing.scale(samples) if preprocessing else samples
-            outputs = model(inputs, training=measures_statistics)
-            losses, measures = task.loss(outputs, targets, smoothing)
-            losses *= weights
-            if augmentation.mixup:  # a blend of two losses serves every task, and each target's weight
-                others = task.loss(outputs, partners(targets), smoothing)[0] * partners(weights)
-                losses = blended(losses, others, augmentation.mixup_shares(numbers, samples.ndim - 2))
+        def step(*batch: Node) -> tuple[Node, Node]:
+            losses, measures = self._losses(*batch)
             loss = losses.mean()
             local = [loss, measures.mean(), *grad(loss, optimizer.parameters)]
-            loss, measure, *gradients = cluster.average(local, weight=weights.size)
+            loss, measure, *gradients = cluster.average(local, weight=losses.size)
             optimizer.update(gradients)
             return loss, measure
 
@@ -240,7 +248,7 @@ def _settling_steps(steps_an_epoch: int) -> int:
 
 def count_steps(model: nn.Model, recipe: Recipe, samples: int) -> int:
     """About how many steps a stage takes, with those that settle batch norm's statistics."""
-    steps_an_epoch = math.ceil(samples / recipe.batch_size)
+    steps_an_epoch = recipe.steps_for(samples)
     steps = recipe.epochs * steps_an_epoch
     if not _measured_norms(model, recipe):
         return steps

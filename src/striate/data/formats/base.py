@@ -22,6 +22,7 @@ class Header(NamedTuple):
     shape: Shape  # once upright, with the channels last
     depth: Depth = "bytes"
     is_clip: bool = False  # whether the first of three spatial axes is time
+    spacing: tuple[float, ...] | None = None  # millimetres between pixels along each axis, if the file says
 
 
 class Request(NamedTuple):
@@ -30,6 +31,7 @@ class Request(NamedTuple):
     channels: int
     frames: int | None = None  # of a clip; None asks for a still picture
     at_least: Shape | None = None  # the height and width below which a picture must not be reduced
+    is_large: bool = False  # the caller has checked the size against its own, higher limit
 
 
 class Format(NamedTuple):

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from striate.data import cache
+from striate.data.annotation import are_annotations
 from striate.data.labels import as_tuples, respellings
 from striate.data.samples import Array, Dataset, Hints, Samples, row_blocks
 from striate.errors import StriateError
@@ -15,6 +16,8 @@ from striate.text import listed
 def with_labels_alike(dataset: Dataset, hints: Hints) -> Dataset:
     """One form of labels for all splits. One-hot columns become classes, and `Cat` is `cat`."""
     labels = {name: part.labels for name, part in dataset.splits.items() if part.labels is not None}
+    if any(map(are_annotations, labels.values())):
+        return dataset
     if len({column.shape[1:] for column in labels.values()}) > 1:  # only some are one-hot
         labels = {name: _positions(column) for name, column in labels.items()}
     elif labels and _are_one_hot(list(labels.values()), hints):

@@ -9,10 +9,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from striate.data.annotation import are_annotations
 from striate.data.labels import as_labels, one_per_sample
 from striate.data.names import JSON_SUFFIXES, SPLITS, TABLE_SUFFIXES, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources import downloads, unbuilt
+from striate.data.sources.annotated import read_annotated
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
 from striate.data.sources.class_folders import read_class_folders
 from striate.data.sources.data_files import (
@@ -67,7 +69,10 @@ def read(
     name, first = next(iter(dataset.splits.items()))
     if labels is not None:
         labels = _in_saved_order(labels, hints)
-        first = replace(first, labels=as_labels(labels, len(first)))
+        if are_annotations(labels):
+            first = replace(first, labels=one_per_sample(labels, len(first), "labels"))
+        else:
+            first = replace(first, labels=as_labels(labels, len(first)))
         schema = replace(dataset.schema, labels=_column_names(labels), label_positions=(), one_hot=False)
         dataset = replace(dataset, splits=dataset.splits | {name: first}, schema=schema, label_kind=None)
     if first.labels is not None:
@@ -205,6 +210,8 @@ def _read_sheets(path: Path, hints: Hints, root: Path) -> Dataset:
 
 def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     """Data that looks meant for another task is read only if the user insists, and it does have labels."""
+    if annotated := read_annotated(root, files, hints):
+        return annotated
     finding = unbuilt.recognise_folder(root, files)
     if finding is None:
         return _read_contents(root, files, hints)

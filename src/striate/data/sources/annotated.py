@@ -1,0 +1,16 @@
+"""Folders whose labels say where things are. Each layout has a reader, which knows it when it sees it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from striate.data.samples import Dataset, Hints
+from striate.data.sources.folders import Entry
+
+Reader = Callable[[Path, list[Entry], Hints], Dataset | None]
+
+READERS: tuple[Reader, ...] = ()
+
+
+def read_annotated(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
+    """A reader gives None for another layout than its own, and where `hints.task` is not for its labels."""
+    return next(filter(None, (read(root, files, hints) for read in READERS)), None)

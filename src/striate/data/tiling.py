@@ -1,0 +1,78 @@
+"""The preprocessing of samples that keep their own size, and meet the network a patch at a time."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from striate.data.preprocessing import Preprocessing
+from striate.errors import StriateError
+from striate.graph import Array, Shape
+
+_MEASURED_SAMPLES, _MEASURED_PIXELS = 256, 1 << 16  # enough for a mean and a deviation
+_MOST_ZOOM = 16
+
+
+@dataclass(frozen=True)
+class Tiling(Preprocessing):
+    """`shape` is that of a patch. A sample is resampled to `spacing` if it states its own, and magnified by
+    `zoom`; it is then shrunk if a side exceeds `longest`. Proportions in space are kept.
+    """
+
+    spacing: tuple[float, ...] | None = None  # millimetres from one pixel to the next, along each axis
+    zoom: float = 1.0
+    longest: int | None = None
+    standardises: bool = False  # each sample by its own mean and deviation, as suits MRI's arbitrary units
+    limits: tuple[float, float] | None = None  # raw values are clipped to these
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        spacing = self.spacing or (1.0,) * self.rank
+        if len(spacing) != self.rank or not all(0 < step < math.inf for step in spacing):
+            raise StriateError(f"the spacing needs a positive number for each axis, but got {self.spacing}")
+        if not 0 < self.zoom <= _MOST_ZOOM or not (self.longest is None or self.longest >= 1):
+            raise StriateError(f"samples cannot be zoomed by {self.zoom} to at most {self.longest} pixels")
+        if self.limits is not None and not (len(self.limits) == 2 and self.limits[0] <= self.limits[1]):
+            raise StriateError(f"the limits must be a range of values, but got {self.limits}")
+        if (self.standardises or self.limits) and self.units != "raw":
+            raise StriateError("only raw values can be standardised or clipped")
+
+    def size_for(self, source: Shape, spacing: tuple[float, ...] | None = None) -> Shape:
+        """The size at which a sample of this size and spacing is loaded."""
+        lengths = np.array(source, np.float64) * self.zoom
+        if self.spacing and spacing:
+            lengths *= np.divide(spacing, self.spacing)
+        if self.longest and lengths.max() > self.longest:
+            lengths *= self.longest / lengths.max()
+        return tuple(max(1, round(length)) for length in lengths.tolist())
+
+    def fitted(
+        self,
+        loaded: Array,
+        rows: Array | None = None,
+        *,
+        keep_scaling: bool = False,
+        threads: int | None = None,
+    ) -> "Tiling":
+        """With each channel's mean and standard deviation, from pixels that are spread over the scenes."""
+        if keep_scaling or self.standardises:
+            return self
+        rows = np.arange(len(loaded)) if rows is None else np.sort(rows)
+        means, variances = [], []
+        for scene in loaded[rows[:: math.ceil(len(rows) / _MEASURED_SAMPLES)]]:
+            pixels = scene.thinned(_MEASURED_PIXELS).reshape(-1, self.shape[-1]).astype(np.float64)
+            means.append(pixels.mean(0))
+            variances.append(pixels.var(0))
+        std = np.sqrt(np.mean(variances, 0) + np.var(means, 0))
+        return replace(self, mean=tuple(np.mean(means, 0).tolist()), std=tuple(std.tolist()))
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"resize": "tile"}
+
+    @classmethod
+    def from_json(cls, record: Any) -> Preprocessing:
+        """Either kind of record."""
+        if isinstance(record, dict) and record.get("resize") == "tile":
+            return super().from_json(record | {"resize": "stretch"})
+        return Preprocessing.from_json(record)

@@ -1,0 +1,103 @@
+"""How a task that brings its own network plans a run. None of it is saved in the model file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from striate import data, nn
+from striate.augment import Augmentation
+from striate.graph import Array, Node, Shape
+from striate.inference import Inference
+from striate.optim import Optimizer
+
+if TYPE_CHECKING:
+    from striate.tasks.task import Task
+
+
+class Trained(Protocol):
+    """A model file, or pretrained weights."""
+
+    @property
+    def model(self) -> nn.Model: ...
+    @property
+    def preprocessing(self) -> data.Preprocessing: ...
+    @property
+    def task(self) -> "Task": ...
+
+
+class Wishes(NamedTuple):
+    """The options that bear on a design. Those that change a `Schedule` are applied to it afterwards."""
+
+    effort: str = "normal"
+    size: Shape | None = None
+    name: str | None = None  # of the network that the user chose, if any
+    trained: Trained | None = None  # that network, if it has been trained
+    build: Callable[[Shape, "Task", int], nn.Model] | None = None  # if not, this makes it, given a seed
+
+
+class Schedule(NamedTuple):
+    epochs: int = 1
+    steps_an_epoch: int = 1
+    batch_size: int = 1
+    lr: float = 0.0
+    weight_decay: float = 0.0
+    augmentation: Augmentation = Augmentation()
+    is_solved: bool = False  # `Design.solve` fits the model, with no gradients
+    summary: str = ""  # what a solved schedule does, for the terminal and the report
+
+
+class Lesson(NamedTuple):
+    """What one model is trained on."""
+
+    task: Any
+    model: nn.Model
+    preprocessing: data.Preprocessing
+    samples: Array  # all that were loaded
+    targets: Array
+    rows: Array  # those that train
+    augmentation: Augmentation
+
+    def forward(self, samples: Node) -> Any:
+        """The model's outputs in training, for samples that are not yet scaled."""
+        return self.model(self.preprocessing.scale(samples), training=True)
+
+
+class Feed(ABC):
+    """The two halves of a training step: one on arrays, and one that is traced."""
+
+    @abstractmethod
+    def batch(self, rows: Array, generators: Sequence[np.random.Generator]) -> tuple[Array, ...]:
+        """Arrays with a patch for each of these samples, which its own generator alone decides."""
+
+    @abstractmethod
+    def losses(self, *batch: Node) -> tuple[Node, Node]:
+        """Each patch's loss and measure."""
+
+    def optimizer(self, weight_decay: float) -> Optimizer | None:
+        """In place of AdamW on all the parameters alike. Its rate will follow the schedule."""
+        return None
+
+
+class Design(ABC):
+    """A task makes one from the headers and the labels, before any sample is loaded."""
+
+    name: str  # of the network
+    preprocessing: data.Preprocessing  # unless it is fitted already, its scaling will be
+
+    @abstractmethod
+    def build(self, task: Any, seed: int) -> nn.Model:
+        """A new model, which shares no variable with any other."""
+
+    @abstractmethod
+    def schedule(self, task: Any, samples: int) -> Schedule:
+        """For this many training samples."""
+
+    def feed(self, lesson: Lesson) -> Feed:
+        """Called once for each model that is trained by gradients."""
+        raise NotImplementedError
+
+    def solve(self, task: Any, inference: Inference, samples: Array, rows: Array) -> tuple[float, float]:
+        """Assign the variables of `inference.model`, and return the loss and the task's measure."""
+        raise NotImplementedError

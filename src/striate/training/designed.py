@@ -1,0 +1,175 @@
+"""A task's own design in the pipeline's terms: a network, a recipe, and the learner that follows them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from striate import data, nn, tasks
+from striate.augment import Augmentation
+from striate.errors import StriateError
+from striate.functional.options import per_axis
+from striate.graph import Array, Node, Shape
+from striate.optim import Optimizer
+from striate.program import cluster
+from striate.tasks.dense import DenseTask
+from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
+from striate.text import counted
+from striate.training.networks import Network
+from striate.training.options import Options
+from striate.training.part import Part
+from striate.training.recipes import Recipe
+from striate.training.step import Learner, NonFiniteLoss, Tick, Trainer
+
+_FOR_WHOLE_SAMPLES = ("unfreeze", "label_smoothing")
+
+
+@dataclass(frozen=True, eq=False)
+class DesignedNetwork(Network):
+    """Its `source` is only what the user gave the design to start from."""
+
+    design: Design = field(kw_only=True)
+
+    def preprocessing(self, survey: data.Survey, options: Options) -> data.Preprocessing:
+        return self.design.preprocessing
+
+    def build(self, shape: Shape, task: tasks.Task, seed: int) -> nn.Model:
+        return self.design.build(task, seed)
+
+
+def network(
+    task: type[tasks.Task],
+    dataset: data.Dataset,
+    survey: data.Survey,
+    given: Network | None,
+    options: Options,
+) -> Network | None:
+    """The task's own network, if it has one, and otherwise the one that was given."""
+    size = None if options.size is None else per_axis("size", options.size, survey.rank)
+    wishes = Wishes(options.effort, size)
+    if given is not None:
+        build = None if given.trained else given.build
+        wishes = wishes._replace(name=given.name, trained=given.trained, build=build)
+    design = task.design(dataset, survey, wishes)
+    if design is None:
+        return given
+    if given is None:
+        return DesignedNetwork(design.name, nn.Sequential(), design=design)
+    return DesignedNetwork(design.name, given.source, given.is_pretrained, design=design)
+
+
+def recipes(options: Options, network: Network, task: tasks.Task, samples: int) -> list[Recipe]:
+    """The one stage of a task's own network; or none, for any other."""
+    if not isinstance(network, DesignedNetwork):
+        return []
+    for name in _FOR_WHOLE_SAMPLES:
+        if getattr(options, name):
+            raise StriateError(f"the task {task.name} has no use for {name}; leave it out")
+    schedule = _as_asked(network.design.schedule(task, samples), options)
+    return [DesignedRecipe("train", label_smoothing=0.0, design=network.design, **schedule._asdict())]
+
+
+def _as_asked(schedule: Schedule, options: Options) -> Schedule:
+    if schedule.is_solved:
+        return schedule
+    if options.batch_size:  # an epoch keeps its number of patches
+        steps = math.ceil(schedule.steps_an_epoch * schedule.batch_size / options.batch_size)
+        schedule = schedule._replace(batch_size=int(options.batch_size), steps_an_epoch=steps)
+    if options.epochs:
+        schedule = schedule._replace(epochs=int(options.epochs))
+    if options.lr is not None:
+        schedule = schedule._replace(lr=float(options.lr))
+    if options.weight_decay is not None:
+        schedule = schedule._replace(weight_decay=float(options.weight_decay))
+    augmentation = options.augment if isinstance(options.augment, Augmentation) else schedule.augmentation
+    if options.shift is not None:
+        augmentation = replace(augmentation, shift=options.shift)
+    if options.flip:
+        axes = options.flip if isinstance(options.flip, tuple | list) else augmentation.flip or (-1,)
+        augmentation = replace(augmentation, flip=axes)
+    return schedule._replace(augmentation=augmentation)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DesignedRecipe(Recipe):
+    """An epoch is so many steps, on patches of samples that are taken in turn."""
+
+    design: Design
+    steps_an_epoch: int
+    summary: str
+
+    def steps_for(self, samples: int) -> int:
+        return self.steps_an_epoch
+
+    def settings(self) -> dict[str, Any]:
+        shared = Recipe(**{each.name: getattr(self, each.name) for each in fields(Recipe)})
+        return shared.settings() | {"steps an epoch": self.steps_an_epoch}
+
+    def describe(self) -> str:
+        if self.is_solved:
+            return self.summary
+        epochs = counted(self.epochs, "epoch")
+        return super().describe().replace(epochs, f"{epochs} of {counted(self.steps_an_epoch, 'step')}", 1)
+
+
+class PatchTrainer(Trainer):
+    task: DenseTask
+    recipe: DesignedRecipe
+
+    @cached_property
+    def _feed(self) -> Feed:
+        part, preprocessing = self.part, self.inference.preprocessing
+        assert preprocessing is not None
+        samples = part.samples, part.targets, part.rows
+        lesson = Lesson(self.task, self.model, preprocessing, *samples, self.recipe.augmentation)
+        return self.recipe.design.feed(lesson)
+
+    def _new_optimizer(self) -> Optimizer:
+        return self._feed.optimizer(self.recipe.weight_decay) or super()._new_optimizer()
+
+    def _losses(self, *batch: Node) -> tuple[Node, Node]:
+        *arrays, weights = batch
+        losses, measures = self._feed.losses(*arrays)
+        return losses * weights, measures
+
+    def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
+        """Each patch has a generator of its own, so that no rank need cut another's."""
+        part, recipe = self.part, self.recipe
+        count = self.steps_an_epoch * recipe.batch_size
+        first = epoch * count
+        passes = range(first // len(part), math.ceil((first + count) / len(part)))
+        order = np.concatenate([np.random.default_rng([self.seed, n]).permutation(part.rows) for n in passes])
+        order = order[first % len(part) :]
+        for places in np.arange(count).reshape(-1, recipe.batch_size):
+            mine = cluster.share(places)
+            rows = order[mine]
+            generators = [np.random.default_rng([self.seed, epoch, place + 1]) for place in mine.tolist()]
+            yield *self._feed.batch(rows, generators), part.weights[rows]
+
+    def validate(self, part: Part) -> tuple[float, float]:
+        rows = cluster.share(part.rows)
+        views = self.inference(part.samples, rows)
+        results = list(map(self.task.validate_one, views, part.targets[rows]))
+        if len(part) >= cluster.size():
+            results = [result for theirs in cluster.gather(results) for result in theirs]
+        losses, pieces = zip(*results, strict=True)
+        if not np.isfinite(losses).all():
+            raise NonFiniteLoss("the validation loss is no longer finite")
+        scores = type(pieces[0]).joined(pieces)
+        return float(np.mean(losses)), scores.metrics[scores.headline]
+
+
+class DesignSolver(Learner):
+    recipe: DesignedRecipe
+
+    def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
+        return self.recipe.design.solve(self.task, self.inference, self.part.samples, self.part.rows)
+
+
+def learner_for(recipe: Recipe) -> type[Learner] | None:
+    if not isinstance(recipe, DesignedRecipe):
+        return None
+    return DesignSolver if recipe.is_solved else PatchTrainer
