@@ -147,9 +147,19 @@ def explain(
     predictor = estimator.predictor_
     loaded = predictor.load(samples.take(np.array([row - 1])))
     (prediction,) = predictor.predictions(loaded.array)
-    output, title = predictor.task.explained(prediction, target)
-    (sample,) = predictor.preprocessing.scale(loaded.array)
-    files = write(predictor.model, sample, out, target=output, layer=layer, title=title, keep=[source, model])
+    subject = predictor.task.explanation(
+        predictor.model, predictor.preprocessing, loaded.array[0], prediction, target
+    )
+    files = write(
+        subject.model,
+        subject.sample,
+        out,
+        target=subject.target,
+        layer=layer,
+        title=subject.title,
+        answers=subject.answers,
+        keep=[source, model],
+    )
     show(files[0])
 
 
@@ -164,13 +174,7 @@ def export(model: str, out: Path) -> None:
     opened = open_model(model)
     prepare_output(out, [model])
     if isinstance(opened, Predictor):
-        difference = to_onnx(
-            opened.model,
-            out,
-            preprocessing=opened.preprocessing,
-            activation=opened.task.export_outputs,
-            metadata=opened.task.export_metadata(),
-        )
+        difference = opened.task.export(opened.model, opened.preprocessing, out)
     else:
         difference = to_onnx(opened, out)
     note(f"ONNX Runtime gives the same answers, to within {difference:.1e}")

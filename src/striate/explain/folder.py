@@ -27,6 +27,7 @@ from striate.text import counted
 _SIGNAL_SIZE, _IMAGE_SIZE = 440, 300  # pixels
 _BRIGHTEST = 0.995  # a quantile of saliency, whose few spikes would leave the rest of a photo black
 _SECTIONS = {
+    "Answer": "What the model finds in the sample.",
     "Evidence": "Saliency marks the cells whose change would move this answer's score most. Grad-CAM marks "
     "the regions whose features raise it. Each is scaled to its own peak.",
     "Filters": "The weights of each convolution, each filter on its own scale. Where a filter has many "
@@ -51,12 +52,14 @@ def write(
     target: int | None = None,
     layer: str | None = None,
     title: str | None = None,
+    answers: Sequence[tuple[str, Image.Image]] = (),
     keep: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Path]:
     """Explain one sample, as the model takes it less the batch axis. Returns the files, the page first.
 
     `classes` names the outputs; `target` and `layer` are those of `grad_cam`. Nothing is written if it would
     replace a file in `keep`, or any file that an earlier explanation did not write.
+    `answers` are pictures to show first, each with its caption.
     """
     anatomy, batch = Anatomy(model), np.asarray(sample, FLOAT)[np.newaxis]
     output = model(batch)
@@ -69,6 +72,7 @@ def write(
     predicted = int(scores.argmax())
     target = predicted if target is None else checked_targets(target, 1, len(scores)).item()
     figures = [
+        *(_Figure("Answer", f"answer-{number}.png", *answer) for number, answer in enumerate(answers, 1)),
         *_evidence(model, anatomy, batch, target, layer),
         *_filters(model),
         *_feature_maps(model, anatomy, batch),

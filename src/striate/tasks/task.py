@@ -4,10 +4,10 @@ labels --encode--> targets --loss_targets--> loss <-- outputs --activate--> pred
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from striate.report.blocks import Examples, Row
 from striate.tasks.design import Design, Wishes
 from striate.tasks.metrics import Scores
 from striate.text import listed
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MOST_NAMES_SHOWN = 12
 DECIMALS = 6  # of a probability in a table
@@ -32,6 +35,16 @@ class Labels(NamedTuple):
     values: Array  # in one of the forms of `data.Samples.labels`
     columns: tuple[str, ...] = ()  # their headings, if they had any
     kind: str | None = None  # a `data.samples.LabelKind`, where the source itself says so
+
+
+class Explanation(NamedTuple):
+    """What `striate explain` draws."""
+
+    model: nn.Model
+    sample: Array  # as that model takes it
+    target: int  # the output to explain
+    title: str
+    answers: Sequence[tuple[str, "Image"]] = ()  # pictures of the task's own, each with its caption
 
 
 class LinearModel(NamedTuple):
@@ -200,6 +213,26 @@ class Task(ABC):
     @abstractmethod
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         """The output to explain for one sample, and a title for it. `wanted` is one of `names`."""
+
+    def explanation(
+        self,
+        model: nn.Model,
+        preprocessing: data.Preprocessing,
+        sample: Any,
+        prediction: Any,
+        wanted: str | None,
+    ) -> Explanation:
+        """For one loaded sample."""
+        return Explanation(model, preprocessing.scale(sample), *self.explained(prediction, wanted))
+
+    def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
+        """Write an ONNX file. Returns the most that ONNX Runtime's answers differ from ours."""
+        from striate.interop import to_onnx
+
+        metadata = self.export_metadata()
+        return to_onnx(
+            model, path, preprocessing=preprocessing, activation=self.export_outputs, metadata=metadata
+        )
 
     @abstractmethod
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
