@@ -4,11 +4,24 @@ A translation in either direction wraps each convolution, pool and batch norm in
 one that follows a layer down through whatever ignores layout brings it to the one before the next layer.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from striate.graph import Cast, Elementwise, Graph, Node, Op, Reduce, Reshape, Slice, Transpose, rebuild
+from striate.graph import (
+    Cast,
+    Elementwise,
+    Graph,
+    Node,
+    Op,
+    Reduce,
+    Reshape,
+    Shape,
+    Slice,
+    Transpose,
+    rebuild,
+)
 from striate.ops import Concatenate, Dropout, Pad
 
 Item = TypeVar("Item")
@@ -22,8 +35,10 @@ def channels_first(x: Node) -> Node:
     return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
 
 
-def cancel_transposes(graph: Graph) -> Graph:
-    copies = rebuild(graph.outputs, {x: _entry(graph, x) for x in graph.inputs}, _sink)
+def cancel_transposes(graph: Graph, *, through_reshapes: bool = False) -> Graph:
+    """`through_reshapes` suits only a graph of one size, as it pairs axes off by their lengths."""
+    sink = _sink_through_reshapes if through_reshapes else _sink
+    copies = rebuild(graph.outputs, {x: _entry(graph, x) for x in graph.inputs}, sink)
     return Graph(graph.inputs, tuple(copies[y] for y in graph.outputs)).rewritten(_simplify)
 
 
@@ -53,6 +68,46 @@ def _sink(node: Node) -> Node:
     if (op := _before(node.op, axes, inverse)) is None:
         return node
     return op(*(_permute(x, inverse) for x in node.inputs)).transpose(axes)
+
+
+def _sink_through_reshapes(node: Node) -> Node:
+    """A reshape that splits or joins axes, as a channel shuffle does, can do so wherever they lie."""
+    if not isinstance(node.op, Reshape) or not isinstance(node.inputs[0].op, Transpose) or not node.size:
+        return _sink(node)
+    (x,), axes = node.inputs[0].inputs, node.inputs[0].op.axes
+    groups = _regrouped(node.inputs[0].shape, node.shape)
+    groups.sort(key=lambda group: min(_pick(axes, group.old)))  # as they lie before the transpose
+    old = [axes[axis] for group in groups for axis in group.old]
+    new = [axis for group in groups for axis in group.new]
+    if new == sorted(new):
+        return node
+    # Axes of length one are in no group. A stack joins along such an axis, so they go far out in memory.
+    old += [axis for axis in range(x.ndim) if axis not in old]
+    after_batch = 1 if new[0] == 0 else 0
+    new[after_batch:after_batch] = [axis for axis in range(node.ndim) if axis not in new]
+    return _permute(x, old).reshape(_pick(node.shape, new)).transpose(_inverse(new))
+
+
+class _Group(NamedTuple):
+    """Some axes, and those that hold the same elements after a reshape."""
+
+    old: list[int]
+    new: list[int]
+
+
+def _regrouped(before: Shape, after: Shape) -> list[_Group]:
+    """As many groups as there can be, of the axes that are longer than one."""
+    old, new = ([axis for axis, length in enumerate(shape) if length > 1] for shape in (before, after))
+    groups = []
+    while old:
+        group = _Group([old.pop(0)], [new.pop(0)])
+        while excess := math.prod(_pick(before, group.old)) - math.prod(_pick(after, group.new)):
+            if excess > 0:
+                group.new.append(new.pop(0))
+            else:
+                group.old.append(old.pop(0))
+        groups.append(group)
+    return groups
 
 
 def _before(op: Op, axes: Sequence[int], inverse: Sequence[int]) -> Op | None:

@@ -118,7 +118,7 @@ class _Converter(Modes):
         with tracing():
             state = [self._read(name, tensor) for name, tensor in tensors.items()]
             results = translate(graph.captured.module, [*state, *given], self)
-            roots = cancel_transposes(Graph(given, tuple(results))).outputs
+            roots = cancel_transposes(Graph(given, tuple(results)), through_reshapes=True).outputs
         count = len(roots) - len(graph.kinds) - len(graph.captured.changed)
         outputs, taps, values = roots[:count], roots[count:], roots[count + len(graph.kinds) :]
         names = dict(enumerate(tensors))

@@ -67,9 +67,8 @@ class Passes:
             )
             values.append(inputs[-1].transpose(np.argsort(layout.order).tolist()))
         outputs = zip(translate(module, values), self._outputs, strict=True)
-        return cancel_transposes(
-            Graph(tuple(inputs), tuple(y.transpose(layout.order) for y, layout in outputs))
-        )
+        graph = Graph(tuple(inputs), tuple(y.transpose(layout.order) for y, layout in outputs))
+        return cancel_transposes(graph, through_reshapes=True)
 
     def accepts(self, inputs: Sequence[torch.Tensor]) -> bool:
         """Not if an index is out of range. We would clamp it, and PyTorch raises an error."""
