@@ -18,6 +18,7 @@ from striate.cpu.schedule.calls import assignment
 from striate.graph import Elementwise, Graph, Node, Reshape, Transpose, topological
 
 CHEAP = POLYNOMIAL - 1  # instructions that are quicker to repeat than to store and load: anything below exp
+REPEATED_BACKWARDS = 2 * POLYNOMIAL  # likewise, where the value would wait in memory for the backward pass
 LONGEST_FORMULA = 48  # operations and views; a longer formula is computed before it grows further
 
 Lowered = tuple[list[Step], list[Step]]
@@ -37,6 +38,7 @@ def lower_in_two(graph: Graph, early: int, target: Target, methods: Methods) -> 
     early_nodes = topological(graph.outputs[:early], stop=graph.inputs)
     first = _lower_roots(context, early_nodes, graph.outputs[:early], homes[:early])
     context.recorder, done = Recorder(target), set(early_nodes)
+    context.copies.clear()  # making one again costs less than holding it for the whole batch
     for node in _moves_first([node for node in graph.nodes if node not in done]):
         if isinstance(node.op, Transpose) and node in context.roots and node.size:
             _lower_rearranged_result(context, node)
@@ -108,7 +110,10 @@ def _worth_keeping(context: Context, node: Node) -> bool:
     if node in context.roots or len(list(parts(value))) > LONGEST_FORMULA:
         return True
     large_operands = sum(2 * view.distinct > node.size for view in views(value))
-    return len(context.readers[node]) > 1 and (large_operands > 1 or effort(value) > CHEAP)
+    readers = context.readers[node]
+    if large_operands <= 1 and not node.backward and effort(value) <= REPEATED_BACKWARDS:  # such as SiLU
+        readers = [reader for reader in readers if not reader.backward]
+    return len(readers) > 1 and (large_operands > 1 or effort(value) > CHEAP)
 
 
 def _result(context: Context, node: Node) -> View:
