@@ -1,7 +1,5 @@
 """The phases, from a graph to the images of its two programs."""
 
-from itertools import accumulate
-
 from striate.codegen import Target
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import Reserved
@@ -9,7 +7,7 @@ from striate.cpu.lower.lowering import lower, lower_in_two
 from striate.cpu.plan.plans import Methods
 from striate.cpu.plan.rewrites import simplify
 from striate.cpu.runtime.image import Image, PassImages
-from striate.cpu.runtime.memory import room_for
+from striate.cpu.runtime.memory import Region
 from striate.cpu.runtime.tables import make_image
 from striate.cpu.schedule.in_place import write_in_place
 from striate.cpu.settings import Settings
@@ -38,10 +36,10 @@ def compile_passes(graph: Graph, settings: Settings, early: int) -> PassImages:
     kept = [buffer for buffer in touched_late if buffer in written_early]
     for number, buffer in enumerate(kept, len(graph.inputs) + len(graph.outputs)):
         buffer.home = number
-    *offsets, size = accumulate((room_for(buffer.size, buffer.dtype) for buffer in kept), initial=0)
+    block = Region.holding(kept)
     forward = make_image(write_in_place(steps, copies), settings)
-    backward = make_image(write_in_place(late_steps, late_copies), settings)
-    return PassImages(forward, backward, offsets, size, read_late)
+    backward = make_image(write_in_place(late_steps, late_copies), settings, donated=kept)
+    return PassImages(forward, backward, list(block.offsets.values()), block.size, read_late)
 
 
 def steps_of(

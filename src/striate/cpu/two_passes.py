@@ -13,7 +13,7 @@ class TwoPasses:
 
     Each takes an address for every input and output of the graph, of which those that it does not use may be
     0, and that of `kept_bytes` of memory. There the forward pass leaves what the backward pass needs. So any
-    number of calls can wait for their backward pass, and that can run more than once.
+    number of calls can wait for their backward pass. That pass then overwrites this memory with its own work.
     """
 
     def __init__(self, graph: Graph, early: int, settings: Settings, parallel: Parallel | None) -> None:

@@ -1,6 +1,7 @@
 """Where each buffer lies in a program's arena."""
 
 import bisect
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -36,20 +37,35 @@ class Region:
     ends: dict[Buffer, int] = field(default_factory=dict)  # of the gaps that follow them
     gaps: list[int] = field(default_factory=list)  # where canaries lie, if memory is not reused
     size: int = 0
+    limit: float = math.inf
+
+    @staticmethod
+    def holding(buffers: Iterable[Buffer]) -> "Region":
+        """Memory that these fill, end to end. It does not grow, but others can take the place of the dead."""
+        region = Region()
+        for buffer in buffers:
+            region.offsets[buffer] = region.size
+            region.size = region.ends[buffer] = region.size + room_for(buffer.size, buffer.dtype)
+        region.limit = region.size
+        return region
 
     def pack(self, moments: Sequence[Iterable[Buffer]], lengths: dict[Buffer, int], reuse: bool) -> None:
-        """Place the buffers that `lengths` names. `moments` lists the buffers in use at each moment."""
+        """Place the buffers in `lengths`, if they fit. `moments` lists those in use at each moment."""
         last_use = {buffer: moment for moment, buffers in enumerate(moments) for buffer in buffers}
-        alive: list[_Taken] = []
+        alive = [_Taken(start, self.ends[buffer], last_use[buffer]) for buffer, start in self.offsets.items()]
+        waiting = dict(lengths)
         for moment, buffers in enumerate(moments):
             if reuse:
                 alive = [taken for taken in alive if taken.until >= moment]
             for buffer in buffers:
-                if buffer not in lengths or buffer in self.offsets:
+                if waiting.pop(buffer, None) is None:
                     continue
                 size = lengths[buffer] * np.dtype(buffer.dtype).itemsize
                 room = room_for(lengths[buffer], buffer.dtype)
-                start = self.offsets[buffer] = _first_fit(alive, room)
+                start = _first_fit(alive, room)
+                if start + room > self.limit:
+                    continue
+                self.offsets[buffer] = start
                 bisect.insort(alive, _Taken(start, start + room, last_use[buffer]))
                 self.ends[buffer] = start + room
                 self.size = max(self.size, start + room)
@@ -80,9 +96,12 @@ class ArenaMap:
 
     Scratch holds the buffers that live and die within one slice, so a thread reuses the same warm memory.
     Each stage divides it among the threads of its own width, so idle threads have none.
+
+    `donated` buffers lie end to end in the caller's memory, which the program may overwrite once it has read
+    them. Shared buffers go there if they can, so a backward pass works where the activations were.
     """
 
-    def __init__(self, widths: dict[Stage, int], reuse: bool) -> None:
+    def __init__(self, widths: dict[Stage, int], reuse: bool, donated: Sequence[Buffer] = ()) -> None:
         stages, self._threads = list(widths), max(widths.values(), default=1)
         by_stage = [_arena_buffers(stage.steps) for stage in stages]
         by_step = [_arena_buffers([step]) for stage in stages for step in stage.steps]
@@ -100,7 +119,11 @@ class ArenaMap:
             else:
                 shared_lengths[buffer] = buffer.size
 
-        self.shared, self.scratch = Region(), Region()
+        self.shared, self.scratch, self.donated = Region(), Region(), Region.holding(donated)
+        if donated and reuse:
+            self.donated.pack([_buffers(stage.steps) for stage in stages], shared_lengths, reuse)
+            for buffer in self.donated.offsets:
+                shared_lengths.pop(buffer, None)
         self.shared.pack(by_stage, shared_lengths, reuse)  # a stage's steps run at once, on different threads
         self.scratch.pack(by_step, scratch_lengths, reuse)
 
@@ -128,6 +151,9 @@ class ArenaMap:
         return self.shared.gaps + [base + gap for base in bases for gap in self.scratch.gaps]
 
 
+def _buffers(steps: Iterable[Step]) -> list[Buffer]:
+    return list(dict.fromkeys(view.buffer for step in steps for call in step.calls for view in call.operands))
+
+
 def _arena_buffers(steps: Iterable[Step]) -> list[Buffer]:
-    buffers = (view.buffer for step in steps for call in step.calls for view in call.operands)
-    return [buffer for buffer in dict.fromkeys(buffers) if buffer.home is None]
+    return [buffer for buffer in _buffers(steps) if buffer.home is None]

@@ -1,6 +1,6 @@
 """Stages of steps, placed in memory, as the tables that `kernels.dispatch` runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from striate.codegen import Target, object_codes
 from striate.cpu.ir.steps import Call, Step
-from striate.cpu.ir.views import Home, View
+from striate.cpu.ir.views import Buffer, Home, View
 from striate.cpu.kernels.dispatch import ANCHOR, ARENA, ARGUMENTS
 from striate.cpu.kernels.nest import Kernel
 from striate.cpu.runtime.image import CallSummary, Image
@@ -46,16 +46,25 @@ class _Placed(NamedTuple):
     call: Call
 
 
-def make_image(steps: list[Step], settings: Settings) -> Image:
+def make_image(steps: list[Step], settings: Settings, donated: Sequence[Buffer] = ()) -> Image:
+    """The `donated` buffers are arguments that lie end to end, and that the program may overwrite."""
     threads = settings.thread_count if sum(step.cycles for step in steps) > SOLO else 1
-    tables = Tables(steps, threads, settings.machine, reuse=not settings.guard)
+    tables = Tables(steps, threads, settings.machine, reuse=not settings.guard, donated=donated)
     require_memory(tables.arena.size, "this program")  # before the time is spent on compiling it
     return tables.image()
 
 
 class Tables:
-    def __init__(self, steps: list[Step], threads: int, target: Target, *, reuse: bool = True) -> None:
-        self._threads, self._target = threads, target
+    def __init__(
+        self,
+        steps: list[Step],
+        threads: int,
+        target: Target,
+        *,
+        reuse: bool = True,
+        donated: Sequence[Buffer] = (),
+    ) -> None:
+        self._threads, self._target, self._donated = threads, target, donated
         self.stages: list[_Stage] = []
         self.tasks: list[Task] = []
         self.calls: list[_Placed] = []
@@ -66,7 +75,7 @@ class Tables:
             self.stages.append(_Stage(len(self.tasks), len(self.tasks) + len(tasks), widths[stage]))
             self.tasks += tasks
             self.calls += [_Placed(stage, step, call) for step in stage.steps for call in step.calls]
-        self.arena = ArenaMap(widths, reuse)
+        self.arena = ArenaMap(widths, reuse, donated)
 
     def image(self) -> Image:
         """The tables, with their kernels compiled."""
@@ -112,6 +121,8 @@ class Tables:
         if buffer in scratch.offsets:
             start = shared.size + scratch.offsets[buffer]
             return _Operand(ARENA, start + offset, per_thread=self.arena.scratch_pitch[stage])
+        if buffer in self.arena.donated.offsets:  # counted from the first that was donated
+            buffer, offset = self._donated[0], self.arena.donated.offsets[buffer] + offset
         if buffer.home is None:
             return _Operand(ARENA, shared.offsets[buffer] + offset, per_slice)
         if isinstance(buffer.home, int):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from striate.interop.torch.backend.memory import borrow_block
 from striate.interop.torch.backend.passes import Passes
 from striate.interop.torch.backend.splitting import tell
 
@@ -80,7 +81,7 @@ class _Call(torch.autograd.Function):
         if not used:
             gradients = {}
         elif is_plain and used == passes.used:
-            gradients = passes.backward(inputs, upstream, kept)
+            gradients = passes.backward(inputs, upstream, _to_overwrite(kept))
         else:
             inputs |= {at: _unchanged(*noted) for at, noted in ctx.unread.items()}
             ordered = [inputs[at] for at in range(passes.input_count)]
@@ -90,6 +91,14 @@ class _Call(torch.autograd.Function):
             else:
                 gradients = _by_pytorch(segment, ordered, upstream, used)
         return None, None, *map(gradients.get, range(passes.input_count))
+
+
+def _to_overwrite(kept: torch.Tensor) -> torch.Tensor:
+    """The backward pass works in the activations' memory, so under `retain_graph` it gets a copy."""
+    if torch._C._autograd._get_current_graph_task_keep_graph():
+        return borrow_block(len(kept)).copy_(kept)
+    torch.autograd.graph.increment_version(kept)  # so that a pass that was interrupted cannot be run again
+    return kept
 
 
 def _is_batched(gradient: Any) -> bool:
