@@ -12,6 +12,7 @@ from torch._dynamo.convert_frame import compile_lock
 from torch.utils._pytree import tree_leaves
 
 from striate.graph import Trace
+from striate.interop.torch.backend.checkpoints import compile_checkpoints
 from striate.interop.torch.backend.specialized import Specialized
 from striate.interop.torch.backend.splitting import Runner, calls, split, tell
 
@@ -28,7 +29,12 @@ _NOT_ARITHMETIC = frozenset({"item", "tolist", "_get_data_attr", "detach_", "req
 
 def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any], **options: Any) -> Runner:
     """What Dynamo calls. Nothing is compiled until a call gives the shapes. Options are ignored."""
-    theirs = {node for node in calls(module) if not _only_computes(node)}
+    return _cut_into_regions(module)
+
+
+def _cut_into_regions(module: fx.GraphModule) -> Runner:
+    theirs = compile_checkpoints(module, _cut_into_regions)
+    theirs |= {node for node in calls(module) if not _only_computes(node)}
     theirs |= {node for node in calls(module) if _is_item(node) and node.args[0] in theirs}
     for node in theirs:
         if isinstance(node.target, torch._ops.HigherOrderOperator):
