@@ -1,0 +1,13 @@
+import pytest
+
+pytest.register_assert_rewrite("torch_loops")
+
+
+@pytest.fixture(autouse=True)
+def fresh_start():
+    torch = pytest.importorskip("torch")
+    from striate.interop.torch.backend import splitting
+
+    torch.compiler.reset()
+    splitting._told.clear()
+    torch.manual_seed(0)
