@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 MOST_PIXELS = 1 << 31  # of one sample, such as 46,000x46,000 or 1,290 cubed
 _SLAB_BYTES = 4 << 20
+# A JPEG decoded at so many times the final size resamples as its full pixels do, which an ONNX file gets.
+_REDUCING_GAP = 3
 _JUDGED_PIXELS = 1 << 20  # enough to tell an array's units
 
 
@@ -51,7 +53,9 @@ def decode(item: Any, tiling: Tiling) -> Decoded:
     if isinstance(item, np.ndarray):
         return Decoded(source, spacing, shape, _of_array(item, shape, tiling, is_file=False))
 
-    at_least = shape if shape < source and tiling.rank == 2 else None
+    at_least = None
+    if shape < source and tiling.rank == 2:
+        at_least = tuple(_REDUCING_GAP * length for length in shape)
     request = Request(tiling.shape[-1], source[0] if tiling.rank == 3 else None, at_least, is_large=True)
     with registry.content(item, request) as content:
         if isinstance(content, np.ndarray):

@@ -9,7 +9,7 @@ import numpy as np
 from striate import data, nn
 from striate.augment import Augmentation
 from striate.graph import Array, Node, Shape
-from striate.inference import Inference
+from striate.inference import Inference, View
 from striate.optim import Optimizer
 
 if TYPE_CHECKING:
@@ -58,18 +58,32 @@ class Lesson(NamedTuple):
     targets: Array
     rows: Array  # those that train
     augmentation: Augmentation
+    weights: Array  # of all the samples
+    seed: int
+    precision: str
 
     def forward(self, samples: Node) -> Any:
         """The model's outputs in training, for samples that are not yet scaled."""
         return self.model(self.preprocessing.scale(samples), training=True)
 
 
+class Places(NamedTuple):
+    """Where some patches come in the run."""
+
+    step: int  # counted from the first epoch's first
+    slots: list[int]  # in the whole batch, of which a rank has only some
+
+
 class Feed(ABC):
     """The two halves of a training step: one on arrays, and one that is traced."""
 
+    draws_samples = False  # if so, it follows the samples' weights itself, and no loss is weighted again
+
     @abstractmethod
-    def batch(self, rows: Array, generators: Sequence[np.random.Generator]) -> tuple[Array, ...]:
-        """Arrays with a patch for each of these samples, which its own generator alone decides."""
+    def batch(
+        self, rows: Array, generators: Sequence[np.random.Generator], places: Places
+    ) -> tuple[Array, ...]:
+        """Arrays with a patch for each of these samples, which its own generator and place alone decide."""
 
     @abstractmethod
     def losses(self, *batch: Node) -> tuple[Node, Node]:
@@ -78,6 +92,14 @@ class Feed(ABC):
     def optimizer(self, weight_decay: float) -> Optimizer | None:
         """In place of AdamW on all the parameters alike. Its rate will follow the schedule."""
         return None
+
+    def watched(self, samples: Array, rows: Array) -> Array:
+        """Which of these validation samples to score after each epoch."""
+        return rows
+
+    def view(self, view: View) -> View:
+        """The same view of a watched sample, or one that reuses what earlier epochs computed."""
+        return view
 
 
 class Design(ABC):

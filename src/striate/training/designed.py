@@ -16,7 +16,7 @@ from striate.graph import Array, Node, Shape
 from striate.optim import Optimizer
 from striate.program import cluster
 from striate.tasks.dense import DenseTask
-from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
+from striate.tasks.design import Design, Feed, Lesson, Places, Schedule, Wishes
 from striate.text import counted
 from striate.training.networks import Network
 from striate.training.options import Options
@@ -124,8 +124,8 @@ class PatchTrainer(Trainer):
         part, preprocessing = self.part, self.inference.preprocessing
         assert preprocessing is not None
         samples = part.samples, part.targets, part.rows
-        lesson = Lesson(self.task, self.model, preprocessing, *samples, self.recipe.augmentation)
-        return self.recipe.design.feed(lesson)
+        settings = self.recipe.augmentation, part.weights, self.seed, self.precision
+        return self.recipe.design.feed(Lesson(self.task, self.model, preprocessing, *samples, *settings))
 
     def _new_optimizer(self) -> Optimizer:
         return self._feed.optimizer(self.recipe.weight_decay) or super()._new_optimizer()
@@ -133,7 +133,7 @@ class PatchTrainer(Trainer):
     def _losses(self, *batch: Node) -> tuple[Node, Node]:
         *arrays, weights = batch
         losses, measures = self._feed.losses(*arrays)
-        return losses * weights, measures
+        return losses if self._feed.draws_samples else losses * weights, measures
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
         """Each patch has a generator of its own, so that no rank need cut another's."""
@@ -143,17 +143,19 @@ class PatchTrainer(Trainer):
         passes = range(first // len(part), math.ceil((first + count) / len(part)))
         order = np.concatenate([np.random.default_rng([self.seed, n]).permutation(part.rows) for n in passes])
         order = order[first % len(part) :]
-        for places in np.arange(count).reshape(-1, recipe.batch_size):
+        for step, places in enumerate(np.arange(count).reshape(-1, recipe.batch_size)):
             mine = cluster.share(places)
             rows = order[mine]
             generators = [np.random.default_rng([self.seed, epoch, place + 1]) for place in mine.tolist()]
-            yield *self._feed.batch(rows, generators), part.weights[rows]
+            where = Places(epoch * self.steps_an_epoch + step, (mine % recipe.batch_size).tolist())
+            yield *self._feed.batch(rows, generators, where), part.weights[rows]
 
     def validate(self, part: Part) -> tuple[float, float]:
-        rows = cluster.share(part.rows)
-        views = self.inference(part.samples, rows)
+        watched = self._feed.watched(part.samples, part.rows)
+        rows = cluster.share(watched)
+        views = map(self._feed.view, self.inference(part.samples, rows))
         results = list(map(self.task.validate_one, views, part.targets[rows]))
-        if len(part) >= cluster.size():
+        if len(watched) >= cluster.size():
             results = [result for theirs in cluster.gather(results) for result in theirs]
         losses, pieces = zip(*results, strict=True)
         if not np.isfinite(losses).all():

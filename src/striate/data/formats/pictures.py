@@ -59,7 +59,7 @@ def content_of(picture: "Image", request: Request) -> Content:
         return _animation(picture, request.frames, request.channels)
     if _depth(picture) == "bytes":
         return iter([still(picture, request.channels, request.at_least)])
-    return upright(_deep_values(picture), picture.getexif().get(_ORIENTATION))
+    return upright(_deep_values(picture), orientation_of(picture))
 
 
 def still(picture: "Image", channels: int, at_least: Shape | None, background: int | None = None) -> "Image":
@@ -76,7 +76,7 @@ def still(picture: "Image", channels: int, at_least: Shape | None, background: i
     if reduced:  # its size was rounded up, so the last row and column lie partly outside the picture
         flat = flat.resize(flat.size, Image.Resampling.BICUBIC, reduced[1])
     # Asked only now, because Pillow turns a TIFF as it loads it, and then drops the tag.
-    orientation = picture.getexif().get(_ORIENTATION, 1)
+    orientation = orientation_of(picture)
     if orientation != 1:
         flat.info = {}  # Pillow would write the other tags out again, which fails if one is damaged
         flat.getexif()[_ORIENTATION] = orientation
@@ -93,12 +93,16 @@ def upright(values: Array, orientation: Any) -> Array:
     return values.swapaxes(-3, -2) if is_sideways(orientation) else values
 
 
+def orientation_of(picture: "Image") -> Any:
+    return picture.getexif().get(_ORIENTATION, 1)
+
+
 def is_sideways(orientation: Any) -> bool:
     return orientation in (5, 6, 7, 8)
 
 
 def _is_sideways(picture: "Image") -> bool:
-    return is_sideways(picture.getexif().get(_ORIENTATION))
+    return is_sideways(orientation_of(picture))
 
 
 def _frame_count(picture: Any) -> int:
