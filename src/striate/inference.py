@@ -26,11 +26,18 @@ class Inference:
 
     is_lazy: ClassVar[bool] = False  # whether an output is computed only when it is used
 
-    def __init__(self, model: nn.Model, preprocessing: data.Preprocessing | None, expected: int = 0) -> None:
+    def __init__(
+        self,
+        model: nn.Model,
+        preprocessing: data.Preprocessing | None,
+        expected: int = 0,
+        *,
+        precision: str | None = None,
+    ) -> None:
         """`expected` is about how many samples will come, if that is known."""
         self.model, self.preprocessing = model, preprocessing  # None where the samples are features
         self._batch_size = _batch_size(model, expected)
-        self._compiled = compile(partial(_forward, model, preprocessing))
+        self._compiled = compile(partial(_forward, model, preprocessing), precision=precision)
 
     def __call__(
         self, samples: Array, rows: Array | None = None, count: Callable[[int], None] | None = None

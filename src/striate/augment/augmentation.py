@@ -59,6 +59,12 @@ class Augmentation(Settings):
         columns = [generator.random((count, width)) for width in self._widths(rank).values()]
         return np.minimum(np.hstack(columns, dtype=np.float32), np.nextafter(np.float32(1), 0))
 
+    def with_flips(self, numbers: Array, is_mirrored: Array, rank: int) -> Array:
+        """Rows of `draw`, changed so that just the samples where `is_mirrored` are flipped."""
+        first, changed = self._widths(rank)["shift"], numbers.copy()
+        changed[:, first : first + len(self.flip)] = np.where(is_mirrored, 0.0, 0.5)[:, None]
+        return changed
+
     def mixup_shares(self, numbers: Node, rank: int) -> Node:
         """How much of each mixed sample is its own, for a loss that cannot take blended labels."""
         return appearance.mixup_shares(self.mixup, self._by_name(numbers, rank)["mixup"])

@@ -18,7 +18,7 @@ import numpy as np
 from striate.codegen import Store, toolchain
 from striate.collector import collector_paused
 from striate.cpu.runtime.image import Image, PassImages
-from striate.cpu.settings import Settings
+from striate.cpu.settings import Settings, current
 from striate.cpu.tuning import tuning_of
 from striate.graph import Array, Graph, Variable
 
@@ -46,6 +46,11 @@ def images_of(graph: Graph, settings: Settings, precision: str) -> tuple[Image, 
 def passes_of(graph: Graph, settings: Settings, early: int) -> PassImages:
     """As `compile_passes`, but from the cache where it can be."""
     return _cached("compile_passes", graph, settings, early)
+
+
+def graph_key(graph: Graph, options: object) -> str:
+    """It differs wherever a program's results may, given the same inputs and values of its variables."""
+    return _key_of(graph, replace(current(), threads=1), options)[0]
 
 
 @collector_paused()

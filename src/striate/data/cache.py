@@ -77,6 +77,17 @@ def recall(key: str) -> Array | None:
         return None
 
 
+def entries(prefix: str) -> Iterator[tuple[str, Array]]:
+    """Each key that starts so, with its bytes unchecked: enough to tell whether it is worth a `recall`."""
+    folder = _folder()
+    for path in sorted(folder.glob(f"{prefix}*")) if folder else ():
+        try:
+            unchecked = np.asarray(np.memmap(path, np.uint8, "r"))
+        except (OSError, ValueError):
+            continue
+        yield path.name, unchecked[:-_CHECKSUM_BYTES]
+
+
 def remember(key: str, chunks: Iterable[Chunk], size: int) -> Array:
     """Like `collect`, but kept for later runs if the cache can take `size` bytes."""
     folder, cap = _folder(), _cap()

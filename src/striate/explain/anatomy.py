@@ -4,7 +4,7 @@ Layer classes play no part, so custom layers, loaded files and imported networks
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -22,9 +22,9 @@ from striate.program import compile
 def filters(model: Model) -> dict[str, Array]:
     """The (*window, channels // groups, filters) weights of each convolution, by its layer's path."""
     found: dict[str, Array] = {}
-    varying = _downstream(model.graph)
-    for node in model.graph.nodes:
-        if isinstance(node.op, Conv | ConvInputGradient) and node.inputs[1] not in varying:
+    varying = _downstream(model.graph, model.graph.inputs)
+    for node in _first_uses(x for x in model.graph.nodes if isinstance(x.op, Conv | ConvInputGradient)):
+        if node.inputs[1] not in varying:
             found[f"{node.path}#{len(found)}" if node.path in found else node.path] = _value(node.inputs[1])
     return found
 
@@ -35,9 +35,17 @@ def _value(weights: Node) -> Array:
     return compile(lambda: inline(Graph((), (weights,)), [], training=False)[weights])()
 
 
-def _downstream(graph: Graph) -> set[Node]:
-    """The nodes that depend on the input."""
-    varying = set(graph.inputs)
+def _first_uses(convolutions: Iterable[Node]) -> list[Node]:
+    """Those whose weights no earlier one has."""
+    by_weights: dict[Node, Node] = {}
+    for node in convolutions:
+        by_weights.setdefault(node.inputs[1], node)
+    return list(by_weights.values())
+
+
+def _downstream(graph: Graph, sources: Iterable[Node]) -> set[Node]:
+    """The sources, and the nodes that depend on them."""
+    varying = set(sources)
     for node in graph.nodes:
         if not varying.isdisjoint(node.inputs):
             varying.add(node)
@@ -53,8 +61,12 @@ class Anatomy:
             raise StriateError(f"only a model with one input of floats can be explained; this takes {taken}")
         self.graph = Graph(model.graph.inputs, model.graph.outputs[:1])
         self.input, self.output = self.graph.inputs[0], self.graph.outputs[0]
-        self._varying = _downstream(self.graph)
-        self.convolutions = [x for x in self.graph.nodes if isinstance(x.op, Conv) and x in self._varying]
+        self._varying = _downstream(self.graph, self.graph.inputs)
+        convolutions = [x for x in self.graph.nodes if isinstance(x.op, Conv) and x in self._varying]
+        # A model may run the same layers again, on a mirrored or shifted view, whose maps would mislead.
+        first_view = _downstream(self.graph, _first_uses(convolutions))
+        self.repeats = _downstream(self.graph, convolutions) - first_view
+        self.convolutions = [x for x in convolutions if x not in self.repeats]
 
     @cached_property
     def channels_last(self) -> tuple[int, ...]:
@@ -79,7 +91,7 @@ class Anatomy:
             inherits = any(x in found and x.ndim == node.ndim for x in node.inputs)
             if hasattr(node.op, "window") or (inherits and not isinstance(node.op, Reshape | Transpose)):
                 found[node] = None
-        return [node for node in found if node in self._varying]
+        return [node for node in found if node in self._varying and node not in self.repeats]
 
     @cached_property
     def last_map(self) -> Node | None:

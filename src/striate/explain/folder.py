@@ -118,7 +118,7 @@ def _feature_maps(model: Model, anatomy: Anatomy, batch: Array) -> Iterator[_Fig
     # A container ends in the same value as its last layer, which comes first and so gives the name.
     paths: dict[Node, str] = {}
     for path, (_, node) in layers.items():
-        if node.ndim == 2 or _untransposed(node)[0] in maps:
+        if node not in anatomy.repeats and (node.ndim == 2 or _untransposed(node)[0] in maps):
             paths.setdefault(node, path)
     for number, (path, output) in enumerate(model.activations(batch, layers=paths.values()).items(), 1):
         (values,) = output.transpose(_untransposed(layers[path].output)[1])

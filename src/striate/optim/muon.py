@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from striate.functional import maximum, sqrt
-from striate.functional.options import one_of
+from striate.functional.options import one_of, whole_number
 from striate.graph import MatMul, Node, Variable
 from striate.graph.habits import explains_keywords
 from striate.optim.optimizer import Rate, Rule, require_range
@@ -13,28 +13,33 @@ from striate.optim.rules import DecoupledDecay, adam_rule, sgd_rule
 
 # Each round maps a singular value s to a s + b s^3 + c s^5. Five rounds bring most to between 0.7 and 1.2.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ROUNDS = 5
 _LEAST_NORM = 1e-7
 _ADAMS_RMS = 0.2  # the usual root mean square of Adam's update at a rate of 1 (Liu and others, 2025)
 
 
-def orthogonalized(matrix: Node) -> Node:
+def orthogonalized(matrix: Node, rounds: int = 5) -> Node:
     """The matrix with its singular values moved near 1. The products run over its shorter side."""
     a, b, c = _NEWTON_SCHULZ
     is_wide = matrix.shape[0] <= matrix.shape[1]
     x = matrix / maximum(sqrt((matrix * matrix).sum()), _LEAST_NORM)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         gram = MatMul("right" if is_wide else "left")(x, x)
         polynomial = gram * b + (gram @ gram) * c
         x = x * a + (polynomial @ x if is_wide else x @ polynomial)
     return x
 
 
+def _with_unit_filters(weight: Node) -> Node:
+    return weight * (math.sqrt(weight.shape[-1]) / maximum(sqrt((weight * weight).sum()), _LEAST_NORM))
+
+
 class Muon(DecoupledDecay):
     """Each weight is a matrix with one column a filter. Vectors, and the `plain` parameters, take `others`.
 
     With `scale="adamw"`, a step is as large as AdamW's, so one rate suits all. "original" multiplies by
-    sqrt(max(1, columns / rows)) alone, as PyTorch does by default. `betas` and `eps` are for AdamW.
+    sqrt(max(1, columns / rows)) alone, as PyTorch does by default. "unit" first brings the filters' mean
+    square length to 1, so that the rate is about the fraction by which a step changes them; it suits filters
+    that batch norm follows. `rounds` are those of the orthogonalisation. `betas` and `eps` are for AdamW.
     """
 
     @explains_keywords
@@ -47,6 +52,7 @@ class Muon(DecoupledDecay):
         nesterov: bool = True,
         weight_decay: float = 0.1,
         scale: str = "adamw",
+        rounds: int = 5,
         others: str = "adamw",
         plain: Iterable[Variable] = (),
         betas: tuple[float, float] = (0.9, 0.999),
@@ -54,11 +60,12 @@ class Muon(DecoupledDecay):
         **options: Any,
     ) -> None:
         super().__init__(parameters, rate, weight_decay=weight_decay, **options)
-        one_of("scale", scale, ("adamw", "original"))
+        one_of("scale", scale, ("adamw", "original", "unit"))
         one_of("others", others, ("adamw", "sgd"))
         self.momentum, self.nesterov = require_range("momentum", momentum, below=1), nesterov
         self.betas = tuple(require_range("each of betas", beta, below=1) for beta in betas)
         self.scale, self.eps = scale, require_range("eps", eps)
+        self.rounds = whole_number("rounds", rounds)
         self._plain = frozenset([*self._own(plain), *(x for x in self.parameters if x.ndim < 2)])
         self._means = self._moments("mean")
         self._squares = self._moments("square", among=self._plain) if others == "adamw" else None
@@ -76,8 +83,9 @@ class Muon(DecoupledDecay):
             mean, fresh = self._means[w], gradient * (1 - self.momentum)
             mean.assign(mean * self.momentum + fresh)
             direction = mean * self.momentum + fresh if self.nesterov else mean.traced()
-            matrix = orthogonalized(direction.reshape(-1, w.shape[-1]))
-            w.assign(w - matrix.reshape(w.shape) * (rate * self._gain(*matrix.shape)))
+            matrix = orthogonalized(direction.reshape(-1, w.shape[-1]), self.rounds)
+            start = _with_unit_filters(w.traced()) if self.scale == "unit" else w.traced()
+            w.assign(start - matrix.reshape(w.shape) * (rate * self._gain(*matrix.shape)))
 
         return update
 

@@ -48,10 +48,11 @@ class Explanation(NamedTuple):
 
 
 class LinearModel(NamedTuple):
-    """A generalised linear model: a head is fitted by following `mean(outputs) - targets`."""
+    """A generalised linear model: a head is fitted by following `mean(outputs) - wanted(targets)`."""
 
     mean: Callable[[Array], Array]
     curvature: float  # the steepest slope of `mean`
+    wanted: Callable[[Array], Array] = np.asarray  # from loss targets, with a column an output
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,7 @@ class Task(ABC):
     refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
     small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
     signal_network: ClassVar[str] = "fcn"
+    image_network: ClassVar[str] = "airbench"  # for small images
     calibration_caveat: ClassVar[str] = ""  # for scores on the very samples that `calibrated` saw
 
     # From labels to targets

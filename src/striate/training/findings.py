@@ -123,7 +123,9 @@ def _caveats(loop: Loop, split: str) -> Iterator[str]:
     if split == "train":
         yield "no samples were held out, so the score says nothing of how new ones will fare"
     elif split != "test":
-        if options.patience or options.unfreeze:
+        if options.patience or any(
+            record["stage"].startswith("unfreeze") for record in loop.position.history
+        ):
             yield "the validation samples also chose the best epoch, so the score may be a little high"
         if task.calibration_caveat:
             yield task.calibration_caveat

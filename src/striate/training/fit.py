@@ -44,7 +44,8 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     dataset, survey = inputs.read(given, options, network, monitor)
     task_type = inputs.choose_task(given, dataset, network)
     network = designed.network(task_type, dataset, survey, network, options)
-    network = network or Network.default(survey, task_type, options)
+    network = network or Network.default(survey, task_type, options, len(dataset.splits["train"]))
+    network = network.for_samples(survey)
 
     preprocessing = network.preprocessing(survey, options)
     loaded = inputs.load(dataset, preprocessing, given, monitor)

@@ -17,16 +17,22 @@ _WORTH_TELLING_SECONDS = 1
 _WORTH_CORRECTING = 0.25
 
 
-def work_left(plan: Plan, model: nn.Model, stages_done: int, epochs_done: int) -> float:
-    """In samples trained. A head on frozen features costs next to nothing beside them."""
-    every_sample = sum(map(len, plan.loaded)) * FORWARD_PASS
+def work_left(
+    plan: Plan, model: nn.Model, stages_done: int, epochs_done: int, *, is_unfreezing: bool
+) -> float:
+    """In samples trained. A head on frozen features costs next to nothing beside them.
+
+    A stage that waits on the head's result counts only if `is_unfreezing`.
+    """
+    costly = [x for x in plan.recipes if x.stage != "head" and (is_unfreezing or x.needed_above is None)]
     work = 0.0
-    if plan.recipes[0].stage == "head":
-        work += every_sample
-    if plan.recipes[-1].stage != "head" and plan.options.out is not None:
-        work += every_sample  # for the table of predictions
+    if costly:
+        has_table = plan.options.out is not None
+        held_out = [part for name, part in plan.splits.parts.items() if name != "train"]
+        scored = sum(map(len, plan.loaded if has_table else held_out))
+        work += scored * costly[-1].views * FORWARD_PASS
     for current, recipe in list(product(plan.splits.rounds, plan.recipes))[stages_done:]:
-        if recipe.stage != "head":
+        if recipe in costly:
             trained = count_steps(model, recipe, len(current.training)) * recipe.batch_size
             validated = recipe.epochs * len(current.validation or ()) * FORWARD_PASS
             work += (trained + validated) * (1 - epochs_done / recipe.epochs)
@@ -49,6 +55,13 @@ class Forecast:
 
     def expect(self, work: float) -> None:
         self._work_left = work
+
+    def expect_more(self, work: float) -> None:
+        self._work_left += work
+
+    def start_afresh(self, work: float) -> None:
+        """The work that is left is of another kind, so the pace so far says little of it."""
+        self._work_left, self._timed_work, self._timed_seconds, self._announced = work, 0.0, 0.0, None
 
     def ignore_next(self) -> None:
         """The next piece of work says nothing of the rest, because it compiles."""

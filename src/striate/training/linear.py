@@ -10,6 +10,7 @@ of squares. Dividing the gradient by that bound gives a step that needs no learn
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from striate.tasks.task import LinearModel
 # For each feature. The strongest comes first, so that each fit starts from the last.
 _PENALTIES = np.logspace(3, -4, 22)
 _UNTUNED_PENALTY = 1.0
+_ONLY_BIAS = 1e9  # a penalty that leaves no weights
 _PATIENCE = 2  # penalties in a row that do worse
 _MOST_STEPS = 300
 _CLOSE_ENOUGH = 1e-6  # the gain that a step still promises, for each target
@@ -42,8 +44,9 @@ class Problem:
         mean = np.average(features, axis=0, weights=weights)
         axes = _principal_axes((features - mean) * np.sqrt(weights)[:, None])
         inputs = np.c_[(features - mean) @ axes, np.ones(len(features), np.float32)]
-        coefficients = np.zeros((inputs.shape[1], targets.shape[1]), np.float32)
-        return cls(model, mean, axes, inputs, targets, weights[:, None], coefficients)
+        wanted = model.wanted(targets)
+        coefficients = np.zeros((inputs.shape[1], wanted.shape[1]), np.float32)
+        return cls(model, mean, axes, inputs, wanted, weights[:, None], coefficients)
 
     def solve(self, penalty: float) -> tuple[Array, Array]:
         """The weight and the bias. The steps take Nesterov's momentum, which restarts when it overshoots."""
@@ -65,6 +68,12 @@ class Problem:
         return weight, self.coefficients[-1] - self.mean @ weight
 
 
+class Solution(NamedTuple):
+    weight: Array
+    bias: Array
+    unexplained: float  # its held-out loss, as a fraction of that of a bias alone; 0 if there were no folds
+
+
 def solve(
     model: LinearModel,
     features: Array,
@@ -72,21 +81,27 @@ def solve(
     weights: Array,
     folds: Sequence[tuple[Array, Array]],
     losses: Callable[[Array, Array], Array],
-) -> tuple[Array, Array]:
+) -> Solution:
     """The weight and bias under the penalty that gives the held-out rows of `folds` the lowest `losses`."""
     problems = [Problem.of(model, features[kept], targets[kept], weights[kept]) for kept, _ in folds]
-    best, lowest, waited = _UNTUNED_PENALTY, math.inf, 0
-    for penalty in _PENALTIES if folds else ():
+
+    def held_out_loss(penalty: float) -> float:
         total = 0.0
         for problem, (_, held) in zip(problems, folds, strict=True):
             weight, bias = problem.solve(penalty)
             total += weights[held] @ losses(features[held] @ weight + bias, targets[held])
-        waited += 1
+        return float(total)
+
+    of_bias = held_out_loss(_ONLY_BIAS)
+    best, lowest, waited = _UNTUNED_PENALTY, math.inf, 0
+    for penalty in _PENALTIES if folds else ():
+        total, waited = held_out_loss(penalty), waited + 1
         if total < lowest:
             best, lowest, waited = penalty, total, 0
         if waited > _PATIENCE and penalty < _UNTUNED_PENALTY:
             break
-    return Problem.of(model, features, targets, weights).solve(best)
+    weight, bias = Problem.of(model, features, targets, weights).solve(best)
+    return Solution(weight, bias, lowest / of_bias if of_bias else 0.0)
 
 
 def _principal_axes(centred: Array) -> Array:

@@ -12,17 +12,19 @@ from striate import nn, random
 from striate.graph import Array, Variable
 from striate.inference import Inference
 from striate.program import cluster
-from striate.text import counted, duration
+from striate.text import counted, duration, percent
 from striate.training import designed, migration
+from striate.training.features import FrozenFeatures
+from striate.training.fine_tuning import HeadSolver, Unfreezer
 from striate.training.forecast import FORWARD_PASS, Forecast, work_left
+from striate.training.muon_trainer import MuonTrainer
 from striate.training.options import Record
 from striate.training.part import Part, Round
 from striate.training.plan import Plan
 from striate.training.progress import Advance, Monitor
-from striate.training.recipes import Recipe
+from striate.training.recipes import MuonRecipe, Recipe
 from striate.training.run_folder import Run, State
-from striate.training.step import HeadSolver, Learner, NonFiniteLoss, Tick, Trainer, snapshot
-from striate.training.transfer import FrozenFeatures
+from striate.training.step import Learner, NonFiniteLoss, Tick, Trainer, snapshot
 from striate.training.trials import LazyTrial, Trial
 
 _EPOCH_LINES = 12
@@ -35,6 +37,7 @@ class Position:
 
     history: list[Record] = field(default_factory=list)
     earned: list[int] = field(default_factory=list)  # the epochs that each finished stage proved worth
+    unexplained: float = 0.0  # the fraction of the loss that the latest solved head left
     # The rest is of the stage in progress.
     epoch: int = 0
     seconds: float = 0.0
@@ -43,7 +46,7 @@ class Position:
     stopped: bool = False
 
     def next_stage(self, earned: int) -> "Position":
-        return Position(self.history, [*self.earned, earned])
+        return Position(self.history, [*self.earned, earned], self.unexplained)
 
     def improves(self, loss: float) -> bool:
         """Whether this is the lowest validation loss so far. If so, this epoch becomes the best."""
@@ -77,9 +80,15 @@ class Loop:
         """The samples that each trial held out, and its outputs for them."""
         return [(trial.held_out, trial.outputs()) for trial in self._trials]
 
+    @property
+    def _is_frozen(self) -> bool:
+        """Whether the latest round changed nothing but the head."""
+        *_, last = self.plan.recipes
+        return self._features is not None and (last.stage == "head" or self.position.earned[-1] == 0)
+
     def outputs(self, part: Part, rows: Array) -> Array:
         """Those of the finished model. Every rank must call this."""
-        if self._features and self.plan.recipes[-1].stage == "head":
+        if self._features and self._is_frozen:
             return self._features.outputs(self.model, part, rows)
         return self.inference.shared(part.samples, rows)
 
@@ -88,15 +97,16 @@ class Loop:
         with random.Generator(self.plan.seed).as_default():  # for layers that draw numbers
             is_resumed = self._resume()
             first = len(self.position.earned)
-            self._forecast.expect(work_left(self.plan, self.model, first, self.position.epoch))
+            self._forecast.expect(self._work_left())
             if self.plan.recipes[0].stage == "head":
-                self._compute_features()
+                self._features = FrozenFeatures.of(self.plan, self.model, self.monitor, self._forecast)
             rounds, recipes = self.plan.splits.rounds, self.plan.recipes
             validated = None
             for number in range(first, len(rounds) * len(recipes)):
                 round_number, stage_number = divmod(number, len(recipes))
                 if stage_number == 0 and number > first:
-                    validated, self.inference = self.inference, self._inference_of(self.plan.new_model())
+                    validated = self.inference
+                    self._start_round()
                 try:
                     earned = self._stage(round_number, stage_number, restore=is_resumed and number == first)
                 except NonFiniteLoss:
@@ -118,26 +128,37 @@ class Loop:
         self.monitor.note(f"resuming after {counted(len(self.position.history), 'finished epoch')}")
         return True
 
-    def _compute_features(self) -> None:
-        parts = self.plan.splits.loaded.values()
-        total, done = sum(len(part.loaded) for part in parts), 0
-        with self.monitor.bar("features") as advance:
+    def _work_left(self, *, is_unfreezing: bool = False) -> float:
+        done = len(self.position.earned), self.position.epoch
+        return work_left(self.plan, self.model, *done, is_unfreezing=is_unfreezing)
 
-            def count(samples: int) -> None:
-                nonlocal done
-                done += samples * cluster.size()
-                self._forecast.advance(samples * cluster.size() * FORWARD_PASS)
-                advance(done, total)
+    def _start_round(self) -> None:
+        """A solved head does not depend on its start, so a backbone that is as it came serves again."""
+        if not (self._is_frozen and self.plan.recipes[0].is_solved):
+            self.inference = self._inference_of(self.plan.new_model())
 
-            self._features = FrozenFeatures.of(self.model, self.plan.preprocessing, parts, count)
+    def _recipe(self, round_number: int, stage_number: int) -> Recipe:
+        """The stage as this round runs it, which may be for no epochs."""
+        recipes, position = self.plan.recipes, self.position
+        recipe = recipes[stage_number]
+        if round_number > 0 and self.plan.splits.rounds[round_number].validation is None:
+            # A refit lasts as long as the trials found best.
+            return replace(recipe, epochs=median_high(position.earned[stage_number :: len(recipes)]))
+        if recipe.needed_above is None:
+            return recipe
+        if position.unexplained <= recipe.needed_above:
+            return replace(recipe, epochs=0)
+        left = percent(position.unexplained)
+        self.monitor.note(f"the head alone leaves {left} of the loss of a guess, so the backbone is unfrozen")
+        self._forecast.start_afresh(self._work_left(is_unfreezing=True))
+        return recipe
 
     def _stage(self, round_number: int, stage_number: int, *, restore: bool) -> int:
         """Run what is left of a stage, and return the number of epochs whose work is kept."""
-        plan, recipe = self.plan, self.plan.recipes[stage_number]
+        plan, recipe = self.plan, self._recipe(round_number, stage_number)
+        if recipe.epochs == 0:
+            return 0
         current = plan.splits.rounds[round_number]
-        if round_number > 0 and current.validation is None:  # a refit lasts as long as the trials found best
-            earned = self.position.earned[stage_number :: len(plan.recipes)]
-            recipe = replace(recipe, epochs=median_high(earned))
         is_last = stage_number == len(plan.recipes) - 1
         budget = plan.options.time_budget if is_last else None  # the last stage is the costly one
         budget = budget and budget / len(plan.splits.rounds)
@@ -146,16 +167,21 @@ class Loop:
         if self._features and recipe.stage == "head":
             probe, current = self._features.probe(self.model, current, is_solved=recipe.is_solved)
             inference = Inference(probe.head, None)
-        kind = designed.learner_for(recipe) or (HeadSolver if recipe.is_solved else Trainer)
+        kind = designed.learner_for(recipe) or _learner_for(recipe)
         learner = kind(inference, plan.task, current.training, recipe, plan.seed, plan.precision, budget)
         try:
             kept = self._epochs(learner, current, restore)
         finally:
             if probe:
                 probe.write_into(self.model)
-        if is_last and current.validation and round_number < len(self._trials):
+        for remark in learner.remarks():
+            self.monitor.note(remark)
+        if (finished := learner.finished()) is not learner.model:
+            inference = self.inference = self._inference_of(finished)
+        if current.validation and round_number < len(self._trials):
             self._trials[round_number].keep(inference, current.validation)
-        return kept
+        # A stage that must first find its way cannot be squeezed into as few epochs as its best one.
+        return recipe.epochs if kept and recipe.needed_above is not None else kept
 
     def _epochs(self, learner: Learner, current: Round, restore: bool) -> int:
         position, recipe, validation = self.position, learner.recipe, current.validation
@@ -180,6 +206,8 @@ class Loop:
                 figures = self._epoch(learner, validation, tick)
                 record: Record = {"stage": title, "epoch": position.epoch + 1, **figures}
                 position.history.append(record)
+                if learner.unexplained is not None:
+                    position.unexplained = learner.unexplained
                 position.epoch, position.seconds = position.epoch + 1, learner.seconds
                 if keeps_best and position.improves(record["validation_loss"]):
                     _copy(variables, best)
@@ -253,6 +281,14 @@ class Loop:
                 heard, samples = now, 0
 
         return tick
+
+
+def _learner_for(recipe: Recipe) -> type[Learner]:
+    if isinstance(recipe, MuonRecipe):
+        return MuonTrainer
+    if recipe.is_solved:
+        return HeadSolver
+    return Trainer if recipe.needed_above is None else Unfreezer
 
 
 def _copy(sources: Iterable[Variable], targets: Iterable[Variable]) -> None:

@@ -45,6 +45,7 @@ def plan(saved: dict[str, Any], given: inputs.Inputs, options: Options, seed: in
     task, parts = splits.weighted(dataset, loaded, tasks.Classify, given, options, monitor)
     splitter = splits.Splitter(task, network.seen, options, seed, monitor, finds_leaks=False)
     divided = splitter.divide(parts, given)
+    options = replace(options, epochs=options.epochs or saved["epochs"])  # it solved for no head
     stages = recipes.choose(options, network, task, preprocessing.shape, len(divided.parts["train"]))
     return OldPlan(task, dataset.schema, preprocessing, divided, network, stages, options, seed, saved)
 

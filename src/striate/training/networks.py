@@ -1,7 +1,7 @@
 """Where a run's network comes from: a name, a user's layers, or weights that were trained before."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from striate.graph import FLOAT, Node, Reduce, Shape, describe
 from striate.nn.habits import is_torch_module
 from striate.predictor import Predictor, open_model
 from striate.text import counted, listed
+from striate.training import photos
 from striate.training.options import Options
 from striate.training.transfer import with_head
 
-PHOTO_NETWORK = "timm/resnet18.a1_in1k"
 _LONG_SIGNAL = 4096  # steps; past that, networks that look at every step take too long
 _DIGIT = (28, 28)
 
@@ -67,20 +67,30 @@ class Network:
         return cls(name, zoo.architecture(name))
 
     @classmethod
-    def default(cls, survey: data.Survey, task: type[tasks.Task], options: Options) -> "Network":
+    def default(cls, survey: data.Survey, task: type[tasks.Task], options: Options, count: int) -> "Network":
+        """For so many training samples."""
+        size = None if options.size is None else per_axis("size", options.size, survey.rank)
         if survey.rank == 1:
-            length = survey.shape[0] if options.size is None else per_axis("size", options.size, 1)[0]
+            (length,) = size or survey.shape[:-1]
             return cls.named("waveform" if length > _LONG_SIGNAL else task.signal_network)
         if survey.rank == 3:
             return cls.named("conv3d")
-        if not survey.is_photo:
-            return cls.named("convnet")
-        if options.size is not None:
-            require_feasible(per_axis("size", options.size, survey.rank))
+        if min(survey.shape[:-1]) < photos.SMALLEST_SIDE:
+            return cls.named(_for_small_images(task, options))
+        if size is not None:
+            require_feasible(size)
+        chosen, size = photos.choose(count, survey.shape[-1], options.effort, size)
         try:
-            return cls(PHOTO_NETWORK, open_model(PHOTO_NETWORK, options.size), is_pretrained=True)
+            return cls(chosen.hub_name, open_model(chosen.hub_name, size), is_pretrained=True)
         except StriateError as error:
-            raise StriateError(f"{error}. To train from scratch instead, choose the model convnet") from None
+            advice = "To train from scratch instead, choose the model airbench or convnet"
+            raise StriateError(f"{error}. {advice}") from None
+
+    def for_samples(self, survey: data.Survey) -> "Network":
+        """A pretrained network takes every band that the pictures have."""
+        if self.trained is None or not self.is_pretrained or survey.rank != 2:
+            return self
+        return replace(self, source=photos.for_bands(self.trained, survey))
 
     @property
     def trained(self) -> Predictor | None:
@@ -165,6 +175,13 @@ class Network:
         if not model.parameters:
             raise StriateError("the network has no trainable parameters")
         return model
+
+
+def _for_small_images(task: type[tasks.Task], options: Options) -> str:
+    if options.lr is not None or options.weight_decay is not None:  # a user's numbers are meant for AdamW
+        return "convnet"
+    wide = f"{task.image_network}-wide"
+    return wide if options.effort == "best" and wide in zoo.NETWORKS else task.image_network
 
 
 def is_network_name(model: str | os.PathLike[str]) -> bool:

@@ -16,9 +16,13 @@ def choose(plan: Plan, model: nn.Model, resumed: str | None) -> str:
 
 
 def _quicker(plan: Plan, model: nn.Model) -> str:
-    """A head on frozen features takes next to no time, so only the last stage counts."""
+    """A pretrained network's layers are wide. Of any other, only the steps of the last stage count."""
     recipe = plan.recipes[-1]
-    if recipe.stage == "head" or not devices.runs_on_cpu():
+    if not devices.runs_on_cpu():
+        return "float32"
+    if plan.recipes[0].stage == "head" and plan.network.is_pretrained:
+        return "int16"
+    if recipe.stage == "head" or recipe.needed_above is not None:
         return "float32"
     from striate.cpu.plan.precision import int16_pays  # a run that need not choose imports no planner
 

@@ -1,9 +1,9 @@
-"""One epoch of one stage: compiled steps of AdamW, or a head that is solved for."""
+"""One epoch of one stage: what every learner does, and compiled steps of AdamW."""
 
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
@@ -18,7 +18,6 @@ from striate.inference import Inference
 from striate.ops import BatchNorm
 from striate.optim import AdamW, Optimizer, one_cycle
 from striate.program import Compiled, cluster, compile
-from striate.training import linear
 from striate.training.part import Part
 from striate.training.recipes import Recipe
 
@@ -27,8 +26,6 @@ _WARMUP = 0.25
 _EARLY_STEPS = 60  # until then, batch norm's moving averages mostly remember their start
 _SHORT_RUN_STEPS = 1000  # a shorter schedule ends too abruptly for them to catch up
 _FEWEST_SETTLING_STEPS, _MOST_SETTLING_STEPS = 4, 16
-_HEAD_FOLDS = 5
-_ENOUGH_TO_TUNE = 2000  # held-out samples; further folds would choose the same penalty
 
 # Hears the fraction of the stage that is done, and the epoch's mean loss.
 Tick = Callable[[float, float], None]
@@ -50,6 +47,7 @@ class Learner(ABC):
     precision: str
     time_budget: float | None
     seconds: float = 0.0  # spent in steps; compiling does not count
+    unexplained: float | None = None  # of the loss, by a solved head, as `linear.Solution` has it
 
     @property
     def model(self) -> nn.Model:
@@ -70,6 +68,14 @@ class Learner(ABC):
     @abstractmethod
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
         """Epochs count from 0. Returns the mean loss and the task's measure."""
+
+    def finished(self) -> nn.Model:
+        """The model to keep, once the last epoch is over."""
+        return self.model
+
+    def remarks(self) -> Iterable[str]:
+        """What the stage found out, for the user."""
+        return ()
 
     def validate(self, part: Part) -> tuple[float, float]:
         """The mean loss, with no weights or smoothing, and the task's measure."""
@@ -103,7 +109,10 @@ class Trainer(Learner):
 
     @cached_property
     def _rates(self) -> list[float]:
-        return one_cycle(self.recipe.lr, _RATE_LEVELS, warmup=_WARMUP)(np.arange(_RATE_LEVELS)).tolist()
+        return self._schedule(_RATE_LEVELS).tolist()
+
+    def _schedule(self, levels: int) -> Array:
+        return one_cycle(self.recipe.lr, levels, warmup=_WARMUP)(np.arange(levels))
 
     @cached_property
     def _loss_targets(self) -> Array:
@@ -142,19 +151,26 @@ class Trainer(Learner):
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
         """Repeated samples fill the last batch, so that one shape compiles and batch norm has enough."""
-        part, recipe = self.part, self.recipe
-        missing = self.steps_an_epoch * recipe.batch_size - len(part)
+        part, recipe, trained = self.part, self.recipe, self._trained_rows()
+        missing = self.steps_an_epoch * recipe.batch_size - len(trained)
         generator = np.random.default_rng([self.seed, epoch])
-        repeated = generator.choice(part.rows, missing, replace=missing > len(part))
+        repeated = generator.choice(trained, missing, replace=missing > len(trained))
         generator = np.random.default_rng([self.seed, epoch])  # afresh, as `data.batches` would start
-        order = generator.permutation(np.concatenate([part.rows, repeated]))
-        numbers = recipe.augmentation.draw(generator, len(order), max(part.samples.ndim - 2, 0))
+        order = generator.permutation(np.concatenate([trained, repeated]))
+        numbers = self._numbers(generator, order, epoch)
         rows = data.batches(
             part.samples, self._loss_targets, part.weights, size=recipe.batch_size, rows=order
         )
         own_numbers = numbers.reshape(self.steps_an_epoch, recipe.batch_size, numbers.shape[1])
         batches = ((*batch, own) for batch, own in zip(rows, own_numbers, strict=True))
         return batches if cluster.size() == 1 else (tuple(map(cluster.share, batch)) for batch in batches)
+
+    def _trained_rows(self) -> Array:
+        return self.part.rows
+
+    def _numbers(self, generator: np.random.Generator, order: Array, epoch: int) -> Array:
+        """Those that decide the augmentation of each of the rows `order`."""
+        return self.recipe.augmentation.draw(generator, len(order), max(self.part.samples.ndim - 2, 0))
 
     def compile(self) -> None:
         self._step.prepare(*next(self._batches(0)))
@@ -206,34 +222,6 @@ class Trainer(Learner):
                     old = before.pop(variable, None)
                     if old is not None and left < 1:
                         variable.assign((old + (variable.numpy() - old) / (1 - left)).clip(least))
-
-
-class HeadSolver(Learner):
-    """Fits one dense layer, in a single epoch."""
-
-    def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
-        solution = cluster.broadcast(self._solve() if cluster.rank() == 0 else ())
-        for variable, value in zip(self.model.weights, solution, strict=True):
-            variable.assign(value)
-        return self.validate(self.part)
-
-    def _solve(self) -> tuple[Array, ...]:
-        task, part = self.task, self.part
-        assert task.linear_model is not None
-        part = part.take(part.weights[part.rows] > 0)
-        try:
-            strata = task.strata(part.truth)
-            folds = data.folds(strata, _HEAD_FOLDS, self.seed, groups=part.groups, fingerprints=part.copies)
-        except StriateError:  # too few samples or groups to tune on
-            folds = []
-        return linear.solve(
-            task.linear_model,
-            part.samples[part.rows],
-            task.loss_targets(part.truth),
-            part.weights[part.rows],
-            folds[: math.ceil(_HEAD_FOLDS * _ENOUGH_TO_TUNE / len(part))],
-            lambda outputs, targets: task.validation_loss(outputs, targets)[0],
-        )
 
 
 def _measured_norms(model: nn.Model, recipe: Recipe) -> list[Node]:

@@ -1,16 +1,13 @@
 """Putting a trained network to a new task: a new head, trained on features that are computed once."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from striate import data, nn, tasks
+from striate import nn, tasks
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.inference import Inference
 from striate.predictor import Predictor
-from striate.training.part import Part, Round
 
 _LEAST_DEVIATION = 0.1  # of the mean one: a feature that is nearly constant must not become loud
 
@@ -71,40 +68,3 @@ class Probe:
         weight = self.head.weights[0].numpy() / self.deviation[:, None]
         model.weights[-2].assign(weight)
         model.weights[-1].assign(self.head.weights[1].numpy() - (self.mean[:, None] * weight).sum(0))
-
-
-@dataclass(frozen=True, eq=False)
-class FrozenFeatures:
-    """The backbone's output for every sample. All rounds share it, and so does the final scoring."""
-
-    of_loaded: dict[data.Loaded, Array]
-
-    @classmethod
-    def of(
-        cls,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        parts: Iterable[Part],
-        count: Callable[[int], None],
-    ) -> "FrozenFeatures":
-        """`count` hears how many samples each batch has added."""
-        body, features = Inference(backbone(model), preprocessing), {}
-        for part in parts:
-            rows = np.arange(len(part.loaded))
-            features[part.loaded] = body.shared(part.samples, rows, count)
-        return cls(features)
-
-    def probe(self, model: nn.Model, current: Round, *, is_solved: bool) -> tuple[Probe, Round]:
-        """The model's head, and the round with standardised features in place of its samples."""
-        training, validation = current.training, current.validation
-        probe = Probe.of(model, self.of_loaded[training.loaded][training.rows], is_solved=is_solved)
-
-        def as_features(part: Part) -> Part:
-            return replace(part, samples=probe.standardised(self.of_loaded[part.loaded]))
-
-        validation = as_features(validation) if validation else None
-        return probe, Round(current.title, as_features(training), validation)
-
-    def outputs(self, model: nn.Model, part: Part, rows: Array) -> Array:
-        weight, bias = (x.storage for x in model.weights[-2:])
-        return np.einsum("nf,fk->nk", self.of_loaded[part.loaded][rows], weight) + bias

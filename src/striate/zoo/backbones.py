@@ -25,7 +25,7 @@ class Backbone:
     hub_name: str
     stages: Mapping[int, Stage]  # by stride
     gflops: float  # of one 224x224 picture, forward only, with two for a multiply-add
-    unfrozen_lr: float  # AdamW's peak when all of it is trained, in batches of 16
+    unfrozen_lr: float  # AdamW's peak when all of it is trained, in small batches
     licence: str = "Apache-2.0"  # of the weights, as their page on the hub states it
 
     def cost(self, pixels: int) -> float:
@@ -49,7 +49,7 @@ BACKBONES = {
         "timm/resnet50.a1_in1k", _by_stride((9, 17, 29, 35), (256, 512, 1024, 2048)), 8.2, 2e-4
     ),
     "convnext_tiny": Backbone(
-        "timm/convnext_tiny.in12k_ft_in1k", _by_stride((1, 2, 3, 4), (96, 192, 384, 768)), 8.9, 5e-5
+        "timm/convnext_tiny.in12k_ft_in1k", _by_stride((1, 2, 3, 4), (96, 192, 384, 768)), 8.9, 1e-4
     ),
 }
 

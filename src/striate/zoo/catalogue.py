@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from striate import nn
 from striate.errors import ShapeError, StriateError
 from striate.graph import Shape, describe
 from striate.nn.network import Tap
+from striate.zoo.airbench import airbench, airbench_wide
 from striate.zoo.classic import lenet5, lenet5_classic, mlp, neocognitron
 from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
@@ -23,6 +24,7 @@ class Defaults(NamedTuple):
     weight_decay: float = 0.05
     steps: int = 1000
     most_epochs: int = 100
+    optimizer: Literal["adamw", "muon"] = "adamw"  # the latter with all of airbench's recipe
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ NETWORKS = {
     "lenet5-classic": Architecture(lenet5_classic, Defaults(epochs=20, lr=5e-3), pads_digits=True),
     "lenet5": Architecture(lenet5, Defaults(epochs=20, lr=5e-3), pads_digits=True),
     "convnet": Architecture(convnet, Defaults(epochs=8, batch_size=128, lr=5e-3)),
+    "airbench": Architecture(airbench, Defaults(batch_size=256, optimizer="muon"), (32, 32, 3)),
+    "airbench-wide": Architecture(airbench_wide, Defaults(batch_size=512, optimizer="muon"), (32, 32, 3)),
     "inception": Architecture(inception, Defaults(epochs=8, batch_size=128, lr=1e-2)),
     "resnet20": Architecture(resnet20, Defaults(epochs=8, batch_size=128, lr=1e-2), (32, 32, 3)),
     "resnet18": _imagenet(resnet18),

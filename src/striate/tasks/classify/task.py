@@ -18,7 +18,7 @@ from striate.tasks.classify import report
 from striate.tasks.classify.scores import ClassScores
 from striate.tasks.evidence import Reading, holds_tuples, readings
 from striate.tasks.probabilities import SCALE_LIMITS, calibrate, log_softmax, softmax
-from striate.tasks.task import DECIMALS, Columns, Labels, Task, saved_numbers
+from striate.tasks.task import DECIMALS, Columns, Labels, LinearModel, Task, saved_numbers
 from striate.text import percent
 
 _IMBALANCE_ALLOWED = 4  # mild imbalance is worth learning, but a rare class would never be predicted
@@ -105,6 +105,15 @@ class Classify(Task):
     def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
         losses = -log_softmax(outputs)[np.arange(len(loss_targets)), loss_targets]
         return losses, outputs.argmax(-1) == loss_targets
+
+    @property
+    def linear_model(self) -> LinearModel:
+        positions = np.arange(len(self.classes))
+        return LinearModel(
+            lambda outputs: softmax(outputs).astype(np.float32),
+            curvature=0.5,
+            wanted=lambda targets: (targets[:, None] == positions).astype(np.float32),
+        )
 
     def format_measure(self, value: float) -> str:
         return percent(value)

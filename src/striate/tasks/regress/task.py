@@ -42,6 +42,7 @@ class Regress(Task):
     measure = "mae"  # the mean absolute error, in the user's units
     record_keys = ("values",)
     is_shift_invariant = False  # the number may be a position
+    image_network = "convnet"  # its head sees where things are, and how many
     signal_network = "derivatives"
 
     @classmethod
