@@ -26,10 +26,11 @@ def splits_of(images, labels, *, groups=None, sample_weight=None, **options):
 
 @pytest.mark.parametrize(
     ("shape", "name"),
-    [((300, 6), "fcn"), ((28, 28, 1), "convnet"), ((160000, 1), "waveform"), ((16, 32, 32, 3), "conv3d")],
+    [((300, 6), "fcn"), ((28, 28, 1), "airbench"), ((160000, 1), "waveform"), ((16, 32, 32, 3), "conv3d")],
 )
 def test_the_network_suits_the_samples(shape, name):
-    assert Network.default(data.Survey(shape, True, "bytes", True), Classify, st.Classifier()).name == name
+    survey = data.Survey(shape, True, "bytes", True)
+    assert Network.default(survey, Classify, st.Classifier(), 100).name == name
 
 
 def test_small_sets_get_more_epochs_of_smaller_batches():

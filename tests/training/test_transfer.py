@@ -89,11 +89,11 @@ def test_a_new_head_keeps_the_names_of_a_pretrained_network():
     assert model.until("net.backbone").resized((64, 32, 3)).output_shape == (512,)
 
 
-def test_colour_photos_get_a_pretrained_backbone_that_sees_the_whole_frame(tmp_path):
+def test_a_pretrained_backbone_sees_the_whole_frame(tmp_path):
     photos = np.random.default_rng(0).integers(100, 156, (20, 96, 192, 3), np.uint8)
     photos[:10, :, :30], photos[10:, :, :30] = (255, 0, 0), (0, 0, 255)
     write_folders(tmp_path, photos, ["red"] * 10 + ["blue"] * 10)
-    tuned = st.Classifier(size=32).fit(tmp_path)
+    tuned = st.Classifier("timm/resnet18.a1_in1k", size=32).fit(tmp_path)
     assert tuned.scores_.accuracy == 1 and tuned.history_[0]["stage"] == "head"
     imagenet = st.pretrained("timm/resnet18.a1_in1k")
     assert len(imagenet.classes_) == 1000 and imagenet.preprocessing_.resize == "crop"
