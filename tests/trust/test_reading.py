@@ -212,7 +212,8 @@ def test_a_log_is_not_a_table_of_samples(columns, label):
         **{columns[0]: np.arange(COUNT) / 50, label: np.repeat(["sit", "run"], 60)}
     )
     table.to_csv("log.csv", index=False)
-    assert striate("train", "log.csv", *QUICK).refused(f"labelled by '{label}'")
+    schema = data.read("log.csv").schema
+    assert schema.is_log and (schema.labels, schema.values) == ((label,), tuple(columns[1:]))
     samples = data.read("log.csv", hints=data.Hints(shape=(len(columns) - 1, 1))).splits["train"]
     np.testing.assert_allclose(samples.items[..., 0], table[columns[1:]], rtol=1e-6)
     assert set(samples.labels) == {"sit", "run"}

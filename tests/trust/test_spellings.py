@@ -122,8 +122,8 @@ def test_what_gives_the_answer_away_is_no_value(table, columns):
     ],
 )
 def test_logs(table, columns, values):
-    with pytest.raises(StriateError, match=r"a log .* labelled by 'label'"):
-        table({**columns, "label": LABELS}, values)
+    schema = table({**columns, "label": LABELS}, values).schema
+    assert schema.is_log and (schema.labels, schema.values) == (("label",), tuple(values))
 
 
 @pytest.mark.parametrize("heading", ["ch{channel}_t{step}", "t{step}_sensor{channel}"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from click import Choice, IntRange, option
+from click import Choice, FloatRange, IntRange, option
 
 from striate.errors import StriateError
 
@@ -43,6 +43,18 @@ layout_option = option(
     help="For an ambiguous array: channels-last, channels-first or no-channels.",
 )
 shape_option = option("--shape", metavar="28x28x1", help="The shape of the sample in one flat row.")
+window_option = option(
+    "--window",
+    type=FloatRange(0, min_open=True),
+    metavar="N",
+    help="The length of a window: rows of a log, or seconds of sound or video.",
+)
+hop_option = option(
+    "--hop",
+    type=FloatRange(0, min_open=True),
+    metavar="N",
+    help="From one window to the next; by default, half a window.",
+)
 
 
 def lengths(text: str | None, option: str) -> Any:

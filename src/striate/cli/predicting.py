@@ -14,6 +14,7 @@ from striate.cli.arguments import (
     device_option,
     group_option,
     group_pattern_option,
+    hop_option,
     json_option,
     label_option,
     layout_option,
@@ -22,6 +23,7 @@ from striate.cli.arguments import (
     shape_option,
     threads_option,
     use_hardware,
+    window_option,
 )
 from striate.cli.printing import note, print_json, print_table, show
 from striate.text import counted, spreadsheet_cell
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
 @group_pattern_option
 @layout_option
 @shape_option
+@window_option
+@hop_option
 @threads_option
 @device_option
 @precision_option
@@ -52,6 +56,8 @@ def evaluate(
     group_pattern: str | None,
     layout: str | None,
     shape: str | None,
+    window: float | None,
+    hop: float | None,
     threads: int | None,
     device: str | None,
     precision: str | None,
@@ -66,7 +72,7 @@ def evaluate(
     from striate.training.progress import monitor_for
 
     use_hardware(threads, device, precision)
-    options = reading_options(label, layout, shape)
+    options = reading_options(label, layout, shape) | {"window": window, "hop": hop}
     estimator = estimators.load(model).set_params(**options, group=group, group_pattern=group_pattern)
     predictor, monitor = estimator.predictor_, monitor_for(verbose=True)
     dataset = data.read(source, hints=estimator.input_hints_)
@@ -98,6 +104,8 @@ def evaluate(
 @label_option
 @layout_option
 @shape_option
+@window_option
+@hop_option
 @threads_option
 @device_option
 @precision_option
@@ -110,6 +118,8 @@ def predict(
     label: tuple[str, ...],
     layout: str | None,
     shape: str | None,
+    window: float | None,
+    hop: float | None,
     threads: int | None,
     device: str | None,
     precision: str | None,
@@ -122,14 +132,18 @@ def predict(
     from striate import data, estimators
 
     use_hardware(threads, device, precision)
-    estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
+    estimator = estimators.load(model).set_params(
+        **reading_options(label, layout, shape), window=window, hop=hop
+    )
     predictor, has_failed = estimator.predictor_, False
     if min_probability is not None:
         predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
     predictor.task.written(data.objects([]), [], out)  # so that a wrong --out is refused at once
     if not as_json:
-        _print_row(["input", *predictor.task.headings])
+        _print_row([*_place_headings(predictor), *predictor.task.headings])
     for samples in data.read_inputs(inputs, hints=estimator.input_hints_):
+        for line in samples.notes:
+            note(line)
         for piece in _pieces(samples, predictor.samples_at_once):
             has_failed |= _print_answers(predictor, piece, out, as_json=as_json)
     if has_failed:
@@ -151,13 +165,14 @@ def _print_answers(predictor: "Predictor", samples: "Samples", out: Path | None,
     predictions = task.written(predictions, answered, out)
     answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
     for row in range(len(samples)):
-        name = samples.name(row)
+        place = dict.fromkeys(_place_headings(predictor)) | samples.place(row)
         if row in reasons:
-            _print_failure(predictor, name, reasons[row], as_json=as_json)
+            note(f"error: {samples.title(row)}: {reasons[row]}")
+            _print_failure(predictor, place, reasons[row], as_json=as_json)
         elif as_json:
-            print_json({"input": name, **next(answers)})
+            print_json(place | next(answers))
         else:
-            _print_row([name, *next(answers)])
+            _print_row([*_cells(place, predictor), *next(answers)])
     return bool(reasons)
 
 
@@ -173,12 +188,24 @@ def _predict(predictor: "Predictor", samples: "Samples") -> tuple["Array", dict[
     return predictor.task.stacked(predictions), reasons
 
 
-def _print_failure(predictor: "Predictor", name: str, reason: str, *, as_json: bool) -> None:
-    note(f"error: {name}: {reason}")
+def _print_failure(predictor: "Predictor", place: dict[str, Any], reason: str, *, as_json: bool) -> None:
     if as_json:
-        print_json({"input": name, **dict.fromkeys(predictor.task.record_keys), "error": reason})
+        print_json({**place, **dict.fromkeys(predictor.task.record_keys), "error": reason})
     else:
-        _print_row([name, f"error: {reason}", *("" for _ in predictor.task.headings[1:])])
+        _print_row(
+            [*_cells(place, predictor), f"error: {reason}", *("" for _ in predictor.task.headings[1:])]
+        )
+
+
+def _place_headings(predictor: "Predictor") -> list[str]:
+    schema = predictor.schema
+    if schema is None or not schema.is_log:
+        return ["input"]
+    return ["input", "start", "end"] if schema.group in (None, "none") else ["input", "start", "end", "group"]
+
+
+def _cells(place: dict[str, Any], predictor: "Predictor") -> list[str]:
+    return ["" if place[heading] is None else str(place[heading]) for heading in _place_headings(predictor)]
 
 
 def _print_row(cells: list[str]) -> None:

@@ -14,6 +14,7 @@ from striate.cli.arguments import (
     device_option,
     group_option,
     group_pattern_option,
+    hop_option,
     json_option,
     label_option,
     layout_option,
@@ -22,6 +23,7 @@ from striate.cli.arguments import (
     shape_option,
     threads_option,
     use_hardware,
+    window_option,
 )
 from striate.cli.printing import note, print_json, print_table, show
 
@@ -86,6 +88,8 @@ _number = partial(option, type=float, metavar="X")
 @group_pattern_option
 @layout_option
 @shape_option
+@window_option
+@hop_option
 @option("--precision", type=PRECISIONS, help="What the steps multiply in; by default, whichever is quicker.")
 @threads_option
 @device_option
@@ -103,8 +107,8 @@ def train(
 ) -> None:
     """Train a model, score it and write a report.
 
-    DATA is class folders of pictures or clips, a table, arrays, IDX files, mnist or fashion-mnist. With none,
-    it is a sample of Fashion-MNIST. Whatever you leave out is chosen to suit the data.
+    DATA is class folders of pictures or clips, a table, a log, arrays, IDX files, mnist or fashion-mnist.
+    With none, it is a sample of Fashion-MNIST. Whatever you leave out is chosen to suit the data.
     """
     started = time.perf_counter()
     from striate import data, estimators

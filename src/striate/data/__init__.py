@@ -21,6 +21,7 @@ from striate.data.sources.reading import read, read_inputs
 from striate.data.splitting import Duplicate, duplicates, folds, shared_groups, split
 from striate.data.statistics import Survey, survey
 from striate.data.tiling import Tiling
+from striate.data.windows.views import Spans, Windows
 
 __all__ = [
     "SAMPLE_FOLDER",
@@ -37,8 +38,10 @@ __all__ = [
     "Schema",
     "Seen",
     "Skipped",
+    "Spans",
     "Survey",
     "Tiling",
+    "Windows",
     "batches",
     "clear_cache",
     "copies",

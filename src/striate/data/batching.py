@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from striate.augment import Augmentation
 from striate.augment.roles import Role
 from striate.data.samples import Array
+from striate.data.windows.views import Windows
 from striate.errors import ShapeError, StriateError
 
 # Batches are gathered a block at a time: enough to spread NumPy's cost per call, yet it stays in cache.
@@ -31,7 +32,7 @@ def batches(
     array, which masks and other pictures follow. Without one the rows come in order. `rows` picks a subset
     without copying it first.
     """
-    columns = [np.asarray(array.values if isinstance(array, Role) else array) for array in arrays]
+    columns = [_as_column(array.values if isinstance(array, Role) else array) for array in arrays]
     if not columns or any(column.ndim == 0 or len(column) != len(columns[0]) for column in columns):
         raise ShapeError(f"batches needs arrays of equal length, but got shapes {[c.shape for c in columns]}")
     if not isinstance(size, Integral) or size < 1:
@@ -62,8 +63,13 @@ def batches(
     return _cut(blocks, size)
 
 
+def _as_column(values: ArrayLike) -> Array:
+    return values.as_array() if isinstance(values, Windows) else np.asarray(values)
+
+
 def _gathered(column: Array, rows: Array) -> Array:
-    if column.flags.c_contiguous:  # `take` is the quicker, but would first copy the whole of any other array
+    # `take` is the quicker, but would first copy the whole of an array that is not contiguous.
+    if isinstance(column, np.ndarray) and column.flags.c_contiguous:
         return column.take(rows, axis=0)
     return np.ascontiguousarray(column[rows])
 

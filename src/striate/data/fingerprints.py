@@ -37,7 +37,8 @@ _BLOCK_BYTES = 1 << 18  # its floats stay in the processor's cache
 
 def exact_fingerprints(samples: Array) -> Array:
     """A 64-bit hash of each sample's values."""
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(samples)), np.uint64, len(samples))
+    each = (sample for rows in row_blocks(samples) for sample in np.ascontiguousarray(samples[rows]))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64, len(samples))
 
 
 def rough_fingerprints(samples: Array, threads: int | None = None) -> Array:

@@ -13,6 +13,7 @@ from striate.data.fingerprints import ROUGH_LENGTH
 from striate.data.loading import Loaded
 from striate.data.neighbours import near_pairs
 from striate.data.samples import Array
+from striate.data.windows import overlap
 from striate.errors import StriateError
 
 _FEWEST_VALUES_TO_HIDE = 128  # a smaller sample could be worked out from its rough fingerprint
@@ -42,7 +43,7 @@ class Seen:
     exact: Array
     rough: Array
     labels: Array
-    groups: Array
+    groups: Array  # with the landmarks of any logs, each of which stands for a stretch of time
 
     @classmethod
     def empty(cls) -> "Seen":
@@ -52,7 +53,11 @@ class Seen:
     @classmethod
     def of(cls, loaded: Loaded, rows: Array | None = None) -> "Seen":
         chosen = slice(None) if rows is None else rows
-        groups = np.empty(0, np.uint64) if loaded.groups is None else _group_hashes(loaded.groups[chosen])
+        groups = np.empty(0, np.uint64) if loaded.subjects is None else _group_hashes(loaded.subjects[chosen])
+        if loaded.spans is not None:
+            groups = np.concatenate(
+                [groups, overlap.landmarks(loaded.spans.take(np.arange(len(loaded))[chosen]))]
+            )
         labels = _label_hashes(loaded)[chosen]
         rough = loaded.rough_fingerprints[chosen]
         if loaded.sample_size < _FEWEST_VALUES_TO_HIDE:
@@ -70,13 +75,17 @@ class Seen:
         return Seen(exact[rows], rough.take(rows, axis=0), labels[rows], np.unique(groups))
 
     def includes(self, loaded: Loaded) -> Array:
-        """For each sample, whether it, a copy of it or its group has been met."""
-        return self.includes_copies(loaded) | self.includes_groups(loaded)
+        """For each sample, whether it, a copy of it or its group has been met; or any step of a window."""
+        met, spans = self.includes_copies(loaded), loaded.spans
+        if spans is not None:
+            met = overlap.overlaps(spans.windows, spans.windows.only(met))
+            met |= overlap.is_near_landmark(spans, self.groups)
+        return met | self.includes_groups(loaded)
 
     def includes_groups(self, loaded: Loaded) -> Array:
-        if loaded.groups is None:
+        if loaded.subjects is None:
             return np.zeros(len(loaded), bool)
-        return np.isin(_group_hashes(loaded.groups), self.groups)
+        return np.isin(_group_hashes(loaded.subjects), self.groups)
 
     def includes_copies(self, loaded: Loaded) -> Array:
         met = np.isin(loaded.fingerprints, self.exact)

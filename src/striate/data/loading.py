@@ -21,6 +21,9 @@ from striate.data.samples import Array, Samples
 from striate.data.scene_decoding import for_cache
 from striate.data.scenes import content_hash
 from striate.data.tiling import Tiling
+from striate.data.windows import loading as window_loading
+from striate.data.windows.stretches import stretch_names
+from striate.data.windows.views import Spans
 from striate.errors import StriateError
 from striate.text import listed
 
@@ -44,9 +47,19 @@ class Loaded:
     skipped: list[Skipped]
     names: list[str] | None = None  # by those earlier rows
     threads: int | None = None  # that loaded it, and that further work on it may use
+    spans: Spans | None = None  # where they lie, if they are windows; those always have groups
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def title(self, row: int) -> str:
+        """Its name, and for a window its place."""
+        return self.name(row) if self.spans is None else f"{self.name(row)}, {self.spans.describe(row)}"
+
+    @property
+    def subjects(self) -> Array | None:
+        """The groups, unless they are only stretches of time, whose names mean nothing in other data."""
+        return self.groups if self.spans is None or self.spans.has_subjects else None
 
     @property
     def rank(self) -> int:
@@ -68,6 +81,8 @@ class Loaded:
     @cached_property
     def rough_fingerprints(self) -> Array:
         """A few bytes for each sample, which are nearly equal for near copies."""
+        if self.spans is not None and self.spans.are_rows:  # a rhythm repeats itself without being a copy
+            return np.zeros((len(self), ROUGH_LENGTH), np.int8)
         return rough_fingerprints(self.array, self.threads)
 
     def digest(self, version: int = 2) -> str:
@@ -125,7 +140,11 @@ def load(
     problems: dict[int, str] = {}
     if isinstance(preprocessing, Tiling):
         array, annotations = _scenes(samples, preprocessing, problems, cache, threads, progress)
-    elif not isinstance(items, list) and is_ready(items, preprocessing):
+    elif samples.spans is not None and window_loading.can_stay_views(samples.spans.windows, preprocessing):
+        for _ in _chunks(items, preprocessing, problems, threads, progress):
+            pass  # only the problems are wanted
+        array = window_loading.converted(samples.spans.windows, preprocessing, problems)
+    elif isinstance(items, np.ndarray) and is_ready(items, preprocessing):
         array = items
     else:
         key = _key(items, preprocessing) if cache and isinstance(items, list) else None
@@ -137,7 +156,7 @@ def load(
             stored = remember(key, chunks, most) if key else collect(chunks)
         array = stored[: -len(items)].view(preprocessing.dtype).reshape(-1, *preprocessing.shape)
 
-    skipped = [Skipped(row, samples.name(row), reason) for row, reason in sorted(problems.items())]
+    skipped = [Skipped(row, samples.title(row), reason) for row, reason in sorted(problems.items())]
     if skipped and not skip:
         raise StriateError(f"cannot read {_described(skipped, samples)}")
     if skipped and samples.labels is not None:
@@ -148,7 +167,14 @@ def load(
     if isinstance(preprocessing, Tiling):
         labels = annotations if are_annotations(labels) else labels
         return LoadedScenes(array, labels, groups, kept, skipped, names, threads)
-    return Loaded(array, labels, groups, kept, skipped, names, threads)
+    loaded = Loaded(array, labels, groups, kept, skipped, names, threads)
+    return loaded if samples.spans is None else _with_spans(loaded, samples.spans.take(kept))
+
+
+def _with_spans(loaded: Loaded, spans: Spans) -> Loaded:
+    if loaded.groups is not None:
+        return replace(loaded, spans=replace(spans, has_subjects=True))
+    return replace(loaded, spans=spans, groups=stretch_names(spans, loaded.labels, loaded.name))
 
 
 def _scenes(

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from striate.data.names import is_video
 from striate.data.schema import Layout as Layout
 from striate.data.schema import Schema
+from striate.data.windows.views import Spans
 from striate.errors import StriateError
 from striate.graph.shapes import format_shape
 from striate.text import counted, listed
@@ -37,6 +38,10 @@ class Hints:
     expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
     predicting: bool = False  # labels are not needed, and a bad row is one unreadable sample, not a bad file
     labels_given: bool = False  # the caller has the labels, so no column of a table is taken for them
+    window: float | None = None  # the rows in each window of a log, and from one to the next
+    hop: float | None = None
+    row_labels: Any = None  # the caller's labels and groups, which a log needs before it is cut
+    row_groups: Any = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -73,6 +78,8 @@ class Samples:
     labels: Array | None = None
     names: Sequence[str] | None = None
     groups: Array | None = None
+    spans: Spans | None = None  # where they lie, if they are the windows of a log; `names` are then its files
+    notes: Sequence[str] = ()  # what a user who is only predicting should know of how they were read
 
     def __len__(self) -> int:
         return len(self.items)
@@ -81,10 +88,29 @@ class Samples:
         """What the user calls this sample: a file's name, a row's id, or else its number from 1."""
         return str(row + 1) if self.names is None else self.names[row]
 
+    def title(self, row: int) -> str:
+        """Its name, and for a window its place."""
+        return self.name(row) if self.spans is None else f"{self.name(row)}, {self.spans.describe(row)}"
+
+    def place(self, row: int) -> dict[str, Any]:
+        """What `predict` says of a sample before its answer."""
+        place: dict[str, Any] = {"input": self.name(row)}
+        if self.spans is not None:
+            place |= {"start": self.spans.start[row].item(), "end": self.spans.end[row].item()}
+            if self.groups is not None:
+                place["group"] = self.groups[row].item()
+        return place
+
     def take(self, rows: Array) -> "Samples":
+        spans = None if self.spans is None else self.spans.take(rows)
+        if isinstance(self.items, list):
+            items: Array | list[Any] = [self.items[row] for row in rows]
+        else:
+            items = self.items[rows] if spans is None else spans.windows.as_array()
         return replace(
             self,
-            items=[self.items[row] for row in rows] if isinstance(self.items, list) else self.items[rows],
+            items=items,
+            spans=spans,
             labels=None if self.labels is None else self.labels[rows],
             names=[self.name(row) for row in rows],
             groups=None if self.groups is None else self.groups[rows],
@@ -136,7 +162,8 @@ def describe_samples(samples: Samples) -> str:
         text = f"{len(samples):,} {kind}s"
     else:
         count, *space, channels = samples.items.shape
-        text = f"{count:,} {KINDS[len(space)]}s of {format_shape(space)} with {counted(channels, 'channel')}"
+        kind = KINDS[len(space)] if samples.spans is None else "window"
+        text = f"{count:,} {kind}s of {format_shape(space)} with {counted(channels, 'channel')}"
         text += f" ({samples.items.dtype.name})"
     return text + (", unlabelled" if samples.labels is None else "")
 

@@ -1,5 +1,6 @@
 """What reading the training data decided. A model saves it, so that later data is read in the same way."""
 
+import math
 import re
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, get_args
@@ -7,8 +8,10 @@ from typing import Any, Literal, get_args
 from striate.errors import StriateError
 
 Layout = Literal["channels-last", "channels-first", "no-channels"]
+Labelling = Literal["steady", "commonest", "mean"]
 
 NO_GROUPS = "none"  # as a group's name: every sample stands alone
+LONGEST_HOP = 1 << 24  # steps, as in the longest sample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +31,20 @@ class Schema:
     class_level: int | None = None  # how many folders lay above them, not counting the split's
     group_level: int | None = None  # the groups' folders, counted from the classes': -1 is just above
     layout: Layout | None = None  # where the channels were in the user's arrays or rows
-    shape: tuple[int, ...] | None = None  # (*space, channels) of one row or array
+    shape: tuple[int, ...] | None = None  # (*space, channels) of one row, array or window
+
+    # Of a log, with one row a time step
+    hop: int | None = None  # steps from one window to the next
+    clock: tuple[str, ...] = ()  # its columns
+    interval: float | None = None  # from step to step, in the clock's counts
+    clock_unit: float | None = None  # the seconds in one of those, if the log showed that
+    recordings: tuple[str, ...] = ()  # the columns that tell subjects and trials apart
+    labelling: Labelling | None = None  # how a window's label comes from those of its rows
+    fills_short: bool = False  # whether a recording that is a little short of a window is filled out
+
+    @property
+    def is_log(self) -> bool:
+        return self.hop is not None
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -43,6 +59,8 @@ class Schema:
         for key, value in saved.items():
             if not _CHECKS[key](value):
                 raise StriateError(f"the saved schema is damaged: its {key} is {str(value)[:40]}")
+        if saved["hop"] and (len(saved["shape"] or ()) != 2 or len(saved["values"]) != saved["shape"][1]):
+            raise StriateError("the saved schema is damaged: its windows do not fit its channels")
         settings: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()
         }
@@ -67,6 +85,10 @@ def _is_optional_name(value: Any) -> bool:
 
 def _is_optional_count(value: Any) -> bool:
     return value is None or _is_count(value)
+
+
+def _is_optional_time(value: Any) -> bool:
+    return value is None or (type(value) in (int, float) and 0 < value < math.inf)
 
 
 def _is_optional_shape(value: Any) -> bool:
@@ -95,4 +117,11 @@ _CHECKS = {
     "group_level": lambda value: value is None or type(value) is int,
     "layout": lambda value: value in (None, *get_args(Layout)),
     "shape": _is_optional_shape,
+    "hop": lambda value: value is None or (_is_count(value) and 0 < value <= LONGEST_HOP),
+    "clock": _are_names,
+    "interval": _is_optional_time,
+    "clock_unit": _is_optional_time,
+    "recordings": _are_names,
+    "labelling": lambda value: value in (None, *get_args(Labelling)),
+    "fills_short": lambda value: isinstance(value, bool),
 }

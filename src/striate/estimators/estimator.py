@@ -135,7 +135,7 @@ class Estimator(scikit_learn.Conventions):
     def _read(self, X: Any, y: Any, groups: Any = None, *, predicting: bool = False) -> data.Dataset:
         hints, original = replace(self.input_hints_, predicting=predicting), self.preprocessing_.original
         scikit_learn.check_samples(X)
-        if original and original[1:] == (1,):
+        if original and original[1:] == (1,) and not (hints.schema and hints.schema.is_log):
             scikit_learn.check_width(X, original[0], type(self).__name__)
         return data.read(X, y, groups=groups, hints=hints)
 

@@ -73,11 +73,15 @@ def _read_further(name: str, given: Any, hints: data.Hints) -> data.Samples:
 
 
 def _earlier_order(schema: data.Schema, network: Network | None) -> data.Schema | None:
-    """How to read a table again, if the model to go on from knows its columns in another order."""
+    """How to read a table again, if the model to go on from knows its columns in another order,
+    or a log at another rate.
+    """
     earlier = network.trained.schema if network and network.trained else None
     if earlier is None or not schema.values or set(schema.values) != set(earlier.values):
         return None
     as_earlier = replace(schema, values=earlier.values, layout=earlier.layout, shape=earlier.shape)
+    if schema.is_log and earlier.interval:
+        as_earlier = replace(as_earlier, interval=earlier.interval, clock_unit=earlier.clock_unit)
     return None if as_earlier == schema else as_earlier
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from striate import data, tasks
+from striate.data.windows import overlap
+from striate.errors import StriateError
 from striate.graph import Array
 from striate.text import counted, listed, short_path
 from striate.training.part import Part
@@ -56,9 +58,25 @@ def separate(
                 f"{counted(len(shared), f'{loser} sample')} dropped, since the {keeper} split has their "
                 f"groups too ({listed(groups)}); if they are meant to be shared, give --group none"
             )
+        if (shares_steps := _shares_steps(part, other)).any():
+            count = counted(int(shares_steps.sum()), f"{loser} window")
+            monitor.warn(f"{count} dropped, since the {keeper} split has some of their time steps too")
         parts[loser] = part.take(~_is_tied(part, other))
         dropped += copies
     return {name: part for name, part in parts.items() if len(part)}, dropped
+
+
+def kept_apart(training: Part, held_out: Part, task: tasks.Task) -> tuple[Part, Part]:
+    """Two parts of the same samples, less the training windows that share a time step with held-out ones."""
+    ours, theirs = training.spans, held_out.spans
+    if ours is None or theirs is None:
+        return training, held_out
+    overlapping = overlap.overlaps(ours.windows, theirs.windows)
+    if overlapping.all():
+        raise StriateError("the recording is too short to hold any of it out; choose a shorter --window")
+    tied = overlapping | _shares_steps(training, held_out) | np.isin(training.copies, held_out.copies)
+    # Where most windows recur, the signal is periodic, and no part of it is a copy of another.
+    return training.take(~(tied if _can_spare(training, tied, task) else overlapping)), held_out
 
 
 def is_seen(part: Part, seen: data.Seen) -> Array:
@@ -66,13 +84,19 @@ def is_seen(part: Part, seen: data.Seen) -> Array:
 
 
 def _is_tied(part: Part, other: Part) -> Array:
-    return np.isin(part.copies, other.copies) | _shares_group(part, other)
+    return np.isin(part.copies, other.copies) | _shares_group(part, other) | _shares_steps(part, other)
+
+
+def _shares_steps(part: Part, other: Part) -> Array:
+    if part.spans is None or other.spans is None:
+        return np.zeros(len(part), bool)
+    return overlap.repeats(part.spans, other.spans)
 
 
 def _shares_group(part: Part, other: Part) -> Array:
-    if part.groups is None or other.groups is None:
+    if part.loaded.subjects is None or other.loaded.subjects is None:
         return np.zeros(len(part), bool)
-    ours, theirs = (np.strings.lower(groups.astype(str)) for groups in (part.groups, other.groups))
+    ours, theirs = (np.strings.lower(np.asarray(each.groups, str)) for each in (part, other))
     return np.isin(ours, theirs)
 
 
@@ -88,6 +112,6 @@ def _copies(part: Part, split: str, other: Part, other_split: str) -> list[Dropp
     originals = dict(zip(other.copies.tolist(), other.rows.tolist(), strict=True))
     found = part.take(np.isin(part.copies, other.copies))
     return [
-        Dropped(part.loaded.name(row), split, other.loaded.name(originals[key]), other_split)
+        Dropped(part.loaded.title(row), split, other.loaded.title(originals[key]), other_split)
         for row, key in zip(found.rows.tolist(), found.copies.tolist(), strict=True)
     ]

@@ -60,6 +60,8 @@ class Options:
     group_pattern: str | None = None
     layout: data.Layout | None = None
     shape: Shape | None = None
+    window: float | None = None  # the length of a window: in a log's rows, or in seconds of sound or video
+    hop: float | None = None  # from one window to the next; by default, half of that
     out: str | Path | None = None  # a run folder, for the model, the checkpoint and the report
     resume: bool = False
     verbose: bool = False
@@ -71,6 +73,8 @@ class Options:
             group_pattern=self.group_pattern,
             layout=self.layout,
             shape=self.shape,
+            window=self.window,
+            hop=self.hop,
             task=task,
             expected=expected,
             schema=schema,
@@ -91,6 +95,10 @@ class Options:
             raise StriateError(f"effort must be quick, normal or best, not {self.effort!r}")
         if self.refit not in (True, False):
             raise StriateError(f"refit must be True or False, not {self.refit!r}")
+        for name in ("window", "hop"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+                raise StriateError(f"{name} must be a number above 0, not {value!r}")
         if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
             raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
         known_precision(self.precision)

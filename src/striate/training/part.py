@@ -47,6 +47,10 @@ class Part:
         return None if self.loaded.groups is None else self.loaded.groups[self.rows]
 
     @property
+    def spans(self) -> data.Spans | None:
+        return None if self.loaded.spans is None else self.loaded.spans.take(self.rows)
+
+    @property
     def copies(self) -> Array:
         """A key for each of `rows`, which its copies share."""
         return (self.loaded.fingerprints if self.clusters is None else self.clusters)[self.rows]

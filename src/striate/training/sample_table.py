@@ -20,6 +20,7 @@ class SampleTable:
     def __init__(self, task: tasks.Task, loaded: list[data.Loaded]) -> None:
         self._task = task
         self._has_groups = any(split.groups is not None for split in loaded)
+        self._has_spans = any(split.spans is not None for split in loaded)
         self._headings: list[str] = []
         self._lines = {split: np.full(len(split), "", object) for split in loaded}
 
@@ -33,6 +34,10 @@ class SampleTable:
         else:
             names = [loaded.name(row) for row in part.rows.tolist()]
         columns = {"input": names, "split": [split] * len(part)}
+        if self._has_spans:
+            spans, blanks = part.spans, [""] * len(part)
+            columns["start"] = blanks if spans is None else spans.start.tolist()
+            columns["end"] = blanks if spans is None else spans.end.tolist()
         if self._has_groups:
             columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
         columns |= self._task.comparison(part.truth, predictions)

@@ -132,12 +132,12 @@ class Splitter:
             self.monitor.warn(
                 "the groups are too few to hold any out; if they mean nothing, give --group none"
             )
-        return whole.take(kept), whole.take(held)
+        return leaks.kept_apart(whole.take(kept), whole.take(held), self.task)
 
     def _folds(self, whole: Part, count: int) -> list[Round]:
         folds = data.folds(self.task.strata(whole.truth), count, self.seed, **self._ties(whole))
         return [
-            Round(f"fold {number}", whole.take(kept), whole.take(held))
+            Round(f"fold {number}", *leaks.kept_apart(whole.take(kept), whole.take(held), self.task))
             for number, (kept, held) in enumerate(folds, 1)
         ]
 
@@ -147,4 +147,6 @@ class Splitter:
         if met.any():
             count = counted(int(met.sum()), "sample")
             self.monitor.note(f"the starting model has met {count}, which will not be held out")
-        return {"groups": part.groups, "fingerprints": part.copies, "pinned": met}
+        # One still moment in each would tie all recordings together, so copied windows are dropped instead.
+        copies = part.copies if part.loaded.spans is None else None
+        return {"groups": part.groups, "fingerprints": copies, "pinned": met}

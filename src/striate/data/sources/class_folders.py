@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,9 +25,11 @@ _NUMBERED_NAME = re.compile(r"([^\W\d_][^\W\d]+(?:[ -][^\W\d_]+)*?)[._ -]+\(?\d+
 _CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "vid", "mov", "frame", "scan", "screenshot", "sample", "pic"}
 
 
-def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
+def read_class_folders(
+    root: Path, files: list[Entry], hints: Hints, is_sample: Callable[[str], bool] = is_media
+) -> Dataset:
     """Samples for the pictures and clips among `files`. Those in no class folder have no labels."""
-    media = [entry for entry in files if is_media(entry[-1])]
+    media = [entry for entry in files if is_sample(entry[-1])]
     splits: dict[str, Samples] = {}
     schema = Schema()
     used: set[Entry] = set()
@@ -54,7 +57,7 @@ def read_class_folders(root: Path, files: list[Entry], hints: Hints) -> Dataset:
         used.update(file.entry for file in placed)
     _check_nothing_vanishes(files, used)
     dataset = _without_shared_folders_as_groups(Dataset(splits, [], schema, "classes"))
-    return replace(dataset, notes=dataset.notes + _notes(dataset, files, used))
+    return replace(dataset, notes=dataset.notes + _notes(dataset, files, media, used))
 
 
 def _in_main_store(media: list[Entry]) -> list[Entry]:
@@ -143,13 +146,13 @@ def _check_nothing_vanishes(files: list[Entry], used: set[Entry]) -> None:
             )
 
 
-def _notes(dataset: Dataset, files: list[Entry], used: set[Entry]) -> list[str]:
+def _notes(dataset: Dataset, files: list[Entry], media: list[Entry], used: set[Entry]) -> list[str]:
     notes = []
     first = next(iter(dataset.splits.values()))
     if first.labels is not None and not dataset.schema.class_folders:
         notes.append("labels are from the files' names")
-    if strays := [shown(entry) for entry in files if is_media(entry[-1]) and entry not in used]:
+    if strays := [shown(entry) for entry in media if entry not in used]:
         notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
-    if others := [shown(entry) for entry in files if not is_media(entry[-1])]:
+    if others := list(map(shown, sorted(set(files) - set(media)))):
         notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
     return notes

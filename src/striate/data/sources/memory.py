@@ -14,6 +14,7 @@ import numpy as np
 from striate.data.samples import Array, Dataset, Hints, Samples, is_masked
 from striate.data.schema import Layout, Schema
 from striate.data.sources.layouts import arrange, channels_last
+from striate.data.sources.logs.memory import read_held_logs
 from striate.data.sources.tables.frames import FrameTable, is_frame
 from striate.data.sources.tables.rows import read_table
 from striate.errors import StriateError
@@ -22,6 +23,8 @@ from striate.errors import StriateError
 def from_memory(source: Any, hints: Hints) -> Dataset:
     if _is_picture(source):
         return Dataset({"train": Samples([source])})
+    if logs := read_held_logs(source, hints):
+        return logs
     if is_frame(source) and _has_named_columns(source):
         return read_table(FrameTable(source), hints, root=Path())
     if hasattr(source, "__array__"):  # also a tensor, or a DataFrame with no names

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from striate.data.annotation import are_annotations
 from striate.data.labels import as_labels, one_per_sample
-from striate.data.names import JSON_SUFFIXES, SPLITS, TABLE_SUFFIXES, is_media, mentions_files, suffix
+from striate.data.names import JSON_SUFFIXES, SPLITS, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources import downloads, unbuilt
 from striate.data.sources.annotated import read_annotated
@@ -29,6 +29,7 @@ from striate.data.sources.folders import Entry, shown, unknown_files, walk
 from striate.data.sources.groups import with_groups, with_groups_alike
 from striate.data.sources.joining import all_samples, with_labels_alike
 from striate.data.sources.levels import are_people
+from striate.data.sources.logs.files import LOG_SUFFIXES, read_log_folder
 from striate.data.sources.memory import from_memory
 from striate.data.sources.side_tables import with_side_tables
 from striate.data.sources.tables.delimited import DelimitedTable
@@ -55,8 +56,10 @@ def read(
 ) -> Dataset:
     """Find the samples and labels in a folder, a file, a named set, an array or a list. Nothing is decoded.
 
-    `labels` and `groups` give one value for each sample of undivided data, or of its training split.
+    `labels` and `groups` give one value for each sample of undivided data, or of its training split; or for
+    each row of a log.
     """
+    hints = replace(hints, row_labels=labels, row_groups=groups)
     if isinstance(source, str | os.PathLike):
         dataset = _read_path(source, hints)
         if labels is None:
@@ -67,7 +70,7 @@ def read(
         dataset = from_memory(source, replace(hints, labels_given=labels is not None))
     dataset = with_labels_alike(dataset, hints)
     name, first = next(iter(dataset.splits.items()))
-    if labels is not None:
+    if labels is not None and first.spans is None:
         labels = _in_saved_order(labels, hints)
         if are_annotations(labels):
             first = replace(first, labels=one_per_sample(labels, len(first), "labels"))
@@ -75,11 +78,14 @@ def read(
             first = replace(first, labels=as_labels(labels, len(first)))
         schema = replace(dataset.schema, labels=_column_names(labels), label_positions=(), one_hot=False)
         dataset = replace(dataset, splits=dataset.splits | {name: first}, schema=schema, label_kind=None)
+    elif labels is not None:
+        dataset = replace(dataset, schema=replace(dataset.schema, labels=_column_names(labels)))
     if first.labels is not None:
         count = first.labels.shape[1] if first.labels.ndim > 1 else 1
         dataset = replace(dataset, schema=replace(dataset.schema, target_count=count))
     if groups is not None:
-        first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
+        if first.spans is None:
+            first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
         return with_groups_alike(replace(dataset, splits=dataset.splits | {name: first}))
     return dataset if hints.predicting else with_groups_alike(with_groups(dataset, hints))
 
@@ -134,7 +140,8 @@ def _single_file(name: str) -> Path | StriateError:
 
 def _holds_many(name: str) -> bool:
     is_folder = os.path.isdir(name)  # noqa: PTH112 (Path.is_dir can raise)
-    return _is_named(name) or is_folder or suffix(name) in DATA_SUFFIXES or is_array_file(Path(name).name)
+    is_table = suffix(name) in (*DATA_SUFFIXES, *LOG_SUFFIXES)
+    return _is_named(name) or is_folder or is_table or is_array_file(Path(name).name)
 
 
 def _is_named(source: Any) -> bool:
@@ -155,7 +162,11 @@ def _unlabelled(name: str, hints: Hints) -> Samples:
             broken = [path for entry in listing.loops if not (path := Path(name, *entry)).exists()]
             errors = [StriateError("it is a link to itself") for _ in broken]
             return Samples([*paths, *errors], names=[str(path) for path in paths + broken])
-    return all_samples(_read_path(name, hints))
+    samples = all_samples(_read_path(name, hints))
+    if samples.spans is None or samples.names is None:
+        return samples
+    paths = {file: str(Path(name, file)) if Path(name).is_dir() else name for file in set(samples.names)}
+    return replace(samples, names=[paths[file] for file in samples.names])
 
 
 def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
@@ -181,7 +192,7 @@ def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:
     kind = suffix(path.name)
     if kind == ".npz":
         return read_npz(path, hints)
-    if kind in (".ts", ".xlsx", *JSON_SUFFIXES, *TABLE_SUFFIXES):
+    if kind in (".ts", ".xlsx", *JSON_SUFFIXES, *LOG_SUFFIXES):
         with naming_errors(path.name):
             if kind == ".ts":
                 return read_ts(path)
@@ -212,6 +223,8 @@ def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
     """Data that looks meant for another task is read only if the user insists, and it does have labels."""
     if annotated := read_annotated(root, files, hints):
         return annotated
+    if logs := read_log_folder(root, files, hints):
+        return logs
     finding = unbuilt.recognise_folder(root, files)
     if finding is None:
         return _read_contents(root, files, hints)

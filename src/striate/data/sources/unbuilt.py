@@ -10,7 +10,6 @@ from striate.data.names import TABLE_SUFFIXES, is_media, is_store, split_of_fold
 from striate.data.samples import Hints
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.tables import headings
-from striate.data.sources.tables.logs import refuse_log
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
@@ -188,14 +187,13 @@ def _peek(path: Path) -> bytes:
 
 
 def check_table(table: Table, hints: Hints) -> None:
-    """Refuse a list of sound files, of boxes or of masks, and a log."""
+    """Refuse a list of sound files, of boxes or of masks."""
     if table.width <= _WIDEST_LIST:
         if sounds := [cell for cell in table.head[0] if suffix(cell) in SOUND_SUFFIXES]:
             raise sound_error(sounds[0])
         finding = _annotations(table)
         if finding and not (hints.task or hints.labels or hints.model_shape):
             raise finding.error(may_be_labelled=True)
-    refuse_log(table, hints)
 
 
 def _annotations(table: Table) -> Finding | None:

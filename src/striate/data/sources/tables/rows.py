@@ -15,6 +15,9 @@ from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import Schema
 from striate.data.sources import unbuilt
 from striate.data.sources.groups import from_cells
+from striate.data.sources.logs.reading import read_logs
+from striate.data.sources.logs.recognition import is_log
+from striate.data.sources.logs.recordings import Source
 from striate.data.sources.tables import targets
 from striate.data.sources.tables.columns import Columns, assign_columns
 from striate.data.sources.tables.file_column import Finder
@@ -30,6 +33,8 @@ def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
     """The files that the table names are looked for below `root`."""
     finder = Finder(root, split_of(table.path.stem) if table.path else None)
     unbuilt.check_table(table, hints)
+    if is_log(table, hints):
+        return read_logs([Source(table, table.path.name if table.path else "the log")], hints)
     columns = assign_columns(table, finder, hints)
     if columns.file is None and len(columns.values) < 2:
         raise StriateError(

@@ -1,0 +1,207 @@
+"""Logs as a data set of windows."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from striate.data.names import SPLITS
+from striate.data.samples import Array, Dataset, Hints
+from striate.data.schema import LONGEST_HOP, Schema
+from striate.data.sources.logs import channels, labelling, recordings
+from striate.data.sources.logs.cutting import Cutter, Piece
+from striate.data.sources.logs.labelling import UNLABELLED, Labels
+from striate.data.sources.logs.recordings import Log, Recording, Source
+from striate.data.sources.logs.rows import Vocabulary
+from striate.errors import StriateError
+from striate.text import counted, listed
+
+_SECONDS = 2.56  # two strides of a walk, or a few heartbeats
+_FEWEST_STEPS, _UNTIMED_STEPS, _MOST_STEPS = 32, 128, 1024
+_SHORTEST_WINDOW = 8
+_FEWEST_WINDOWS = 16  # end to end, in the training data
+_SHORT_FILES = 0.1  # the share of files with one label each that may be shorter than the window
+
+
+def read_logs(sources: list[Source], hints: Hints) -> Dataset:
+    window, hop = _whole_rows(hints.window, "window"), _whole_rows(hints.hop, "hop")
+    label_cells = Vocabulary()
+    logs = recordings.read_files(sources, hints, label_cells)
+    notes = [*logs[0].source.table.notes, *(note for log in logs for note in log.rows.notes)]
+    saved = hints.schema if hints.schema and hints.schema.values else None
+    schema = recordings.schema_of(logs[0], hints)
+    pieces, schema = _pieces(logs, schema, saved, hints, notes)
+    labels = None if hints.predicting else _labels(pieces, logs, label_cells, schema, hints)
+    chosen = list(range(len(schema.values))) if saved else _true_channels(pieces, labels, schema, notes)
+    if labels is None and not (hints.predicting or hints.schema or hints.task):
+        raise StriateError(
+            "this looks like a log, and no column of it looks like a label; name one with --label (label=), "
+            "or give --task anomaly if all of it is normal"
+        )
+    length = _saved_window(window, hints) or window or _default_window(pieces, labels, schema)
+    schema = replace(
+        schema,
+        values=tuple(schema.values[column] for column in chosen),
+        shape=(length, len(chosen)),
+        hop=hop or (hints.schema and hints.schema.hop) or math.ceil(length / 2),
+        labelling=hints.schema.labelling if hints.schema else None,
+        fills_short=hints.schema.fills_short if hints.schema else _are_labelled_whole(pieces),
+    )
+    splits = {}
+    for split in ("train",) if hints.predicting else SPLITS:
+        own = [n for n, piece in enumerate(pieces) if hints.predicting or piece.recording.split == split]
+        if own:
+            cutter = Cutter([pieces[n] for n in own], chosen, schema, notes)
+            splits[split], schema = cutter.samples(_of_some(labels, own), hints)
+    roles = [] if hints.predicting else _roles(logs[0], schema, len(logs))
+    notes = [*roles, *dict.fromkeys(notes)]
+    return Dataset(splits, notes, schema, "numbers" if schema.labelling == "mean" else None)
+
+
+def _pieces(
+    logs: list[Log], schema: Schema, saved: Schema | None, hints: Hints, notes: list[str]
+) -> tuple[list[Piece], Schema]:
+    """The runs of every recording, and the schema with the rate that they are brought to."""
+    found: list[Recording] = []
+    for log, given in zip(logs, _given(hints.row_groups, logs, "groups"), strict=True):
+        with log.naming_errors():
+            found += recordings.recordings_of(log, given, notes)
+    if not found:
+        raise StriateError("no row of the log has a time")
+    interval, unit = (saved.interval, saved.clock_unit) if saved else recordings.usual_rate(_training(found))
+    schema = replace(schema, interval=interval, clock_unit=unit)
+    pieces = []
+    for number, recording in enumerate(found):
+        with recording.log.naming_errors():
+            pieces += [Piece(number, recording, run) for run in recordings.runs_of(recording, schema, notes)]
+    if gaps := len(pieces) - len(found):
+        notes.append(f"the clock shows {counted(gaps, 'long gap')}, which no window crosses")
+    return pieces, schema
+
+
+def _training(found: list[Recording]) -> list[Recording]:
+    return [recording for recording in found if recording.split == "train"] or found
+
+
+def _given(values: object, logs: list[Log], what: str) -> list[Array | None]:
+    """A caller's labels or groups, of which there is one a row or one a log, as one for each row of each."""
+    if values is None:
+        return [None for _ in logs]
+    lengths = [len(log.rows.values) for log in logs]
+    # Among words, NumPy would spell NaN out.
+    column = np.atleast_1d(np.asarray(values) if hasattr(values, "__array__") else np.array(values, object))
+    if len(column) == len(logs) > 1:
+        column = np.repeat(column, lengths, axis=0)
+    if len(column) != (count := sum(lengths)):
+        raise StriateError(f"a log of {count:,} rows needs {count:,} {what}, one a row, not {len(column):,}")
+    return list(np.split(column, np.cumsum(lengths)[:-1]))
+
+
+def _labels(
+    pieces: list[Piece], logs: list[Log], cells: Vocabulary, schema: Schema, hints: Hints
+) -> Labels | None:
+    """From the caller, from the files' folders or from their columns."""
+    of_logs = {log: log.rows.labels for log in logs}
+    if hints.row_labels is not None:
+        given = [each for each in _given(hints.row_labels, logs, "labels") if each is not None]
+        values, places = labelling.from_array(np.concatenate(given))
+        of_logs = dict(zip(logs, np.split(places, np.cumsum(list(map(len, given)))[:-1]), strict=True))
+    else:
+        for log in logs:
+            if log.source.label is not None:
+                of_logs[log] = np.repeat(cells.numbered([[log.source.label]], [1]), len(log.rows.values))
+        if not cells.cells:
+            return None
+        values, places = labelling.from_cells(cells, schema.labels or [""], hints)
+        of_logs = {log: None if entries is None else places[entries] for log, entries in of_logs.items()}
+    of_runs = []
+    for _, recording, run in pieces:
+        of_rows, nearest = of_logs[recording.log], np.rint(run.places(np.arange(len(run)))).astype(np.int64)
+        of_runs.append(np.full(len(run), UNLABELLED) if of_rows is None else of_rows[run.rows[nearest]])
+    return Labels(values, of_runs) if len(values) else None
+
+
+def _of_some(labels: Labels | None, pieces: list[int]) -> Labels | None:
+    """A test split may have none."""
+    if labels is None or all((labels.of_runs[piece] == UNLABELLED).all() for piece in pieces):
+        return None
+    return Labels(labels.values, [labels.of_runs[piece] for piece in pieces])
+
+
+def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, notes: list[str]) -> list[int]:
+    is_same_run = np.concatenate([np.arange(len(run.rows)) > 0 for *_, run in pieces])[1:]
+    of_rows = np.zeros(len(is_same_run) + 1)
+    if labels is not None and not labels.are_measurements:
+        runs = zip((piece.run for piece in pieces), labels.of_runs, strict=True)
+        of_rows = np.concatenate([of_steps[run.steps_of_rows()] for run, of_steps in runs])
+    reasons = {}
+    for column in range(len(schema.values)):
+        values = np.concatenate([each.log.rows.values[run.rows, column] for _, each, run in pieces])
+        reasons[column] = channels.why_unused(values, is_same_run, np.diff(of_rows) == 0)
+    if all(reasons.values()):
+        found = listed([f"{schema.values[column]!r} is {reason}" for column, reason in reasons.items()])
+        raise StriateError(f"this looks like a log, but it has no channel to learn from: {found}")
+    notes += [
+        f"{schema.values[n]!r} is no channel: it is {reason}" for n, reason in reasons.items() if reason
+    ]
+    return [column for column, reason in reasons.items() if not reason]
+
+
+def _are_labelled_whole(pieces: list[Piece]) -> bool:
+    return pieces[0].recording.log.source.label is not None
+
+
+def _whole_rows(count: float | None, option: str) -> int | None:
+    if count is not None and not (1 <= count <= LONGEST_HOP and count == int(count)):
+        raise StriateError(
+            f"a log's {option} is a whole number of rows, up to {LONGEST_HOP:,}, not {count:g}"
+        )
+    return None if count is None else int(count)
+
+
+def _saved_window(asked: int | None, hints: Hints) -> int | None:
+    shape = hints.model_shape
+    if shape and asked not in (None, shape[0]):
+        raise StriateError(f"the model takes windows of {shape[0]:,} rows, which --window cannot change")
+    return shape[0] if shape else None
+
+
+def _default_window(pieces: list[Piece], labels: Labels | None, schema: Schema) -> int:
+    """About `_SECONDS`, as a power of two, and shorter where the labels or the gaps leave no room for it."""
+    wanted = _UNTIMED_STEPS
+    if seconds := recordings.in_seconds(schema.interval, schema.clock_unit):
+        wanted = 2 ** round(math.log2(_SECONDS / seconds))
+        wanted = min(max(wanted, _FEWEST_STEPS), _MOST_STEPS)
+    lengths = np.array([len(piece.run) for piece in pieces])
+    if _are_labelled_whole(pieces) and labelling.typical(lengths) < 4 * wanted:
+        return max(_SHORTEST_WINDOW, int(np.quantile(lengths, _SHORT_FILES)))  # each may be a single gesture
+    room = min(labelling.typical(lengths) // 2, lengths.sum() // _FEWEST_WINDOWS)
+    room = min(room, (labels and labels.longest_window()) or room)
+    return int(min(wanted, 2 ** math.floor(math.log2(max(room, _SHORTEST_WINDOW)))))
+
+
+def _roles(log: Log, schema: Schema, files: int) -> list[str]:
+    assert schema.shape
+    table, columns = log.source.table, log.columns
+    clock = "there is no clock"
+    if schema.clock and schema.interval:
+        clock = f"its clock is {listed(list(map(repr, schema.clock)))}, with rows "
+        clock += recordings.pace(schema.interval, schema.clock_unit)
+    what = "a log" if files == 1 else f"a log in {files:,} files"
+    used = {
+        *columns.labels,
+        *columns.keys,
+        *columns.channels,
+        *(columns.clock.columns if columns.clock else ()),
+    }
+    roles = {
+        "channels are": list(map(repr, schema.values)),
+        "labels are from": [table.name(column) for column in columns.labels],
+        "recordings are told apart by": [table.name(column) for column in columns.keys],
+        "not used:": [table.name(column) for column in range(table.width) if column not in used],
+    }
+    return [
+        f"read as {what}, one row a time step: {clock}",
+        f"windows are {schema.shape[0]:,} rows long and {schema.hop:,} apart; --window and --hop change that",
+        *(f"{role} {listed(names, 8)}" for role, names in roles.items() if names),
+    ]
