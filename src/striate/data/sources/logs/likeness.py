@@ -23,7 +23,8 @@ def are_neighbours_alike(table: Table) -> bool:
     In a table that is only sorted, by its class or by a measurement, the noise is the same at each distance.
     """
     free = FreeColumns(table)
-    if len(table.head) < _FEWEST_ROWS or _has_small_groups(table, free):
+    is_archive = table.header is None and table.width > _WIDE  # UCR's signals come in any order
+    if len(table.head) < _FEWEST_ROWS or is_archive or _has_small_groups(table, free):
         return False
     varied = [n for n in free.numeric if len(set(table.column(n))) >= _FEWEST_LEVELS]
     columns = [n for n in varied if all(map(is_number, table.column(n)))]
@@ -40,7 +41,7 @@ def are_neighbours_alike(table: Table) -> bool:
     if not ratios or np.median(ratios) > _ALIKE:
         return False
     # A spectrum is smooth along its row, and may well be like the next one too.
-    is_wide = len(columns) > _WIDE and (table.header is None or bool(free.series))
+    is_wide = len(columns) > _WIDE and bool(free.series)
     return not is_wide or _spread(np.diff(values, axis=0)) < _spread(np.diff(values, axis=1))
 
 
