@@ -99,7 +99,27 @@ class TemporalNetwork(nn.Module):
         return self.head(x[:, :, -1])
 
 
+class SplitBlocks(nn.Module):
+    """The ways in which small networks cut their channels: ShuffleNet's, ResNeSt's, and a gate."""
+
+    def __init__(self, width: int = 12) -> None:
+        super().__init__()
+        half = width // 2
+        self.stem = nn.Sequential(nn.Conv2d(3, width, 3, 2, 1), nn.BatchNorm2d(width), nn.ReLU6(True))
+        self.depthwise = nn.Conv2d(half, half, 3, padding=1, groups=half)
+        self.gate = nn.Conv2d(half, width, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        left, right = self.stem(x).chunk(2, 1)
+        x = torch.cat([left, F.silu(self.depthwise(right))], 1)
+        x = x.unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2)
+        paths = x.unflatten(1, (2, -1))
+        shares = self.gate(paths.sum(1).mean((2, 3), keepdim=True)).unflatten(1, (2, -1)).softmax(1)
+        return (paths * shares).sum(1)
+
+
 OWN = {
+    "split": Network(SplitBlocks, (3, 10, 14)),
     "unet2d": Network(partial(UNet, 2), (2, 12, 16)),
     "unet3d": Network(partial(UNet, 3), (2, 4, 6, 8)),
     "generator": Network(generator, (20, 1, 1)),

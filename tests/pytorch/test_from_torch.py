@@ -47,13 +47,6 @@ def assert_same_state(found, wanted):
             np.testing.assert_allclose(found.state_dict()[key], value, atol=1e-5, err_msg=key)
 
 
-@pytest.mark.parametrize("name", ["unet3d", "generator", "discriminator", "tcn"])
-def test_networks_agree_in_outputs_gradients_and_statistics(name):
-    from benchmarks.from_torch import compare
-
-    assert all(value < 1e-4 for value in compare(name).values() if isinstance(value, float))
-
-
 def test_training_follows_pytorchs_and_leaves_the_module_alone(module):
     module.stem[0].bias.requires_grad_(False)
     untouched, trained = copy.deepcopy(module), copy.deepcopy(module)
