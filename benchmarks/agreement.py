@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -53,8 +53,8 @@ def export_differences(classifier: st.Classifier, own: Array, others: list, fold
     }
 
 
-def pretrained(photos: list[Path], folder: Path) -> Iterator[report.Row]:
-    for name in PRETRAINED:
+def pretrained(names: Sequence[str], photos: list[Path], folder: Path) -> Iterator[report.Row]:
+    for name in names:
         module = timm.create_model(f"hf-hub:timm/{name}", pretrained=True).eval()
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
         with torch.no_grad():
@@ -92,10 +92,13 @@ def named(photos: list[Path], folder: Path) -> Iterator[report.Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, nargs="+", help="seven or more")
-    photos = parser.parse_args().photos
+    parser.add_argument("--only", metavar="NAME", help="one of timm's networks, with its tag")
+    options = parser.parse_args()
+    names = [options.only] if options.only else PRETRAINED
     with tempfile.TemporaryDirectory() as folder:
-        report.show("Pretrained networks", list(pretrained(photos, Path(folder))))
-        report.show("Named networks", list(named(photos, Path(folder))))
+        report.show("Pretrained networks", list(pretrained(names, options.photos, Path(folder))))
+        if not options.only:
+            report.show("Named networks", list(named(options.photos, Path(folder))))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """Time a PyTorch step under torch.compile(backend="striate"), beside eager PyTorch's faster layout.
 
 Every side uses PyTorch's fused Adam. Striate gets the default layout, since only one line is meant to change.
-Each network has a process of its own, so its first call holds all of the time to compile it.
+With --costs each side has a process of its own. For the first step to hold all of the compiling, point
+STRIATE_CACHE and TORCHINDUCTOR_CACHE_DIR at empty folders.
 """
 
 import argparse
 import copy
 import multiprocessing
 import os
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -30,6 +30,8 @@ TIMM = (
 )  # fmt: skip
 TIMM_BATCH, TIMM_SIDE, TIMM_CLASSES = 16, 160, 1000
 TOLERANCE = 1e-3  # of the largest output
+BACKENDS = {"striate": "striate", "inductor": "inductor", "dynamo": "eager"}  # as torch.compile names them
+NAME_WIDTH = max(map(len, TIMM))
 
 
 def network(name: str) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
@@ -56,7 +58,7 @@ def training_step(
         layout = pytorch.CHANNELS_LAST[x.ndim - 2]
         module, x = module.to(memory_format=layout), x.contiguous(memory_format=layout)
     optimizer = torch.optim.Adam(module.parameters(), RATE, fused=True)
-    run = torch.compile(module, backend=side) if side in ("striate", "inductor") else module
+    run = torch.compile(module, backend=BACKENDS[side]) if side in BACKENDS else module
 
     def step() -> torch.Tensor:
         optimizer.zero_grad()
@@ -72,49 +74,52 @@ def eager_sides(name: str) -> list[str]:
     return list(pytorch.layouts(WORKLOADS[name])) if name in WORKLOADS else ["default", "channels last"]
 
 
-def speed(name: str, options: argparse.Namespace) -> Row:
+def speed(name: str, backends: list[str], seconds: float) -> Row:
     module, x, labels = network(name)
-    backends = ["striate", "inductor"] if options.inductor else ["striate"]
     steps = {
         side: training_step(copy.deepcopy(module), x, labels, side) for side in eager_sides(name) + backends
     }
-    first_logits, first_seconds = {}, {}
+    first_logits = {}
     for side, step in steps.items():
         torch.manual_seed(0)
-        started = time.perf_counter()
         first_logits[side] = step()
-        first_seconds[side] = time.perf_counter() - started
+        step()  # the first in which the optimiser's state exists, so the heap still grows
     expected = first_logits["default"]
     if (first_logits["striate"] - expected).abs().max() > TOLERANCE * expected.abs().max():
         raise AssertionError(f"{name} disagrees with eager PyTorch")
-    times = interleave(steps, options.seconds)
+    times = interleave(steps, seconds)
     eager = min(times[side] for side in eager_sides(name))
-    row: Row = {"network": name.ljust(16), "eager ms": eager}
+    row: Row = {"network": name.ljust(NAME_WIDTH), "eager ms": eager}
     for side in backends:
         row[f"{side} ms"], row[f"{side} speed-up"] = times[side], eager / times[side]
-        row[f"{side} first step s"] = first_seconds[side]
     return row
 
 
-def peak_memory(name: str, side: str) -> float:
-    step = training_step(*network(name), side)
-    for _ in range(3):  # by then the optimiser's state exists beside a full set of activations
-        step()
-    return memory_mb()
+def processor_seconds() -> float:
+    """Of all this process's threads, and of the children that it has waited for, such as a C++ compiler."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
-def memory(name: str, options: argparse.Namespace) -> Row:
-    peaks = {
-        side: apart(options.threads, peak_memory, name, side) for side in [*eager_sides(name), "striate"]
-    }
-    ours = peaks.pop("striate")
-    return {"network": name.ljust(16), "eager MB": min(peaks.values()), "striate MB": ours}
+def first_step_and_peak(name: str, side: str) -> tuple[float, float]:
+    step, started = training_step(*network(name), side), processor_seconds()
+    step()
+    seconds = processor_seconds() - started
+    step(), step()  # by now the optimiser's state exists beside a full set of activations
+    return seconds, memory_mb()
+
+
+def costs(name: str, backends: list[str], threads: int) -> Row:
+    peaks = [apart(threads, first_step_and_peak, name, side)[1] for side in eager_sides(name)]
+    row: Row = {"network": name.ljust(NAME_WIDTH), "eager MB": min(peaks)}
+    for side in backends:
+        seconds, row[f"{side} MB"] = apart(threads, first_step_and_peak, name, side)
+        row[f"{side} first step, CPU s"] = seconds
+    return row
 
 
 def apart(threads: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.pytorch", "torch._dynamo"])  # any optimiser imports Dynamo
-    with ProcessPoolExecutor(1, context, _set_up, (threads,)) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), _set_up, (threads,)) as process:
         return process.submit(function, *arguments).result()
 
 
@@ -127,24 +132,28 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.backend", description=__doc__)
     parser.add_argument("networks", nargs="*", help="by default the seven; timm's are named as in timm")
     parser.add_argument("--timm", action="store_true", help="the ten from timm")
+    parser.add_argument("--inductor", action="store_true", help="add Inductor, which compiles for minutes")
     parser.add_argument(
-        "--inductor", action="store_true", help="time Inductor too, which compiles for minutes"
+        "--dynamo", action="store_true", help="add Dynamo alone, which every backend pays for"
     )
-    parser.add_argument(
-        "--memory", action="store_true", help="each side's peak resident memory, and no times"
-    )
+    parser.add_argument("--costs", action="store_true", help="peak memory and the time to compile, not speed")
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=0.6, help="the time that each side trains for")
     options = parser.parse_args()
     # The allocator's settings trade memory for speed.
-    restart_with(({} if options.memory else ALLOCATOR) | (AVX2 if options.avx2 else {}))
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(options.threads)
+    restart_with(({} if options.costs else ALLOCATOR) | (AVX2 if options.avx2 else {}))
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its pool of compilers would escape the count
     names = options.networks or (TIMM if options.timm else WORKLOADS)
-    if options.memory:
-        report.show("Peak memory of a process that trains", (memory(name, options) for name in names))
+    backends = ["striate", *(side for side in ("inductor", "dynamo") if getattr(options, side))]
+    libraries = ["benchmarks.pytorch", "torch._dynamo"]  # any optimiser imports Dynamo
+    if not set(names) <= set(WORKLOADS):
+        libraries.append("timm")
+    multiprocessing.set_forkserver_preload(libraries)
+    if options.costs:
+        report.show("A process that trains", (costs(name, backends, options.threads) for name in names))
     else:
-        rows = (apart(options.threads, speed, name, options) for name in names)
+        rows = (apart(options.threads, speed, name, backends, options.seconds) for name in names)
         report.show(f"A training step on {options.threads} threads", rows)
 
 

@@ -114,16 +114,14 @@ def values_at_kinks(door: Door, module: nn.Module, x: Array, outputs: int) -> li
     return door(watched, x)["outputs"][outputs:]
 
 
-def pinned(module: nn.Module, x: Array, values: list[Array], dtype: torch.dtype) -> tuple[list[Array], int]:
-    """PyTorch's gradients with these values at the kinks, and how many of its own had the other sign."""
-    remaining, flips = iter(values), []
+def pinned(module: nn.Module, x: Array, values: list[Array], dtype: torch.dtype) -> list[Array]:
+    """PyTorch's gradients, with these values at the kinks."""
+    remaining = iter(values)
 
     def pin(_: nn.Module, inputs: tuple[torch.Tensor]) -> None:
-        theirs, ours = inputs[0].data, torch.from_numpy(next(remaining))
-        flips.append(int(((theirs > 0) != (ours > 0)).sum()))
-        theirs.copy_(ours)
+        inputs[0].data.copy_(torch.from_numpy(next(remaining)))
 
-    return in_pytorch(with_kinks_hooked(module, pin), x, dtype=dtype)["gradients"], sum(flips)
+    return in_pytorch(with_kinks_hooked(module, pin), x, dtype=dtype)["gradients"]
 
 
 def prepared(network: Network) -> tuple[nn.Module, Array]:
@@ -148,12 +146,12 @@ def prepared(network: Network) -> tuple[nn.Module, Array]:
 def compare(door: Door, module: nn.Module, x: Array) -> report.Row:
     found, exact = door(module, x), in_pytorch(module, x, dtype=torch.float64)
     errors = {kind: difference(found[kind], exact[kind]) for kind in ("outputs", "statistics", "gradients")}
-    row: report.Row = {**errors, "flips": "", "pinned": ""}
+    row: report.Row = {**errors, "pinned": ""}
     rough = in_pytorch(module, x)
     if errors["gradients"] > ROUNDING:
         values = values_at_kinks(door, module, x, len(found["outputs"]))
-        exact["gradients"], row["flips"] = pinned(module, x, values, torch.float64)
-        rough["gradients"], _ = pinned(module, x, values, torch.float32)
+        exact["gradients"] = pinned(module, x, values, torch.float64)
+        rough["gradients"] = pinned(module, x, values, torch.float32)
         row["pinned"] = errors["gradients"] = difference(found["gradients"], exact["gradients"])
     allowed = {kind: max(ROUNDING, AS_ROUGH * difference(rough[kind], exact[kind])) for kind in errors}
     return {**row, "agrees": "yes" if all(errors[kind] <= allowed[kind] for kind in errors) else "NO"}
