@@ -62,7 +62,11 @@ _number = partial(option, type=float, metavar="X")
     help="How; by default stretch, or repeat for signals of unequal length.",
 )
 @_number("--shift", help="Shift samples at random by up to this fraction of each side.")
-@option("--flip", is_flag=True, default=None, help="Mirror samples left to right at random.")
+@option(
+    "--flip/--no-flip",
+    default=None,
+    help="Mirror samples left to right. By default, small images are mirrored if that proves safe.",
+)
 @option(
     "--augment", is_flag=True, default=None, help="Shift, turn, zoom, recolour and erase samples at random."
 )

@@ -90,6 +90,8 @@ def _as_asked(schedule: Schedule, options: Options) -> Schedule:
     if options.flip:
         axes = options.flip if isinstance(options.flip, tuple | list) else augmentation.flip or (-1,)
         augmentation = replace(augmentation, flip=axes)
+    elif options.flip is not None and not isinstance(options.augment, Augmentation):
+        augmentation = replace(augmentation, flip=())
     return schedule._replace(augmentation=augmentation)
 
 
@@ -109,10 +111,10 @@ class DesignedRecipe(Recipe):
         return shared.settings() | {"steps an epoch": self.steps_an_epoch}
 
     def describe(self) -> str:
-        if self.is_solved:
-            return self.summary
-        epochs = counted(self.epochs, "epoch")
-        return super().describe().replace(epochs, f"{epochs} of {counted(self.steps_an_epoch, 'step')}", 1)
+        return self.summary if self.is_solved else super().describe()
+
+    def _length_in_words(self) -> str:
+        return f"{counted(self.epochs, 'epoch')} of {counted(self.steps_an_epoch, 'step')}"
 
 
 class PatchTrainer(Trainer):

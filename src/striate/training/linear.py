@@ -24,6 +24,7 @@ _ONLY_BIAS = 1e9  # a penalty that leaves no weights
 _PATIENCE = 2  # penalties in a row that do worse
 _MOST_STEPS = 300
 _CLOSE_ENOUGH = 1e-6  # the gain that a step still promises, for each target
+_CLOSE_ENOUGH_TO_COMPARE = 1e-5
 _NOISE = 1e-7  # of the largest sum of squares: float32's rounding, and no axis of the data
 
 
@@ -48,7 +49,7 @@ class Problem:
         coefficients = np.zeros((inputs.shape[1], wanted.shape[1]), np.float32)
         return cls(model, mean, axes, inputs, wanted, weights[:, None], coefficients)
 
-    def solve(self, penalty: float) -> tuple[Array, Array]:
+    def solve(self, penalty: float, tolerance: float = _CLOSE_ENOUGH) -> tuple[Array, Array]:
         """The weight and the bias. The steps take Nesterov's momentum, which restarts when it overshoots."""
         penalties = np.full((self.inputs.shape[1], 1), penalty * len(self.mean), np.float32)
         penalties[-1] = 0
@@ -60,7 +61,7 @@ class Problem:
             step = gradient / bounds
             change = ahead - step - self.coefficients
             self.coefficients = ahead - step
-            if (gradient * step).sum() < _CLOSE_ENOUGH * self.targets.size:
+            if (gradient * step).sum() < tolerance * self.targets.size:
                 break
             streak = 0 if (gradient * change).sum() > 0 else streak + 1
             ahead = self.coefficients + streak / (streak + 3) * change
@@ -88,7 +89,7 @@ def solve(
     def held_out_loss(penalty: float) -> float:
         total = 0.0
         for problem, (_, held) in zip(problems, folds, strict=True):
-            weight, bias = problem.solve(penalty)
+            weight, bias = problem.solve(penalty, _CLOSE_ENOUGH_TO_COMPARE)
             total += weights[held] @ losses(features[held] @ weight + bias, targets[held])
         return float(total)
 

@@ -40,6 +40,7 @@ class Network:
     name: str  # never a path, since the report shows it
     source: zoo.Architecture | nn.Layer | TorchModule | Predictor
     is_pretrained: bool = False
+    remark: str = ""  # why it was chosen, where that may surprise
 
     @classmethod
     def of(cls, options: Options) -> "Network | None":
@@ -76,7 +77,7 @@ class Network:
         if survey.rank == 3:
             return cls.named("conv3d")
         if min(survey.shape[:-1]) < photos.SMALLEST_SIDE:
-            return cls.named(_for_small_images(task, options))
+            return cls._for_small_images(task, options)
         if size is not None:
             require_feasible(size)
         chosen, size = photos.choose(count, survey.shape[-1], options.effort, size)
@@ -85,6 +86,15 @@ class Network:
         except StriateError as error:
             advice = "To train from scratch instead, choose the model airbench or convnet"
             raise StriateError(f"{error}. {advice}") from None
+
+    @classmethod
+    def _for_small_images(cls, task: type[tasks.Task], options: Options) -> "Network":
+        if task.image_network != "airbench":
+            return cls.named(task.image_network)
+        if options.lr is not None or options.weight_decay is not None:
+            remark = "lr and weight_decay are taken as AdamW's, so convnet trains in place of airbench"
+            return replace(cls.named("convnet"), remark=remark)
+        return cls.named("airbench-wide" if options.effort == "best" else "airbench")
 
     def for_samples(self, survey: data.Survey) -> "Network":
         """A pretrained network takes every band that the pictures have."""
@@ -175,13 +185,6 @@ class Network:
         if not model.parameters:
             raise StriateError("the network has no trainable parameters")
         return model
-
-
-def _for_small_images(task: type[tasks.Task], options: Options) -> str:
-    if options.lr is not None or options.weight_decay is not None:  # a user's numbers are meant for AdamW
-        return "convnet"
-    wide = f"{task.image_network}-wide"
-    return wide if options.effort == "best" and wide in zoo.NETWORKS else task.image_network
 
 
 def is_network_name(model: str | os.PathLike[str]) -> bool:

@@ -42,7 +42,7 @@ class Options:
     label_smoothing: float | None = None
     class_weight: str | Mapping[Any, float] | None = "auto"  # or "balanced", "none", or a weight a class
     shift: float | None = None  # the largest random shift, as a fraction of each side
-    flip: bool | tuple[int, ...] = False  # mirror at random: left to right, or along these spatial axes
+    flip: bool | tuple[int, ...] | None = None  # mirror left to right, or along these spatial axes
     augment: bool | Augmentation = False  # True also turns, zooms, recolours and erases at random
     size: int | Shape | None = None  # the lengths that samples are brought to
     resize: str | None = None  # "stretch", "crop", "pad", or for signals "repeat"

@@ -52,12 +52,14 @@ class Plan:
             "recipe": "; then ".join(recipe.describe() for recipe in self.recipes),
         }
         if self.precision == "int16":
-            facts["precision"] = "int16 products in the training steps, where they are quicker than float32"
+            facts["precision"] = "int16 products in training, where they are quicker than float32"
         return facts
 
     def announce(self, model: nn.Model, monitor: Monitor) -> None:
         for name, fact in self.facts(model).items():
             monitor.note(f"{name}: {fact}")
+        if self.network.remark:
+            monitor.note(self.network.remark)
         for caveat in self.network.caveats(self.task):
             monitor.caveat(caveat)
 

@@ -1,4 +1,8 @@
-"""A network that knows red, green and blue, for pictures with one band or many."""
+"""A network that knows red, green and blue, for pictures with one band or many.
+
+This is for networks that go on to train: it costs nothing, but at first it sees only three mixtures of the
+bands. A network that stays frozen takes them in threes instead, by `training.photos.BandGroups`.
+"""
 
 from dataclasses import replace
 from statistics import fmean
