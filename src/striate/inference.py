@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -90,6 +91,25 @@ class SceneInference(Inference):
 
     def blocks(self, rows: Array) -> list[Array]:
         return list(rows.reshape(-1, 1))
+
+
+class MeanOverTiles(SceneInference):
+    """For each scene, the mean output of the fewest evenly spread tiles that cover it."""
+
+    def __call__(
+        self, samples: Array, rows: Array | None = None, count: Callable[[int], None] | None = None
+    ) -> Array:
+        means = [self._mean(scene) for scene in (samples if rows is None else samples[rows])]
+        return np.reshape(means, (-1, *self.model.output_shape))
+
+    def _mean(self, scene: data.Scene) -> Array:
+        tile = self.model.input_shape[:-1]
+        starts = [
+            np.linspace(0, max(length - side, 0), math.ceil(length / side)).round().astype(int).tolist()
+            for length, side in zip(scene.shape, tile, strict=True)
+        ]
+        outputs = [self._compiled(scene.window(start, tile)[None])[0] for start in product(*starts)]
+        return np.asarray(np.mean(outputs, axis=0))
 
 
 def are_finite(outputs: Array) -> Array:

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,12 @@ from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.inference import Inference, are_finite, require_finite
+from striate.tasks.embed import Embed
 from striate.text import counted, listed
 
 VERSION = 2
 MODEL_FILE, SETTINGS_FILE = "model.safetensors", "settings.json"  # in a run folder
-_SEEN = "seen/"
+_SEEN, _TASK = "seen/", "task/"  # the prefixes of their arrays in the file
 _PIECE = 512
 
 Progress = Callable[[int, int], object]  # hears how many are done, of how many
@@ -43,6 +44,16 @@ class Predictor:
     @cached_property
     def _inference(self) -> Inference:
         return self.task.inference(self.model, self.preprocessing)
+
+    @cached_property
+    def embedding(self) -> "Predictor":
+        """The predictor whose predictions are this one's embeddings."""
+        return replace(self, task=Embed.inside(self.model))
+
+    @cached_property
+    def answering(self) -> "Predictor":
+        """The predictor whose predictions hold all that `striate predict` prints."""
+        return replace(self, task=self.task.answering())
 
     @property
     def samples_at_once(self) -> int:
@@ -111,7 +122,8 @@ class Predictor:
             "schema": None if self.schema is None else self.schema.to_json(),
         }
         hashes = {_SEEN + name: array.view(np.uint8) for name, array in self.seen.to_arrays().items()}
-        self.model.save(path, metadata={"predictor": description}, extras=hashes)
+        arrays = {_TASK + name: array for name, array in self.task.to_arrays().items()}
+        self.model.save(path, metadata={"predictor": description}, extras=hashes | arrays)
 
 
 def open_model(source: str | Path, size: Any = None, channels: int | None = None) -> Predictor | nn.Model:
@@ -158,7 +170,8 @@ def _from_file(path: str | Path) -> Predictor | nn.Model:
         schema = None if described["schema"] is None else data.Schema.from_json(described["schema"])
         if model.input_shape != preprocessing.shape or not task.fits(model):
             raise ValueError(f"its preprocessing or {task.plural} do not fit its network")
-        return Predictor(model, preprocessing, task, schema, _seen(extras))
+        arrays = {name.removeprefix(_TASK): x for name, x in extras.items() if name.startswith(_TASK)}
+        return Predictor(model, preprocessing, task.with_arrays(arrays, model), schema, _seen(extras))
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise StriateError(f"cannot read the model in {path}: {error}") from None
 

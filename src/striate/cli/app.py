@@ -26,6 +26,7 @@ class _Commands(click.Group):
         training.train,
         predicting.evaluate,
         predicting.predict,
+        predicting.embed,
         inspecting.summary,
         inspecting.filter,
         inspecting.explain,

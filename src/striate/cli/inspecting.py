@@ -174,7 +174,7 @@ def export(model: str, out: Path) -> None:
     opened = open_model(model)
     prepare_output(out, [model])
     if isinstance(opened, Predictor):
-        difference = opened.task.export(opened.model, opened.preprocessing, out)
+        difference = opened.task.answering().export(opened.model, opened.preprocessing, out)
     else:
         difference = to_onnx(opened, out)
     note(f"ONNX Runtime gives the same answers, to within {difference:.1e}")

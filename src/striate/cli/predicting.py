@@ -29,7 +29,7 @@ from striate.cli.printing import note, print_json, print_table, show
 from striate.text import counted, spreadsheet_cell
 
 if TYPE_CHECKING:
-    from striate.data import Samples
+    from striate.data import Hints, Samples
     from striate.graph import Array
     from striate.predictor import Predictor
 
@@ -135,13 +135,59 @@ def predict(
     estimator = estimators.load(model).set_params(
         **reading_options(label, layout, shape), window=window, hop=hop
     )
-    predictor, has_failed = estimator.predictor_, False
+    predictor = estimator.predictor_.answering
     if min_probability is not None:
         predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
     predictor.task.written(data.objects([]), [], out)  # so that a wrong --out is refused at once
+    _print_all(predictor, inputs, estimator.input_hints_, out, as_json=as_json)
+
+
+@command(epilog=MODEL_HELP)
+@argument("model")
+@argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@label_option
+@layout_option
+@shape_option
+@window_option
+@hop_option
+@threads_option
+@device_option
+@precision_option
+@json_option
+def embed(
+    model: str,
+    inputs: tuple[str, ...],
+    label: tuple[str, ...],
+    layout: str | None,
+    shape: str | None,
+    window: float | None,
+    hop: float | None,
+    threads: int | None,
+    device: str | None,
+    precision: str | None,
+    as_json: bool,
+) -> None:
+    """Give each sample one vector, as CSV, for search or clustering.
+
+    Each INPUT is anything that predict takes.
+    """
+    from striate import estimators
+
+    use_hardware(threads, device, precision)
+    options = reading_options(label, layout, shape)
+    estimator = estimators.load(model).set_params(**options, window=window, hop=hop)
+    _print_all(estimator.predictor_.embedding, inputs, estimator.input_hints_, None, as_json=as_json)
+
+
+def _print_all(
+    predictor: "Predictor", inputs: tuple[str, ...], hints: "Hints", out: Path | None, *, as_json: bool
+) -> None:
+    from striate import data
+
+    has_failed = False
     if not as_json:
         _print_row([*_place_headings(predictor), *predictor.task.headings])
-    for samples in data.read_inputs(inputs, hints=estimator.input_hints_):
+    for samples in data.read_inputs(inputs, hints=hints):
         for line in samples.notes:
             note(line)
         for piece in _pieces(samples, predictor.samples_at_once):

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from striate.errors import StriateError
 from striate.estimators import scikit_learn
 from striate.estimators.estimator import Estimator
 from striate.graph import Array
@@ -41,6 +42,19 @@ class Classifier(Estimator):
 
     def predict_log_proba(self, X: Any) -> Array:
         return log_softmax(self.task_.calibrated_logits(self.predictor_.outputs(self._load(X).array)))
+
+    def novelty(self, X: Any) -> Array:
+        """How unlike the training samples each one is. About 95% of new samples like them stay within 1."""
+        if self.task_.novelty is None:
+            raise StriateError(
+                "this model has no record of what is familiar: pretrained weights, files of release 0.1 and "
+                "models of three samples or fewer have none. Training on your samples makes one"
+            )
+        return self._predictions(X, self.predictor_.answering)[:, -1]
+
+    def familiar(self, X: Any) -> Array:
+        """Whether each sample is like those in training. For one that is not, do not trust the answer."""
+        return self.novelty(X) <= 1
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. A class that training never saw counts as missed, as it may in cross-validation."""

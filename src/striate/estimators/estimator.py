@@ -113,6 +113,10 @@ class Estimator(scikit_learn.Conventions):
         """The task's answers, one row a sample."""
         return self.predictor_.task.decide(self._predictions(X))
 
+    def embed(self, X: Any) -> Array:
+        """(samples, length): what the last layer takes. Where answers are maps, the deepest map's mean."""
+        return self._predictions(X, self.predictor_.embedding)
+
     def evaluate(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """The task's `Scores`, on those of the samples that the model has never met, if there are any."""
         evaluation = self.predictor_.evaluate(self._read(X, y, groups))
@@ -120,8 +124,8 @@ class Estimator(scikit_learn.Conventions):
             Quiet().warn(warning)
         return evaluation.scores
 
-    def _predictions(self, X: Any) -> Array:
-        return self.predictor_.predictions(self._load(X).array)
+    def _predictions(self, X: Any, predictor: Predictor | None = None) -> Array:
+        return (predictor or self.predictor_).predictions(self._load(X).array)
 
     def _load(self, X: Any) -> data.Loaded:
         """A path gives the samples that `striate predict` would take from it."""

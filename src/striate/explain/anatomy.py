@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from striate.embeddings import downstream
 from striate.errors import StriateError
 from striate.graph import FLOAT, Array, Graph, Node, Read, Reshape, Transpose, describe
 from striate.graph.field import Field, Reach
@@ -22,7 +23,7 @@ from striate.program import compile
 def filters(model: Model) -> dict[str, Array]:
     """The (*window, channels // groups, filters) weights of each convolution, by its layer's path."""
     found: dict[str, Array] = {}
-    varying = _downstream(model.graph, model.graph.inputs)
+    varying = downstream(model.graph, model.graph.inputs)
     for node in _first_uses(x for x in model.graph.nodes if isinstance(x.op, Conv | ConvInputGradient)):
         if node.inputs[1] not in varying:
             found[f"{node.path}#{len(found)}" if node.path in found else node.path] = _value(node.inputs[1])
@@ -43,15 +44,6 @@ def _first_uses(convolutions: Iterable[Node]) -> list[Node]:
     return list(by_weights.values())
 
 
-def _downstream(graph: Graph, sources: Iterable[Node]) -> set[Node]:
-    """The sources, and the nodes that depend on them."""
-    varying = set(sources)
-    for node in graph.nodes:
-        if not varying.isdisjoint(node.inputs):
-            varying.add(node)
-    return varying
-
-
 class Anatomy:
     """The way from a model's one input to its first output."""
 
@@ -61,11 +53,11 @@ class Anatomy:
             raise StriateError(f"only a model with one input of floats can be explained; this takes {taken}")
         self.graph = Graph(model.graph.inputs, model.graph.outputs[:1])
         self.input, self.output = self.graph.inputs[0], self.graph.outputs[0]
-        self._varying = _downstream(self.graph, self.graph.inputs)
+        self._varying = downstream(self.graph, self.graph.inputs)
         convolutions = [x for x in self.graph.nodes if isinstance(x.op, Conv) and x in self._varying]
         # A model may run the same layers again, on a mirrored or shifted view, whose maps would mislead.
-        first_view = _downstream(self.graph, _first_uses(convolutions))
-        self.repeats = _downstream(self.graph, convolutions) - first_view
+        first_view = downstream(self.graph, _first_uses(convolutions))
+        self.repeats = downstream(self.graph, convolutions) - first_view
         self.convolutions = [x for x in convolutions if x not in self.repeats]
 
     @cached_property

@@ -4,7 +4,7 @@ labels --encode--> targets --loss_targets--> loss <-- outputs --activate--> pred
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -18,6 +18,7 @@ from striate.inference import Inference
 from striate.report.blocks import Examples, Row
 from striate.tasks.design import Design, Wishes
 from striate.tasks.metrics import Scores
+from striate.tasks.novelty import Novelty
 from striate.text import listed
 
 if TYPE_CHECKING:
@@ -72,6 +73,7 @@ class Task(ABC):
     needs_validation: ClassVar[bool] = False  # if so, some samples are held out even from arrays
     refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
     small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
+    judges_novelty: ClassVar[bool] = False  # if so, a run ends by calling `with_novelty`
     signal_network: ClassVar[str] = "fcn"
     image_network: ClassVar[str] = "airbench"  # for small images
     calibration_caveat: ClassVar[str] = ""  # for scores on the very samples that `calibrated` saw
@@ -160,7 +162,15 @@ class Task(ABC):
         """The task with its final activation and decision fitted to held-out samples."""
         return self
 
+    def with_novelty(self, novelty: Novelty) -> Self:
+        """The task with a record of what is familiar, whose classes are the `strata`."""
+        raise NotImplementedError
+
     # Answers
+
+    def answering(self) -> "Task":
+        """The task as `predict` and `export` use it. It may compute more than training and scores need."""
+        return self
 
     def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
         """What runs the model over loaded samples."""
@@ -261,6 +271,14 @@ class Task(ABC):
     @abstractmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """It trusts nothing, and raises KeyError, TypeError, ValueError or OverflowError on damage."""
+
+    def to_arrays(self) -> dict[str, Array]:
+        """What is too large for JSON."""
+        return {}
+
+    def with_arrays(self, arrays: Mapping[str, Array], model: nn.Model) -> Self:
+        """It trusts no more than `from_json` does."""
+        return self
 
     def position_of(self, wanted: str) -> int:
         (position,) = data.encode([wanted], self.names, unknown=-1)

@@ -13,6 +13,7 @@ from striate.training.loop import Loop
 from striate.training.options import Record
 from striate.training.part import Part
 from striate.training.sample_table import SampleTable
+from striate.training.unfamiliar import Acquaintance, Judged
 
 CROSS_VALIDATION = "cross-validation"
 _CALIBRATION_OUTPUTS = 2**20  # a few numbers are fitted, so more would only cost memory
@@ -30,6 +31,7 @@ class Findings:
     scored: Part  # the samples of `scores`, in their order
     training: Part
     folds: list[tasks.Scores]
+    judged: Judged | None  # for the report, if the task tells what is familiar
     skipped: list[data.Skipped]
     dropped: list[Dropped]
     table: str  # every sample's split, truth and prediction, as CSV, if there is a run folder
@@ -49,7 +51,7 @@ def calibrate(loop: Loop) -> tasks.Task:
     return task.calibrated(np.concatenate([outputs for _, outputs in loop.trials])[chosen], targets[chosen])
 
 
-def assess(loop: Loop, task: tasks.Task, title: str) -> Findings | None:
+def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str) -> Findings | None:
     """Score the split that was held out furthest. With none, and no folder to write, there is no need."""
     splits, wants_table = loop.plan.splits, loop.plan.options.out is not None
     split = _scored_split(loop)
@@ -92,6 +94,7 @@ def assess(loop: Loop, task: tasks.Task, title: str) -> Findings | None:
         scored=scored,
         training=splits.parts["train"],
         folds=trials if splits.has_folds else [],
+        judged=acquaintance.judged() if wants_table else None,
         skipped=[sample for loaded in loop.plan.loaded for sample in loaded.skipped],
         dropped=splits.dropped,
         table=table.text() if table else "",

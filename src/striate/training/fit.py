@@ -11,6 +11,7 @@ from striate.training.plan import Plan, agreed_seed
 from striate.training.progress import Monitor, monitor_for
 from striate.training.run_folder import Run
 from striate.training.step import NonFiniteLoss
+from striate.training.unfamiliar import Acquaintance
 
 
 def fit(given: inputs.Inputs, options: Options) -> Outcome:
@@ -31,9 +32,10 @@ def fit(given: inputs.Inputs, options: Options) -> Outcome:
             loop.train()
         except NonFiniteLoss as failure:
             return salvage(loop, failure)
-        predictor = plan.predictor(loop.model, findings.calibrate(loop))
+        acquaintance = Acquaintance(loop)
+        predictor = plan.predictor(loop.model, acquaintance.introduce(findings.calibrate(loop)))
         save_model(run, predictor)
-        found = findings.assess(loop, predictor.task, given.title)
+        found = findings.assess(loop, predictor.task, acquaintance, given.title)
         save_findings(run, found)
     return Outcome(predictor, loop.position.history, monitor.warnings, found)
 

@@ -92,6 +92,10 @@ class Loop:
             return self._features.outputs(self.model, part, rows)
         return self.inference.shared(part.samples, rows)
 
+    def frozen_features(self, part: Part) -> Array | None:
+        """The finished model's embeddings of all that the part is taken from, if they are known already."""
+        return self._features.of_loaded[part.loaded] if self._features and self._is_frozen else None
+
     def train(self) -> None:
         """From the start, or from the run's checkpoint."""
         with random.Generator(self.plan.seed).as_default():  # for layers that draw numbers

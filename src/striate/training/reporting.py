@@ -22,11 +22,12 @@ from striate.report.blocks import (
 )
 from striate.tasks import Task
 from striate.tasks.metrics import Scores, sections
-from striate.text import duration, json_text, sentence, short_path
+from striate.text import counted, duration, json_text, percent, sentence, short_path
 from striate.training import run_folder
 from striate.training.findings import Findings
 from striate.training.options import Record
 from striate.training.part import Part
+from striate.training.unfamiliar import Judged
 
 _MEASURE_AXES = {"accuracy": Axis("accuracy", "fraction"), "mae": Axis("mean absolute error")}
 
@@ -57,6 +58,7 @@ def _page(findings: Findings) -> str:
         [Section("cautions", "Take care", block=Bullets(warnings))] if warnings else [],
         _curves(findings.history, task.measure),
         *task.sections(scores, lambda row: _example(findings.scored, row)),
+        [_unfamiliar(findings.judged, task)] if findings.judged else [],
         [*sections.groups(scores), *sections.folds(findings.folds)],
         [_samples(findings.training, task)],
         _left_out(findings),
@@ -100,6 +102,22 @@ def _samples(part: Part, task: Task) -> Section:
         items.append((Example(task.pictured(sample, truth[place]), name), Caption(text)))
     lead = "Training samples after resizing. If what matters cannot be seen here, try a larger size."
     return Section("samples", "What the network sees", lead, Gallery(items))
+
+
+def _unfamiliar(judged: Judged, task: Task) -> Section:
+    split, part, novelties = judged
+    strangest = np.argsort(-novelties, kind="stable")[:GALLERY_SIZE]
+    captions = task.captions(part.truth[strangest])
+    items = [
+        (_example(part, place), Caption(text, remark=f", novelty {novelties[place]:.2f}"))
+        for place, text in zip(strangest, captions, strict=True)
+    ]
+    lead = (
+        "A sample is familiar up to a novelty of 1, which is set to pass 95% of new samples like those in "
+        f"training. It passes {percent((novelties <= 1).mean())} of {counted(len(part), f'{split} sample')}. "
+        "These are the strangest of them."
+    )
+    return Section("unfamiliar", "Unfamiliar samples", lead, Gallery(items))
 
 
 def _left_out(findings: Findings) -> Row:

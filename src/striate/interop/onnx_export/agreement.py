@@ -58,8 +58,7 @@ def require_agreement(
     differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
         ours = _steadied(trial.model)(*trial.prepared)
-        ours = ending(ours) if ending else ours
-        outputs = ours if isinstance(ours, tuple) else [ours]
+        outputs = _as_tuple(ending(ours) if ending else ours)
         differences.append(max(_difference(a, b, unit) for a, b in zip(outputs, theirs, strict=True)))
         if not differences[-1] <= trial.tolerance:
             raise StriateError(
@@ -131,7 +130,12 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
 def _unit(ending: Model) -> float:
     """An ending that scales outputs to the user's units scales their errors as much."""
     zeros = np.zeros((1, *ending.input_shape), np.float32)
-    return max(1.0, float(abs(np.subtract(ending(zeros + 1), ending(zeros))).max()))
+    pairs = zip(_as_tuple(ending(zeros + 1)), _as_tuple(ending(zeros)), strict=True)
+    return max(1.0, *(float(abs(np.subtract(a, b, dtype=float)).max()) for a, b in pairs))
+
+
+def _as_tuple(outputs: Any) -> tuple[Array, ...]:
+    return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
 def _difference(ours: Any, theirs: Array, unit: float) -> float:

@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from striate import data
+from striate import data, nn
 from striate.data.samples import describe_classes
+from striate.embeddings import embedder
 from striate.errors import StriateError
 from striate.functional import argmax, cross_entropy, where
 from striate.graph import Array, Node
@@ -17,6 +18,7 @@ from striate.report.blocks import Examples, Row
 from striate.tasks.classify import report
 from striate.tasks.classify.scores import ClassScores
 from striate.tasks.evidence import Reading, holds_tuples, readings
+from striate.tasks.novelty import Novelty
 from striate.tasks.probabilities import SCALE_LIMITS, calibrate, log_softmax, softmax
 from striate.tasks.task import DECIMALS, Columns, Labels, LinearModel, Task, saved_numbers
 from striate.text import percent
@@ -37,12 +39,14 @@ class Classify(Task):
     classes: Array
     weights: Array
     temperature: float = 1.0
+    novelty: Novelty | None = None  # pretrained weights and files of format 1 have none
 
     name = "classify"
     summary = "one label a sample"
     noun, plural = "class", "classes"
     measure = "accuracy"
-    record_keys = ("label", "probability", "probabilities")
+    record_keys = ("label", "probability", "probabilities", "novelty", "familiar")
+    judges_novelty = True
     label_smoothing = 0.05
 
     @classmethod
@@ -124,6 +128,16 @@ class Classify(Task):
         scale, power = calibrate(terms, targets, start=(1.0, 1.0)).clip(*SCALE_LIMITS)
         return replace(self, temperature=float(1 / scale), weights=self.weights**power)
 
+    def with_novelty(self, novelty: Novelty) -> Self:
+        return replace(self, novelty=novelty)
+
+    def answering(self) -> Task:
+        from striate.tasks.classify.answers import ClassifyWithNovelty  # a subclass of this one
+
+        if self.novelty is None:
+            return self
+        return ClassifyWithNovelty(self.classes, self.weights, self.temperature, self.novelty)
+
     def calibrated_logits(self, outputs: Any) -> Any:
         return outputs * np.full(len(self.classes), 1 / self.temperature) - np.log(self.weights)
 
@@ -155,6 +169,8 @@ class Classify(Task):
                 "label": label,
                 "probability": float(probability),
                 "probabilities": dict(zip(keys, row.tolist(), strict=True)),
+                "novelty": None,
+                "familiar": None,
             }
             for label, probability, row in zip(*self._answers(predictions), predictions, strict=True)
         ]
@@ -214,6 +230,14 @@ class Classify(Task):
             raise ValueError("its classes are not a list")
         (temperature,) = saved_numbers([saved["temperature"]], 1, positive=True)
         return cls(classes, saved_numbers(saved["weights"], len(classes), positive=True), float(temperature))
+
+    def to_arrays(self) -> dict[str, Array]:
+        return self.novelty.to_arrays() if self.novelty else {}
+
+    def with_arrays(self, arrays: Mapping[str, Array], model: nn.Model) -> Self:
+        if not arrays:
+            return self
+        return self.with_novelty(Novelty.from_arrays(arrays, *embedder(model).output_shape))
 
 
 def _are_finite(classes: Array) -> bool:

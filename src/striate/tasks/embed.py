@@ -1,0 +1,38 @@
+"""Embeddings as a model's answers, so that `embed` reads, reports and prints just as `predict` does."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from striate import data, nn
+from striate.embeddings import embedder
+from striate.graph import Array
+from striate.inference import Inference, MeanOverTiles
+from striate.tasks.regress import Regress
+
+
+@dataclass(frozen=True, eq=False)
+class Embed(Regress):
+    """Numbers for each sample, like any others, though no run trains for them."""
+
+    record_keys = ("embedding",)
+
+    @classmethod
+    def inside(cls, model: nn.Model) -> Self:
+        (length,) = embedder(model).output_shape
+        columns = tuple(f"embedding_{position}" for position in range(length))
+        return cls(columns, np.zeros(length), np.ones(length), np.zeros(length, bool))
+
+    def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
+        kind = MeanOverTiles if isinstance(preprocessing, data.Tiling) else Inference
+        return kind(embedder(model), preprocessing, expected)
+
+    def activate(self, outputs: Array) -> Array:
+        return outputs
+
+    def cells(self, predictions: Array) -> list[list[str]]:
+        return [[f"{value:.7g}" for value in row] for row in predictions.tolist()]
+
+    def records(self, predictions: Array) -> list[dict[str, Any]]:
+        return [{"embedding": list(map(float, row))} for row in self.cells(predictions)]

@@ -1,0 +1,110 @@
+"""Teaches a finished classifier what is familiar, and tells the report what it then finds strange."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from striate import data, tasks
+from striate.embeddings import embedder
+from striate.errors import StriateError
+from striate.graph import Array
+from striate.inference import Inference
+from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT
+from striate.tasks.novelty import SMALLEST_POOL, Embedded, Novelty, crossed_distances, directions_of
+from striate.training.loop import Loop
+from striate.training.part import Part
+
+_ENOUGH_TO_FIT = 2048  # training samples; more would only cost time
+_ENOUGH_OF_A_CLASS = 8  # where the classes are many
+_ENOUGH_TO_JUDGE = 1000  # held-out samples; they place the cut to within a point or so
+_ENOUGH_VALIDATION = 200  # with fewer, the training samples are held out in turn as well
+_FOLDS = 5
+
+
+class Judged(NamedTuple):
+    """Samples that played no part in the record of what is familiar, and the novelty of each."""
+
+    split: str
+    part: Part
+    novelties: Array
+
+
+class Acquaintance:
+    """Every rank must make the same calls."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._splits = loop, loop.plan.splits
+        self._record: Novelty | None = None
+        self._crossed: Judged | None = None
+        self._validated: Judged | None = None
+
+    def introduce(self, task: tasks.Task) -> tasks.Task:
+        """The task with a record of what is familiar, if it keeps one."""
+        if not task.judges_novelty:
+            return task
+        training = _representatives(self._splits.final.training, task, self._loop.plan.seed)
+        if len(training) <= SMALLEST_POOL:
+            self._loop.monitor.note("so few samples would be given away by a record of what is familiar")
+            return task
+        samples = Embedded(self._directions(training), task.strata(training.truth))
+        record, validation = Novelty.around(samples), self._splits.final.validation
+        if validation:
+            validation = _spread(validation)
+            self._validated = Judged("validation", validation, record(self._directions(validation)))
+        if len(validation or ()) < _ENOUGH_VALIDATION:
+            self._crossed = self._in_turn(training, samples)
+        distances = np.concatenate([held.novelties for held in (self._validated, self._crossed) if held])
+        if len(distances) < FEWEST_FOR_A_CUT:
+            self._loop.monitor.note("with so few samples, more than 5% of new ones may be called unfamiliar")
+        self._record = record.with_cut(distances)
+        return task.with_novelty(self._record)
+
+    def judged(self) -> Judged | None:
+        """The samples that were held out furthest."""
+        if self._record is None:
+            return None
+        if test := self._splits.parts.get("test"):
+            test = _spread(test)
+            return Judged("test", test, self._record(self._directions(test)))
+        held = self._validated or self._crossed
+        return held and held._replace(novelties=held.novelties / self._record.cut)
+
+    def _in_turn(self, training: Part, samples: Embedded) -> Judged:
+        """Each fold is measured against the others. Groups stay together, if enough is then left."""
+        for groups in training.groups, None:
+            units = len(training) if groups is None else len(set(groups.tolist()))
+            try:
+                folds = data.folds(samples.classes, min(_FOLDS, units), self._loop.plan.seed, groups=groups)
+            except StriateError:
+                continue
+            if results := list(crossed_distances(samples, folds, _ENOUGH_TO_JUDGE)):
+                break
+        places, distances = map(np.concatenate, zip(*results, strict=True))
+        return Judged("cross-validation", training.take(places), distances)
+
+    @cached_property
+    def _embedder(self) -> Inference:
+        return Inference(embedder(self._loop.model), self._loop.plan.preprocessing)
+
+    def _directions(self, part: Part) -> Array:
+        if (features := self._loop.frozen_features(part)) is not None:
+            return directions_of(features[part.rows])
+        blocks = (self._embedder.shared(part.samples, rows) for rows in self._embedder.blocks(part.rows))
+        return np.concatenate([directions_of(block) for block in blocks])
+
+
+def _representatives(part: Part, task: tasks.Task, seed: int) -> Part:
+    """A bounded number from each class, of which none copies another."""
+    part = part.take(np.random.default_rng(seed).permutation(np.unique(part.copies, return_index=True)[1]))
+    classes = task.strata(part.truth)
+    order = np.argsort(classes, kind="stable")
+    place_in_class = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
+    most = max(_ENOUGH_TO_FIT // len(np.unique(classes)), _ENOUGH_OF_A_CLASS)
+    return replace(part, rows=np.sort(part.rows[order[place_in_class < most]]))
+
+
+def _spread(part: Part) -> Part:
+    """Enough of the samples, from first to last."""
+    return part.take(np.linspace(0, len(part) - 1, min(len(part), _ENOUGH_TO_JUDGE)).round().astype(int))
