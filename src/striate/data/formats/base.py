@@ -23,6 +23,7 @@ class Header(NamedTuple):
     depth: Depth = "bytes"
     is_clip: bool = False  # whether the first of three spatial axes is time
     spacing: tuple[float, ...] | None = None  # millimetres between pixels along each axis, if the file says
+    rate: float | None = None  # samples a second, of a sound
 
 
 class Request(NamedTuple):

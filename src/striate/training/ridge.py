@@ -1,0 +1,133 @@
+"""A linear head on very many features, by least squares with a ridge penalty.
+
+    minimise  sum_i weight_i * |x_i W + b - aim_i|^2  +  penalty * |W|^2
+
+With K = X X' and H = (K + penalty I)^-1, the solution is W = X' H aims. Had a set of samples S been left out,
+its errors would have been (H_SS)^-1 (H aims)_S. So one eigendecomposition of K gives every sample's held-out
+output under every penalty. Those choose the penalty, and the scale that makes logits of the outputs.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from striate.data.samples import row_blocks
+from striate.graph import Array
+
+_PENALTIES = np.logspace(-5, 1.5, 14)  # times a sample's mean squared distance from the mean
+_SCALES = 2 ** np.arange(0, 5.1, 0.25)
+_UNTUNED = 0.01, 4.0  # the penalty and the scale, where no sample can stand in for new ones
+_ENOUGH_TO_TUNE = 1000  # samples; the eigendecomposition takes the cube of their number
+_FEWEST_GROUPS = 3
+_FREE_BIAS = 100  # a constant feature with so much of the mean square is all but spared the penalty
+_BLOCK_BYTES = 64 << 20
+
+
+class Problem(NamedTuple):
+    features: Array
+    rows: Array  # of `features`; the other arrays have an entry for each of these
+    aims: Array  # (samples, outputs)
+    weights: Array
+    strata: Array
+    ties: list[Array]  # keys that samples share if they must be left out together, the widest first
+
+
+# Each sample's loss, given some outputs and the places among `Problem.rows` of the samples that they are for.
+Losses = Callable[[Array, Array], Array]
+
+
+def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
+    """The weight and the bias."""
+    random = np.random.default_rng(seed)
+    some = np.sort(random.permutation(len(problem.rows))[:_ENOUGH_TO_TUNE])
+    weights = problem.weights.astype(np.float32)
+    mean = _mean(problem.features, problem.rows, weights)
+    bias = np.average(problem.aims, axis=0, weights=weights)
+    roots = np.sqrt(weights)[:, None]
+    aims = (problem.aims - bias) * roots
+
+    def centred(places: Array | slice) -> Array:
+        block = problem.features[problem.rows[places]]
+        block -= mean
+        block *= roots[places]
+        return block
+
+    inputs = centred(some)
+    products = (inputs @ inputs.T).astype(np.float64)
+    unit = np.trace(products) / len(some) or 1.0
+    penalty, scale = _UNTUNED
+    sets, are_fair = _sets_to_leave_out([keys[some] for keys in problem.ties], problem.strata[some])
+    if are_fair.any():
+        kernel = products / unit + _FREE_BIAS * roots[some] * roots[some].T
+        errors = _held_out_errors(kernel, aims[some], sets)[:, are_fair]
+        best = (errors**2).sum((1, 2)).argmin()
+        judged = some[are_fair]
+        outputs = problem.aims[judged] - errors[best] / roots[judged]
+        penalty, scale = _PENALTIES[best], _best_scale(outputs, judged, weights, losses, random)
+
+    if len(aims) > len(mean):
+        blocks = row_blocks(problem.features, len(aims), block_bytes=_BLOCK_BYTES)
+        products, moments = np.zeros((len(mean), len(mean))), np.zeros((len(mean), aims.shape[1]))
+        for block in blocks:
+            inputs = centred(block)
+            products += inputs.T @ inputs
+            moments += inputs.T @ aims[block].astype(np.float32)
+        weight = _penalised_solution(products, penalty * unit, moments)
+    else:
+        if len(some) < len(aims):
+            inputs = centred(slice(None))
+            products = (inputs @ inputs.T).astype(np.float64)
+        weight = inputs.T @ _penalised_solution(products, penalty * unit, aims)
+    return scale * weight, scale * (bias - mean.astype(np.float64) @ weight)
+
+
+def _mean(features: Array, rows: Array, weights: Array) -> Array:
+    shares = np.zeros(len(features), np.float32)
+    shares[rows] = weights / weights.sum()
+    return shares @ features
+
+
+def _penalised_solution(products: Array, penalty: float, right: Array) -> Array:
+    products[np.diag_indices_from(products)] += penalty
+    return np.linalg.solve(products, right).astype(np.float32)
+
+
+def _sets_to_leave_out(ties: list[Array], strata: Array) -> tuple[Array, Array]:
+    """A number for each sample's set, and whether others of its stratum are left when that set is out.
+
+    The widest ties are taken that leave most samples so. Holding out a class's only recording shows nothing.
+    """
+    strata = np.unique(strata, return_inverse=True)[1]
+    for keys in [*ties, np.arange(len(strata))]:
+        distinct, sets = np.unique(keys, return_inverse=True)
+        pairs = np.unique(strata * len(distinct) + sets)
+        are_fair = np.bincount(pairs // len(distinct))[strata] > 1
+        if len(distinct) >= _FEWEST_GROUPS and are_fair.mean() > 0.5:
+            break
+    return sets, are_fair
+
+
+def _held_out_errors(kernel: Array, aims: Array, sets: Array) -> Array:
+    """(penalties, samples, outputs)."""
+    squares, vectors = np.linalg.eigh(kernel)
+    inverses = 1 / (squares.clip(0) + _PENALTIES[:, None])
+    solutions = vectors @ (inverses[..., None] * (vectors.T @ aims))
+    errors = solutions / (inverses @ (vectors**2).T)[..., None]  # right for each sample that is a set alone
+    for number in np.flatnonzero(np.bincount(sets) > 1):
+        members = np.flatnonzero(sets == number)
+        own = vectors[members]
+        errors[:, members] = np.linalg.solve((own * inverses[:, None]) @ own.T, solutions[:, members])
+    return errors
+
+
+def _best_scale(
+    outputs: Array, places: Array, weights: Array, losses: Losses, random: np.random.Generator
+) -> float:
+    """If all are right, no scale would be too large. So one more sample is allowed for, with any target."""
+    shuffled, doubt = random.permutation(places), 1 / len(places)
+    totals = [
+        weights[places] @ (losses(scale * outputs, places) + doubt * losses(scale * outputs, shuffled))
+        for scale in _SCALES
+    ]
+    return float(_SCALES[np.argmin(totals)])

@@ -1,0 +1,171 @@
+"""Fixed dilated filters and counting pools, which leave only a linear read-out to learn.
+
+    source[s]      = a few channels mixed, and then perhaps smoothed or differenced
+    response[s, f] = sum_k weight[k, s, f] * source[s][step + (k - 4) * dilation]
+    count[q, s, f] = the fraction of the steps at which response[s, f] is above threshold[q, s, f]
+
+The filters and thresholds are MiniRocket's (Dempster, Schmidt and Webb, 2021), and the differences are
+MultiRocket's (Tan, Dempster, Bergmeir and Webb, 2022). As in Hydra, filters come in groups with one source.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from striate import nn
+from striate.functional import clip, concatenate, conv
+from striate.graph import FLOAT, Array, Node, Shape
+from striate.zoo.parts import require_rank
+
+_TAPS = 9
+_HIGH_TAPS = 3  # they weigh 2 and the others -1, so that a filter ignores the signal's level
+_DILATIONS = 12
+_SOURCES, _MEAN = 4, 2  # of a dilation, and which of them is the moving mean: see `_smoothings`
+_FILTERS = 16  # of a source
+_THRESHOLDS = 4  # of a filter
+_MOST_MIXED = 9  # channels in one source
+_WIDEST_SMOOTHING = 31  # steps
+_OWN_SHARE = 0.4  # of a part's own count in its feature. The rest is the whole signal's, which is steadier.
+_STEPS_A_STRIDE, _LONGEST_STRIDE = 1024, 7  # long signals are counted at every few steps
+_EXAMPLES, _STEPS_AN_EXAMPLE = 8, 64  # from which a source's thresholds are taken
+
+PARTS = 4  # of the length, which are counted apart, so that the read-out can tell where something happens
+# A count rises from 0 to 1 over this fraction of the responses' deviation. With a sheer step, rounding would
+# change the answer from one runtime to another, and there would be no gradient to explain it by.
+SOFTNESS = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(nn.Layer):
+    """(batch, steps, sources) -> (batch, parts, features), at one dilation."""
+
+    dilation: int
+    weight: Array  # (taps, 1, sources * filters)
+    threshold: Array  # (thresholds, sources * filters)
+    parts: int
+
+    def forward(self, sources: Node) -> Node:
+        steps, reach = int(sources.shape[1]), _TAPS // 2 * self.dilation
+        # An odd stride does not keep in step with the commonest periods.
+        stride = min(steps // _STEPS_A_STRIDE // 2 * 2 + 1, _LONGEST_STRIDE)
+        steps_a_part = math.ceil(steps / stride / self.parts)
+        overhang = max((steps_a_part * self.parts - 1) * stride + 1 - steps, 0)
+        responses = conv(
+            sources,
+            _fixed(self, "weight", self.weight),
+            stride=stride,
+            padding=[(reach, reach + overhang)],
+            dilation=self.dilation,
+            groups=_SOURCES,
+        )
+        by_part = responses.reshape(-1, self.parts, steps_a_part, 1, self.weight.shape[-1])
+        counts = clip(by_part - _fixed(self, "threshold", self.threshold), 0, 1).mean(2)
+        return counts.reshape(-1, self.parts, self.threshold.size)
+
+
+class FilterBank(nn.Layer):
+    """(batch, steps, channels) -> (batch, features). Its thresholds are quantiles of some scaled `examples`.
+
+    It has 3,072 features for each of its `parts`.
+    """
+
+    def __init__(
+        self, examples: Array, *, seed: int = 0, parts: int = PARTS, softness: float = SOFTNESS
+    ) -> None:
+        random = np.random.default_rng(seed)
+        _, steps, channels = examples.shape
+        # Dilations are spread evenly in their logarithm, until a filter spans the whole signal.
+        widest = max((steps - 1) / (_TAPS - 1), 1)
+        dilations = np.geomspace(1, widest, _DILATIONS).astype(int).tolist()
+        width = min(dilations[-1], _WIDEST_SMOOTHING) // 2 * 2 + 3
+        self.mixes = _mixes(channels, random)
+        self.smoothings = np.stack([_smoothings(dilation, width) for dilation in dilations])
+        self.counts = []
+        for dilation, mixes, smoothings in zip(dilations, self.mixes, self.smoothings, strict=True):
+            chosen = random.integers(len(examples), size=(_SOURCES, _EXAMPLES))
+            signals = (examples[chosen] @ mixes[:, None, :, None])[..., 0]
+            weight, threshold = _filters(_some_taps(signals, smoothings, dilation, random), softness, random)
+            self.counts.append(Counts(dilation, weight, threshold, parts))
+
+    def forward(self, x: Node) -> Node:
+        count = _DILATIONS * _SOURCES
+        mixed = x @ _fixed(self, "mix", self.mixes.reshape(count, -1).T)
+        smoothing = _fixed(self, "smoothing", self.smoothings.reshape(count, 1, -1).T)
+        sources = conv(mixed, smoothing, groups=count, padding="same", padding_mode="replicate")
+        counts = concatenate(
+            [each(sources[..., n * _SOURCES : (n + 1) * _SOURCES]) for n, each in enumerate(self.counts)], -1
+        )
+        blended = _OWN_SHARE * counts + (1 - _OWN_SHARE) * counts.mean(1, keepdims=True)
+        return blended.reshape(x.shape[0], -1)
+
+
+def filter_bank(input_shape: Shape, classes: int) -> nn.Sequential:
+    """With thresholds that suit random walks. Training takes them from its own signals instead."""
+    require_rank("filterbank", input_shape, "length")
+    walks = np.random.default_rng(0).standard_normal((_EXAMPLES, *input_shape)).cumsum(1)
+    return nn.Sequential(bank=FilterBank(walks / walks.std()), head=nn.Dense(classes, init=nn.zeros))
+
+
+def _fixed(layer: nn.Layer, name: str, values: Array) -> Node:
+    return layer.parameter(name, values.shape, init=values, trainable=False).traced()
+
+
+def _mixes(channels: int, random: np.random.Generator) -> Array:
+    """(dilations, sources, channels). Most have few channels, and each channel has its turn."""
+    mixes = np.zeros((_DILATIONS * _SOURCES, channels), FLOAT)
+    firsts = random.permutation(np.resize(random.permutation(channels), len(mixes)))
+    for mix, first in zip(mixes, firsts, strict=True):
+        if others := int((min(channels, _MOST_MIXED) + 1) ** random.random()) - 1:
+            mix[random.choice(channels, others, replace=False)] = random.choice([-1, 1], others)
+        mix[first] = 1
+    return mixes.reshape(_DILATIONS, _SOURCES, channels)
+
+
+def _smoothings(dilation: int, width: int) -> Array:
+    """(sources, width): the signal itself, its slope, and the mean of each between two taps."""
+    middle, length = width // 2, min(dilation, _WIDEST_SMOOTHING)
+    first, last = middle - length // 2, middle - length // 2 + length
+    itself, slope, mean, mean_slope = kernels = np.zeros((_SOURCES, width), FLOAT)
+    itself[middle] = 1
+    slope[[middle, middle + 1]] = -1, 1
+    mean[first:last] = 1 / length
+    mean_slope[[first, last]] = -1 / length, 1 / length
+    return kernels
+
+
+def _some_taps(signals: Array, smoothings: Array, dilation: int, random: np.random.Generator) -> Array:
+    """(sources, taps, places): what filters see at random steps of `(sources, examples, steps)`."""
+    steps, margin = signals.shape[-1], smoothings.shape[-1] // 2
+    extended = signals.take(np.arange(-margin, steps + margin), axis=-1, mode="clip")
+    pairs = zip(extended, smoothings, strict=True)
+    sources = np.stack([np.correlate(lines.ravel(), kernel, "same") for lines, kernel in pairs])
+    offsets = dilation * (np.arange(_TAPS) - _TAPS // 2)
+    places = offsets[:, None] + random.integers(steps, size=_EXAMPLES * _STEPS_AN_EXAMPLE)
+    starts = margin + extended.shape[-1] * np.arange(_EXAMPLES).repeat(_STEPS_AN_EXAMPLE)
+    return sources.take(starts + places % steps, axis=1) * ((places >= 0) & (places < steps))
+
+
+def _filters(taps: Array, softness: float, random: np.random.Generator) -> tuple[Array, Array]:
+    """The weights and thresholds of `Counts`, so scaled that a count rises over one unit."""
+    weights = _PATTERNS[random.permutation(len(_PATTERNS))[: _SOURCES * _FILTERS]]
+    weights[_MEAN * _FILTERS] = 1  # one filter does see the level
+    responses = (weights.reshape(_SOURCES, _FILTERS, _TAPS) @ taps).reshape(len(weights), -1)
+    responses.sort()
+    deviations = responses.std(1)
+    steepness = 1 / (softness * np.where(deviations > 0, deviations, 1))
+    quantiles = (np.arange(_THRESHOLDS)[:, None] + random.random((_THRESHOLDS, len(weights)))) / _THRESHOLDS
+    levels = responses[np.arange(len(weights)), (quantiles * responses.shape[1]).astype(int)]
+    return (weights.T * steepness)[:, None], levels * steepness - 0.5
+
+
+def _patterns() -> Array:
+    """(patterns, taps): every choice of the high taps."""
+    choices = np.array(list(combinations(range(_TAPS), _HIGH_TAPS)))
+    patterns = np.full((len(choices), _TAPS), -1, FLOAT)
+    np.put_along_axis(patterns, choices, _TAPS / _HIGH_TAPS - 1, axis=1)
+    return patterns
+
+
+_PATTERNS = _patterns()

@@ -1,0 +1,182 @@
+"""A network for sound: the log-mel spectrogram, seen as a picture by filters that need no training.
+
+Its features are pooled over time by loudness, so neither silence nor a delay changes them. Frequency is kept,
+since a pattern high up is another sound than the same pattern low down.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from striate import nn
+from striate.functional import (
+    avg_pool,
+    concatenate,
+    conv,
+    cos,
+    cumsum,
+    log,
+    pad,
+    relu,
+    spectrogram,
+    sqrt,
+    stack,
+)
+from striate.graph import FLOAT, Array, Node, Shape
+from striate.zoo.parts import require_rank
+
+USUAL_RATE = 16_000
+STRIDES = 4, 8  # of the maps that are pooled. A pretrained network's deeper ones know only photographs.
+
+_BANDS = 64
+_FRAME_SECONDS, _SHORTEST_FRAME, _LONGEST_FRAME = 0.032, 128, 1024  # the last two in samples
+_HOPS_A_FRAME = 3.2  # which gives 10 ms
+_MOST_FRAMES = 256  # past that, neighbours are averaged
+_MARGIN = 16  # frames of silence at the start, half of which `_aligned` may take
+_LOWEST_BIN = 2  # the window spreads a constant offset over those below
+_HIGHEST_FRACTION = 0.45  # of the rate; resamplers and encoders cut what lies above
+_MEL_KNEE = 700  # Hz: pitch is heard as linear below it, and as logarithmic above
+_DECIBELS = 50  # below the loudest cell. What is fainter is mostly the noise of rounding or compression.
+_ACTIVE_DECIBELS = 35  # a frame this far below the loudest counts for half
+_TINY = 1e-20
+_PICTURE_RANGE = 2  # pretrained networks take about -2 to 2
+
+# Each pool's share of the features' variance
+_MEAN, _COURSE, _ANY_PITCH, _PEAK = 1.0, 0.4, 0.4, 0.5
+_COURSE_TERMS = 2  # cosines over the sound's length: whether a feature rises, and whether it arches
+
+_GABOR_FILTERS, _GABOR_SIDE = 96, 9
+_GABOR_FREQUENCIES = 0.4, 1.6  # radians a cell
+_GABOR_WIDTH = 2.5  # the envelope's deviation, in radians of the wave
+_ROOT_FLOOR = 0.01  # keeps the root's slope finite
+
+
+@dataclass(frozen=True, eq=False)
+class MelPower(nn.Layer):
+    """(batch, samples, 1) -> (batch, frames, 64 bands): the power in each, as a fraction of the greatest."""
+
+    rate: float
+
+    def forward(self, x: Node) -> Node:
+        size = min(max(round(_FRAME_SECONDS * self.rate), _SHORTEST_FRAME), _LONGEST_FRAME)
+        hop, samples = round(size / _HOPS_A_FRAME), int(x.shape[1])
+        averaged = math.ceil(samples / hop / _MOST_FRAMES)
+        frames = math.ceil((samples / hop / averaged + _MARGIN) / max(STRIDES)) * max(STRIDES)
+        before = _MARGIN * averaged * hop
+        after = (frames * averaged - 1) * hop + size - before - samples
+        power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop)[..., 0]
+        bands = power @ _mel_filters(size, self.rate)
+        if averaged > 1:
+            bands = avg_pool(bands, averaged)
+        return bands / (bands.max((1, 2), keepdims=True) + _TINY)
+
+
+class Decibels(nn.Layer):
+    """Fractions of the greatest power as a grey picture, on the scale that pretrained networks take."""
+
+    def forward(self, power: Node) -> Node:
+        floor = 10 ** (-_DECIBELS / 10)
+        depth = log(power + floor) / math.log(floor)
+        return (_PICTURE_RANGE * (1 - 2 * depth))[..., None]
+
+
+class GaborMaps(nn.Layer):
+    """Edges and stripes at any angle, at `STRIDES`: what stands in for a pretrained network's maps."""
+
+    def forward(self, picture: Node) -> tuple[Node, ...]:
+        maps, pool = [], min(STRIDES)
+        for stride in STRIDES:
+            shape = _GABOR_SIDE, _GABOR_SIDE, 1, _GABOR_FILTERS
+            weight = self.parameter(f"weight{stride}", shape, init=_gabor_filters, trainable=False)
+            shrunk = avg_pool(picture, stride // pool) if stride > pool else picture
+            responses = relu(conv(shrunk, weight, padding="same", padding_mode="replicate"))
+            maps.append(sqrt(avg_pool(responses, pool) + _ROOT_FLOOR))
+        return tuple(maps)
+
+
+@dataclass(frozen=True, eq=False)
+class Gain(nn.Layer):
+    """Flattens a pool, and weighs each feature. Those of unit variance get this `share` in all."""
+
+    share: float
+
+    def forward(self, x: Node) -> Node:
+        features = x.reshape(x.shape[0], -1)
+        count = int(features.shape[1])
+        return features * self.parameter("gain", count, init=math.sqrt(self.share / count), trainable=False)
+
+
+class SoundFeatures(nn.Layer):
+    """(batch, samples, 1) -> (batch, features). `maps` takes a grey picture, and gives its maps at `STRIDES`."""
+
+    def __init__(self, rate: float, maps: Callable[[Node], Sequence[Node]] | None = None) -> None:
+        self.power, self.picture = MelPower(rate), Decibels()
+        self.maps = maps or GaborMaps()
+        self.gains = [[Gain(share) for share in (_MEAN, _COURSE, _ANY_PITCH, _PEAK)] for _ in STRIDES]
+
+    def forward(self, x: Node) -> Node:
+        power = _aligned(self.power(x))
+        weights, features = _weights_over_time(power), []
+        for maps, gains in zip(self.maps(self.picture(power)), self.gains, strict=True):
+            batch, frames, bands, channels = maps.shape
+            coarse = weights.reshape(batch, 1 + _COURSE_TERMS, frames, -1).sum(3)
+            sums = coarse @ maps.reshape(batch, frames, bands * channels)
+            mean, course = sums[:, 0].reshape(batch, bands, channels), sums[:, 1:]
+            pools = mean, course, mean.mean(1), maps.max(1)
+            features += [gain(pool) for gain, pool in zip(gains, pools, strict=True)]
+        return concatenate(features, -1)
+
+
+def log_mel(input_shape: Shape, classes: int) -> nn.Sequential:
+    """With Gabor filters, for 16 kHz. Training takes the rate from its files."""
+    require_rank("logmel", input_shape, "length")
+    return nn.Sequential(
+        mix=lambda x: x.mean(-1, keepdims=True),
+        bank=SoundFeatures(USUAL_RATE),
+        head=nn.Dense(classes, init=nn.zeros),
+    )
+
+
+def _aligned(power: Node) -> Node:
+    """Moved earlier by under one stride, until its centre of gravity lies on the coarsest map's grid.
+
+    A strided network sees a sound a little differently at each place within a stride.
+    """
+    frames = np.arange(int(power.shape[1]), dtype=FLOAT)
+    loudness = power.sum(2)
+    centre = (loudness * frames).sum(1) / (loudness.sum(1) + _TINY)
+    distances = frames - frames[:, None] - (centre % max(STRIDES))[:, None, None]
+    return relu(1 - abs(distances)) @ power
+
+
+def _weights_over_time(power: Node) -> Node:
+    """(batch, terms, frames). The first term makes a mean. The others run on a clock that stops in silence."""
+    loudness = power.sum(2)
+    activity = loudness / (loudness + 10 ** (-_ACTIVE_DECIBELS / 10) * loudness.max(1, keepdims=True) + _TINY)
+    shares = activity / (activity.sum(1, keepdims=True) + _TINY)
+    clock = cumsum(shares, 1) - shares / 2
+    return stack([shares * cos(math.pi * term * clock) for term in range(1 + _COURSE_TERMS)], 1)
+
+
+def _mel_filters(size: int, rate: float) -> Array:
+    """(frequencies, bands): triangles, evenly spaced in pitch, each of which takes a mean."""
+    step = rate / size
+    limits = np.log1p(np.array([_LOWEST_BIN * step, _HIGHEST_FRACTION * rate]) / _MEL_KNEE)
+    edges = _MEL_KNEE * np.expm1(np.linspace(*limits, _BANDS + 2))
+    reach = np.maximum((edges[2:] - edges[:-2]) / 2, step)  # none may fall between two frequencies
+    frequencies = step * np.arange(size // 2 + 1)[:, None]
+    triangles = np.maximum(1 - abs(frequencies - edges[1:-1]) / reach, 0)
+    return (triangles / triangles.sum(0)).astype(FLOAT)
+
+
+def _gabor_filters(shape: Shape, random: np.random.Generator) -> Array:
+    side, _, _, count = shape
+    down, across = np.indices((side, side, 1, 1))[:2] - side // 2
+    angle, phase = random.uniform(0, 2 * math.pi, (2, count))
+    frequency = random.uniform(*_GABOR_FREQUENCIES, count)
+    waves = np.cos(frequency * (down * np.cos(angle) + across * np.sin(angle)) + phase)
+    filters = waves * np.exp(-(down**2 + across**2) * (frequency / _GABOR_WIDTH) ** 2 / 2)
+    filters -= filters.mean((0, 1))
+    return filters / np.sqrt((filters**2).sum((0, 1)))
