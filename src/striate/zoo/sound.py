@@ -34,9 +34,10 @@ _BANDS = 64
 _FRAME_SECONDS, _SHORTEST_FRAME, _LONGEST_FRAME = 0.032, 128, 1024  # the last two in samples
 _HOPS_A_FRAME = 3.2  # which gives 10 ms
 _MOST_FRAMES = 256  # past that, neighbours are averaged
-_MARGIN = 16  # frames of silence at the start, half of which `_aligned` may take
+_FEWEST_TRANSFORMS = 2  # with one, a frame between two would be blurred more than a frame on one
+_MARGIN, _TAIL = 16, 4  # frames of silence before and after. Aligning may move 8 from one to the other.
 _LOWEST_BIN = 2  # the window spreads a constant offset over those below
-_HIGHEST_FRACTION = 0.45  # of the rate; resamplers and encoders cut what lies above
+_HIGHEST_FRACTION = 0.425  # of the rate; resamplers and encoders cut what lies above
 _MEL_KNEE = 700  # Hz: pitch is heard as linear below it, and as logarithmic above
 _DECIBELS = 50  # below the loudest cell. What is fainter is mostly the noise of rounding or compression.
 _ACTIVE_DECIBELS = 35  # a frame this far below the loudest counts for half
@@ -55,21 +56,31 @@ _ROOT_FLOOR = 0.01  # keeps the root's slope finite
 
 @dataclass(frozen=True, eq=False)
 class MelPower(nn.Layer):
-    """(batch, samples, 1) -> (batch, frames, 64 bands): the power in each, as a fraction of the greatest."""
+    """(batch, samples, 1) -> (batch, frames, 64 bands): the power in each, as a fraction of the greatest.
+
+    A strided network sees a sound a little differently at each place within a stride. So the frames are
+    laid such that the sound's centre of gravity falls on the coarsest map's grid, wherever it began.
+    """
 
     rate: float
 
     def forward(self, x: Node) -> Node:
         size = min(max(round(_FRAME_SECONDS * self.rate), _SHORTEST_FRAME), _LONGEST_FRAME)
-        hop, samples = round(size / _HOPS_A_FRAME), int(x.shape[1])
-        averaged = math.ceil(samples / hop / _MOST_FRAMES)
-        frames = math.ceil((samples / hop / averaged + _MARGIN) / max(STRIDES)) * max(STRIDES)
-        before = _MARGIN * averaged * hop
-        after = (frames * averaged - 1) * hop + size - before - samples
+        samples, usual_hop = int(x.shape[1]), size / _HOPS_A_FRAME
+        spacing = max(usual_hop, samples / _MOST_FRAMES)  # samples between two frames of the result
+        transforms = max(round(spacing / usual_hop), _FEWEST_TRANSFORMS)  # for each of those
+        hop, grid = round(spacing / transforms), max(STRIDES)
+        frames = math.ceil((samples / hop / transforms + _MARGIN + _TAIL) / grid) * grid
+        before = _MARGIN * transforms * hop
+        after = (frames * transforms - 1) * hop + size - before - samples
         power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop)[..., 0]
         bands = power @ _mel_filters(size, self.rate)
-        if averaged > 1:
-            bands = avg_pool(bands, averaged)
+
+        times = np.arange(frames * transforms, dtype=FLOAT) / transforms  # in frames
+        loudness = bands.sum(2)
+        centre = (loudness * times).sum(1) / (loudness.sum(1) + _TINY)
+        middles = np.arange(frames, dtype=FLOAT) + (centre % grid)[:, None]
+        bands = relu(1 - abs(middles[..., None] - times)) @ bands
         return bands / (bands.max((1, 2), keepdims=True) + _TINY)
 
 
@@ -117,7 +128,7 @@ class SoundFeatures(nn.Layer):
         self.gains = [[Gain(share) for share in (_MEAN, _COURSE, _ANY_PITCH, _PEAK)] for _ in STRIDES]
 
     def forward(self, x: Node) -> Node:
-        power = _aligned(self.power(x))
+        power = self.power(x)
         weights, features = _weights_over_time(power), []
         for maps, gains in zip(self.maps(self.picture(power)), self.gains, strict=True):
             batch, frames, bands, channels = maps.shape
@@ -137,18 +148,6 @@ def log_mel(input_shape: Shape, classes: int) -> nn.Sequential:
         bank=SoundFeatures(USUAL_RATE),
         head=nn.Dense(classes, init=nn.zeros),
     )
-
-
-def _aligned(power: Node) -> Node:
-    """Moved earlier by under one stride, until its centre of gravity lies on the coarsest map's grid.
-
-    A strided network sees a sound a little differently at each place within a stride.
-    """
-    frames = np.arange(int(power.shape[1]), dtype=FLOAT)
-    loudness = power.sum(2)
-    centre = (loudness * frames).sum(1) / (loudness.sum(1) + _TINY)
-    distances = frames - frames[:, None] - (centre % max(STRIDES))[:, None, None]
-    return relu(1 - abs(distances)) @ power
 
 
 def _weights_over_time(power: Node) -> Node:
