@@ -213,7 +213,6 @@ COCO = json.dumps({"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]})
         ("a.jpg", {"boxes.csv": "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,3,4\n"}, "boxes"),
         ("a.jpg", {"train.csv": "ImageId,ClassId,EncodedPixels\na.jpg,1,3 4 9 2\n"}, "masks"),
         ("nut/train/good/1.png nut/test/good/1.png nut/test/bent/1.png", {}, "MVTec.*anomaly"),
-        ("yes/1.wav no/1.wav", {}, "sound"),
     ],
 )
 def test_data_for_other_tasks_is_refused(tmp_path, files, texts, message):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.formats import registry, version1
+from striate.data.formats import registry, sound, version1
 from striate.data.formats.base import Request, depth_of
-from striate.data.names import is_video
+from striate.data.names import is_sound, is_video
 from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_block, fit_picture
 from striate.data.samples import KINDS, Array, Shape, row_blocks
@@ -118,7 +118,7 @@ def _unusable(block: Array) -> dict[int, str]:
 
 def _length_problems(block: Array, preprocessing: Preprocessing) -> dict[int, str]:
     shortest, longest = preprocessing.bounds.lengths or (1, math.inf)
-    if preprocessing.resize == "repeat":
+    if preprocessing.fills_out:
         longest = preprocessing.shape[0]
     if shortest <= block.shape[1] <= longest:
         return {}
@@ -154,8 +154,10 @@ def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> A
         return _one_prepared(item, preprocessing)
     if isinstance(item, Path) and not _is_file(item):
         raise StriateError("No such file")
-    if preprocessing.rank == 1:
-        raise _misfit("video" if is_video(item) else "picture", preprocessing)
+    if is_sound(item) and preprocessing.is_sound:
+        return _one_prepared(_whole_sound(item, preprocessing), preprocessing)
+    if preprocessing.rank == 1 or is_sound(item):
+        raise _misfit(item, preprocessing)
     opened = version1.content if preprocessing.version == 1 else registry.content
     with opened(item, request) as content:
         if isinstance(content, np.ndarray):
@@ -163,7 +165,7 @@ def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> A
             factor = file_factor(content, preprocessing.units) if is_pixels else None
             return _one_prepared(content, preprocessing, factor)
         if request.channels not in (1, 3):
-            raise _misfit("video" if is_video(item) else "picture", preprocessing)
+            raise _misfit(item, preprocessing)
         pixels = (
             _fit_clip(content, preprocessing) if request.frames else fit_picture(next(content), preprocessing)
         )
@@ -180,9 +182,22 @@ def _one_prepared(sample: Array, preprocessing: Preprocessing, factor: float | N
     return block
 
 
-def _misfit(kind: str, preprocessing: Preprocessing) -> StriateError:
+def _whole_sound(path: Path, preprocessing: Preprocessing) -> Array:
+    assert preprocessing.rate is not None
+    most = preprocessing.shape[0]
+    with registry.reasons():
+        samples = sound.beginning(path, preprocessing.rate, most + 1)
+    if len(samples) > most:
+        raise StriateError(f"it lasts more than the {most / preprocessing.rate:.3g} s that the model takes")
+    return samples
+
+
+def _misfit(item: Any, preprocessing: Preprocessing) -> StriateError:
+    kind = "video" if is_video(item) else "picture"
     wanted = f"{KINDS[preprocessing.rank]}s of {format_shape(preprocessing.shape)}"
-    return StriateError(f"a {kind}, but the model takes {wanted}")
+    if preprocessing.is_sound:
+        wanted = "sound"
+    return StriateError(f"a {'sound' if is_sound(item) else kind}, but the model takes {wanted}")
 
 
 def _fit_clip(frames: Iterator[Any], preprocessing: Preprocessing) -> Array:

@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from striate.data.formats.registry import MEDIA_SUFFIXES, VIDEO_SUFFIXES
+from striate.data.formats.registry import MEDIA_SUFFIXES, SOUND_SUFFIXES, VIDEO_SUFFIXES
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt"})
 JSON_SUFFIXES = (".jsonl", ".json")
@@ -38,7 +38,7 @@ GROUP_WORDS = (
     *("user", "writer", "signer", "driver", "animal", "mouse", "pid", "case", "study", "session", "lesion"),
     *("slide", "specimen", "recording", "group"),
 )
-_STORES = "images image imgs img photos pictures videos clips jpeg jpg png"
+_STORES = "images image imgs img photos pictures videos clips jpeg jpg png audio sounds recordings wav wavs"
 _STORE_WORDS = frozenset(_STORES.split())
 _STORE_ENDINGS = {"set", "data", "dataset", "files", "part", "jpegimages", "imagestr", "imagests"}
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
@@ -54,6 +54,10 @@ def is_media(name: str) -> bool:
 
 def is_video(item: Any) -> bool:
     return isinstance(item, Path) and suffix(item.name) in VIDEO_SUFFIXES
+
+
+def is_sound(item: Any) -> bool:
+    return isinstance(item, Path) and suffix(item.name) in SOUND_SUFFIXES
 
 
 def is_idx(name: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from striate.data import outliers
 from striate.data.familiarity import Bounds
+from striate.data.formats.sound import HIGHEST_RATE
 from striate.data.samples import Array, Shape, row_blocks
 from striate.data.statistics import Survey, channel_moments
 from striate.data.units import Units
@@ -16,7 +17,7 @@ from striate.errors import ShapeError, StriateError
 from striate.graph import Node
 from striate.graph.shapes import format_shape
 
-Resize = Literal["stretch", "crop", "pad", "repeat"]
+Resize = Literal["stretch", "crop", "pad", "repeat", "silence"]
 Filter = Literal["bilinear", "bicubic", "nearest"]
 
 VERSION = 2
@@ -33,7 +34,6 @@ _ROOM = 1.5  # times the longest in training, since new ones may be a little lon
 _MOST_OVER_MEDIAN = 16  # one endless recording must not set the size of all
 
 _ADDED_IN_VERSION_2 = ("whole_floats_are_bytes", "bounds", "origin", "low", "high", "rate", "hop", "version")
-_HIGHEST_RATE = 1e6  # steps a second
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Preprocessing:
 
     "stretch" keeps the whole frame and "pad" keeps its proportions too. "crop" keeps the proportions and
     the middle, of which it takes only `crop_fraction`. "repeat" plays a signal again until the length is
-    full, and so keeps its time scale. `mean` and `std` are in `units`, with one number for each channel or
+    full, and so keeps its time scale; "silence" fills out a sound with zeros.
+    `mean` and `std` are in `units`, with one number for each channel or
     one for all. `original` is the shape that all the training arrays had, if they had one.
 
     Raw values may have an `origin`, which is taken off before they are rounded to float32, and limits from
@@ -85,10 +86,12 @@ class Preprocessing:
             raise ShapeError(f"a margin of {self.margin} does not fit a sample of {format_shape(self.shape)}")
         if not 0.1 <= self.crop_fraction <= 1:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
-        if self.resize == "repeat" and (self.rank > 1 or self.margin):
-            raise StriateError("only signals can be resized by repeat; choose stretch, crop or pad")
-        if not (self.rate is None or 0 < self.rate <= _HIGHEST_RATE):
-            raise StriateError(f"a rate must be above 0 and at most {_HIGHEST_RATE:,.0f}, not {self.rate}")
+        if self.fills_out and (self.rank > 1 or self.margin):
+            raise StriateError(f"only signals can be resized by {self.resize}; choose stretch, crop or pad")
+        if self.is_sound and (self.rate is None or self.shape[-1] != 1):
+            raise StriateError("a model of sound needs a rate, and takes one channel")
+        if not (self.rate is None or 0 < self.rate <= HIGHEST_RATE):
+            raise StriateError(f"a rate must be above 0 and at most {HIGHEST_RATE:,}, not {self.rate}")
         if not (self.hop is None or _is_size(self.hop)):
             raise StriateError(f"a hop must be a whole number of at least 1, not {self.hop}")
         if len(self.low) != len(self.high):
@@ -114,6 +117,8 @@ class Preprocessing:
         Signals keep their own length and time scale: those of unequal length are repeated to one length.
         """
         native = survey.shape[:-1]
+        if survey.rate and survey.rank == 1:
+            return cls._for_sound(survey.rate, (*(space or native), channels or 1), resize)
         if survey.lengths and not survey.uniform and space is None and resize in (None, "repeat"):
             resize = "repeat"
             space = (math.ceil(_ROOM * min(survey.lengths[1], _MOST_OVER_MEDIAN * native[0])),)
@@ -134,6 +139,14 @@ class Preprocessing:
             bounds=Bounds.around(survey.lengths),
             origin=survey.origin if channels in (None, survey.shape[-1]) else (),
         )
+
+    @classmethod
+    def _for_sound(cls, rate: float, shape: Shape, resize: Resize | None) -> "Preprocessing":
+        if resize not in (None, "silence"):
+            raise StriateError(
+                f"sound keeps its time scale, so it cannot be resized by {resize}; give a window"
+            )
+        return cls(shape, "silence", units="raw", rate=rate, hop=max(shape[0] // 2, 1))
 
     def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
         """A trained network's record, for training it further on the surveyed samples.
@@ -159,6 +172,15 @@ class Preprocessing:
     @property
     def is_fitted(self) -> bool:
         return (self.mean, self.std) != ((0.0,), (1.0,))
+
+    @property
+    def is_sound(self) -> bool:
+        return self.resize == "silence"
+
+    @property
+    def fills_out(self) -> bool:
+        """Whether a signal keeps its steps, and so must be no longer than `shape`."""
+        return self.resize in ("repeat", "silence")
 
     @property
     def rank(self) -> int:
@@ -224,6 +246,8 @@ class Preprocessing:
         if not keep_scaling:
             limits = (record.low, record.high) if record.low else None
             mean, std = channel_moments(loaded, rows, threads, limits)
+            if self.is_sound:  # silence stays zero
+                mean = np.zeros(1)
             record = replace(record, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
         if not has_bounds:
             return record

@@ -85,6 +85,9 @@ def fit_picture(picture: "Image", preprocessing: Preprocessing) -> Array:
 
 def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
+    if preprocessing.is_sound:
+        spare = preprocessing.shape[0] - block.shape[1]
+        return np.pad(block.mean(2, keepdims=True), [(0, 0), (0, spare), (0, 0)])
     block = with_channels(block, preprocessing)
     if preprocessing.resize == "repeat":
         return block.take(np.arange(preprocessing.shape[0]), 1, mode="wrap")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from striate.data.names import is_video
+from striate.data.names import is_sound, is_video
 from striate.data.schema import Layout as Layout
 from striate.data.schema import Schema
 from striate.data.windows.views import Spans
@@ -171,6 +171,8 @@ def describe_samples(samples: Samples) -> str:
 def _kind(item: Any) -> str:
     if isinstance(item, np.ndarray):
         return KINDS[item.ndim - 1]
+    if is_sound(item):
+        return "sound"
     return "clip" if is_video(item) else "picture"
 
 

@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median_low
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from striate.data import listening
 from striate.data.formats import registry
 from striate.data.formats.base import Header
-from striate.data.names import is_video
+from striate.data.names import is_sound, is_video
 from striate.data.narrowing import origin_of
 from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
 from striate.data.threads import in_order
@@ -34,6 +36,7 @@ class Survey:
     lengths: tuple[int, int] | None = None  # of the shortest and the longest signal
     whole_floats_are_bytes: bool = False
     origin: tuple[float, ...] = ()  # of each channel, if it is too large beside what varies
+    rate: float | None = None  # of sound files: the one to bring them to, at which `shape` holds a usual one
 
     @property
     def rank(self) -> int:
@@ -54,7 +57,15 @@ def survey(samples: Samples) -> Survey:
     arrays = [item for item in items if isinstance(item, np.ndarray)]
     if arrays and all(isinstance(item, np.ndarray | StriateError) for item in items):
         return _with_origin(_of_arrays(arrays, [array.shape for array in arrays]), arrays)
-    return _of_files(_some_headers(samples))
+    sounds = [row for row, item in enumerate(items) if is_sound(item)]
+    if 2 * len(sounds) >= sum(not isinstance(item, StriateError) for item in items) and sounds:
+        return _of_sounds({items[row]: header for row, header in _some_headers(samples, sounds).items()})
+    return _of_files(list(_some_headers(samples, _pictures_or_clips(items)).values()))
+
+
+def _of_sounds(headers: dict[Path, Header]) -> Survey:
+    rate = listening.rate_of(headers)
+    return Survey((listening.steps_of(headers, rate), 1), uniform=False, units="raw", files=True, rate=rate)
 
 
 def _with_origin(found: Survey, samples: Array | list[Array]) -> Survey:
@@ -97,14 +108,19 @@ def _typical(shapes: list[Shape]) -> tuple[Shape, bool]:
     return (*map(median_low, lengths), usual), len({shape[:-1] for shape in shapes}) == 1
 
 
-def _some_headers(samples: Samples) -> list[Header]:
-    # A few clips among photos, as phones leave them, are passed over here and reported when they are loaded.
-    clips = [row for row, item in enumerate(samples.items) if is_video(item)]
-    rows = clips if 2 * len(clips) > len(samples) else sorted(set(range(len(samples))) - set(clips))
-    headers, problems = [], []
+def _pictures_or_clips(items: list[Any]) -> list[int]:
+    """A few clips or sounds among photos are passed over here, and reported when they are loaded."""
+    clips = [row for row, item in enumerate(items) if is_video(item)]
+    if 2 * len(clips) > len(items):
+        return clips
+    return [row for row, item in enumerate(items) if not is_video(item) and not is_sound(item)] or clips
+
+
+def _some_headers(samples: Samples, rows: list[int]) -> dict[int, Header]:
+    headers, problems = {}, []
     for place in np.linspace(0, len(rows) - 1, min(len(rows), _ENOUGH_FILES)).astype(int):
         try:
-            headers.append(_header(samples.items[rows[place]]))
+            headers[rows[place]] = _header(samples.items[rows[place]])
         except StriateError as error:
             problems.append(f"{samples.name(rows[place])} ({error})")
     if not headers:

@@ -120,7 +120,7 @@ class Gain(nn.Layer):
 
 
 class SoundFeatures(nn.Layer):
-    """(batch, samples, 1) -> (batch, features). `maps` takes a grey picture, and gives its maps at `STRIDES`."""
+    """(batch, samples, 1) -> (batch, features). `maps` gives those of a grey picture at `STRIDES`."""
 
     def __init__(self, rate: float, maps: Callable[[Node], Sequence[Node]] | None = None) -> None:
         self.power, self.picture = MelPower(rate), Decibels()
@@ -151,7 +151,7 @@ def log_mel(input_shape: Shape, classes: int) -> nn.Sequential:
 
 
 def _weights_over_time(power: Node) -> Node:
-    """(batch, terms, frames). The first term makes a mean. The others run on a clock that stops in silence."""
+    """(batch, terms, frames). The first makes a mean. The others run on a clock that stops in silence."""
     loudness = power.sum(2)
     activity = loudness / (loudness + 10 ** (-_ACTIVE_DECIBELS / 10) * loudness.max(1, keepdims=True) + _TINY)
     shares = activity / (activity.sum(1, keepdims=True) + _TINY)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from striate.data.formats import jpeg_family, pictures, tiff, video
+from striate.data.formats import jpeg_family, pictures, sound, tiff, video
 from striate.data.formats.base import Content, Format, Header, Request
 from striate.errors import StriateError
 
@@ -30,6 +30,7 @@ FORMATS = (
     jpeg_family.JPEG_2000,
     jpeg_family.JPEG_XL,
     video.FORMAT,
+    sound.FORMAT,
     _refused("DICOM", ".dcm .dicom"),
     _refused("NIfTI", ".nii"),
     _refused("camera raw", ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2"),
@@ -40,6 +41,7 @@ _BY_SUFFIX = {suffix: each for each in FORMATS for suffix in each.suffixes}
 _STILLS = (pictures.FORMAT, tiff.FORMAT, jpeg_family.JPEG_2000, jpeg_family.JPEG_XL)
 
 MEDIA_SUFFIXES = frozenset(_BY_SUFFIX)
+SOUND_SUFFIXES = frozenset(sound.FORMAT.suffixes)
 VIDEO_SUFFIXES = frozenset(video.FORMAT.suffixes)
 
 

@@ -12,6 +12,7 @@ from striate.errors import StriateError
 from striate.graph import Array
 
 _SUFFIXES = ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64"
+_OTHER_SUFFIXES = ".m4a", ".aac", ".amr", ".wma"  # plainly samples, and so named as unreadable
 HIGHEST_RATE = 1_000_000  # samples a second; recorders of bats reach half of it
 _MOST_HOURS = 100
 _BLOCK_VALUES = 1 << 18
@@ -74,6 +75,8 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
             _check(sound)
             yield sound
     except soundfile.LibsndfileError as error:
+        if str(file.name).lower().endswith(_OTHER_SUFFIXES):
+            raise StriateError("AAC, AMR and WMA files cannot be read; convert them to WAV or FLAC") from None
         raise StriateError(f"not a readable sound file: {error.error_string.rstrip('.')}") from None
 
 
@@ -88,4 +91,4 @@ def _check(sound: Any) -> None:
         )
 
 
-FORMAT = Format(tuple(_SUFFIXES.split()), _header, _read)
+FORMAT = Format((*_SUFFIXES.split(), *_OTHER_SUFFIXES), _header, _read)

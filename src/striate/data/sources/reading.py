@@ -42,7 +42,10 @@ from striate.errors import StriateError
 from striate.text import counted, listed
 
 _NO_HINTS = Hints()
-_FORMS = "class folders of pictures or clips, a .csv, .tsv, .xlsx or .ts table, or .npz, .npy or IDX arrays"
+_FORMS = (
+    "class folders of pictures, clips or sounds, a .csv, .tsv, .xlsx or .ts table, "
+    "or .npz, .npy or IDX arrays"
+)
 _ADVICE = {
     ".zip": "; unpack it first",
     ".gz": "; unpack it first",
@@ -124,7 +127,7 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
     for single, run in groupby(names, lambda name: not _holds_many(name)):
         if single:
             files = list(run)
-            yield Samples([_single_file(name) for name in files], names=files)
+            yield Samples([Path(name) for name in files], names=files)
             continue
         for name in run:
             try:
@@ -132,10 +135,6 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
             except StriateError as error:
                 reason = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).name}: ")
                 yield Samples([StriateError(reason)], names=[name])
-
-
-def _single_file(name: str) -> Path | StriateError:
-    return unbuilt.sound_error(Path(name).name) if suffix(name) in unbuilt.SOUND_SUFFIXES else Path(name)
 
 
 def _holds_many(name: str) -> bool:
@@ -205,8 +204,6 @@ def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:
         return read_array_file(path, hints)
     if is_media(path.name):
         return Dataset({"train": Samples([path], names=[path.name])})
-    if kind in unbuilt.SOUND_SUFFIXES:
-        raise unbuilt.sound_error(path.name)
     raise StriateError(f"{path.name}: expected {_FORMS}{_ADVICE.get(kind, '')}")
 
 

@@ -14,10 +14,6 @@ from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
 
-SOUND_SUFFIXES = frozenset(
-    {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff"}
-)
-
 _MASK_NAMES = (
     "mask masks label labels labelstr labelsts labelmap labelmaps annot annotation annotations anns anndir "
     "trainannot valannot testannot gt gtfine groundtruth groundtruths truth seg segs segmap segmaps "
@@ -62,24 +58,12 @@ class Finding(NamedTuple):
 
 def recognise_folder(root: Path, files: list[Entry]) -> Finding | None:
     media = list(filter(_is_sample, files))
-    of_media = [_good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json, _pairs]
-    recognisers = [_sound, *of_media] if media else [_sound]
+    recognisers = [_good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json, _pairs] if media else []
     return next(filter(None, (recognise(root, files, media) for recognise in recognisers)), None)
 
 
 def _is_sample(entry: Entry) -> bool:
     return is_media(entry[-1]) or (len(entry) > 1 and suffix(entry[-1]) in _SCAN_SUFFIXES)
-
-
-def sound_error(name: str) -> StriateError:
-    return Finding(f"sound ({name})", "learning from recordings").error(may_be_labelled=False)
-
-
-def _sound(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
-    sounds = [entry for entry in files if suffix(entry[-1]) in SOUND_SUFFIXES]
-    if len(sounds) > len(media):
-        return Finding(f"sound ({shown(sounds[0])})", "learning from recordings")
-    return None
 
 
 def _good_and_faulty(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
@@ -187,10 +171,8 @@ def _peek(path: Path) -> bytes:
 
 
 def check_table(table: Table, hints: Hints) -> None:
-    """Refuse a list of sound files, of boxes or of masks."""
+    """Refuse a list of boxes or of masks."""
     if table.width <= _WIDEST_LIST:
-        if sounds := [cell for cell in table.head[0] if suffix(cell) in SOUND_SUFFIXES]:
-            raise sound_error(sounds[0])
         finding = _annotations(table)
         if finding and not (hints.task or hints.labels or hints.model_shape):
             raise finding.error(may_be_labelled=True)
