@@ -34,6 +34,17 @@ def test_muon(shape, scale, nesterov):
     assert_allclose(w.numpy(), by_muon(normal(*shape), gradients, GAINS[scale], nesterov), atol=1e-5)
 
 
+def test_muon_with_unit_filters_and_fewer_rounds():
+    start, gradient = 9 * normal(3, 3, 5, 7), normal(45, 7)
+    w = st.Variable(start)
+    st.Muon([w], 0.1, scale="unit", rounds=1, weight_decay=0).update([gradient.reshape(w.shape)])
+    left, values, right = np.linalg.svd(gradient / np.linalg.norm(gradient), full_matrices=False)
+    step = left * (3.4445 * values - 4.775 * values**3 + 2.0315 * values**5) @ right
+    assert_allclose(
+        w.numpy(), start * 7**0.5 / np.linalg.norm(start) - 0.1 * step.reshape(w.shape), atol=1e-5
+    )
+
+
 @pytest.mark.parametrize("others", ["adamw", "sgd"])
 def test_muon_leaves_vectors_and_plain_matrices_to_another_rule(others):
     ours, theirs = ([st.Variable(normal(5)), st.Variable(normal(3, 4))] for _ in range(2))

@@ -18,7 +18,7 @@ from striate.training.recipes.base import (
 # The length of the schedule, and the views that the model then takes.
 _EFFORTS: dict[Effort, tuple[zoo.Defaults, int]] = {
     "quick": (zoo.Defaults(epochs=2, steps=200, most_epochs=20), 1),
-    "normal": (zoo.Defaults(epochs=6, steps=600, most_epochs=60), 2),
+    "normal": (zoo.Defaults(epochs=7, steps=600, most_epochs=60), 2),
     "best": (zoo.Defaults(epochs=8, steps=700, most_epochs=100), 4),
 }
 # As published. More steps take a rate that is lower by their square root, as a random walk's length suggests.
