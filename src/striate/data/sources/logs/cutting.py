@@ -54,7 +54,7 @@ class Cutter:
             self.notes.append(f"left out {rows} in stretches shorter than a window, in {names}")
         samples, is_whole = self._unlabelled(counts, starts)
         if not is_whole.all():
-            self.notes.append(f"left out {counted(np.count_nonzero(~is_whole), 'window')} with long holes")
+            self.notes.append(f"left out {counted(int((~is_whole).sum()), 'window')} with long holes")
         if labels is not None:
             rule, is_labelled, values = self._window_labels(labels, starts)
             samples = replace(samples.take(np.flatnonzero(is_labelled)), labels=values)
@@ -86,7 +86,7 @@ class Cutter:
         rule = self.schema.labelling or labelling.choose(labels, starts, self.length)
         is_labelled, values = labelling.of_windows(labels, starts, self.length, rule)
         if not is_labelled.all():
-            count = counted(np.count_nonzero(~is_labelled), "window")
+            count = counted(int((~is_labelled).sum()), "window")
             self.notes.append(f"left out {count} with no label, or across a change of label")
         if rule != "mean" and values.ndim == 1:
             present = set(labels.values[np.unique(labels.episodes[0])].tolist())

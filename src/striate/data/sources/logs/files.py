@@ -40,7 +40,7 @@ def read_log_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | N
         if not (_are_samples(entries, table, hints) or is_log(table, hints)):
             return None
         has_labels = _has_labels(table, hints)
-    tables = {}
+    tables: dict[Entry, Table] = {}
     for entry in entries:
         with naming_errors(shown(entry)):
             tables[entry] = DelimitedTable(root.joinpath(*entry))

@@ -96,7 +96,7 @@ def recordings_of(log: Log, groups: Array | None, notes: list[str]) -> Iterator[
         keys = keys + len(log.rows.key_cells) * np.unique(groups, return_inverse=True)[1]
     order = np.argsort(keys, kind="stable").astype(np.int32)
     if times is not None and not (has_time := np.isfinite(times)).all():
-        notes.append(f"left out {counted(np.count_nonzero(~has_time), 'row')} with no time")
+        notes.append(f"left out {counted(int((~has_time).sum()), 'row')} with no time")
         order = order[has_time[order]]
     for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(order) else ():
         key = log.rows.keys[rows[0]]
