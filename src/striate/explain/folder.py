@@ -19,8 +19,9 @@ from striate.explain.ownership import write_own_files
 from striate.graph import FLOAT, Array, Node, Shape, Transpose
 from striate.graph.shapes import format_shape
 from striate.nn import Model
-from striate.report.blocks import Pictures, Section
-from striate.report.pictures import MOST_TILES, draw, draw_filters, draw_heat, draw_maps
+from striate.report import signals
+from striate.report.blocks import Pictures, Section, Timeline
+from striate.report.pictures import MOST_TILES, draw_filters, draw_heat, draw_maps
 from striate.report.thumbnails import thumbnail
 from striate.text import counted
 
@@ -53,13 +54,16 @@ def write(
     layer: str | None = None,
     title: str | None = None,
     answers: Sequence[tuple[str, Image.Image]] = (),
+    rate: float | None = None,
+    timeline: Timeline | None = None,
     keep: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Path]:
     """Explain one sample, as the model takes it less the batch axis. Returns the files, the page first.
 
     `classes` names the outputs; `target` and `layer` are those of `grad_cam`. Nothing is written if it would
     replace a file in `keep`, or any file that an earlier explanation did not write.
-    `answers` are pictures to show first, each with its caption.
+    `answers` are pictures to show first, each with its caption. With a `rate`, in samples a second, a signal
+    is drawn as sound. A `timeline` shows the recording that the sample is a window of.
     """
     anatomy, batch = Anatomy(model), np.asarray(sample, FLOAT)[np.newaxis]
     output = model(batch)
@@ -73,7 +77,7 @@ def write(
     target = predicted if target is None else checked_targets(target, 1, len(scores)).item()
     figures = [
         *(_Figure("Answer", f"answer-{number}.png", *answer) for number, answer in enumerate(answers, 1)),
-        *_evidence(model, anatomy, batch, target, layer),
+        *_evidence(model, anatomy, batch, target, layer, rate),
         *_filters(model),
         *_feature_maps(model, anatomy, batch),
     ]
@@ -81,28 +85,37 @@ def write(
         title = f"Why {names[predicted]}?"
     elif title is None:
         title = f"What speaks for {names[target]}? The model answers {names[predicted]}."
-    contents = {"index.html": _page(title, figures)} | {
+    contents = {"index.html": _page(title, figures, timeline)} | {
         figure.file: _png(figure.picture) for figure in figures
     }
     return write_own_files(Path(folder), contents, keep)
 
 
 def _evidence(
-    model: Model, anatomy: Anatomy, batch: Array, target: int, layer: str | None
+    model: Model, anatomy: Anatomy, batch: Array, target: int, layer: str | None, rate: float | None
 ) -> Iterator[_Figure]:
     sample = batch.transpose(anatomy.channels_last).reshape(*anatomy.space, -1)
-    is_signal = sample.ndim == 2
-    size = _SIGNAL_SIZE if is_signal else _IMAGE_SIZE
-    picture = draw(sample, size=size) if is_signal else thumbnail(sample, size)
+    picture = _drawn(sample, None, rate)
     yield _Figure("Evidence", "input.png", "The sample as the network sees it", picture)
     (heat,) = saliency(model, batch, target=target)
     heat = heat.clip(max=np.quantile(heat, _BRIGHTEST) or None)
-    yield _Figure("Evidence", "saliency.png", "Saliency", draw_heat(sample, heat, size=size))
+    yield _Figure("Evidence", "saliency.png", "Saliency", _drawn(sample, heat, rate))
     last = anatomy.last_map
     if layer is not None or (last is not None and last.ndim == sample.ndim + 1):
         (heat,) = grad_cam(model, batch, target=target, layer=layer)
         caption = "Grad-CAM" if heat.any() else "Grad-CAM: no region raises the score"
-        yield _Figure("Evidence", "grad-cam.png", caption, draw_heat(sample, heat, size=size))
+        yield _Figure("Evidence", "grad-cam.png", caption, _drawn(sample, heat, rate))
+
+
+def _drawn(sample: Array, heat: Array | None, rate: float | None) -> Image.Image:
+    if sample.ndim > 2:
+        return thumbnail(sample, _IMAGE_SIZE) if heat is None else draw_heat(sample, heat, size=_IMAGE_SIZE)
+    if heat is not None:
+        heat = np.nan_to_num(heat, posinf=0)
+        heat = heat / (heat.max() or 1)
+    if rate:
+        return signals.spectrogram(sample, rate, _SIGNAL_SIZE, heat)
+    return signals.lines(sample, _SIGNAL_SIZE, heat=heat)
 
 
 def _filters(model: Model) -> Iterator[_Figure]:
@@ -152,10 +165,11 @@ def _png(picture: Image.Image) -> bytes:
     return encoded.getvalue()
 
 
-def _page(title: str, figures: list[_Figure]) -> bytes:
+def _page(title: str, figures: list[_Figure], timeline: Timeline | None) -> bytes:
     from striate.report.html import render  # Jinja2 is slow to import, and only a page needs it
 
-    rows = []
+    lead = "The model's answer for each window. The one that is explained below is framed."
+    rows = [[Section("timeline", "Along the recording", lead, timeline)]] if timeline else []
     for heading, lead in _SECTIONS.items():
         if files := [(figure.file, figure.caption) for figure in figures if figure.section == heading]:
             rows.append([Section(heading.lower().replace(" ", "-"), heading, lead, Pictures(files))])

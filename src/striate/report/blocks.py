@@ -68,6 +68,7 @@ class Caption(NamedTuple):
 class Example(NamedTuple):
     sample: Array  # (*space, channels)
     name: str
+    rate: float | None = None  # of a sound, in samples a second
 
 
 Examples = Callable[[int], Example]  # by a sample's row among those that were scored
@@ -83,7 +84,36 @@ class Pictures(NamedTuple):
     files: Sequence[tuple[str, str]]
 
 
-Block = Figure | Bullets | Table | Matrix | Chart | Gallery | Pictures
+class Mark(NamedTuple):
+    style: Literal["signal", "curve", "truth", "band"]
+    path: str  # in SVG's notation, in pixels from its lane's corner
+    title: str = ""
+    colour: int | None = None
+
+
+class Lane(NamedTuple):
+    name: str
+    height: int
+    marks: Sequence[Mark]
+    remark: str = ""
+
+
+class Strip(NamedTuple):
+    """One recording: lanes over one axis of time."""
+
+    title: str
+    lanes: Sequence[Lane]
+    ticks: Sequence[tuple[float, str]]
+    frame: tuple[float, float] | None = None  # the left and right of a window to point out
+
+
+class Timeline(NamedTuple):
+    strips: Sequence[Strip]
+    legend: Sequence[tuple[str, int]]  # what each colour of a band means
+    width: int
+
+
+Block = Figure | Bullets | Table | Matrix | Chart | Gallery | Pictures | Timeline
 
 
 class Section(NamedTuple):

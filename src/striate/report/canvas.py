@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -15,6 +16,7 @@ SIGNED: Colours = [(24, 70, 150), (120, 170, 215), (242, 242, 242), (240, 145, 1
 HEAT: Colours = [(0, 0, 10), (90, 20, 110), (200, 55, 70), (250, 150, 20), (255, 250, 170)]
 GLOW: Colours = [(242, 242, 242), (255, 220, 120), (250, 140, 60), (225, 60, 50)]  # pale enough to draw on
 LINES = ["#1f2a44", "#1f77b4", "#2a9d5c", "#8e44ad", "#a0522d", "#d81b8c", "#0f9aa8", "#707070"]
+MOST_LINES = 16  # in one plot
 
 _PAPER, _INK, _RULE = "white", "#222222", "#bbbbbb"
 _LEAST_SIDE = 8  # pixels
@@ -39,8 +41,10 @@ def cells(rgb: Array, size: int) -> Image.Image:
     return picture.resize((width, height), Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BOX)
 
 
-def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array | None = None) -> Image.Image:
-    """(length, lines) levels from 0 to 1 as a line plot, with a rule at `zero`, on (length, 3) colours."""
+def plot(
+    levels: Array, size: tuple[int, int], *, zero: float | None, backdrop: Array | None = None
+) -> Image.Image:
+    """(length, lines) levels from 0 to 1 as a line plot, with any rule at `zero`, on (length, 3) colours."""
     width, height = (side * _SMOOTHING for side in size)
     behind = np.array([GLOW[0]]) if backdrop is None else backdrop
     picture = Image.fromarray(behind[np.newaxis].round().astype(np.uint8))
@@ -49,9 +53,9 @@ def plot(levels: Array, size: tuple[int, int], *, zero: float, backdrop: Array |
     levels = _envelope(levels, size[0])
     across = (np.arange(len(levels)) + 0.5) / len(levels) * width
     bottom, rise = (1 - _PLOT_MARGIN) * height, (1 - 2 * _PLOT_MARGIN) * height
-    rule, down = bottom - rise * zero, bottom - rise * levels
-    pen.line([(0, rule), (width, rule)], _RULE, _SMOOTHING)
-    for line, ink in zip(down.T, LINES, strict=False):
+    if zero is not None:
+        pen.line([(0, bottom - rise * zero), (width, bottom - rise * zero)], _RULE, _SMOOTHING)
+    for line, ink in zip((bottom - rise * levels).T[:MOST_LINES], cycle(LINES), strict=False):
         points = list(zip(across.tolist(), line.tolist(), strict=True))
         pen.line(points, ink, round(1.5 * _SMOOTHING))
         if len(points) <= size[0] / _DOT_SPACING:

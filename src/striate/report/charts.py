@@ -88,16 +88,16 @@ def _scale(axis: Axis, values: Array, start: int, end: int) -> _Scale:
     low, high = axis.span or ((values.min(), values.max()) if len(values) else (0, 1))
     if axis.unit == "whole":
         high = max(high, low + 1)
-        ticks = [tick for tick in _round_ticks(low, high) if low <= tick <= high and tick.is_integer()]
+        ticks = [tick for tick in round_ticks(low, high) if low <= tick <= high and tick.is_integer()]
         return _Scale(low, high, start, end, ticks)
     least_span = _LEAST_SPAN * (max(abs(low), abs(high)) or 1)
     if axis.unit == "fraction":  # it grows downwards, so that it never passes 100%
         low = max(0, min(low, high - 0.01))
-    ticks = _round_ticks(low, max(high, low + least_span))
+    ticks = round_ticks(low, max(high, low + least_span))
     return _Scale(ticks[0], ticks[-1], start, end, ticks)
 
 
-def _round_ticks(low: float, high: float) -> list[float]:
+def round_ticks(low: float, high: float) -> list[float]:
     """A few round numbers that span the range."""
     rough_step = (high - low) / _TICKS
     decade = 10.0 ** math.floor(math.log10(rough_step))

@@ -36,7 +36,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "kind": lambda block: type(block).__name__.lower(),
         "laid_out": charts.lay_out,
-        "thumbnail": thumbnails.data_url,
+        "thumbnails": thumbnails.data_urls,
         "path_pieces": lambda path: re.split("(?<=/)", path),
     }
     return environment

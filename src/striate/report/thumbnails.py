@@ -7,7 +7,9 @@ import numpy as np
 from PIL import Image
 
 from striate.graph import Array
-from striate.report.canvas import HEAT, LINES, cells, colour, grid
+from striate.report import signals
+from striate.report.blocks import Gallery
+from striate.report.canvas import grid
 from striate.report.pictures import draw, filled
 
 _SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
@@ -18,15 +20,32 @@ _DARKEST = 16  # bytes that go no higher would look black, so they are stretched
 _OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest of a deep image black
 
 
+def data_urls(gallery: Gallery) -> list[str]:
+    """Its signals share their scale."""
+    examples = [example for example, _ in gallery.items]
+    if examples[0].sample.ndim > 2:
+        return [data_url(example.sample) for example in examples]
+    size = _SIZE_BY_RANK[1]
+    if rate := examples[0].rate:
+        return [_encoded(signals.spectrogram(example.sample, rate, size), "jpeg") for example in examples]
+    ranges = signals.usual_ranges([example.sample for example in examples])
+    return [_encoded(signals.lines(example.sample, size, ranges), "png") for example in examples]
+
+
 def data_url(sample: Array) -> str:
-    encoded, side = io.BytesIO(), max(sample.shape[:-1])
+    side = max(sample.shape[:-1])
     if sample.ndim != 3:
         kind, size = "png", None
     elif side > _LARGEST_PNG:
         kind, size = "jpeg", None
     else:
         kind, size = "png", 2 * side  # room for two bands across; the browser enlarges it
-    thumbnail(sample, size).save(encoded, kind)
+    return _encoded(thumbnail(sample, size), kind)
+
+
+def _encoded(picture: Image.Image, kind: str) -> str:
+    encoded = io.BytesIO()
+    picture.save(encoded, kind)
     return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
@@ -34,7 +53,7 @@ def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
     rank, channels = sample.ndim - 1, sample.shape[-1]
     size = size or _SIZE_BY_RANK[rank]
     if rank == 1:
-        return _signal(_each_channel_stretched(filled(sample)), size)
+        return signals.lines(sample, size)
     step = 1 + max(sample.shape[-3:-1]) // _LARGEST_SIDE
     sample = sample[..., ::step, ::step, :]
     if channels in (1, 3):
@@ -46,21 +65,6 @@ def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
     if rank == 2:
         return grid([draw(band, size=size // 2) for band in bands], columns=2, gap=1)
     return grid([draw(band, size=size) for band in bands], columns=1, gap=2)
-
-
-def _signal(levels: Array, size: int) -> Image.Image:
-    """A line for each of a few channels, one above another. Many channels become the rows of an image."""
-    channels = levels.shape[-1]
-    if channels <= len(LINES):
-        return draw(levels + np.arange(channels, 0, -1), size=size)
-    steps = np.linspace(0, len(levels) - 1, 2 * size).round().astype(int)
-    rows = cells(colour(levels[steps].T, HEAT), 2 * size)
-    return rows.resize((2 * size, size // 2), Image.Resampling.NEAREST)
-
-
-def _each_channel_stretched(signal: Array) -> Array:
-    span = np.ptp(signal, axis=0)
-    return (signal - signal.min(0)) / np.where(span > 0, span, 1)
 
 
 def _without_outliers(sample: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from striate import data, tasks
 from striate.graph import Array
+from striate.tasks.task import Columns
 from striate.text import spreadsheet_cell
 from striate.training.part import Part
 
@@ -23,6 +24,7 @@ class SampleTable:
         self._has_spans = any(split.spans is not None for split in loaded)
         self._headings: list[str] = []
         self._lines = {split: np.full(len(split), "", object) for split in loaded}
+        self._comparisons: dict[data.Loaded, dict[str, Array]] = {split: {} for split in loaded}
 
     def unlisted(self, part: Part) -> Part:
         return part.take(self._lines[part.loaded][part.rows] == "")
@@ -40,11 +42,22 @@ class SampleTable:
             columns["end"] = blanks if spans is None else spans.end.tolist()
         if self._has_groups:
             columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
-        columns |= self._task.comparison(part.truth, predictions)
+        comparison = self._task.comparison(part.truth, predictions)
+        if loaded.spans is not None:
+            for heading, cells in comparison.items():
+                kept = self._comparisons[loaded].setdefault(heading, np.empty(len(loaded), object))
+                kept[part.rows] = cells
+        columns |= comparison
         self._headings = list(columns)
         self._lines[loaded][part.rows] = list(
             map(",".join, zip(*map(_fields, columns.values()), strict=True))
         )
+
+    def comparison(self, part: Part) -> Columns:
+        """The truth and the prediction of windows that were added. It is empty for other samples."""
+        return {
+            heading: cells[part.rows].tolist() for heading, cells in self._comparisons[part.loaded].items()
+        }
 
     def text(self) -> str:
         lines = [",".join(_fields(self._headings))]
