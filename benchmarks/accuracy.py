@@ -3,7 +3,8 @@
     python -m benchmarks.accuracy [CASE...] [--data FOLDER]
 
 FOLDER holds `mnist` and `fashion-mnist` (or else they download), the UCR sets `OSULeaf`, `GunPoint` and
-`ItalyPowerDemand`, and `flowers`, which is class folders of photos under `train` and `test`.
+`ItalyPowerDemand`, `cifar-raw`, as `datasets.cifar` reads it, and `flowers`, which is class folders of photos
+under `train` and `test`.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import striate as st
-from benchmarks import datasets
+from benchmarks import arrows, datasets
 from benchmarks.report import Row, show
 
 STRIATE = [sys.executable, "-m", "striate.cli"]
@@ -54,9 +55,21 @@ def converted(
         return [train(write(_splits(name, root), Path(folder)), *options.split())["accuracy"]]
 
 
+def grey_flowers(root: Path) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [train(datasets.in_grey(root / "flowers", Path(folder)))["accuracy"]]
+
+
+def drawn_arrows(kind: str, root: Path) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [train(arrows.write(arrows.KINDS[kind], Path(folder)))["accuracy"]]
+
+
 def _splits(name: str, root: Path) -> datasets.Splits:
     if name == "moving-digits":
         return datasets.moving_digits(_splits("mnist", root))
+    if name == "cifar":
+        return datasets.cifar(root / "cifar-raw")
     return datasets.arrays(datasets.locate(root, name))
 
 
@@ -78,10 +91,15 @@ CASES: dict[str, Case] = {
     "fcn-osuleaf": partial(classifier, "fcn", "OSULeaf", seeds=SEEDS),
     "conv3d": partial(classifier, "conv3d", "moving-digits", seeds=SEEDS),
     "default-fashion": partial(command, "fashion-mnist", ""),
+    "default-mnist": partial(command, "mnist", ""),
+    "default-cifar": partial(converted, "cifar", datasets.as_npz, ""),
+    "best-cifar": partial(converted, "cifar", datasets.as_npz, "--effort best --validation 0.1"),
     "default-osuleaf": partial(command, "OSULeaf", ""),
     "default-videos": partial(converted, "moving-digits", datasets.as_videos, ""),
     "default-flowers": partial(command, "flowers", "", seeds=SEEDS),
-    "unfrozen-flowers": partial(command, "flowers", "--unfreeze 3"),
+    "quick-flowers": partial(command, "flowers", "--effort quick"),
+    "grey-flowers": grey_flowers,
+    **{f"{kind}-arrows": partial(drawn_arrows, kind) for kind in arrows.KINDS},
 }
 
 

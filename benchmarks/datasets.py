@@ -1,6 +1,7 @@
 """The data that accuracy is measured on: where it lies, and the forms that are made from it."""
 
 import csv
+import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,23 @@ def photos(folder: Path, count: int, side: int = 224) -> Array:
     pixels = np.stack([ImageOps.fit(Image.open(paths[n]).convert("RGB"), (side, side)) for n in chosen])
     standardised = (pixels / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
     return np.ascontiguousarray(standardised.transpose(0, 3, 1, 2), np.float32)
+
+
+def cifar(folder: Path) -> Splits:
+    """From ml4a's lossless copy, in which a row of a PNG is a picture. It has 1,000 of the test pictures."""
+    sheets = [Image.open(folder / f"cifar10_batch_{number}.png").convert("RGB") for number in range(51)]
+    pictures = np.concatenate(sheets).reshape(-1, 32, 32, 3)
+    (labels,) = json.loads((folder / "cifar10_labels.json").read_text()).values()
+    labels = np.array(labels[: len(pictures)])
+    return {"train": (pictures[:50_000], labels[:50_000]), "test": (pictures[50_000:], labels[50_000:])}
+
+
+def in_grey(source: Path, folder: Path) -> Path:
+    for path in source.rglob("*.jpg"):
+        copy = (folder / path.relative_to(source)).with_suffix(".png")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(path).convert("L").save(copy)
+    return folder
 
 
 def moving_digits(mnist: Splits) -> Splits:

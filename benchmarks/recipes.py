@@ -1,25 +1,28 @@
 """Two of Striate's default recipes written for PyTorch, to time against `striate train`.
 
     python -m benchmarks.recipes convnet FASHION-MNIST [--epochs N] [--default-layout]
-    python -m benchmarks.recipes photos FOLDER
+    python -m benchmarks.recipes photos FOLDER [--bfloat16] [--batch N]
 
 `convnet` is given decoded tensors, and its clock covers only training, validation and the test. `photos` is
-timed from outside, as the command is, and it also reports the time after its imports.
+timed from outside, by `benchmarks.transfer`, and needs the weights to have been downloaded.
 """
 
 import argparse
+import json
 import math
+import tempfile
 import time
-from collections import OrderedDict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
-from huggingface_hub import hf_hub_download
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import nn
+from torch.nn import functional
 
 torch.set_flush_denormal(True)
 
@@ -40,7 +43,7 @@ def fit(
         module.train()
         for rows in torch.randperm(len(x)).split(batch):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(module(x[rows]), labels[rows], label_smoothing=0.05).backward()
+            functional.cross_entropy(module(x[rows]), labels[rows], label_smoothing=0.05).backward()
             optimizer.step()
             schedule.step()
         if held_out:
@@ -89,59 +92,72 @@ def convnet(arguments: argparse.Namespace) -> None:
     print(f"{time.perf_counter() - started:.1f} s in all")
 
 
-class Block(nn.Module):
-    """ResNet-18's block, under the names that timm's weights have."""
+def convnext_features(weights: dict[str, torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    """ConvNeXt-Tiny by timm's names, on channels last. Written out, it needs no import of timm."""
 
-    def __init__(self, inputs: int, width: int) -> None:
-        super().__init__()
-        stride = width // inputs
-        self.conv1, self.bn1 = nn.Conv2d(inputs, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
-        self.conv2, self.bn2 = nn.Conv2d(width, width, 3, 1, 1, bias=False), nn.BatchNorm2d(width)
-        shortcut = [nn.Conv2d(inputs, width, 1, 2, bias=False), nn.BatchNorm2d(width)] if stride > 1 else []
-        self.downsample = nn.Sequential(*shortcut)
+    def pair(name: str) -> tuple[torch.Tensor, torch.Tensor]:
+        return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_())).add_(self.downsample(x)).relu_()
+    def conv(name: str, x: torch.Tensor, **options: int) -> torch.Tensor:
+        return functional.conv2d(x.movedim(-1, 1), *pair(name), **options).movedim(1, -1)
+
+    def norm(name: str, x: torch.Tensor) -> torch.Tensor:
+        return functional.layer_norm(x, x.shape[-1:], *pair(name), eps=1e-6)
+
+    x = norm("stem.1", conv("stem.0", x, stride=4))
+    for stage, depth in enumerate((3, 3, 9, 3)):
+        if stage:
+            x = conv(f"stages.{stage}.downsample.1", norm(f"stages.{stage}.downsample.0", x), stride=2)
+        for block in (f"stages.{stage}.blocks.{number}" for number in range(depth)):
+            y = norm(f"{block}.norm", conv(f"{block}.conv_dw", x, padding=3, groups=x.shape[-1]))
+            y = functional.gelu(functional.linear(y, *pair(f"{block}.mlp.fc1")))
+            x = x.addcmul_(functional.linear(y, *pair(f"{block}.mlp.fc2")), weights[f"{block}.gamma"])
+    return norm("head.norm", x.mean((1, 2)))
 
 
-def resnet18_backbone() -> nn.Module:
-    """Built by hand, which spares PyTorch's side the import of timm."""
-    stages = {
-        f"layer{number}": nn.Sequential(Block(max(64, width // 2), width), Block(width, width))
-        for number, width in enumerate((64, 128, 256, 512), 1)
-    }
-    stem = {"conv1": nn.Conv2d(3, 64, 7, 2, 3, bias=False), "bn1": nn.BatchNorm2d(64), "act": nn.ReLU(True)}
-    pooled = {"mean": nn.AdaptiveAvgPool2d(1), "flat": nn.Flatten()}
-    module = nn.Sequential(OrderedDict(**stem, pool=nn.MaxPool2d(3, 2, 1), **stages, **pooled))
-    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    module.load_state_dict({name: value for name, value in weights.items() if not name.startswith("fc.")})
-    return module.eval().to(memory_format=torch.channels_last)
+def solved_head(x: np.ndarray, labels: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """By Striate's own solver, which is NumPy, so that the heads cost the same."""
+    from striate import data, tasks
+    from striate.training import linear
+
+    task, spread = tasks.Classify.named(np.unique(labels)), x.std(0) + 0.1 * x.std(0).mean()
+    centre, spread = x.mean(0), np.sqrt(spread * spread.mean())
+    weight, bias, _ = linear.solve(
+        task.linear_model,
+        (x - centre) / spread,
+        labels,
+        np.ones(len(x), np.float32),
+        data.folds(labels, 5, 0),
+        lambda outputs, targets: task.validation_loss(outputs, targets)[0],
+    )
+    return lambda features: ((features - centre) / spread @ weight + bias).argmax(1)
 
 
 def photos(arguments: argparse.Namespace) -> None:
-    started, backbone = time.perf_counter(), resnet18_backbone()
+    dtype = torch.bfloat16 if arguments.bfloat16 else torch.float32
+    stored = load_file(try_to_load_from_cache("timm/convnext_tiny.in12k_ft_in1k", "model.safetensors"))
+    weights = {name: value.to(dtype) for name, value in stored.items()}
     mean, deviation = 255 * torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
     classes = sorted(path.name for path in Path(arguments.data, "train").iterdir() if path.is_dir())
 
     def decode(path: Path) -> np.ndarray:
         return np.asarray(Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC))
 
-    def features(split: str) -> tuple[torch.Tensor, torch.Tensor]:
+    def features(split: str) -> tuple[np.ndarray, np.ndarray]:
         paths = sorted(Path(arguments.data, split).glob("*/*"))
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool, torch.no_grad():
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool, torch.inference_mode():
             pixels = torch.from_numpy(np.stack(list(pool.map(decode, paths))))
-            vectors = [backbone(((part - mean) / deviation).movedim(-1, 1)) for part in pixels.split(16)]
-        return torch.cat(vectors), torch.tensor([classes.index(path.parent.name) for path in paths])
+            batches = (((part - mean) / deviation).to(dtype) for part in pixels.split(arguments.batch))
+            vectors = torch.cat([convnext_features(weights, batch) for batch in batches])
+        return vectors.float().numpy(), np.array([classes.index(path.parent.name) for path in paths])
 
     (x, labels), (test, test_labels) = features("train"), features("test")
-    centre, spread = x.mean(0), x.std(0) + 0.1 * x.std(0).mean()
-    x, test, held = (x - centre) / spread, (test - centre) / spread, torch.arange(len(x)) % 5 == 0
-    for train, held_out in ((x[~held], labels[~held]), (x[held], labels[held])), ((x, labels), None):
-        head = nn.Linear(x.shape[1], len(classes))
-        nn.init.zeros_(head.weight)
-        fit(head, train, held_out, 31, 16, 2e-3)
-    print(f"accuracy {accuracy(head, test, test_labels):.2%}")
-    print(f"{time.perf_counter() - started:.1f} s after the imports")
+    held = np.arange(len(x)) % 5 == 0
+    solved_head(x[~held], labels[~held])(x[held])
+    score = (solved_head(x, labels)(test) == test_labels).mean()
+    with tempfile.TemporaryDirectory() as folder:
+        save_file(stored, Path(folder, "model.safetensors"))
+    print(json.dumps({"accuracy": score}))
 
 
 if __name__ == "__main__":
@@ -150,5 +166,7 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--default-layout", action="store_true", help="in place of channels last")
+    parser.add_argument("--bfloat16", action="store_true", help="for the backbone")
+    parser.add_argument("--batch", type=int, default=4, help="photos at a time")
     parsed = parser.parse_args()
     {"convnet": convnet, "photos": photos}[parsed.recipe](parsed)
