@@ -18,7 +18,7 @@ from striate.codegen.machine import Source, compiling, new_machine, parsed
 from striate.codegen.target import Target
 from striate.resources import default_threads
 
-THREADS = 4  # the IR comes no faster than this many compile it; on fewer cores, some wait for the GIL
+THREADS = 4  # the IR comes no faster than this many compile it
 MOST_WAITING = 32  # modules, which take far more memory than their object code
 _emit_unlocked = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
 _idle_machines: dict[Target, list[Any]] = defaultdict(list)
@@ -39,7 +39,7 @@ def compile_objects(sources: Mapping[str, Source], target: Target) -> dict[str, 
                 errors.append(error)
         _idle_machines[target].append(machine)
 
-    count = min(THREADS, len(sources)) if default_threads() > 1 else 1
+    count = min(THREADS, default_threads(), len(sources))  # more would take the core that writes the IR
     with compiling:
         threads = [threading.Thread(target=serve, args=(_borrow_machine(target),)) for _ in range(count)]
         try:
