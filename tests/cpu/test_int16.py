@@ -93,6 +93,7 @@ def test_a_drawn_layer_is_finer_than_bfloat16(seed):
         (1, (3, 4), (3, 3), 1100, 32, "never"),  # sums of several runs
         (1, (5003,), (3,), 24, 32, "never"),  # and rows in several bands
         (1, (5003,), (3,), 24, 32, "always"),
+        (2, (9, 14), (3, 3), 67, 20, "always"),  # rounded patch by patch
     ],
 )
 def test_long_sums_are_finer_than_bfloat16(batch, space, size, channels, filters, winograd):

@@ -1,6 +1,6 @@
 """One function under construction. A Python `for` unrolls; `with k.loop(...)` runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -97,6 +97,20 @@ class Builder:
         return self.ir.call(
             self.module.globals.get(name) or ir.Function(self.module, signature, name), arguments
         )
+
+    @contextmanager
+    def inlined(self, arguments: Sequence[Pointer], chunks: int) -> Iterator[None]:
+        """A routine that is emitted inside runs as if it were called with these, for all its chunks."""
+        outside = self.arguments, self.first, self.last
+        self.arguments, self.first, self.last = (
+            self.array(len(arguments)),
+            self.scalar(0),
+            self.scalar(chunks),
+        )
+        for position, pointer in enumerate(arguments):
+            (self.arguments + position).point_to(pointer)
+        yield
+        self.arguments, self.first, self.last = outside
 
     @contextmanager
     def loop(self, start: Index, stop: Index, step: int = 1) -> Iterator[Index]:

@@ -15,6 +15,7 @@ LATENCY = 4  # cycles before a sum can take its next product
 FLOAT_BYTES, INT16_BYTES = 4, 2
 LINE_BYTES = 64  # in a cache line
 LINE_FLOATS = LINE_BYTES // FLOAT_BYTES
+PAGE_FLOATS = 4096 // FLOAT_BYTES
 
 # How work is cut for threads. Their real number plays no part, so that results do not depend on it.
 CHUNKS = 32  # in a kernel: enough for as many cores
@@ -34,6 +35,7 @@ class Tuning:
     product_overhead: float = 1.1  # a contraction reaches about 90% of the multiply-add limit
     memory_cycles: float = 6  # to pass a vector of activations, or a line of weights, to or from memory
     activation_wait: float = 1 / 2  # the part of that which arithmetic does not hide
+    evicted_slice: float = 8  # times that: the passes between convolutions, and other cores, then wait too
     l2_speedup: float = 3  # of weights that stay in the second cache, over those from memory
     steady_overlap: float = 3  # steady weights stream beside the arithmetic: the shorter counts a third
     weight_trips: float = 1.5  # weights that change are packed on every call, and then read
@@ -93,8 +95,23 @@ class Tuning:
     crowded_pitch: int = 512  # floats from row to row at which all of that is lost
     misalignment: float = 0.02  # the time lost when rows do not start on a vector
 
+    # lower/site.py: the distance from one position's channels to the next's
+    alignment_waste: float = 1 / 8  # of the channels: the most that is added so that each starts on a vector
+    crowded_channels: int = (
+        256  # at multiples of this, a column of positions falls on a few sets of the cache
+    )
+
+    # lower/rows.py
+    largest_whole_copy: float = 1  # times L2
+    most_banded_weights: int = 4096  # each band packs them again; with more, the products outweigh the copy
+    row_band: float = 1 / 4  # of L2
+    most_repeated_rows: float = 1 / 4  # of a band, which its neighbour makes too
+
     # lower/int16.py
     rounded_band: float = 1 / 8  # of L2, for the rounded rows that are multiplied together
+
+    # lower/winograd/patches.py
+    rounded_patch_channels: int = 64  # with fewer, a lone patch's scales take too long to store
 
     # schedule/contraction.py
     gather_cycles: float = 1 / 4  # for each lane that is loaded by itself
@@ -103,6 +120,9 @@ class Tuning:
     vector_load_stall: float = 0.2  # more for a vector, which takes a whole line where scalars share one
     edge_penalty: float = 0.015  # breaks near ties against edge tiles, which cost code
     distance_penalty: float = 0.001  # and against tiles that lie apart, for each doubling of the distance
+    followed_pages: int = 8  # that a tile may read side by side, and the hardware still prefetch them
+    page_penalty: float = 0.005  # for each further one
+    dot_overhead: float = 1.05  # breaks near ties against dot products, whose weights are not prefetched
     block_share: float = 1 / 2  # of L2, for one block's three operands
     resident_operand: float = 1 / 4  # of L2: an operand this small stays there while the other passes
     shortest_sum: int = 16  # terms; a shorter block would spend its time storing and reloading its sums

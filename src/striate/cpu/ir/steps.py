@@ -35,6 +35,15 @@ class Step:
     def of(*calls: Call) -> "Step":
         return Step([[call] for call in calls])
 
+    @staticmethod
+    def side_by_side(runs: list[list["Step"]]) -> list["Step"]:
+        """Independent runs of steps as one run: their last steps make one step, and so on backwards."""
+        joint = [Step([]) for _ in range(max(map(len, runs)))]
+        for steps in runs:
+            for joint_step, step in zip(reversed(joint), reversed(steps), strict=False):
+                joint_step.strands += step.strands
+        return joint
+
     @property
     def calls(self) -> Iterator[Call]:
         return (call for strand in self.strands for call in strand)

@@ -13,13 +13,14 @@ from striate.cpu.ir.views import Margins, View, dense, has_margins, per_slice
 from striate.cpu.lower import int16, winograd
 from striate.cpu.lower.products import multiply
 from striate.cpu.lower.reductions import total
+from striate.cpu.lower.rows import ROWS, band_by_band, row_bands
 from striate.cpu.lower.site import Site
 from striate.cpu.plan.margins import halos, overshoot
 from striate.cpu.plan.plans import ConvShape, Phase, Plan, phases
 from striate.cpu.schedule import calls
 from striate.cpu.tuning import CHUNKS, tuning_of
 from striate.graph import Node, Shape
-from striate.ops import Conv, ConvInputGradient
+from striate.ops import ConvInputGradient
 
 
 def postpone(site: Site, node: Node) -> Formula:
@@ -53,32 +54,52 @@ def _convolve_into(site: Site, node: Node, result: Node, epilogue: Formula) -> V
     nest, beyond = conv.sliding((plan.samples,)), overshoot(node, plan)
     ((source_node, halo),) = halos(node, plan)
     w = nest.grouped_weights(site.keep(node.inputs[1]))
-    whole_source = _sliding_operand(site, node, source_node, halo)
     whole = site.new(result, plan.interleaved, beyond)
 
     def one_slice(view: View) -> View:
         return view.cut(plan.samples).split(-1, conv.groups)
 
-    source, out, epilogue = moved(whole_source, one_slice), one_slice(whole), moved(epilogue, one_slice)
-    if isinstance(node.op, Conv):
-        x = moved(source, partial(_from_first_tap, conv=conv))
-        site.add(*_correlate(nest, plan, out, x, w, epilogue, target))
-    elif plan.scatter:
-        site.add(Step.of(calls.assignment(whole.grown(beyond).cut(plan.samples), literal(0), target)))
-        site.add(*_scatter(nest, plan, _from_first_tap(out, conv), _stored(source), w, target))
+    out, epilogue = one_slice(whole), moved(epilogue, one_slice)
+
+    def correlate_band(band: range, its_nest: Sliding, x: View) -> list[Step]:
+        x, rows = _from_first_tap(x.split(-1, conv.groups), conv), partial(_rows, band)
+        return _correlate(its_nest, plan, rows(out), x, w, moved(epilogue, rows), target)
+
+    if isinstance(node.op, ConvInputGradient):
+        dy = one_slice(site.in_memory(source_node, plan.interleaved, halo))
+        if plan.scatter:
+            site.add(Step.of(calls.assignment(whole.grown(beyond).cut(plan.samples), literal(0), target)))
+            site.add(*_scatter(nest, plan, _from_first_tap(out, conv), dy, w, target))
+        else:
+            site.add(*_gather_by_phase(conv, plan, out, dy, w, epilogue, target))
+    elif bands := _row_bands(site, node, halo):
+        site.add(*band_by_band(site, node, bands, halo, correlate_band))
     else:
-        site.add(*_gather_by_phase(conv, plan, out, _stored(source), w, epilogue, target))
+        x = moved(_input(site, node, halo), lambda view: _from_first_tap(one_slice(view), conv))
+        site.add(*_correlate(nest, plan, out, x, w, epilogue, target))
     return site.seal(result, whole, overshot=has_margins(beyond))
 
 
-def _sliding_operand(site: Site, node: Node, source: Node, halo: Margins) -> Formula:
-    """In memory, but for the x of a 1x1 layer in int16: the kernel that rounds it can compute it too."""
-    plan, value = site.context.plans[node], site.values[source]
+def _is_computed_by_rounding(site: Site, node: Node, halo: Margins) -> bool:
+    """The x of a 1x1 layer in int16 need not be in memory: the kernel that rounds it can compute it too."""
+    plan = site.context.plans[node]
     reads_once = plan.int16 and ConvShape.of(node).window.taps == 1 and not has_margins(halo)
-    is_plain = not plan.interleaved and not isinstance(node.op, ConvInputGradient)
-    if reads_once and is_plain and int16.can_compute(value):
-        return value
-    return site.in_memory(source, plan.interleaved, halo)
+    return reads_once and not plan.interleaved and int16.can_compute(site.values[node.inputs[0]])
+
+
+def _input(site: Site, node: Node, halo: Margins) -> Formula:
+    x = node.inputs[0]
+    if _is_computed_by_rounding(site, node, halo):
+        return site.values[x]
+    return site.in_memory(x, site.context.plans[node].interleaved, halo)
+
+
+def _row_bands(site: Site, node: Node, halo: Margins) -> list[range]:
+    return [] if _is_computed_by_rounding(site, node, halo) else row_bands(site, node, halo)
+
+
+def _rows(band: range, view: View) -> View:
+    return view.take(ROWS, band.start, len(band))
 
 
 def _stored(operand: Formula) -> View:
@@ -116,14 +137,9 @@ def _scatter(nest: Sliding, plan: Plan, dx: View, dy: View, w: View, target: Tar
 def _gather_by_phase(
     conv: ConvShape, plan: Plan, dx: View, dy: View, w: View, epilogue: Formula, target: Target
 ) -> list[Step]:
-    """The phases are independent. So their last steps, the products, make one step, and so on backwards."""
     along_axes = [phases(conv, axis) for axis in range(conv.window.rank)]
     by_phase = [_one_phase(phase, conv, plan, dx, dy, w, epilogue, target) for phase in product(*along_axes)]
-    joint = [Step([]) for _ in range(max(map(len, by_phase)))]
-    for steps in by_phase:
-        for joint_step, step in zip(joint[-len(steps) :], steps, strict=True):
-            joint_step.strands += step.strands
-    return joint
+    return Step.side_by_side(by_phase)
 
 
 def _one_phase(
@@ -169,22 +185,42 @@ def weight_gradient(site: Site, node: Node) -> Formula:
             return view.with_vector_axis(target.lanes).split(-1, conv.groups)
         return view.cut(plan.samples).split(-1, conv.groups)
 
-    (x_node, x_halo), (dy_node, dy_halo) = halos(node, plan)
-    x = moved(
-        _sliding_operand(site, node, x_node, x_halo), lambda view: _from_first_tap(one_slice(view), conv)
-    )
-    dy = one_slice(site.in_memory(dy_node, plan.interleaved, dy_halo))
-    nest = conv.sliding(dy.shape[: -conv.window.rank - 2])
-    if plan.winograd:
-        steps, sums = winograd.weight_gradient(_patches(nest, plan, target), _stored(x), dy)
+    (_, x_halo), (dy_node, dy_halo) = halos(node, plan)
+    if bands := _row_bands(site, node, x_halo):
+        dy = one_slice(site.in_memory(dy_node, plan.interleaved, dy_halo))
+        steps, sums = _weight_gradient_in_bands(site, node, bands, x_halo, dy)
     else:
-        (dw, x, dy), sums = _in_parts(nest, moved(x, nest.inputs), nest.outputs(dy), node.shape, target)
-        if plan.int16:
-            steps = int16.multiply(dw, x, dy, target, dithers=True)
+        x = moved(_input(site, node, x_halo), lambda view: _from_first_tap(one_slice(view), conv))
+        dy = one_slice(site.in_memory(dy_node, plan.interleaved, dy_halo))
+        nest = conv.sliding(dy.shape[: -conv.window.rank - 2])
+        if plan.winograd:
+            steps, sums = winograd.weight_gradient(_patches(nest, plan, target), _stored(x), dy)
         else:
-            steps = multiply(dw, _stored(x), dy, target)
+            operands, sums = _in_parts(nest, moved(x, nest.inputs), nest.outputs(dy), node.shape, target)
+            steps = _sum_over_positions(plan, *operands, target)
     site.add(*steps)
     return total(site, "sum", dense((sums.slices * sums.shape[0], *node.shape), sums.buffer))
+
+
+def _sum_over_positions(plan: Plan, dw: View, x: Formula, dy: View, target: Target) -> list[Step]:
+    if plan.int16:
+        return int16.multiply(dw, x, dy, target, dithers=True)
+    return multiply(dw, _stored(x), dy, target)
+
+
+def _weight_gradient_in_bands(
+    site: Site, node: Node, bands: list[range], halo: Margins, dy: View
+) -> tuple[list[Step], View]:
+    """Also returns the partial sums, of which each band has its own."""
+    conv, plan = ConvShape.of(node), site.context.plans[node]
+    sums = per_slice((len(bands), *node.shape), dy.slices)
+
+    def sum_band(band: range, nest: Sliding, x: View) -> list[Step]:
+        dw = nest.weights(nest.grouped_weights(sums.take(0, bands.index(band), 1).squeeze(0)))
+        x = nest.inputs(_from_first_tap(x.split(-1, conv.groups), conv))
+        return _sum_over_positions(plan, dw, x, nest.outputs(_rows(band, dy)), site.target)
+
+    return band_by_band(site, node, bands, halo, sum_band), sums
 
 
 def _in_parts(

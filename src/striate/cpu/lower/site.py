@@ -9,6 +9,7 @@ from striate.cpu.ir.views import Margins, View, allocate, borders, has_margins, 
 from striate.cpu.kernels.pointwise import Effect
 from striate.cpu.lower.context import Context
 from striate.cpu.schedule import calls
+from striate.cpu.tuning import LINE_FLOATS, tuning_of
 from striate.graph import FLOAT, Node, Shape
 
 
@@ -45,6 +46,9 @@ class Site:
     def new(self, node: Node, interleaved: bool, overshoot: Margins = ()) -> View:
         """Memory for a node, with room for its halo and for what its producer writes beyond it."""
         margins = widest(self.context.halos.get(node, ()), overshoot)
+        is_map = node.ndim > 2 and node in self.context.slicing.batched and node not in self.context.roots
+        if is_map and not interleaved and not has_margins(margins):  # windows gain more from adjoining taps
+            margins = (*((0, 0),) * (node.ndim - 1), (0, _spare_channels(node.shape[-1], self.target)))
         return self.allocate(node.shape, node.dtype, interleaved=interleaved, margins=margins)
 
     def seal(self, node: Node, out: View, *, overshot: bool = False) -> View:
@@ -111,6 +115,11 @@ class Site:
             value = self.values[node] = self.compute(node, value, is_interleaved(value))
         return value
 
+    def is_in_memory(self, node: Node, interleaved: bool, halo: Margins) -> bool:
+        """Whether `in_memory` would need no step."""
+        value, is_copied = self.values[node], (node, self.level, interleaved) in self.context.copies
+        return is_copied or (isinstance(value, View) and _serves(value, interleaved, halo))
+
     def in_memory(self, node: Node, interleaved: bool, halo: Margins = ()) -> View:
         """A view of the node in this layout, with zeros around it.
 
@@ -118,10 +127,8 @@ class Site:
         again, and does not hold it from the forward pass.
         """
         value = self.values[node]
-        if isinstance(value, View) and value.interleaved == interleaved and _runs_along_lanes(value):
-            zeros = value.buffer.margins if value.buffer.interior == value else ()
-            if not has_margins(halo) or widest(zeros, halo) == zeros:
-                return value
+        if isinstance(value, View) and _serves(value, interleaved, halo):
+            return value
         key, copies = (node, self.level, interleaved), self.context.copies
         if key not in copies:
             copies[key] = self.compute(node, value, interleaved)
@@ -142,6 +149,20 @@ class Site:
             return formula
         converted = {view: convert(view) for view in views(formula)}
         return moved(formula, lambda view: converted[view])
+
+
+def _spare_channels(channels: int, target: Target) -> int:
+    """Unused room after each position's channels, which aligns them and spreads them over the cache."""
+    tuning, spare = tuning_of(target), -channels % target.lanes
+    if spare > tuning.alignment_waste * channels:
+        return 0
+    return spare + LINE_FLOATS if (channels + spare) % tuning.crowded_channels == 0 else spare
+
+
+def _serves(view: View, interleaved: bool, halo: Margins) -> bool:
+    zeros = view.buffer.margins if view.buffer.interior == view else ()
+    has_halo = not has_margins(halo) or widest(zeros, halo) == zeros
+    return view.interleaved == interleaved and _runs_along_lanes(view) and has_halo
 
 
 def _runs_along_lanes(view: View) -> bool:

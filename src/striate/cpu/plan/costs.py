@@ -121,7 +121,7 @@ class Estimate:
         trips_of_x = 2 if self.plan.scatter else 1  # it is cleared first
         vectors = trips_of_x * self._vectors_of(conv.x) + self._vectors_of(conv.y)
         if self.plan.interleaved and FLOAT_BYTES * self.target.lanes * conv.activations > self.target.l2:
-            vectors *= 2  # even the smallest slice is evicted before the next step reads it
+            vectors *= self.tuning.evicted_slice  # even the smallest slice leaves the cache before it is read
         return vectors * self.tuning.memory_cycles * self.tuning.activation_wait
 
     def _interleaved_weights(self, arithmetic: float) -> float:

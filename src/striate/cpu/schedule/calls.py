@@ -9,9 +9,11 @@ from striate.cpu.ir.views import View
 from striate.cpu.kernels.arithmetic import Code
 from striate.cpu.kernels.nest import Axis
 from striate.cpu.kernels.pointwise import Result
-from striate.cpu.kernels.transform import Matrix
+from striate.cpu.kernels.rounded_transform import RoundedTransform
+from striate.cpu.kernels.rounding import Rounding
+from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.schedule import streaming
-from striate.cpu.schedule.axes import Nest
+from striate.cpu.schedule.axes import Nest, idle_axis, merged
 from striate.cpu.schedule.contraction import schedule_contraction
 
 
@@ -80,3 +82,26 @@ def transform(
     code = _epilogue(epilogue, operands)
     kernel = streaming.transform(nest_of(operands), _dtypes(operands), matrices, code, target)
     return Call(kernel, tuple(operands))
+
+
+def rounded_transform(
+    pairs: View, scales: View, points: View, source: View, matrices: tuple[Matrix, ...], target: Target
+) -> Call:
+    """`transform` and then `rounding`, for each patch in turn.
+
+    The views are (*patch, *grid, groups, channels), but `points` has room for one patch, and repeats it.
+    """
+    grid = slice(len(matrices), -2)
+
+    def first_patch(view: View) -> View:
+        ones = [1] * len(view.shape[grid])
+        return view.box([0] * len(ones), ones, first_axis=grid.start)
+
+    operands = pairs, scales, points, source
+    its_pairs, its_scales, its_points, its_source = map(first_patch, operands)
+    first = transform(its_points, its_source, matrices, target).kernel
+    second = rounding(its_pairs, its_scales, its_points, len(points.shape) - 1, target, dithers=False).kernel
+    assert isinstance(first, Transform) and isinstance(second, Rounding)
+    outer = merged(nest_of(operands)[grid]) or [idle_axis(len(operands))]
+    kernel = RoundedTransform(_dtypes(operands), tuple(outer), first, second)
+    return Call(streaming.chunked(kernel), operands, writes=3)

@@ -49,7 +49,7 @@ def lane_cost(axes: Sequence[Axis], lane: Axis, target: Target) -> float:
     cycles = products * (MULTIPLY_ADD + gathered * min(target.lanes, lane.extent) * tuning.gather_cycles)
     results = volume([axis for axis in axes if axis.strides[OUT]])
     if lane.strides[OUT] == 0:
-        return cycles + results * tuning.dot_cycles
+        return cycles * tuning.dot_overhead + results * tuning.dot_cycles
     if lane.strides[OUT] != 1:  # the results are stored one by one, a cycle each
         return cycles + results
     return cycles

@@ -6,6 +6,7 @@ it. So each contraction asks for what the kernels after it will need.
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div
@@ -24,20 +25,28 @@ SMALLEST = 1024  # bytes; less is not worth a stream
 LARGEST_SLICE = 4 << 20  # bytes: a core's share of the third cache, which catches what the second cannot hold
 
 
+class _Range(NamedTuple):
+    buffer: Buffer
+    start: int
+    length: int
+
+
 def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target: Target) -> list[Call]:
     """The calls of one slice, whose contractions have gained ranges to prefetch, some in the next slice."""
-    first_uses: dict[Buffer, tuple[int, View]] = {}
+    first_uses: dict[_Range, tuple[int, View]] = {}
     for position, call in enumerate(calls):
         for view in call.operands:
-            if view.buffer not in in_scratch and _is_worth_asking_for(view, target):
-                first_uses.setdefault(view.buffer, (position, view))
+            if view.buffer not in in_scratch and (wanted := _range_of(view, target)):
+                first_uses.setdefault(wanted, (position, view))
 
     calls = list(calls)
-    for needed_at, view in first_uses.values():
-        unasked = _share(view)  # the nearest call asks for the last floats, and earlier calls for the rest
+    for (_, first, unasked), (needed_at, view) in first_uses.items():
+        # The nearest call asks for the last floats, and earlier calls for the rest.
         for distance in range(1, min(len(calls), FARTHEST) + 1):
             position = needed_at - distance
-            start = view.slice_stride if position < 0 else 0  # a call of the slice before asks for this one's
+            start = first
+            if position < 0:  # a call of the slice before asks for this one's
+                start += view.slice_stride
             kernel, operands, writes = calls[position]
             while unasked and isinstance(kernel, Contraction) and (spare := _spare_pace(kernel)):
                 length = min(unasked, kernel.iterations * spare // FLOAT_BYTES)
@@ -49,10 +58,22 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
     return calls
 
 
-def _is_worth_asking_for(view: View, target: Target) -> bool:
-    """Large weights are not: from the first slice on, they are in the third cache already."""
-    largest = LARGEST_SLICE if view.slice_stride else target.l2 * tuning_of(target).block_share
-    return view.dtype in (FLOAT, "int32") and SMALLEST <= FLOAT_BYTES * _share(view) <= largest
+def _range_of(view: View, target: Target) -> _Range | None:
+    """What to ask for: all that a slice uses of the buffer, or if that is too much, just this band of it.
+
+    Each slice uses all of the weights, which another core may have updated. Large ones are not asked for:
+    from the first slice on, they are in the third cache already.
+    """
+    block = target.l2 * tuning_of(target).block_share
+    if not view.slice_stride:
+        start, length, largest = 0, view.buffer.size, block
+    elif FLOAT_BYTES * view.slice_stride <= LARGEST_SLICE:
+        start, length, largest = 0, view.slice_stride, LARGEST_SLICE
+    else:
+        low, high = view.reach
+        start, length, largest = low, high + 1 - low, block
+    is_worthwhile = view.dtype in (FLOAT, "int32") and SMALLEST <= FLOAT_BYTES * length <= largest
+    return _Range(view.buffer, start, length) if is_worthwhile else None
 
 
 def _spare_pace(kernel: Contraction) -> int:
@@ -60,8 +81,3 @@ def _spare_pace(kernel: Contraction) -> int:
     lines = LINES_OF_PAIRS if kernel.of_pairs else LINES
     spare = min(lines * LINE_BYTES - sum(kernel.prefetches), LINE_BYTES)
     return spare if len(kernel.prefetches) < STREAMS and spare >= SLOWEST_PACE else 0
-
-
-def _share(view: View) -> int:
-    """The floats that one slice uses. Each uses all of the weights, which another core may have updated."""
-    return view.slice_stride or view.buffer.size

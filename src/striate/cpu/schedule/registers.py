@@ -8,7 +8,7 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
 from striate.cpu.kernels.nest import Axis
 from striate.cpu.schedule.axes import collisions
-from striate.cpu.tuning import INSTRUCTION, LATENCY, LOAD, MULTIPLY_ADD, tuning_of
+from striate.cpu.tuning import INSTRUCTION, LATENCY, LOAD, MULTIPLY_ADD, PAGE_FLOATS, tuning_of
 from striate.graph import Shape
 
 MOST_TILED_AXES = 3
@@ -38,6 +38,7 @@ class _Search:
         self.registers = target.registers - _spare_registers(lane, target, of_pairs)
         self.collisions = collisions(outer)
         self.log_distances = [math.log2(abs(axis.strides[OUT]) or 1) for axis in outer]
+        self.far_axes = [number for number, axis in enumerate(outer) if abs(axis.strides[LEFT]) > PAGE_FLOATS]
         self.moving_axes = {
             operand: [number for number, axis in enumerate(outer) if axis.strides[operand]]
             for operand in (LEFT, RIGHT)
@@ -72,6 +73,8 @@ class _Search:
         edges = sum(extent % side > 0 for extent, side in zip(self.extents, tile, strict=True))
         spread = sum(distance for distance, side in zip(self.log_distances, tile, strict=True) if side > 1)
         penalty = self.tuning.edge_penalty * edges + self.tuning.distance_penalty * spread
+        pages = math.prod(tile[number] for number in self.far_axes)
+        penalty += self.tuning.page_penalty * max(pages - self.tuning.followed_pages, 0)
         if self.lane_axis is not None and self.lane.strides[LEFT] and self.lane.strides[RIGHT]:
             penalty += 1 / tile[self.lane_axis]  # a depthwise layer reuses little, so long runs matter most
         return penalty

@@ -36,6 +36,11 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
     products = {(band, panel): multiply(band, panel) for band in bands for panel in panels}
     round_inputs = {band: products[band, panels[0]].round_left for band in bands}
 
+    def input_calls(band: Band) -> list[Call]:
+        if patches.rounds_each_patch:
+            return [patches.to_rounded_points(inputs.rooms[band], x, band)]
+        return [inputs.transform(band), *round_inputs[band]]
+
     def transform_weights(panel: Panel) -> list[Call]:
         rounding = products[bands[0], panel].round_right
         return _transform_weights(patches, weights[panel], _filters(w, panel)) + rounding
@@ -55,13 +60,15 @@ def forward(patches: Patches, y: View, x: View, w: View, epilogue: Formula) -> l
         return strand
 
     def one_band(band: Band) -> list[Call]:
-        strand = [inputs.transform(band), *round_inputs[band]]
+        strand = input_calls(band)
         for panel in panels:
             strand += outputs(band, panel)
         return strand
 
     weight_steps = [] if just_in_time or is_made else [Step([transform_weights(panel) for panel in panels])]
     strands = [one_panel(panel) for panel in panels] if by_panel else [one_band(band) for band in bands]
+    if by_panel and patches.rounds_each_patch:
+        return [*weight_steps, Step([input_calls(band) for band in bands]), Step(strands)]
     return [*weight_steps, *inputs.steps(round_inputs), Step(strands)]
 
 

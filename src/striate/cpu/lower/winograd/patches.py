@@ -14,14 +14,14 @@ from striate.cpu.integers import ceil_div, round_up
 from striate.cpu.ir.formulas import GIVEN, Formula, moved
 from striate.cpu.ir.sliding import Sliding
 from striate.cpu.ir.steps import Call
-from striate.cpu.ir.views import Buffer, View, dense_strides
+from striate.cpu.ir.views import Buffer, View, dense, dense_strides
 from striate.cpu.kernels.transform import Matrix
 from striate.cpu.lower import int16
 from striate.cpu.lower.int16 import Room
 from striate.cpu.plan.bands import Band, Division, divide
 from striate.cpu.plan.winograd import matrices
 from striate.cpu.schedule import calls
-from striate.cpu.tuning import LINE_FLOATS
+from striate.cpu.tuning import LINE_FLOATS, tuning_of
 from striate.forks import cached_property
 from striate.graph import Shape
 
@@ -143,6 +143,24 @@ class Patches:
         """Transform weights, or a band of activations, into points."""
         patches = self._as_patches(side, band, source)
         return calls.transform(self._by_axis(points), patches, self._matrices(side), self.target)
+
+    @property
+    def rounds_each_patch(self) -> bool:
+        """Whether `to_rounded_points` applies, and pays. No terms that share a scale may span two patches."""
+        conv = self.per_point
+        has_direct_windows = math.prod(conv.size + conv.stride) > 1
+        is_wide = conv.channels >= tuning_of(self.target).rounded_patch_channels
+        return self.int16 and is_wide and not self.interleaved and not has_direct_windows
+
+    def to_rounded_points(self, room: Room, x: View, band: Band) -> Call:
+        """As `to_points` followed by the `round_left` of `multiply`, which lays out the room like this."""
+        rows, channels = (*self.points, *band.counts, self.conv.groups), self.conv.channels
+        pairs = dense((*rows, ceil_div(channels, 2)), room.pairs)
+        scales = dense((*rows, 1), room.scales).broadcast(pairs.shape)
+        one_patch = self.activation_points(band._replace(counts=(1,) * len(band.counts)), channels)
+        points = self._by_axis(one_patch).broadcast((*rows, channels))
+        patches = self._as_patches("inputs", band, x)
+        return calls.rounded_transform(pairs, scales, points, patches, self._matrices("inputs"), self.target)
 
     def from_points(
         self, side: Side, out: View, points: View, band: Band | None = None, epilogue: Formula = GIVEN
