@@ -10,7 +10,7 @@ from striate.cli.printing import note, print_json, show
 from striate.text import megabytes
 
 _CONTENTS = {
-    "decoded": "copies of your samples, at the network's size",
+    "decoded": "copies of your samples, at the network's size, and their frozen features",
     "kernels": "compiled code",
     "programs": "whole compiled programs",
     "downloads": "public data sets",
@@ -18,7 +18,7 @@ _CONTENTS = {
 
 
 @command()
-@option("--clear", is_flag=True, help="Delete the decoded copies of your samples.")
+@option("--clear", is_flag=True, help="Delete the decoded copies of your samples, and their features.")
 @json_option
 def cache(clear: bool, as_json: bool) -> None:
     """Show what Striate keeps between runs, or clear it of your samples."""
