@@ -13,6 +13,7 @@ from striate.data.formats.sound import HIGHEST_RATE
 from striate.data.samples import Array, Shape, row_blocks
 from striate.data.statistics import Survey, channel_moments
 from striate.data.units import Units
+from striate.data.windows.planning import hop_steps, plan_video
 from striate.errors import ShapeError, StriateError
 from striate.graph import Node
 from striate.graph.shapes import format_shape
@@ -33,7 +34,17 @@ _MOST_POSITIONS = 1 << 24  # 4096x4096 or 256x256x256; one layer's output for mo
 _ROOM = 1.5  # times the longest in training, since new ones may be a little longer
 _MOST_OVER_MEDIAN = 16  # one endless recording must not set the size of all
 
-_ADDED_IN_VERSION_2 = ("whole_floats_are_bytes", "bounds", "origin", "low", "high", "rate", "hop", "version")
+_ADDED_IN_VERSION_2 = (
+    "whole_floats_are_bytes",
+    "bounds",
+    "origin",
+    "low",
+    "high",
+    "rate",
+    "hop",
+    "longest_clip",
+    "version",
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,9 @@ class Preprocessing:
     high: tuple[float, ...] = ()
     rate: float | None = None  # steps a second, to which recordings are brought
     hop: int | None = None  # steps between the windows of a recording that is longer than `shape`
+    longest_clip: int | None = (
+        None  # in steps; a video up to this long is spread over one sample, and not cut
+    )
     version: int = VERSION  # of the model format, which decides how files are read
 
     def __post_init__(self) -> None:
@@ -92,8 +106,9 @@ class Preprocessing:
             raise StriateError("a model of sound needs a rate, and takes one channel")
         if not (self.rate is None or 0 < self.rate <= HIGHEST_RATE):
             raise StriateError(f"a rate must be above 0 and at most {HIGHEST_RATE:,}, not {self.rate}")
-        if not (self.hop is None or _is_size(self.hop)):
-            raise StriateError(f"a hop must be a whole number of at least 1, not {self.hop}")
+        for steps in (self.hop, self.longest_clip):
+            if not (steps is None or (_is_size(steps) and steps <= _MOST_VALUES)):
+                raise StriateError(f"a hop or a clip is a whole number of steps from 1 on, not {steps}")
         if len(self.low) != len(self.high):
             raise StriateError(f"the limits {self.low} and {self.high} do not pair up")
         optional = (self.bounds.most_reach, self.origin, self.low, self.high)
@@ -118,7 +133,7 @@ class Preprocessing:
         """
         native = survey.shape[:-1]
         if survey.rate and survey.rank == 1:
-            return cls._for_sound(survey.rate, (*(space or native), channels or 1), resize)
+            return cls._for_sound(survey.rate, (*(space or native), channels or 1), resize, survey.hop)
         if survey.lengths and not survey.uniform and space is None and resize in (None, "repeat"):
             resize = "repeat"
             space = (math.ceil(_ROOM * min(survey.lengths[1], _MOST_OVER_MEDIAN * native[0])),)
@@ -129,7 +144,7 @@ class Preprocessing:
             )
         gaps = {wanted - length for wanted, length in zip(space, native, strict=True)}
         margins = [m for m in range(1, _MOST_MARGIN + 1) if gaps == {2 * m}]
-        return cls(
+        record = cls(
             (*space, channels or survey.shape[-1]),
             resize or "stretch",
             margin=margins[0] if margins and survey.uniform and survey.units != "raw" else 0,
@@ -139,14 +154,21 @@ class Preprocessing:
             bounds=Bounds.around(survey.lengths),
             origin=survey.origin if channels in (None, survey.shape[-1]) else (),
         )
+        if survey.footage is None or (record.margin and survey.window is None):
+            return record
+        rate, longest_clip = plan_video(survey.footage, space[0], survey.window)
+        hop = hop_steps(survey.hop, rate, space[0])
+        return replace(record, margin=0, rate=rate, hop=hop, longest_clip=longest_clip)
 
     @classmethod
-    def _for_sound(cls, rate: float, shape: Shape, resize: Resize | None) -> "Preprocessing":
+    def _for_sound(
+        cls, rate: float, shape: Shape, resize: Resize | None, hop: float | None
+    ) -> "Preprocessing":
         if resize not in (None, "silence"):
             raise StriateError(
                 f"sound keeps its time scale, so it cannot be resized by {resize}; give a window"
             )
-        return cls(shape, "silence", units="raw", rate=rate, hop=max(shape[0] // 2, 1))
+        return cls(shape, "silence", units="raw", rate=rate, hop=hop_steps(hop, rate, shape[0]))
 
     def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
         """A trained network's record, for training it further on the surveyed samples.
@@ -159,6 +181,8 @@ class Preprocessing:
             bounds=Bounds.around(survey.lengths),
             version=VERSION,
         )
+        if self.rate and survey.hop:
+            record = replace(record, hop=hop_steps(survey.hop, self.rate, self.shape[0]))
         # ImageNet's centre crop would hide whatever lies near the edges of a user's photos.
         if resize is not None or self.resize == "crop":
             record = replace(record, resize=resize or "stretch", crop_fraction=1.0)

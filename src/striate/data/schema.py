@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal, get_args
 
@@ -102,7 +103,7 @@ def _is_optional_pattern(value: Any) -> bool:
         return False
 
 
-_CHECKS = {
+_CHECKS: dict[str, Callable[[Any], bool]] = {
     "labels": _are_names,
     "label_positions": _are_counts,
     "one_hot": lambda value: isinstance(value, bool),

@@ -18,6 +18,7 @@ from striate.data.narrowing import origin_of
 from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import Extent, Units
+from striate.data.windows.planning import Footage
 from striate.errors import StriateError
 from striate.text import listed
 
@@ -37,6 +38,9 @@ class Survey:
     whole_floats_are_bytes: bool = False
     origin: tuple[float, ...] = ()  # of each channel, if it is too large beside what varies
     rate: float | None = None  # of sound files: the one to bring them to, at which `shape` holds a usual one
+    footage: Footage | None = None  # of video files
+    window: float | None = None  # the seconds in a window of sound or video, if the user chose them
+    hop: float | None = None
 
     @property
     def rank(self) -> int:
@@ -49,8 +53,22 @@ class Survey:
         return is_picture and min(self.shape[:2]) >= _SMALLEST_PHOTO
 
 
-def survey(samples: Samples) -> Survey:
-    """Arrays are measured in full. Of files, only some evenly spread headers are read."""
+def survey(samples: Samples, window: float | None = None, hop: float | None = None) -> Survey:
+    """Arrays are measured in full. Of files, only some evenly spread headers are read.
+
+    `window` and `hop`, in seconds, are for sound and video. A log's have already cut it.
+    """
+    found = _survey(samples)
+    if samples.spans is not None or (window is None and hop is None):
+        return found
+    if not (found.rate or found.footage):
+        raise StriateError("--window and --hop are for logs, sound and video, and this data is none of them")
+    if found.rate and window:
+        found = replace(found, shape=(max(1, round(window * found.rate)), 1))
+    return replace(found, window=window, hop=hop)
+
+
+def _survey(samples: Samples) -> Survey:
     items = samples.items
     if not isinstance(items, list):
         return _with_origin(_of_arrays([items], [items.shape[1:]]), items)
@@ -96,7 +114,8 @@ def _of_files(headers: list[Header]) -> Survey:
         # Each file is divided by its own top, so both depths mean the same, and keep their bits.
         units = "fractions"
     shape, uniform = _typical([header.shape for header in headers])
-    return Survey(shape, uniform, units, files=True, clips=any(header.is_clip for header in headers))
+    clips = [header for header in headers if header.is_clip]
+    return Survey(shape, uniform, units, files=True, clips=bool(clips), footage=Footage.of(clips))
 
 
 def _typical(shapes: list[Shape]) -> tuple[Shape, bool]:

@@ -1,11 +1,12 @@
-"""Video files as a few frames spread evenly over their time, through PyAV."""
+"""Video files through PyAV: a few frames spread evenly over their time, or all of it at a fixed rate."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,28 @@ _SUFFIXES = ".mp4 .m4v .mov .3gp .avi .mkv .webm .mpg .mpeg .mts .m2ts .wmv .flv
 _CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf,flv,ogg"
 _LEAST_PRESENT = 0.9  # of a clip's stated time; a clean cut may leave a few frames that cannot be shown
 _MOST_REORDERED = 16  # frames, in H.264 and HEVC
+_USUAL_RATE = 25  # FFmpeg's own guess, for frames with no times
+_MOST_HOURS = 100
+
+
+class Timeline(NamedTuple):
+    """When each frame that is shown starts, and when the last one ends."""
+
+    starts: Array
+    end: float
+    tick: float  # the seconds in one unit of those
+
+    @property
+    def seconds(self) -> float:
+        return self.tick * float(self.end - self.starts[0])
 
 
 def _header(file: IO[bytes]) -> Header:
-    starts, _ = timeline(file.name)
+    shown = timeline(file.name)
     with opened(file.name) as stream:
         for frame in stream.container.decode(stream):
-            width, height = _upright(frame).size
-            return Header((len(starts), height, width, 3), is_clip=True)
+            (width, height), count = _upright(frame).size, len(shown.starts)
+            return Header((count, height, width, 3), is_clip=True, rate=count / shown.seconds)
     raise StriateError("the video has no frames")
 
 
@@ -37,27 +52,61 @@ def _read(file: IO[bytes], request: Request) -> Iterator["Image"]:
     """A short clip repeats its frames."""
     if not request.frames:
         raise StriateError("a video, but the model takes still images")
-    starts, end = timeline(file.name)
-    with opened(file.name) as stream:
+    for picture, repeats in _picked(file.name, request.channels, partial(_spread, request.frames)):
+        yield from [picture] * repeats
+
+
+def at_rate(path: str, rate: float, channels: int, *, fewest: int) -> Iterator[tuple["Image", int]]:
+    """The frames that are on show `rate` times a second, each with how many times in a row."""
+
+    def pick(shown: Timeline) -> Array:
+        count = max(fewest, round(_checked(shown.seconds) * rate))
+        middles = shown.starts[0] + (np.arange(count) + 0.5) / (rate * shown.tick)
+        return np.searchsorted(shown.starts, middles, side="right") - 1
+
+    return _picked(path, channels, pick)
+
+
+def seconds(path: str) -> float:
+    """As the file states it, or else as its frames' times show."""
+    with opened(path) as stream:
+        stated = stream.duration and stream.duration * stream.time_base
+    return _checked(float(stated or timeline(path).seconds))
+
+
+def _checked(seconds: float) -> float:
+    if seconds > _MOST_HOURS * 3600:
+        raise StriateError(f"it lasts more than the limit of {_MOST_HOURS} hours")
+    return seconds
+
+
+def _spread(count: int, shown: Timeline) -> Array:
+    return spread_over_time(shown.starts, shown.end, count)
+
+
+def _picked(path: str, channels: int, pick: Callable[[Timeline], Array]) -> Iterator[tuple["Image", int]]:
+    """`pick` gives the numbers of the wanted frames, in order."""
+    starts, end, tick = timeline(path)
+    with opened(path) as stream:
         frames = stream.container.decode(stream)
         if (first := next(frames, None)) is None:
             raise StriateError("the video has no frames")
         # After a cut at an open group of pictures, the first frames lack what they refer to, and never come.
         if first.pts in starts[:_MOST_REORDERED] and _has_display_times(stream):
             starts = starts[starts >= first.pts]
-        picks = Counter(spread_over_time(starts, end, request.frames).tolist())
+        picks = Counter(pick(Timeline(starts, end, tick)).tolist())
         for index, frame in enumerate(chain([first], frames)):
             if index in picks:
-                yield from [flattened(_upright(frame), request.channels)] * picks.pop(index)
+                yield flattened(_upright(frame), channels), picks.pop(index)
             if not picks:
                 return
         if index + 1 < math.floor(_LEAST_PRESENT * len(starts)):
             raise StriateError("the video is cut off or damaged")
-        yield from [flattened(_upright(frame), request.channels)] * picks.total()
+        yield flattened(_upright(frame), channels), picks.total()
 
 
-def timeline(path: str) -> tuple[Array, float]:
-    """When each frame that is shown starts, and when the last one ends. It needs no decoding."""
+def timeline(path: str) -> Timeline:
+    """It needs no decoding."""
     with opened(path) as stream:
         times, count, is_cut = [], 0, False
         for packet in stream.container.demux(stream):
@@ -68,7 +117,7 @@ def timeline(path: str) -> tuple[Array, float]:
         if not times:
             raise StriateError("the video has no frames")
         if any(start is None for start, _ in times):
-            return np.arange(len(times)), len(times)
+            return Timeline(np.arange(len(times)), len(times), 1 / float(stream.guessed_rate or _USUAL_RATE))
         starts = np.sort([start for start, _ in times])
         last, duration = max(times, key=lambda time: time[0])
         end = last + (duration or (last - starts[0]) / max(1, len(starts) - 1) or 1)
@@ -77,7 +126,7 @@ def timeline(path: str) -> tuple[Array, float]:
             is_short = end - starts[0] < _LEAST_PRESENT * (stream.duration or 0)
             if is_cut or is_short:
                 raise StriateError(f"the video is cut off after {count} of {stream.frames} frames")
-    return starts, end
+        return Timeline(starts, end, float(stream.time_base))
 
 
 def _has_display_times(stream: Any) -> bool:

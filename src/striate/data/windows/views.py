@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from striate.graph import Array, Shape
+
+_MOST_WINDOWS_A_CLIP = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,7 @@ class Spans:
     end: Array  # the row after its last, or else seconds
     elapsed: Array  # at the window's start, since its recording's: seconds, or steps if `interval` is None
     interval: float | None  # seconds from step to step, if they are known
+    weights: Array | None = None  # of sound and video: how much each counts towards its file's one answer
     has_subjects: bool = (
         False  # once loaded: whether the groups are the data's own, and not stretches of time
     )
@@ -95,11 +99,37 @@ class Spans:
         """Whether the windows are a log's."""
         return self.start.dtype.kind == "i"
 
+    @cached_property
+    def are_of_clips(self) -> bool:
+        """Whether most of their files are short. Those are scored by the file, and not by the window."""
+        if self.are_rows or not len(self.recording):
+            return False
+        return bool(np.median(np.unique(self.recording, return_counts=True)[1]) <= _MOST_WINDOWS_A_CLIP)
+
     def take(self, rows: Array) -> "Spans":
-        placings = (self.recording, self.start, self.end, self.elapsed)
-        recording, start, end, elapsed = (each[rows] for each in placings)
-        windows = self.windows.only(rows)
-        return replace(self, windows=windows, recording=recording, start=start, end=end, elapsed=elapsed)
+        return replace(
+            self,
+            windows=self.windows.only(rows),
+            recording=self.recording[rows],
+            start=self.start[rows],
+            end=self.end[rows],
+            elapsed=self.elapsed[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
+
+    def place(self, row: int) -> dict[str, Any]:
+        return {"start": self.start[row].item(), "end": self.end[row].item()}
+
+    def pooled(self, rows: Array, outputs: Array) -> tuple[Array, Array]:
+        """For each file among these windows: its heaviest one, and the weighted mean of their outputs."""
+        if self.weights is None or not len(rows):
+            return rows, outputs
+        order = np.lexsort((-self.weights[rows], self.recording[rows]))
+        rows, outputs = rows[order], outputs[order]
+        firsts = np.flatnonzero(np.diff(self.recording[rows], prepend=-1))
+        weights = self.weights[rows].reshape(-1, *[1] * (outputs.ndim - 1))
+        means = np.add.reduceat(weights * outputs, firsts) / np.add.reduceat(weights, firsts)
+        return rows[firsts], means.astype(outputs.dtype)
 
     def describe(self, first: int, last: int | None = None) -> str:
         """Of one window, or of all from the `first` to the `last`."""
