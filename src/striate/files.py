@@ -1,12 +1,18 @@
 """Where Striate keeps its caches, and how it writes a file so that a crash never leaves half of one."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from itertools import chain, count
+from pathlib import Path, PurePath
 
 import platformdirs
+
+from striate.errors import StriateError
+
+_WRITTEN_LIST = ".striate-written"
 
 
 def cache_folder(name: str) -> Path:
@@ -32,3 +38,55 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+class OutputFolder:
+    """A folder that may hold the user's own files, which are never replaced.
+
+    A hidden list there has the hash of each file that we wrote. A file that is not on it, or that has been
+    edited since, is the user's.
+    """
+
+    def __init__(self, path: Path) -> None:
+        if path.is_file():
+            raise StriateError(f"{path} is a file, and the results need a folder")
+        self.path, self._list = path, path / _WRITTEN_LIST
+        self._ours = set(self._list.read_text("ascii", "replace").split()) if self._list.exists() else set()
+        self._claimed: set[str] = set()
+
+    def claim(self, name: str) -> str:
+        """A stem for this input's results. Where inputs share a name, later ones get their folder's too."""
+        path = PurePath(name)
+        own = PurePath(path.name.removesuffix(".gz")).stem
+        longer = f"{path.parent.name}-{own}".lstrip("-")
+        candidates = chain([own, longer], (f"{longer}-{number}" for number in count(2)))
+        stem = next(stem for stem in candidates if stem and stem.casefold() not in self._claimed)
+        self._claimed.add(stem.casefold())
+        return stem
+
+    def require_ours(self, name: str) -> None:
+        path = self.path / name
+        if os.path.lexists(path) and (
+            path.is_symlink() or not path.is_file() or _hash(path) not in self._ours
+        ):
+            raise StriateError(
+                f"that would replace {path}, which Striate did not write; choose another folder"
+            )
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Like `replacing`, for a path within the folder."""
+        self.require_ours(name)
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, durable=False) as temporary:
+            yield temporary
+            with self._list.open(
+                "a"
+            ) as listed:  # first, so that an interruption leaves no file of ours off it
+                listed.write(f"\n{_hash(temporary)}")
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

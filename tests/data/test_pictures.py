@@ -222,6 +222,6 @@ def test_an_animation_is_a_clip_whose_frames_are_spread_over_time(tmp_path, suff
 
 
 def test_a_format_that_is_not_built_is_named(tmp_path):
-    (tmp_path / "a.dcm").write_bytes(bytes(128) + b"DICM")
-    with pytest.raises(StriateError, match="DICOM files cannot be read"):
-        loaded([tmp_path / "a.dcm"])
+    (tmp_path / "a.exr").write_bytes(bytes(128))
+    with pytest.raises(StriateError, match="OpenEXR files cannot be read"):
+        loaded([tmp_path / "a.exr"])

@@ -30,6 +30,7 @@ from striate.text import counted, spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Hints, Samples
+    from striate.files import OutputFolder
     from striate.graph import Array
     from striate.predictor import Predictor
 
@@ -130,6 +131,7 @@ def predict(
     Each INPUT is a picture, a clip, a folder of them, a table or an array file.
     """
     from striate import data, estimators
+    from striate.files import OutputFolder
 
     use_hardware(threads, device, precision)
     estimator = estimators.load(model).set_params(
@@ -138,8 +140,9 @@ def predict(
     predictor = estimator.predictor_.answering
     if min_probability is not None:
         predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
-    predictor.task.written(data.objects([]), [], out)  # so that a wrong --out is refused at once
-    _print_all(predictor, inputs, estimator.input_hints_, out, as_json=as_json)
+    folder = OutputFolder(out) if out else None
+    predictor.task.written(data.objects([]), [], folder)  # so that a wrong --out is refused at once
+    _print_all(predictor, inputs, estimator.input_hints_, folder, as_json=as_json)
 
 
 @command(epilog=MODEL_HELP)
@@ -180,7 +183,12 @@ def embed(
 
 
 def _print_all(
-    predictor: "Predictor", inputs: tuple[str, ...], hints: "Hints", out: Path | None, *, as_json: bool
+    predictor: "Predictor",
+    inputs: tuple[str, ...],
+    hints: "Hints",
+    folder: "OutputFolder | None",
+    *,
+    as_json: bool,
 ) -> None:
     from striate import data
 
@@ -191,7 +199,7 @@ def _print_all(
         for line in samples.notes:
             note(line)
         for piece in _pieces(samples, predictor.samples_at_once):
-            has_failed |= _print_answers(predictor, piece, out, as_json=as_json)
+            has_failed |= _print_answers(predictor, piece, folder, as_json=as_json)
     if has_failed:
         sys.exit(1)
 
@@ -203,12 +211,14 @@ def _pieces(samples: "Samples", size: int) -> Iterator["Samples"]:
         yield samples.take(np.arange(start, min(start + size, len(samples))))
 
 
-def _print_answers(predictor: "Predictor", samples: "Samples", out: Path | None, *, as_json: bool) -> bool:
+def _print_answers(
+    predictor: "Predictor", samples: "Samples", folder: "OutputFolder | None", *, as_json: bool
+) -> bool:
     """One row for each sample, in order. Returns whether any could not be answered."""
     predictions, reasons = _predict(predictor, samples)
     task = predictor.task
     answered = [samples.name(row) for row in range(len(samples)) if row not in reasons]
-    predictions = task.written(predictions, answered, out)
+    predictions = task.written(predictions, answered, folder)
     answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
     for row in range(len(samples)):
         place = dict.fromkeys(_place_headings(predictor)) | samples.place(row)

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from striate.data.formats import registry, sound, version1
+from striate.data.formats import dicom, registry, sound, version1
 from striate.data.formats.base import Request, depth_of
 from striate.data.names import is_sound, is_video
 from striate.data.preprocessing import Preprocessing
-from striate.data.resizing import fit_block, fit_picture
+from striate.data.resizing import fit_block, fit_picture, resampled
 from striate.data.samples import KINDS, Array, Shape, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import ABSURD, array_factors, convert, file_factor
@@ -152,7 +152,7 @@ def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> A
         raise item
     if isinstance(item, np.ndarray):
         return _one_prepared(item, preprocessing)
-    if isinstance(item, Path) and not _is_file(item):
+    if isinstance(item, Path) and not (_is_file(item) or dicom.is_series(item)):
         raise StriateError("No such file")
     if is_sound(item) and preprocessing.is_sound:
         return _one_prepared(_whole_sound(item, preprocessing), preprocessing)
@@ -163,6 +163,8 @@ def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> A
         if isinstance(content, np.ndarray):
             is_pixels = depth_of(content.dtype) != "values"
             factor = file_factor(content, preprocessing.units) if is_pixels else None
+            if preprocessing.resize != "stretch" and (spacing := registry.header(item).spacing):
+                content = _in_proportion(content, spacing)
             return _one_prepared(content, preprocessing, factor)
         if request.channels not in (1, 3):
             raise _misfit(item, preprocessing)
@@ -172,6 +174,12 @@ def _decode_item(item: Any, preprocessing: Preprocessing, request: Request) -> A
     if preprocessing.units == "bytes":
         return pixels
     return convert(pixels, file_factor(pixels, preprocessing.units), preprocessing.units)
+
+
+def _in_proportion(sample: Array, spacing: tuple[float, ...]) -> Array:
+    """With cubes for pixels, and as many of them, so that cropping or padding keeps its shape in space."""
+    steps = np.divide(spacing, math.prod(spacing) ** (1 / len(spacing)))
+    return resampled(sample, tuple(max(1, round(length)) for length in (steps * sample.shape[:-1]).tolist()))
 
 
 def _one_prepared(sample: Array, preprocessing: Preprocessing, factor: float | None = None) -> Array:

@@ -16,6 +16,7 @@ from striate.data.annotation import Annotation, are_annotations, objects
 from striate.data.cache import collect, expire, recall, remember, require_room
 from striate.data.decoding import array_blocks, is_ready, item_blocks
 from striate.data.fingerprints import ROUGH_LENGTH, exact_fingerprints, rough_fingerprints
+from striate.data.formats import dicom
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Samples
 from striate.data.scene_decoding import for_cache
@@ -282,12 +283,14 @@ def _key(items: list[Any], preprocessing: Preprocessing, labels: Sequence[Annota
     return digest.hexdigest()
 
 
-def _identity(item: Path | StriateError) -> tuple[int, ...] | None:
+def _identity(item: Path | StriateError) -> list[tuple[int, ...]] | None:
+    if not isinstance(item, Path):
+        return None
     try:
-        status = item.stat() if isinstance(item, Path) else None
+        statuses = [path.stat() for path in (dicom.files_of(item) if dicom.is_series(item) else [item])]
     except (OSError, ValueError):
         return None
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return [(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
 
 
 def _sample_bytes(preprocessing: Preprocessing) -> int:

@@ -5,10 +5,13 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from striate.errors import StriateError
 from striate.graph import Array, Shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_MOST_VALUES, _MOST_LARGE_VALUES = 1 << 30, 1 << 32
 
 # "bytes" run to 255 and "words" to 65,535. "values" are floats or other integers, which have no natural top.
 Depth = Literal["bytes", "words", "values"]
@@ -32,7 +35,7 @@ class Request(NamedTuple):
     channels: int
     frames: int | None = None  # of a clip; None asks for a still picture
     at_least: Shape | None = None  # the height and width below which a picture must not be reduced
-    is_large: bool = False  # the caller has checked the size against its own, higher limit
+    is_large: bool = False  # it will be tiled, so a higher limit of size applies
 
 
 class Format(NamedTuple):
@@ -54,3 +57,9 @@ def spread_over_time(starts: Array, end: float, count: int) -> Array:
     """Which frame is on show in the middle of each of `count` equal parts of a clip."""
     middles = starts[0] + (2 * np.arange(count) + 1) * (end - starts[0]) / (2 * count)
     return np.searchsorted(starts, middles, side="right") - 1
+
+
+def require_few_values(count: int, request: Request) -> None:
+    most = _MOST_LARGE_VALUES if request.is_large else _MOST_VALUES
+    if count > most:
+        raise StriateError(f"it holds {count:,} values, past the limit of {most:,}")

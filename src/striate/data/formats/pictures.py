@@ -1,6 +1,7 @@
 """Everyday pictures and animations, through Pillow."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
@@ -30,17 +31,35 @@ _ORIENTATION = 0x0112
 _WORD_TOP = 65535
 
 
-def opened(file: IO[bytes]) -> "ImageFile":
-    """The picture with its header read, and its pixels still in the file."""
+def opened(file: IO[bytes], *, is_large: bool = False) -> "ImageFile":
+    """The picture with its header read, and its pixels still in the file.
+
+    `is_large` lifts Pillow's limit of size for PNG and JPEG, and the caller must then apply its own.
+    """
     from PIL import Image, UnidentifiedImageError
 
-    formats = _heif_formats() if file.read(12)[4:] in _HEIF_BRANDS else _COMMON + _RARE
+    head = file.read(12)
+    formats = _heif_formats() if head[4:] in _HEIF_BRANDS else _COMMON + _RARE
     try:
-        picture = Image.open(file, formats=formats)
+        picture = (is_large and _unlimited(file, head)) or Image.open(file, formats=formats)
     except UnidentifiedImageError:
         raise StriateError("not a picture in a known format") from None
     _rescale_transparent_grey(picture)
     return picture
+
+
+def _unlimited(file: IO[bytes], head: bytes) -> "ImageFile | None":
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    for signature, kind in (
+        (b"\x89PNG", PngImagePlugin.PngImageFile),
+        (b"\xff\xd8", JpegImagePlugin.JpegImageFile),
+    ):
+        if head.startswith(signature):
+            file.seek(0)
+            with suppress(SyntaxError):  # how Pillow says that the file is not of this kind after all
+                return kind(file)
+    return None
 
 
 def header_of(picture: "Image") -> Header:
@@ -57,6 +76,16 @@ def content_of(picture: "Image", request: Request) -> Content:
     """Of an animation, a model of stills gets the frame on show, which in a file is the first."""
     if request.frames:
         return _animation(picture, request.frames, request.channels)
+    is_plain = picture.mode == ("L" if request.channels == 1 else "RGB") and not picture.has_transparency_data
+    if (
+        request.is_large
+        and is_plain
+        and _depth(picture) == "bytes"
+        and not request.at_least
+        and orientation_of(picture) == 1
+    ):
+        picture.load()
+        return iter([picture])  # a copy would double the memory
     if _depth(picture) == "bytes":
         return iter([still(picture, request.channels, request.at_least)])
     return upright(_deep_values(picture), orientation_of(picture))
@@ -188,6 +217,6 @@ def _heif_formats() -> tuple[str, ...]:
 
 FORMAT = Format(
     tuple(_SUFFIXES.split()),
-    lambda file: header_of(opened(file)),
-    lambda file, request: content_of(opened(file), request),
+    lambda file: header_of(opened(file, is_large=True)),
+    lambda file, request: content_of(opened(file, is_large=request.is_large), request),
 )

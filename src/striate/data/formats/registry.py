@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from striate.data.formats import jpeg_family, pictures, sound, tiff, video
+from striate.data.formats import dicom, jpeg_family, nifti, pictures, sound, tiff, video
 from striate.data.formats.base import Content, Format, Header, Request
 from striate.errors import StriateError
 
@@ -31,8 +31,8 @@ FORMATS = (
     jpeg_family.JPEG_XL,
     video.FORMAT,
     sound.FORMAT,
-    _refused("DICOM", ".dcm .dicom"),
-    _refused("NIfTI", ".nii"),
+    nifti.FORMAT,
+    dicom.FORMAT,
     _refused("camera raw", ".dng .cr2 .cr3 .nef .arw .orf .raf .rw2"),
     _refused("OpenEXR", ".exr"),
     _refused("vector", ".svg .eps"),
@@ -50,8 +50,10 @@ def header(source: Any) -> Header:
     with reasons():
         if not isinstance(source, Path):
             return pictures.header_of(source)
+        if dicom.is_series(source):
+            return dicom.series_header(source)
         with source.open("rb") as file:
-            return _format(source, file).header(file)
+            return format_of(source, file).header(file)
 
 
 @contextmanager
@@ -62,8 +64,21 @@ def content(source: Any, request: Request) -> Iterator[Content]:
             # Decoding it smaller would change the caller's own image.
             yield pictures.content_of(source, request._replace(at_least=None))
             return
+        if dicom.is_series(source):
+            yield dicom.read_series(source, request)
+            return
         with source.open("rb") as file:
-            yield _format(source, file).read(file, request)
+            yield format_of(source, file).read(file, request)
+
+
+def turn_of(source: Any) -> Any:
+    """The EXIF orientation of an everyday picture, and None for anything else."""
+    with suppress(StriateError), reasons():
+        if not isinstance(source, Path):
+            return pictures.orientation_of(source)
+        with source.open("rb") as file:
+            return pictures.orientation_of(pictures.opened(file, is_large=True))
+    return None
 
 
 @contextmanager
@@ -77,13 +92,13 @@ def reasons() -> Iterator[None]:
         raise StriateError(getattr(error, "strerror", None) or str(error) or type(error).__name__) from None
 
 
-def _format(path: Path, file: IO[bytes]) -> Format:
+def format_of(path: Path, file: IO[bytes]) -> Format:
     """Pictures are often saved under another picture's suffix, so among those the first bytes decide."""
     head = file.read(12)
     file.seek(0)
     if not head:
         raise StriateError("the file is empty")
-    by_suffix = _BY_SUFFIX.get(path.suffix.lower(), pictures.FORMAT)
+    by_suffix = _BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix, pictures.FORMAT)
     if by_suffix not in _STILLS:
         return by_suffix
     for each in _STILLS:

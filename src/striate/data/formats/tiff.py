@@ -11,14 +11,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from striate.data.formats import pictures
-from striate.data.formats.base import Content, Format, Header, Request, depth_of
+from striate.data.formats import pictures, tiff_geometry
+from striate.data.formats.base import Content, Format, Header, Request, depth_of, require_few_values
 from striate.data.formats.transparency import opaque
 from striate.errors import StriateError
 from striate.graph import Array, Shape
 from striate.graph.shapes import format_shape
 
-_MOST_VALUES = 1 << 30
 _ORIENTATION = 274
 _MIN_IS_WHITE, _PALETTE = 0, 3
 _FOR_PILLOW = (5, 6, 8)  # CMYK, YCbCr and CIELAB, which tifffile leaves as they are stored
@@ -42,18 +41,35 @@ def _header(file: IO[bytes]) -> Header:
             channels -= 1
         is_bytes = page.bitspersample <= 8 and page.dtype.kind in "bu"
         depth = "bytes" if is_bytes or _is_indexed(parts[0]) else depth_of(page.dtype)
-        return Header((pages, height, width, channels) if pages > 1 else (height, width, channels), depth)
+        if pages == 1:
+            return Header((height, width, channels), depth)
+        return Header((pages, height, width, channels), depth, spacing=tiff_geometry.spacing_of(page))
 
 
 def _read(file: IO[bytes], request: Request) -> Content:
     with _main_series(file) as parts:
+        require_few_values(sum(part.size for part in parts), request)
         page = parts[0].keyframe
         if _needs_pillow(parts):
             file.seek(0)
             return pictures.content_of(pictures.opened(file), request)
-        values = np.concatenate([_interpreted(part) for part in parts])
+        values = _joined([_interpreted(part) for part in parts])
         values = pictures.upright(values, page.tags.valueof(_ORIENTATION))
     return values if len(values) > 1 or request.frames else values[0]
+
+
+def read_indices(file: IO[bytes]) -> Array:
+    """The numbers as they are stored, with no palette or scale applied, as a mask means them."""
+    with _main_series(file) as parts:
+        require_few_values(sum(part.size for part in parts), Request(1, is_large=True))
+        values = pictures.upright(
+            _joined(list(map(_stored, parts))), parts[0].keyframe.tags.valueof(_ORIENTATION)
+        )
+    return values if len(values) > 1 else values[0]
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @contextmanager
@@ -77,8 +93,6 @@ def _main_series(file: IO[bytes]) -> Iterator[list[Any]]:
         for part in parts:
             if (_sizes(part)[1:], part.dtype) != (_sizes(largest)[1:], largest.dtype):
                 raise StriateError(f"its pages differ: {_described(largest)} and {_described(part)}")
-        if (count := sum(part.size for part in parts)) > _MOST_VALUES:
-            raise StriateError(f"it holds {count:,} values, past the limit of {_MOST_VALUES:,}")
         if largest.dtype.kind not in "buif":
             raise StriateError(f"its values are {largest.dtype.name}, which is no kind of real number")
         yield parts
@@ -137,11 +151,15 @@ def _has_alpha(page: Any, channels: int) -> bool:
     return is_tagged and is_plain
 
 
+def _stored(series: Any) -> Array:
+    """`(pages, height, width, channels)`."""
+    order = [place for group in _axis_groups(series) for place in group]
+    return series.asarray(maxworkers=1).reshape(series.shape).transpose(order).reshape(_sizes(series))
+
+
 def _interpreted(series: Any) -> Array:
     """`(pages, height, width, channels)`, in which larger is brighter."""
-    page = series.keyframe
-    order = [place for group in _axis_groups(series) for place in group]
-    values = series.asarray(maxworkers=1).reshape(series.shape).transpose(order).reshape(_sizes(series))
+    page, values = series.keyframe, _stored(series)
     if _is_indexed(series):
         return _palette(page)[values[..., 0].astype(np.uint16)]
     top = 2**page.bitspersample - 1

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from striate.data.formats import dicom
 from striate.data.names import is_litter, is_media, suffix, valid_text
 from striate.errors import StriateError
 
@@ -27,7 +28,8 @@ class Listing:
 
 
 def walk(root: Path, *, depth: int | None = None) -> Listing:
-    """Every file but litter, in order of name. Links are followed, except in circles.
+    """Every file but litter, in order of name. Links are followed, except in circles. A folder of
+    DICOM slices is one file.
 
     With a `depth` this is only a look around: what lies deeper, or may not be read, is passed over.
     """
@@ -44,7 +46,11 @@ def walk(root: Path, *, depth: int | None = None) -> Listing:
             raise StriateError(
                 f"{shown(entry[:3])}/... goes past the limit of {_DEEPEST} folders within folders"
             )
-        for child in _children(folder):
+        children = list(_children(folder))
+        slices = set(dicom.series_among(folder, [child.name for child in children]) if entry else ())
+        if slices:
+            listing.files.append((*entry[:-1], entry[-1] + dicom.SERIES_SUFFIX))
+        for child in children:
             try:
                 is_folder = child.is_dir()
             except OSError as error:
@@ -54,7 +60,7 @@ def walk(root: Path, *, depth: int | None = None) -> Listing:
                 is_folder = False  # reading it will say what is wrong
             if is_folder:
                 visit((*entry, child.name), above | {real})
-            else:
+            elif child.name not in slices:
                 listing.files.append((*entry, child.name))
 
     visit((), frozenset())
