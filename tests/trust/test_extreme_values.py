@@ -43,7 +43,8 @@ def exported(fitted, samples, folder):
 def test_a_fill_value_in_training_is_clipped_and_named(fill, tmp_path):
     signals = waves(0).astype(np.float32)
     signals[6, 3] = fill
-    fitted = st.Classifier(**QUICK).fit(signals, LABELS)
+    with pytest.warns(UserWarning, match="sample 7"):
+        fitted = st.Classifier(**QUICK).fit(signals, LABELS)
     assert fitted.score(waves(1), LABELS) == 1
     assert fitted.preprocessing_.std[0] == pytest.approx(waves(0).std(), rel=0.02)
     np.testing.assert_allclose(exported(fitted, signals, tmp_path), fitted.predict_proba(signals), atol=1e-4)

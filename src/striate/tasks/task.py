@@ -74,7 +74,8 @@ class Task(ABC):
     refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
     small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
     judges_novelty: ClassVar[bool] = False  # if so, a run ends by calling `with_novelty`
-    signal_network: ClassVar[str] = "fcn"
+    signal_network: ClassVar[str] = "fcn"  # where one learns its filters
+    is_graded: ClassVar[bool] = False  # whether a target changes by degrees as its sample does
     image_network: ClassVar[str] = "airbench"  # for small images
     calibration_caveat: ClassVar[str] = ""  # for scores on the very samples that `calibrated` saw
 

@@ -1,7 +1,7 @@
 """A frozen backbone's features. They are kept by sample in the cache, so that no run computes one twice."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -85,6 +85,22 @@ class Extractor:
             cache.remember(key, [records], records.nbytes)
 
 
+@contextmanager
+def counter(total: int, monitor: Monitor, forecast: Forecast) -> Iterator[Callable[[int], None]]:
+    """Hears how many samples' features this rank has added, and moves the bar and the forecast."""
+    done = 0
+    forecast.expect_more(total * FORWARD_PASS)
+    with monitor.bar("features") as advance:
+
+        def count(samples: int) -> None:
+            nonlocal done
+            done += samples * cluster.size()
+            forecast.advance(samples * cluster.size() * FORWARD_PASS)
+            advance(done, total)
+
+        yield count
+
+
 @dataclass(frozen=True, eq=False)
 class FrozenFeatures:
     """The backbone's output for every sample. All rounds share it, and so does the final scoring."""
@@ -95,18 +111,10 @@ class FrozenFeatures:
     def of(cls, plan: Plan, model: nn.Model, monitor: Monitor, forecast: Forecast) -> "FrozenFeatures":
         extractor = Extractor(backbone(model), plan.preprocessing, plan.precision)
         recalled = {loaded: extractor.recall(loaded) for loaded in plan.loaded}
-        total, done = sum(len(missing) for _, missing in recalled.values()), 0
+        total = sum(len(missing) for _, missing in recalled.values())
         if known := sum(map(len, recalled)) - total:
             monitor.note(f"the features of {counted(known, 'sample')} come from the cache")
-        forecast.expect_more(total * FORWARD_PASS)
-        with monitor.bar("features") as advance:
-
-            def count(samples: int) -> None:
-                nonlocal done
-                done += samples * cluster.size()
-                forecast.advance(samples * cluster.size() * FORWARD_PASS)
-                advance(done, total)
-
+        with counter(total, monitor, forecast) as count:
             for loaded, (features, missing) in recalled.items():
                 features[missing] = extractor.compute(loaded, missing, count)
         return cls({loaded: features for loaded, (features, _) in recalled.items()})

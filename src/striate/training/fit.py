@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from striate.training import designed, findings, inputs, migration, precision, recipes, splits
+from striate.training import banks, contest, designed, findings, inputs, migration, precision, recipes, splits
 from striate.training.loop import Loop
 from striate.training.networks import Network
 from striate.training.options import Options
@@ -32,8 +32,9 @@ def fit(given: inputs.Inputs, options: Options) -> Outcome:
             loop.train()
         except NonFiniteLoss as failure:
             return salvage(loop, failure)
+        loop = contest.winner(loop)
         acquaintance = Acquaintance(loop)
-        predictor = plan.predictor(loop.model, acquaintance.introduce(findings.calibrate(loop)))
+        predictor = loop.plan.predictor(loop.model, acquaintance.introduce(findings.calibrate(loop)))
         save_model(run, predictor)
         found = findings.assess(loop, predictor.task, acquaintance, given.title)
         save_findings(run, found)
@@ -46,18 +47,21 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     dataset, survey = inputs.read(given, options, network, monitor)
     task_type = inputs.choose_task(given, dataset, network)
     network = designed.network(task_type, dataset, survey, network, options)
-    network = network or Network.default(survey, task_type, options, len(dataset.splits["train"]))
+    count = len(dataset.splits["train"])
+    network = banks.network(network, survey, task_type, options, count, monitor)
+    network = network or Network.default(survey, task_type, options, count)
     network = network.for_samples(survey)
 
     preprocessing = network.preprocessing(survey, options)
     loaded = inputs.load(dataset, preprocessing, given, monitor)
     task, parts = splits.weighted(dataset, loaded, task_type, given, options, monitor)
-    divided = splits.Splitter(task, network.seen, options, seed, monitor).divide(parts, given)
+    divided = splits.Splitter.of(task, network, options, seed, monitor).divide(parts, given)
 
     train = divided.parts["train"]
-    preprocessing = preprocessing.fitted(
-        train.samples, train.rows, keep_scaling=preprocessing.is_fitted, threads=train.loaded.threads
-    )
+    preprocessing = inputs.fitted(preprocessing, train, monitor)
+    network = banks.with_examples(network, task, preprocessing, train, seed)
     stages = designed.recipes(options, network, task, len(train))
     stages = stages or recipes.choose(options, network, task, preprocessing.shape, len(train))
-    return Plan(task, dataset.schema, preprocessing, divided, network, stages, options, seed)
+    return contest.arranged(
+        Plan(task, dataset.schema, preprocessing, divided, network, stages, options, seed)
+    )

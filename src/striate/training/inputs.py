@@ -9,11 +9,13 @@ import numpy as np
 
 from striate import data, tasks
 from striate.cpu import thread_count
+from striate.data.outliers import Outliers
 from striate.errors import ShapeError, StriateError
 from striate.graph import Array
-from striate.text import counted
+from striate.text import counted, listed
 from striate.training.networks import Network
 from striate.training.options import Options
+from striate.training.part import Part
 from striate.training.progress import Monitor
 
 
@@ -114,6 +116,26 @@ def load(
     if skipped:
         monitor.warn(f"{counted(len(skipped), 'unreadable sample')} skipped")
     return loaded
+
+
+def fitted(preprocessing: data.Preprocessing, training: Part, monitor: Monitor) -> data.Preprocessing:
+    """With the scaling of the training samples, unless a trained network brought its own."""
+
+    def warn(found: Outliers) -> None:
+        prefix = "sample " if training.loaded.names is None else ""
+        names = listed([prefix + training.loaded.title(row) for row in found.rows.tolist()], 3)
+        monitor.warn(
+            f"values such as {found.example:g} lie far from all others and may mark missing data, "
+            f"so the model clips them; they are in {names}"
+        )
+
+    return preprocessing.fitted(
+        training.samples,
+        training.rows,
+        keep_scaling=preprocessing.is_fitted,
+        threads=training.loaded.threads,
+        on_outliers=warn,
+    )
 
 
 def sample_weights(inputs: Inputs, training: data.Loaded) -> Array:

@@ -22,6 +22,7 @@ from striate.training.options import Record
 from striate.training.part import Part, Round
 from striate.training.plan import Plan
 from striate.training.progress import Advance, Monitor
+from striate.training.read_out import BankFeatures, RidgeSolver
 from striate.training.recipes import MuonRecipe, Recipe
 from striate.training.run_folder import Run, State
 from striate.training.step import Learner, NonFiniteLoss, Tick, Trainer, snapshot
@@ -103,7 +104,8 @@ class Loop:
             first = len(self.position.earned)
             self._forecast.expect(self._work_left())
             if self.plan.recipes[0].stage == "head":
-                self._features = FrozenFeatures.of(self.plan, self.model, self.monitor, self._forecast)
+                kind = BankFeatures if self.plan.network.is_bank else FrozenFeatures
+                self._features = kind.of(self.plan, self.model, self.monitor, self._forecast)
             rounds, recipes = self.plan.splits.rounds, self.plan.recipes
             validated = None
             for number in range(first, len(rounds) * len(recipes)):
@@ -171,7 +173,7 @@ class Loop:
         if self._features and recipe.stage == "head":
             probe, current = self._features.probe(self.model, current, is_solved=recipe.is_solved)
             inference = Inference(probe.head, None)
-        kind = designed.learner_for(recipe) or _learner_for(recipe)
+        kind = designed.learner_for(recipe) or _learner_for(recipe, plan)
         learner = kind(inference, plan.task, current.training, recipe, plan.seed, plan.precision, budget)
         try:
             kept = self._epochs(learner, current, restore)
@@ -287,11 +289,11 @@ class Loop:
         return tick
 
 
-def _learner_for(recipe: Recipe) -> type[Learner]:
+def _learner_for(recipe: Recipe, plan: Plan) -> type[Learner]:
     if isinstance(recipe, MuonRecipe):
         return MuonTrainer
     if recipe.is_solved:
-        return HeadSolver
+        return RidgeSolver if plan.network.is_bank else HeadSolver
     return Trainer if recipe.needed_above is None else Unfreezer
 
 

@@ -19,7 +19,6 @@ from striate.training import photos
 from striate.training.options import Options
 from striate.training.transfer import with_head
 
-_LONG_SIGNAL = 4096  # steps; past that, networks that look at every step take too long
 _DIGIT = (28, 28)
 
 
@@ -41,6 +40,7 @@ class Network:
     source: zoo.Architecture | nn.Layer | TorchModule | Predictor
     is_pretrained: bool = False
     remark: str = ""  # why it was chosen, where that may surprise
+    rival: "Network | None" = None  # to be tried as well, if there are samples to validate on
 
     @classmethod
     def of(cls, options: Options) -> "Network | None":
@@ -69,11 +69,8 @@ class Network:
 
     @classmethod
     def default(cls, survey: data.Survey, task: type[tasks.Task], options: Options, count: int) -> "Network":
-        """For so many training samples."""
+        """For so many images or volumes. `banks.network` chooses for signals."""
         size = None if options.size is None else per_axis("size", options.size, survey.rank)
-        if survey.rank == 1:
-            (length,) = size or survey.shape[:-1]
-            return cls.named("waveform" if length > _LONG_SIGNAL else task.signal_network)
         if survey.rank == 3:
             return cls.named("conv3d")
         if min(survey.shape[:-1]) < photos.SMALLEST_SIDE:
@@ -105,6 +102,13 @@ class Network:
     @property
     def trained(self) -> Predictor | None:
         return self.source if isinstance(self.source, Predictor) else None
+
+    @property
+    def is_bank(self) -> bool:
+        """Whether its filters are fixed, so that only its read-out is fitted."""
+        if self.trained:
+            return zoo.has_bank(self.trained.model)
+        return isinstance(self.source, zoo.Architecture) and self.source.is_bank
 
     @property
     def takes_photos(self) -> bool:

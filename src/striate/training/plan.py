@@ -33,6 +33,7 @@ class Plan:
     options: Options
     seed: int
     precision: str = field(default="float32", kw_only=True)  # of the training steps
+    rival: "Plan | None" = field(default=None, kw_only=True)  # trained afterwards, and kept if it does better
 
     def new_model(self) -> nn.Model:
         return self.network.build(self.preprocessing.shape, self.task, self.seed)

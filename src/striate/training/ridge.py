@@ -16,8 +16,8 @@ from striate.data.samples import row_blocks
 from striate.graph import Array
 
 _PENALTIES = np.logspace(-5, 1.5, 14)  # times a sample's mean squared distance from the mean
-_SCALES = 2 ** np.arange(0, 5.1, 0.25)
-_UNTUNED = 0.01, 4.0  # the penalty and the scale, where no sample can stand in for new ones
+SCALES = 2 ** np.arange(-2, 3.1, 0.25)
+_UNTUNED = 0.01, 1.0  # the penalty and the scale, where no sample can stand in for new ones
 _ENOUGH_TO_TUNE = 1000  # samples; the eigendecomposition takes the cube of their number
 _FEWEST_GROUPS = 3
 _FREE_BIAS = 100  # a constant feature with so much of the mean square is all but spared the penalty
@@ -33,8 +33,8 @@ class Problem(NamedTuple):
     ties: list[Array]  # keys that samples share if they must be left out together, the widest first
 
 
-# Each sample's loss, given some outputs and the places among `Problem.rows` of the samples that they are for.
-Losses = Callable[[Array, Array], Array]
+# Each sample's loss, given outputs, and the places among `Problem.rows` of their samples and of the targets
+Losses = Callable[[Array, Array, Array], Array]
 
 
 def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
@@ -126,8 +126,9 @@ def _best_scale(
 ) -> float:
     """If all are right, no scale would be too large. So one more sample is allowed for, with any target."""
     shuffled, doubt = random.permutation(places), 1 / len(places)
-    totals = [
-        weights[places] @ (losses(scale * outputs, places) + doubt * losses(scale * outputs, shuffled))
-        for scale in _SCALES
-    ]
-    return float(_SCALES[np.argmin(totals)])
+
+    def total(scale: float) -> float:
+        right, wrong = (losses(scale * outputs, places, targets) for targets in (places, shuffled))
+        return float(weights[places] @ (right + doubt * wrong))
+
+    return float(min(SCALES, key=total))

@@ -11,6 +11,7 @@ from striate.predictor import unknown_names
 from striate.text import counted
 from striate.training import leaks
 from striate.training.inputs import Inputs, labels_of, sample_weights
+from striate.training.networks import Network
 from striate.training.options import Options
 from striate.training.part import Part, Round
 from striate.training.progress import Monitor
@@ -92,6 +93,17 @@ class Splitter:
     seed: int
     monitor: Monitor
     finds_leaks: bool = True  # if not, the given splits stand, and only exact copies stay together
+    always_validates: bool = False  # even for arrays
+    always_refits: bool = False  # even on a large set
+
+    @classmethod
+    def of(
+        cls, task: tasks.Task, network: Network, options: Options, seed: int, monitor: Monitor
+    ) -> "Splitter":
+        """A contest needs validation samples, and a bank alone is fitted again in no time."""
+        has_rival = network.rival is not None
+        splitter = cls(task, network.seen, options, seed, monitor)
+        return replace(splitter, always_validates=has_rival, always_refits=network.is_bank and not has_rival)
 
     def divide(self, given: dict[str, Part], inputs: Inputs) -> Splits:
         fraction = self._fraction(given, inputs)
@@ -108,7 +120,8 @@ class Splitter:
             if validation:
                 parts = parts | {"train": training, "validation": validation}
                 rounds = [Round("", training, validation)]
-            if validation and len(whole) < SMALL and self.options.refit and self.task.refits:
+            is_worth_refitting = len(whole) < SMALL or self.always_refits
+            if validation and is_worth_refitting and self.options.refit and self.task.refits:
                 rounds.append(Round("refit", whole, None))
         if self.options.patience and rounds[0].validation is None:
             raise StriateError(
@@ -120,7 +133,9 @@ class Splitter:
         """How much of the training samples to hold out, if no others are left to validate on."""
         if self.options.validation is not None:
             return self.options.validation
-        if not (inputs.is_path or self.task.needs_validation or "validation" in given):
+        if not (
+            inputs.is_path or self.always_validates or self.task.needs_validation or "validation" in given
+        ):
             return 0.0
         count = len(given["train"])
         return self.task.small_hold_out if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)

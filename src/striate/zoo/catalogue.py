@@ -10,9 +10,11 @@ from striate.graph import Shape, describe
 from striate.nn.network import Tap
 from striate.zoo.airbench import airbench, airbench_wide
 from striate.zoo.classic import lenet5, lenet5_classic, mlp, neocognitron
+from striate.zoo.counting import FilterBank, filter_bank
 from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
 from striate.zoo.signals import derivatives, fcn, waveform
+from striate.zoo.sound import SoundFeatures, log_mel
 
 
 class Defaults(NamedTuple):
@@ -35,6 +37,7 @@ class Architecture:
     usual_classes: int = 10
     longest_side: int | None = None  # of the images that it takes unshrunk, if not the usual limit
     pads_digits: bool = False  # whether 28x28 images get a margin that makes them `usual_input`
+    is_bank: bool = False  # whether its filters are fixed, and its read-out is solved for
 
 
 def _imagenet(build: Callable[[Shape, int], nn.Layer]) -> Architecture:
@@ -53,6 +56,8 @@ NETWORKS = {
     "resnet20": Architecture(resnet20, Defaults(epochs=8, batch_size=128, lr=1e-2), (32, 32, 3)),
     "resnet18": _imagenet(resnet18),
     "resnet50": _imagenet(resnet50),
+    "filterbank": Architecture(filter_bank, usual_input=(256, 1), is_bank=True),
+    "logmel": Architecture(log_mel, usual_input=(16000, 1), is_bank=True),
     "fcn": Architecture(fcn, Defaults(epochs=20, batch_size=32, steps=1500, most_epochs=200), (256, 1)),
     "derivatives": Architecture(
         derivatives, Defaults(epochs=20, batch_size=32, steps=1500, most_epochs=200), (256, 1), 1
@@ -85,6 +90,10 @@ def network(name: str, input_shape: Sequence[int], classes: int) -> nn.Layer:
 def usual_input(name: str) -> Shape:
     """The shape of the samples that the named network is usually shown with."""
     return architecture(name).usual_input
+
+
+def has_bank(model: nn.Model) -> bool:
+    return any(tap.kind in (FilterBank.__name__, SoundFeatures.__name__) for tap in model.layers.values())
 
 
 def stages(model: nn.Model) -> list[str]:

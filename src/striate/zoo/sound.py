@@ -53,10 +53,12 @@ _GABOR_FREQUENCIES = 0.4, 1.6  # radians a cell
 _GABOR_WIDTH = 2.5  # the envelope's deviation, in radians of the wave
 _ROOT_FLOOR = 0.01  # keeps the root's slope finite
 
+Maps = Callable[[Node], Sequence[Node]]  # those of a grey picture, at `STRIDES`
+
 
 @dataclass(frozen=True, eq=False)
 class MelPower(nn.Layer):
-    """(batch, samples, 1) -> (batch, frames, 64 bands): the power in each, as a fraction of the greatest.
+    """(batch, samples, channels) -> (batch, frames, 64 bands) of power, as fractions of the greatest.
 
     A strided network sees a sound a little differently at each place within a stride. So the frames are
     laid such that the sound's centre of gravity falls on the coarsest map's grid, wherever it began.
@@ -73,7 +75,7 @@ class MelPower(nn.Layer):
         frames = math.ceil((samples / hop / transforms + _MARGIN + _TAIL) / grid) * grid
         before = _MARGIN * transforms * hop
         after = (frames * transforms - 1) * hop + size - before - samples
-        power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop)[..., 0]
+        power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop).sum(3)
         bands = power @ _mel_filters(size, self.rate)
 
         times = np.arange(frames * transforms, dtype=FLOAT) / transforms  # in frames
@@ -120,9 +122,9 @@ class Gain(nn.Layer):
 
 
 class SoundFeatures(nn.Layer):
-    """(batch, samples, 1) -> (batch, features). `maps` gives those of a grey picture at `STRIDES`."""
+    """(batch, samples, channels) -> (batch, features). Without `maps`, it uses Gabor filters."""
 
-    def __init__(self, rate: float, maps: Callable[[Node], Sequence[Node]] | None = None) -> None:
+    def __init__(self, rate: float, maps: Maps | None = None) -> None:
         self.power, self.picture = MelPower(rate), Decibels()
         self.maps = maps or GaborMaps()
         self.gains = [[Gain(share) for share in (_MEAN, _COURSE, _ANY_PITCH, _PEAK)] for _ in STRIDES]
@@ -140,14 +142,16 @@ class SoundFeatures(nn.Layer):
         return concatenate(features, -1)
 
 
-def log_mel(input_shape: Shape, classes: int) -> nn.Sequential:
-    """With Gabor filters, for 16 kHz. Training takes the rate from its files."""
+def log_mel(
+    input_shape: Shape, classes: int, rate: float = USUAL_RATE, maps: Maps | None = None
+) -> nn.Sequential:
     require_rank("logmel", input_shape, "length")
-    return nn.Sequential(
-        mix=lambda x: x.mean(-1, keepdims=True),
-        bank=SoundFeatures(USUAL_RATE),
-        head=nn.Dense(classes, init=nn.zeros),
-    )
+    return nn.Sequential(bank=SoundFeatures(rate, maps), head=nn.Dense(classes, init=nn.zeros))
+
+
+def pool_gains(model: nn.Model) -> list[Array]:
+    """Those of each `Gain` in the model, in the order of the features."""
+    return [variable.storage for path, variable in model.variables.items() if path.endswith(".gain")]
 
 
 def _weights_over_time(power: Node) -> Node:

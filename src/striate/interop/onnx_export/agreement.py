@@ -114,7 +114,7 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
         return
     exact = covered_space(preprocessing)
     oblong = [length + length * (axis + 1) // 5 + 1 for axis, length in enumerate(exact)]
-    if preprocessing.resize == "repeat":
+    if preprocessing.fills_out:
         oblong = [exact[0] // 3 + 1]
     fixed = fixed_space(preprocessing)
     for count, space in (4, fixed or exact), (1, fixed or oblong):

@@ -44,6 +44,7 @@ class Regress(Task):
     is_shift_invariant = False  # the number may be a position
     image_network = "convnet"  # its head sees where things are, and how many
     signal_network = "derivatives"
+    is_graded = True
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:

@@ -27,11 +27,28 @@ def for_transfer(
     options: Options, network: Network, task: tasks.Task, shape: Shape, samples: int
 ) -> list[Recipe]:
     assert network.trained is not None
-    head = fitted("head", _HEAD, options, task, samples)
-    for_steps = options.epochs, options.lr, options.weight_decay, options.label_smoothing
     # Solving would forget what a model's own head has learned.
     goes_on = not network.is_pretrained and task.positions_in(network.trained.task).min() >= 0
-    is_solved = task.linear_model is not None and not goes_on and all(x is None for x in for_steps)
+    stages = _as_asked(options, task, shape, samples, may_solve=not goes_on)
+    if options.unfreeze is None and stages[0].is_solved:
+        return [*stages, _if_head_does_badly(network.trained.model, options, task, samples)]
+    return stages
+
+
+def for_bank(
+    options: Options, network: Network, task: tasks.Task, shape: Shape, samples: int
+) -> list[Recipe]:
+    if options.unfreeze and len(network.build(shape, task, seed=0).parameters) <= 2:  # the head's own
+        raise StriateError(f"unfreeze needs a trained network, and the filters of {network.name} are fixed")
+    return _as_asked(options, task, shape, samples, may_solve=True)
+
+
+def _as_asked(
+    options: Options, task: tasks.Task, shape: Shape, samples: int, *, may_solve: bool
+) -> list[Recipe]:
+    head = fitted("head", _HEAD, options, task, samples)
+    for_steps = options.epochs, options.lr, options.weight_decay, options.label_smoothing
+    is_solved = task.linear_model is not None and may_solve and all(x is None for x in for_steps)
     first = replace(head, epochs=1, is_solved=True) if is_solved else head
     if options.unfreeze:
         size = min(options.batch_size or _UNFROZEN_BATCH, samples)
@@ -40,8 +57,6 @@ def for_transfer(
         return [first, augmented(whole, options, task, shape)]
     if options.shift or options.flip or options.augment:
         raise StriateError("frozen features are computed once, so shift, flip and augment need unfreeze")
-    if options.unfreeze is None and is_solved:
-        return [first, _if_head_does_badly(network.trained.model, options, task, samples)]
     return [first]
 
 

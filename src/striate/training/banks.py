@@ -1,0 +1,103 @@
+"""The default networks for signals and sound: a bank of filters that never learn, under a linear read-out."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from striate import data, nn, tasks, zoo
+from striate.errors import StriateError
+from striate.functional import repeat
+from striate.functional.options import per_axis
+from striate.predictor import open_model
+from striate.training.networks import Network
+from striate.training.options import Options
+from striate.training.part import Part
+from striate.training.progress import Monitor
+from striate.zoo import counting, sound
+
+FOR_SIGNALS, FOR_SOUND = "filterbank", "logmel"
+
+_LONG_SIGNAL = 4096  # steps; past that, networks that learn at every step take too long
+_MANY = 4000  # samples; the read-out's cost grows with the square of the fewer of samples and features
+_ENOUGH_TO_LEARN = 10_000  # samples, from which a network that learns its filters is worth a trial
+_TOO_MANY = 100_000  # samples, whose features would take over a gigabyte
+_EXAMPLES, _EXAMPLE_VALUES = 256, 1 << 22  # the most from which a bank takes its thresholds
+_GRADED_SOFTNESS = 2.0  # counts that rise gently follow a number more closely than sharp ones
+_EAR = zoo.BACKBONES["convnext_tiny"]
+_FOR_STEPS = (
+    *("epochs", "batch_size", "lr", "weight_decay", "label_smoothing", "patience"),
+    *("shift", "flip", "augment"),
+)
+
+
+def network(
+    given: Network | None,
+    survey: data.Survey,
+    task: type[tasks.Task],
+    options: Options,
+    count: int,
+    monitor: Monitor,
+) -> Network | None:
+    """The network for so many signals or sounds, unless the user gave one, or the samples are neither."""
+    if survey.rank != 1:
+        return given
+    if survey.rate:
+        return _for_sound(given, survey.rate, options, monitor)
+    return given or _for_signals(survey, task, options, count)
+
+
+def _for_signals(survey: data.Survey, task: type[tasks.Task], options: Options, count: int) -> Network:
+    (length,) = survey.shape[:-1] if options.size is None else per_axis("size", options.size, 1)
+    learned = Network.named("waveform" if length > _LONG_SIGNAL else task.signal_network)
+    if asked := [name for name in _FOR_STEPS if _is_given(getattr(options, name))]:
+        remark = f"{asked[0]} is for a network that learns its filters, so {learned.name} trains in place of"
+        return replace(learned, remark=f"{remark} {FOR_SIGNALS}")
+    if count > _TOO_MANY:
+        return learned
+    has_contest = options.effort == "best" or (options.effort == "normal" and count >= _ENOUGH_TO_LEARN)
+    return replace(Network.named(FOR_SIGNALS), rival=learned if has_contest else None)
+
+
+def _is_given(option: object) -> bool:
+    return option is not None and option is not False
+
+
+def _for_sound(given: Network | None, rate: float, options: Options, monitor: Monitor) -> Network:
+    if given and given.trained and given.is_pretrained:
+        colours = given.trained.model.input_shape[-1]
+        maps = zoo.FeatureMaps(given.trained.model, sound.STRIDES)
+        return _listening(given.name, rate, nn.Sequential(lambda grey: repeat(grey, colours, -1), maps))
+    if given and given.source is not zoo.architecture(FOR_SOUND):
+        return given
+    if given is None and options.effort != "quick":
+        try:
+            pretrained = open_model(_EAR.hub_name)
+        except StriateError as error:
+            monitor.warn(f"{error}. Gabor filters take the place of its features, and are less accurate")
+        else:
+            return _for_sound(Network(_EAR.hub_name, pretrained, is_pretrained=True), rate, options, monitor)
+    return _listening("Gabor filters", rate, None)
+
+
+def _listening(name: str, rate: float, maps: nn.Layer | None) -> Network:
+    build = partial(zoo.log_mel, rate=rate, maps=maps)
+    return Network(f"{FOR_SOUND} with {name}", replace(zoo.architecture(FOR_SOUND), build=build))
+
+
+def with_examples(
+    bank: Network, task: tasks.Task, preprocessing: data.Preprocessing, training: Part, seed: int
+) -> Network:
+    """A filter bank takes its thresholds from the training signals. Any other network is left as it is."""
+    if bank.source is not zoo.architecture(FOR_SIGNALS):
+        return bank
+    count = min(_EXAMPLES, 1 + _EXAMPLE_VALUES // np.prod(preprocessing.shape))
+    rows = np.sort(np.random.default_rng(seed).permutation(training.rows)[:count])
+    filters = zoo.FilterBank(
+        preprocessing.scale(training.samples[rows]),
+        seed=seed,
+        parts=1 if len(training) > _MANY else counting.PARTS,
+        softness=_GRADED_SOFTNESS if task.is_graded else counting.SOFTNESS,
+    )
+    layers = nn.Sequential(bank=filters, head=nn.Dense(len(task.names), init=nn.zeros))
+    return replace(bank, source=replace(zoo.architecture(FOR_SIGNALS), build=lambda *_: layers))
