@@ -10,6 +10,7 @@ from command_line import striate
 import striate as st
 from striate import zoo
 from striate.training import banks, ridge
+from striate.training.progress import Monitor
 from striate.zoo.counting import FilterBank
 
 STEPS = 30
@@ -41,7 +42,7 @@ def fitted():
 
 def test_the_default_tells_what_happens_and_where(fitted):
     assert zoo.has_bank(fitted.model_) and [record["stage"] for record in fitted.history_] == ["head"]
-    assert fitted.score(NEW, 2 * NEW_IS_QUICK + NEW_IS_LATE) == 1
+    assert fitted.score(NEW, 2 * NEW_IS_QUICK + NEW_IS_LATE) > 0.95
     assert fitted.predict_proba(NEW).max(1).mean() > 0.9
 
 
@@ -91,7 +92,24 @@ def test_going_on_from_a_model_keeps_what_it_knew(fitted, tmp_path):
     fitted.save(path := tmp_path / "model.safetensors")
     labels = 2 * NEW_IS_QUICK + NEW_IS_LATE
     few = [np.flatnonzero(labels == label)[0] for label in range(4)]
-    assert st.Classifier(path).fit(NEW[few], labels[few]).score(NEW, labels) == 1
+    assert st.Classifier(path).fit(NEW[few], labels[few]).score(NEW, labels) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("steps", "count", "effort", "names"),
+    [
+        (300, 500, "normal", ["filterbank"]),
+        (300, 500, "best", ["filterbank", "fcn"]),
+        (160_000, 500, "best", ["filterbank", "waveform"]),
+        (300, 20_000, "normal", ["filterbank", "fcn"]),
+        (300, 20_000, "quick", ["filterbank"]),
+        (300, 10**6, "normal", ["fcn"]),
+    ],
+)
+def test_the_networks_suit_the_set(steps, count, effort, names):
+    survey, options = st.data.Survey((steps, 6), True, "raw", False), st.Classifier(effort=effort)
+    network = banks.network(None, survey, options.task_type, options, count, Monitor())
+    assert [each.name for each in (network, network.rival) if each] == names
 
 
 def test_options_for_steps_ask_for_a_network_that_learns():

@@ -26,7 +26,7 @@ def splits_of(images, labels, *, groups=None, sample_weight=None, **options):
 
 @pytest.mark.parametrize(
     ("shape", "name"),
-    [((300, 6), "fcn"), ((28, 28, 1), "airbench"), ((160000, 1), "waveform"), ((16, 32, 32, 3), "conv3d")],
+    [((28, 28, 1), "airbench"), ((16, 32, 32, 3), "conv3d")],
 )
 def test_the_network_suits_the_samples(shape, name):
     survey = data.Survey(shape, True, "bytes", True)

@@ -4,7 +4,8 @@ import pytest
 import striate as st
 from striate import zoo
 
-ANY_RANK = sorted(set(zoo.NETWORKS) - {"neocognitron", "conv3d", "derivatives", "waveform"})
+ONE_RANK = "neocognitron airbench airbench-wide conv3d derivatives waveform filterbank logmel"
+ANY_RANK = sorted(set(zoo.NETWORKS) - set(ONE_RANK.split()))
 
 
 def model_of(name, shape, classes=10):

@@ -135,12 +135,12 @@ class RidgeSolver(Learner):
     """Adds to a dense layer what its outputs still lack, in a single epoch."""
 
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
-        changes = cluster.broadcast(self._solve() if cluster.rank() == 0 else None)
+        changes = cluster.broadcast(self._solve() if cluster.rank() == 0 else ())
         for variable, change in zip(self.model.weights, changes, strict=True):
             variable.assign(variable.storage + change)
         return self.validate(self.part)
 
-    def _solve(self) -> tuple[Array, Array]:
+    def _solve(self) -> tuple[Array, ...]:
         task, part = self.task, self.part.take(self.part.weights[self.part.rows] > 0)
         assert task.linear_model is not None
         targets, starts = task.loss_targets(part.truth), self._outputs(part)

@@ -166,8 +166,8 @@ def _weights_over_time(power: Node) -> Node:
 def _mel_filters(size: int, rate: float) -> Array:
     """(frequencies, bands): triangles, evenly spaced in pitch, each of which takes a mean."""
     step = rate / size
-    limits = np.log1p(np.array([_LOWEST_BIN * step, _HIGHEST_FRACTION * rate]) / _MEL_KNEE)
-    edges = _MEL_KNEE * np.expm1(np.linspace(*limits, _BANDS + 2))
+    lowest, highest = np.log1p(np.array([_LOWEST_BIN * step, _HIGHEST_FRACTION * rate]) / _MEL_KNEE)
+    edges = _MEL_KNEE * np.expm1(np.linspace(lowest, highest, _BANDS + 2))
     reach = np.maximum((edges[2:] - edges[:-2]) / 2, step)  # none may fall between two frequencies
     frequencies = step * np.arange(size // 2 + 1)[:, None]
     triangles = np.maximum(1 - abs(frequencies - edges[1:-1]) / reach, 0)
