@@ -11,7 +11,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "data": ("batches",),
     "errors": ("ShapeError", "StriateError", "TraceError"),
-    "estimators": ("Classifier", "Regressor", "Tagger", "load", "pretrained"),
+    "estimators": ("Classifier", "Detector", "Regressor", "Tagger", "load", "pretrained"),
     "graph": ("Variable", "grad"),
     "interop": ("from_onnx", "from_torch"),
     "nn": ("Model", "load_state", "save_state"),
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from striate.errors import StriateError as StriateError
     from striate.errors import TraceError as TraceError
     from striate.estimators import Classifier as Classifier
+    from striate.estimators import Detector as Detector
     from striate.estimators import Regressor as Regressor
     from striate.estimators import Tagger as Tagger
     from striate.estimators import load as load

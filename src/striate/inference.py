@@ -73,6 +73,7 @@ class View(NamedTuple):
     scene: data.Scene
     run: Callable[[Array], Any]  # the outputs for a batch of unscaled patches; each shape costs a compile
     patch: Shape  # the size that the model was trained on
+    fill: Array  # a pixel that is 0 once it has been scaled
 
 
 class SceneInference(Inference):
@@ -84,7 +85,9 @@ class SceneInference(Inference):
         self, samples: Array, rows: Array | None = None, count: Callable[[int], None] | None = None
     ) -> Array:
         scenes = samples if rows is None else samples[rows]
-        return data.objects(View(scene, self._compiled, self.model.input_shape[:-1]) for scene in scenes)
+        assert isinstance(self.preprocessing, data.Tiling)
+        patch, fill = self.model.input_shape[:-1], self.preprocessing.fill
+        return data.objects(View(scene, self._compiled, patch, fill) for scene in scenes)
 
     def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
         return self(samples, rows)

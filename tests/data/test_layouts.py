@@ -1,6 +1,5 @@
 """The ways in which published sets lay out their files and labels."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -190,10 +189,6 @@ def test_medmnists_several_labels_and_arrays_in_the_splits_folders(tmp_path):
     assert summary(tmp_path / "set") == {"train": ([0, 1], None), "test": ([0, 1], None)}
 
 
-BOX = "0 0.5 0.5 0.25 0.25\n"
-COCO = json.dumps({"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]})
-
-
 @pytest.mark.parametrize(
     ("files", "texts", "message"),
     [
@@ -206,11 +201,6 @@ COCO = json.dumps({"images": [], "annotations": [{"bbox": [1, 2, 3, 4]}]})
         (["Input/a.jpg", "Ground Truth/a.png"], {}, "segmentation"),
         ("1.tif 1_mask.tif 2.tif 2_mask.tif", {}, "segmentation"),
         ("a/images/a.png a/masks/x.png b/images/b.png b/masks/y.png", {}, "segmentation"),
-        ("train/images/a.jpg", {"train/labels/a.txt": BOX}, "YOLO.*detection"),
-        ("JPEGImages/a.jpg", {"Annotations/a.xml": "<object><bndbox>"}, "VOC.*detection"),
-        ("train/a.jpg valid/b.jpg", {"train/_annotations.coco.json": COCO}, "COCO"),
-        ("a.jpg", {"a.json": '{"shapes": []}'}, "LabelMe"),
-        ("a.jpg", {"boxes.csv": "filename,class,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,3,4\n"}, "boxes"),
         ("a.jpg", {"train.csv": "ImageId,ClassId,EncodedPixels\na.jpg,1,3 4 9 2\n"}, "masks"),
         ("nut/train/good/1.png nut/test/good/1.png nut/test/bent/1.png", {}, "MVTec.*anomaly"),
     ],

@@ -32,6 +32,7 @@ class Hints:
     group: str | None = None  # a column or an .npz key whose equal values stay in one split, or "none"
     group_pattern: str | None = None  # a regular expression that finds the group in a sample's name
     task: str | None = None  # the user's --task; giving one says that the data is meant for it
+    wanted: LabelKind | None = None  # the labels that this task needs, if they are not a table's plain cells
     schema: Schema | None = None  # how a model's training data was read; the hints above override it
     layout: Layout | None = None  # where an array's channels are
     shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array

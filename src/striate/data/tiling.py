@@ -38,6 +38,11 @@ class Tiling(Preprocessing):
         if (self.standardises or self.limits) and self.units != "raw":
             raise StriateError("only raw values can be standardised or clipped")
 
+    @property
+    def fill(self) -> Array:
+        """The mean pixel, for whatever lies past a sample's edges."""
+        return np.broadcast_to(self.offset, self.shape[-1]).astype(self.dtype)
+
     def size_for(self, source: Shape, spacing: tuple[float, ...] | None = None) -> Shape:
         """The size at which a sample of this size and spacing is loaded."""
         lengths = np.array(source, np.float64) * self.zoom

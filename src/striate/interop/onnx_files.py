@@ -48,10 +48,14 @@ def to_onnx(
     carries the names. For any other ending, `activation` turns the model's output into the file's, by name.
     Nothing is written unless ONNX Runtime agrees with the model; the largest difference is returned.
     """
-    _require("onnx", "onnxruntime")
+    require_exporting()
     from striate.interop.onnx_export import write
 
     return write(model, Path(path), preprocessing, classes, activation, metadata or {})
+
+
+def require_exporting() -> None:
+    _require("onnx", "onnxruntime")
 
 
 def _require(*packages: str) -> None:

@@ -76,6 +76,7 @@ Examples = Callable[[int], Example]  # by a sample's row among those that were s
 
 class Gallery(NamedTuple):
     items: Sequence[tuple[Example, Caption]]
+    is_large: bool = False  # for pictures with drawings on them, which are shown as they are
 
 
 class Pictures(NamedTuple):

@@ -23,6 +23,8 @@ _OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest o
 def data_urls(gallery: Gallery) -> list[str]:
     """Its signals share their scale."""
     examples = [example for example, _ in gallery.items]
+    if gallery.is_large:
+        return [_encoded(Image.fromarray(example.sample), "jpeg") for example in examples]
     if examples[0].sample.ndim > 2:
         return [data_url(example.sample) for example in examples]
     size = _SIZE_BY_RANK[1]

@@ -2,17 +2,31 @@
 
 from typing import Any
 
+from striate.data.annotation import are_annotations
 from striate.errors import StriateError
 from striate.tasks.classify import Classify
+from striate.tasks.detect import Detect
 from striate.tasks.metrics import Scores
 from striate.tasks.regress import Regress
 from striate.tasks.tag import Tag
 from striate.tasks.task import Labels, Task
 from striate.text import listed
 
-__all__ = ["TASKS", "Classify", "Labels", "Regress", "Scores", "Tag", "Task", "choose", "named", "restore"]
+__all__ = [
+    "TASKS",
+    "Classify",
+    "Detect",
+    "Labels",
+    "Regress",
+    "Scores",
+    "Tag",
+    "Task",
+    "choose",
+    "named",
+    "restore",
+]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress, Detect)}
 
 
 def named(name: str) -> type[Task]:
@@ -23,7 +37,10 @@ def named(name: str) -> type[Task]:
 
 def choose(labels: Labels, preferred: Task | None = None) -> type[Task]:
     """The task that the labels show. Where they could mean two, only a `preferred` one settles it."""
-    suited = [task for task in TASKS.values() if task.suits(labels)]
+    kind = labels.kind if are_annotations(labels.values) else None
+    suited = [
+        task for task in TASKS.values() if getattr(task, "label_kind", None) == kind and task.suits(labels)
+    ]
     if len(suited) == 1:
         return suited[0]
     if preferred is not None and type(preferred) in suited:

@@ -72,6 +72,7 @@ class Places(NamedTuple):
 
     step: int  # counted from the first epoch's first
     slots: list[int]  # in the whole batch, of which a rank has only some
+    batch_size: int
 
 
 class Feed(ABC):

@@ -76,8 +76,7 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
         scores = score(split, scored)
     if table:
         for name, part in [*splits.parts.items(), *(("left out", part) for part in splits.every_sample)]:
-            for piece, predictions in _predictions(loop, task, name, table.unlisted(part), None):
-                table.add(name, piece, predictions)
+            _list_the_rest(loop, task, table, name, table.unlisted(part))
     for caveat in _caveats(loop, split):
         loop.monitor.caveat(caveat)
 
@@ -99,6 +98,15 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
         dropped=splits.dropped,
         table=table.text() if table else "",
     )
+
+
+def _list_the_rest(loop: Loop, task: tasks.Task, table: SampleTable, name: str, part: Part) -> None:
+    """Whole scenes that were trained on get no prediction, which could take as long as the training."""
+    if loop.inference.is_lazy and name != "validation" and len(part):
+        table.add(name, part, None)
+        return
+    for piece, predictions in _predictions(loop, task, name, part, None):
+        table.add(name, piece, predictions)
 
 
 def _scored_split(loop: Loop) -> str:

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from striate import data, nn
+from striate import data, nn, tasks
 from striate.augment import Augmentation
 from striate.errors import StriateError
 from striate.graph import Shape
@@ -76,6 +76,7 @@ class Options:
             window=self.window,
             hop=self.hop,
             task=task,
+            wanted=None if task is None else getattr(tasks.named(task), "label_kind", None),
             expected=expected,
             schema=schema,
         )

@@ -29,7 +29,8 @@ class SampleTable:
     def unlisted(self, part: Part) -> Part:
         return part.take(self._lines[part.loaded][part.rows] == "")
 
-    def add(self, split: str, part: Part, predictions: Array) -> None:
+    def add(self, split: str, part: Part, predictions: Array | None) -> None:
+        """Without predictions, the task's cells stay empty."""
         loaded = part.loaded
         if loaded.names is None:
             names = (loaded.kept[part.rows] + 1).tolist()
@@ -42,7 +43,10 @@ class SampleTable:
             columns["end"] = blanks if spans is None else spans.end.tolist()
         if self._has_groups:
             columns["group"] = [""] * len(part) if part.groups is None else part.groups.tolist()
-        comparison = self._task.comparison(part.truth, predictions)
+        if predictions is None:
+            comparison: Columns = {heading: [""] * len(part) for heading in self._headings[len(columns) :]}
+        else:
+            comparison = self._task.comparison(part.truth, predictions)
         if loaded.spans is not None:
             for heading, cells in comparison.items():
                 kept = self._comparisons[loaded].setdefault(heading, np.empty(len(loaded), object))

@@ -16,6 +16,9 @@ from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources import downloads, unbuilt
 from striate.data.sources.annotated import read_annotated
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
+from striate.data.sources.boxes import reading as boxes
+from striate.data.sources.boxes.memory import as_annotations
+from striate.data.sources.boxes.yolo import YAML_SUFFIXES
 from striate.data.sources.class_folders import read_class_folders
 from striate.data.sources.data_files import (
     DATA_SUFFIXES,
@@ -62,6 +65,8 @@ def read(
     `labels` and `groups` give one value for each sample of undivided data, or of its training split; or for
     each row of a log.
     """
+    if labels is not None and hints.wanted == "boxes":
+        labels = as_annotations(labels)
     hints = replace(hints, row_labels=labels, row_groups=groups)
     if isinstance(source, str | os.PathLike):
         dataset = _read_path(source, hints)
@@ -139,7 +144,7 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
 
 def _holds_many(name: str) -> bool:
     is_folder = os.path.isdir(name)  # noqa: PTH112 (Path.is_dir can raise)
-    is_table = suffix(name) in (*DATA_SUFFIXES, *LOG_SUFFIXES)
+    is_table = suffix(name) in (*DATA_SUFFIXES, *LOG_SUFFIXES, *YAML_SUFFIXES)
     return _is_named(name) or is_folder or is_table or is_array_file(Path(name).name)
 
 
@@ -180,7 +185,7 @@ def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
             notes = [f"passed over, being links in a circle: {loops}"] if loops else []
             return replace(dataset, notes=dataset.notes + notes)
         if path.is_file():
-            return _read_file(path, hints, path.parent)
+            return boxes.read_file(path, hints) or _read_file(path, hints, path.parent)
     except OSError as error:
         raise StriateError(f"{error.filename or source}: {error.strerror}") from None
     raise StriateError(f"{source}: No such file or folder")

@@ -39,7 +39,8 @@ def _list_of_files(root: Path, entry: Entry, hints: Hints, read_file: ReadFile) 
     if not names_files(root, entry):
         return None
     # Where several columns could be its labels, it may still have groups.
-    for attempt in (Hints(group=hints.group), Hints(group=hints.group, labels_given=True)):
+    plain = Hints(group=hints.group, wanted="classes")
+    for attempt in (plain, replace(plain, labels_given=True)):
         try:
             table = read_data_files(root, [entry], attempt, read_file)
         except StriateError:

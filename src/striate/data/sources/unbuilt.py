@@ -1,6 +1,5 @@
 """Data for tasks that Striate does not have yet. Read as classes, it would score well and mean nothing."""
 
-import re
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -24,21 +23,9 @@ _MASK_WORDS = frozenset(_MASK_NAMES.split())
 _PICTURE_NAMES = "image img sat rgb raw input original training test left img8bit fine ids 0000"
 _PICTURE_WORDS = frozenset(_PICTURE_NAMES.split())
 _INPUT_FOLDERS = {"input", "inputs", "image", "images", "img", "imgs", "rgb", "lr", "lowres"}
-_YOLO_LINE = re.compile(rb"\s*\d+( +[\d.e-]+){4,}\s*(\n|$)")
-_BOX_HEADINGS = (
-    {"xmin", "ymin", "xmax", "ymax"},
-    {"x1", "y1", "x2", "y2"},
-    {"x", "y", "width", "height"},
-    {"x", "y", "w", "h"},
-    {"bbox"},
-    {"boxes"},
-)
 _MASK_HEADINGS = {"encodedpixels", "rle", "rlemask", "segmentation", "maskpath", "maskfile", "maskfilename"}
 _RAREST_MASKS = 5  # pictures for each mask; with more, `mask` is one class among many
-_RAREST_ANNOTATIONS = 4  # pictures for each file of boxes; one that shows nothing may have none
 _SCAN_SUFFIXES = (".npy", ".nrrd", ".mha", ".mhd")
-_PEEK_BYTES = 1 << 16
-_PEEKED_FILES = 20
 _WIDEST_LIST = 32  # columns; a wider table holds the values themselves
 
 
@@ -58,7 +45,7 @@ class Finding(NamedTuple):
 
 def recognise_folder(root: Path, files: list[Entry]) -> Finding | None:
     media = list(filter(_is_sample, files))
-    recognisers = [_good_and_faulty, _masks, _boxes_a_picture, _boxes_in_json, _pairs] if media else []
+    recognisers = [_good_and_faulty, _masks, _pairs] if media else []
     return next(filter(None, (recognise(root, files, media) for recognise in recognisers)), None)
 
 
@@ -129,49 +116,8 @@ def _gist(entry: Entry) -> tuple[str, ...]:
     return tuple(own or found)
 
 
-def _boxes_a_picture(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
-    """A file of annotations for each picture, of the same name."""
-    notes = [entry for entry in files if suffix(entry[-1]) in (".txt", ".xml", ".json")]
-    stems = {stem(entry[-1]) for entry in media} if notes else set()
-    notes = [entry for entry in notes if stem(entry[-1]) in stems]
-    if _RAREST_ANNOTATIONS * len(notes) < len(media):
-        return None
-    for entry in notes[:: max(1, len(notes) // _PEEKED_FILES)]:
-        content = _peek(root.joinpath(*entry))
-        if _YOLO_LINE.match(content):
-            return Finding(f"boxes in YOLO's layout ({shown(entry)})", "detection")
-        if b"<bndbox>" in content:
-            return Finding(f"boxes in VOC's layout ({shown(entry)})", "detection")
-        if b'"shapes"' in content:
-            return Finding(f"outlines in LabelMe's layout ({shown(entry)})", "segmentation or detection")
-    return None
-
-
-def _boxes_in_json(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
-    for entry in [entry for entry in files if suffix(entry[-1]) == ".json"][:_PEEKED_FILES]:
-        if re.search(rb'"(bbox|segmentation)"\s*:', _peek(root.joinpath(*entry))):
-            return Finding(
-                f"boxes or outlines in COCO's layout ({shown(entry)})", "detection or segmentation"
-            )
-    return None
-
-
-def _peek(path: Path) -> bytes:
-    """The start, the middle and the end of a file."""
-    try:
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            pieces = []
-            for start in (0, size // 2, max(0, size - _PEEK_BYTES)) if size else ():
-                file.seek(start)
-                pieces.append(file.read(_PEEK_BYTES))
-        return b"\n".join(pieces)
-    except OSError:
-        return b""
-
-
 def check_table(table: Table, hints: Hints) -> None:
-    """Refuse a list of boxes or of masks."""
+    """Refuse a list of masks."""
     if table.width <= _WIDEST_LIST:
         finding = _annotations(table)
         if finding and not (hints.task or hints.labels or hints.model_shape):
@@ -183,8 +129,6 @@ def _annotations(table: Table) -> Finding | None:
     files = [table.heading(column) for column, cell in enumerate(table.head[0]) if is_media(cell)]
     if not files and names.isdisjoint({*headings.FILES, "imageid"}):
         return None
-    if boxes := next((wanted for wanted in _BOX_HEADINGS if wanted <= names), None):
-        return Finding(f"a table of boxes ({listed(sorted(boxes))})", "detection")
     if masks := (names & _MASK_HEADINGS) | set(filter(_count_mask_words, files[1:])):
         return Finding(f"a table of masks ({listed(sorted(masks))})", "segmentation")
     return None

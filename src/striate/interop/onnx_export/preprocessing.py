@@ -13,7 +13,7 @@ from striate.graph import FLOAT, INT, Array
 from striate.interop.onnx_export.writer import Operand, Writer
 
 # Pillow's filters, in the terms of ONNX's Resize.
-_FILTERS: dict[str, dict[str, Any]] = {
+FILTERS: dict[str, dict[str, Any]] = {
     "bilinear": {"mode": "linear", "antialias": 1, "exclude_outside": 1},
     "bicubic": {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1},
     "nearest": {"mode": "nearest", "nearest_mode": "round_prefer_ceil"},
@@ -67,7 +67,7 @@ def _resized(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
         old, new = emit("Shape", samples, start=axis + 1, end=axis + 2), emit("Gather", lengths, [axis])
         x = emit("Reshape", x, emit("Concat", [-1, 1], old, [inner], axis=0))
         sizes = emit("Concat", emit("Shape", x, end=2), new, [inner], axis=0)
-        x = emit("Resize", x, "", "", sizes, **_FILTERS[preprocessing.filter])
+        x = emit("Resize", x, "", "", sizes, **FILTERS[preprocessing.filter])
         x = _centred(emit, preprocessing, x, new, space[axis])
         if is_picture or (is_bytes and axis == 0):
             x = emit("Clip", emit("Floor", emit("Add", x, _float(0.5))), _float(0), _float(255))

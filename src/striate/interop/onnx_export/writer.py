@@ -1,5 +1,6 @@
 """Collects ONNX nodes and constants, and names their results."""
 
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ class Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.opset = _OPSET
+        self._numbers = count()
         self._described: dict[int, tuple[Array, str]] = {}  # by the id of the array, which it keeps alive
         self._names: dict[int, str] = {}  # of those, so that a weight that is used twice is stored once
 
@@ -27,12 +29,15 @@ class Writer:
         """Append an operator, and return the name of its result."""
         if not kind:
             return ""
-        name = f"{kind}_{len(self.nodes)}"
+        name = self.new_name(kind)
         outputs = [f"{name}_values", name] if kind == "TopK" else [name]  # only its positions are used
         self.nodes.append(helper.make_node(kind, list(map(self.name, operands)), outputs, name, **attributes))
         if kind == "GridSample":
             self.opset = _OPSET_FOR_SAMPLING
         return name
+
+    def new_name(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"
 
     def describe(self, array: Array, role: str) -> None:
         """Set the doc string that this array will have, if it is stored."""

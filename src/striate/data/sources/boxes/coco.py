@@ -47,17 +47,23 @@ def read_folder(root: Path, files: list[Entry]) -> Splits:
         return {}
     entries = [entry for entry in candidates if is_coco(root.joinpath(*entry))]
     entries = [entry for entry in entries if not any(job in entry[-1] for job in _OTHER_JOBS)] or entries
-    if "train" in map(_split_of, entries):  # a file of no split is then the whole set again
-        entries = list(filter(_split_of, entries))
+    spare = [entry for entry in entries if not _split_of(entry)] if "train" in map(_split_of, entries) else []
     splits: Splits = defaultdict(list)
     sources: dict[tuple[str, Path], Entry] = {}
-    for entry in entries:
+    for entry in [entry for entry in entries if entry not in spare]:
         split = _split_of(entry) or "train"
         for picture in _read(root.joinpath(*entry), root, split):
             splits[split].append(picture)
             if isinstance(picture.item, Path) and sources.setdefault((split, picture.item), entry) != entry:
                 both = listed([shown(sources[split, picture.item]), shown(entry)])
                 raise StriateError(f"several files describe the same pictures ({both}); give the one to read")
+    known = {item for _, item in sources}
+    for entry in spare:  # such a file mostly holds the whole set, from before it was divided
+        items = (picture.item for picture in _read(root.joinpath(*entry), root, "train"))
+        if any(isinstance(item, Path) and item not in known for item in items):
+            raise StriateError(
+                f"{shown(entry)} has pictures that no split's file has; put train, val or test in its name"
+            )
     return {split: splits[split] for split in SPLITS if split in splits}
 
 

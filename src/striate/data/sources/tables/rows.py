@@ -14,6 +14,7 @@ from striate.data.narrowing import joined
 from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import Schema
 from striate.data.sources import unbuilt
+from striate.data.sources.boxes import reading as boxes
 from striate.data.sources.groups import from_cells
 from striate.data.sources.logs.reading import read_logs
 from striate.data.sources.logs.recognition import is_log
@@ -31,6 +32,8 @@ from striate.text import listed
 
 def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
     """The files that the table names are looked for below `root`."""
+    if marked := boxes.read_table(table, hints, root):
+        return marked
     finder = Finder(root, split_of(table.path.stem) if table.path else None)
     unbuilt.check_table(table, hints)
     if is_log(table, hints):

@@ -1,0 +1,133 @@
+"""The parts of a file for a model that keeps a picture's own size, and meets it a tile at a time.
+
+The task joins them, with its own ending. Pictures are `(1, height, width, channels)` throughout.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+from striate.data import Tiling
+from striate.errors import StriateError
+from striate.files import replacing
+from striate.graph import FLOAT, INT, Array, Graph
+from striate.interop.onnx_export.agreement import require_agreement
+from striate.interop.onnx_export.preprocessing import FILTERS
+from striate.interop.onnx_export.primitives import write_graph
+from striate.interop.onnx_export.sizes import open_graph
+from striate.interop.onnx_export.writer import IR_VERSION, Operand, Writer, element_type
+from striate.nn import Model
+
+SAMPLES = "samples"
+DOUBLE = "float64"
+
+_TRACING_FACTORS = (5, 7, 11)  # so that no two axes have one length
+_TRIED_GROWTH = 64  # pixels, a multiple of any network's stride
+
+Axes = Sequence[str | int]
+Output = tuple[Operand, str, Axes]  # its value, dtype and axes
+
+
+def space_of(emit: Writer, x: str) -> str:
+    return emit("Shape", x, start=1, end=-1)
+
+
+def whole_lengths(emit: Writer, lengths: str) -> str:
+    return emit("Max", emit.cast(emit("Round", lengths), INT), [1])
+
+
+def write_loading(emit: Writer, tiling: Tiling) -> str:
+    """The file's input as floats, at the size of `Tiling.size_for`. It is not yet scaled."""
+    lengths = emit("Mul", emit.cast(space_of(emit, SAMPLES), DOUBLE), np.array(tiling.zoom, DOUBLE))
+    if tiling.longest:
+        shrinking = emit("Div", np.array(tiling.longest, DOUBLE), emit("ReduceMax", lengths))
+        lengths = emit("Mul", lengths, emit("Min", shrinking, np.array(1, DOUBLE)))
+    return write_resizing(emit, tiling, emit.cast(SAMPLES, FLOAT), whole_lengths(emit, lengths))
+
+
+def write_resizing(emit: Writer, tiling: Tiling, x: str, size: str) -> str:
+    """As Pillow does: the width and then the height, with bytes rounded after each."""
+    x = emit("Transpose", x, perm=[0, 3, 1, 2])
+    wide = emit("Concat", emit("Shape", x, end=3), emit("Gather", size, [1]), axis=0)
+    for sizes in wide, emit("Concat", emit("Shape", x, end=2), size, axis=0):
+        x = emit("Resize", x, "", "", sizes, **FILTERS["bilinear"])
+        if tiling.units == "bytes":
+            x = emit("Floor", emit("Add", x, np.array(0.5, FLOAT)))
+    return emit("Transpose", x, perm=[0, 2, 3, 1])
+
+
+def write_window(emit: Writer, tiling: Tiling, x: str, start: Operand, size: Operand) -> str:
+    """Part of a loaded picture, scaled for the network. Past the far edges it holds `Tiling.fill`."""
+    axes, fill = list(range(1, tiling.rank + 1)), tiling.fill.astype(FLOAT)
+    part = emit("Slice", x, start, emit("Add", start, size), axes)
+    margins = emit("Concat", [0] * tiling.rank, emit("Sub", size, space_of(emit, part)), axis=0)
+    window = emit("Add", emit("Pad", emit("Sub", part, fill), margins, "", axes), fill)
+    return emit("Mul", emit("Sub", window, tiling.offset), tiling.factor)
+
+
+def checked_graph(model: Model) -> tuple[Graph, float]:
+    """The network with open axes, for `write_graph`, and the most that ONNX Runtime's outputs differ."""
+    *space, channels = model.input_shape
+    traced = *(length * factor for length, factor in zip(space, _TRACING_FACTORS, strict=False)), channels
+    if model.network.script is None:
+        raise StriateError("the network takes only one size, so it cannot be exported for whole pictures")
+    graph, emit = open_graph(model.network, (traced,)), Writer()
+    (result,) = write_graph(emit, graph, [SAMPLES])
+    axes = [f"axis_{axis}" for axis in range(len(space))]
+    outputs: dict[str, Output] = {
+        "outputs": (result, FLOAT, ["batch", *(f"output_{x}" for x in axes), "outputs"])
+    }
+    content = _content(emit, FLOAT, ["batch", *axes, channels], outputs, {})
+    oblong = model.resized((space[0] + _TRIED_GROWTH, *space[1:], channels))
+    return graph, require_agreement(content, model, None, [oblong], ending=None)
+
+
+def write_loop(emit: Writer, times: str, first: Operand, body: Callable[[str, str], str]) -> str:
+    """`body` takes the turn's number, as a vector of one, and a float matrix, and gives the next matrix."""
+    start, prefix = len(emit.nodes), emit.new_name("loop")
+    turn, goes_on, given = (f"{prefix}_{name}" for name in ("turn", "goes_on", "given"))
+    result, still_goes_on = body(emit("Reshape", turn, [1]), given), emit("Identity", goes_on)
+    inputs = [_declared(turn, INT, []), _declared(goes_on, "bool", []), _declared(given, FLOAT, [None, None])]
+    outputs = [_declared(still_goes_on, "bool", []), _declared(result, FLOAT, [None, None])]
+    graph = helper.make_graph(emit.nodes[start:], prefix, inputs, outputs)
+    del emit.nodes[start:]
+    return emit("Loop", emit("Squeeze", times), np.array(True), first, body=graph)
+
+
+def write_file(
+    emit: Writer, tiling: Tiling, outputs: Mapping[str, Output], metadata: Mapping[str, str], path: Path
+) -> None:
+    """Nothing is written unless ONNX Runtime can run it."""
+    described = {**metadata, "preprocessing": json.dumps(tiling.to_json())}
+    content = _content(emit, tiling.dtype.name, [1, "height", "width", tiling.shape[-1]], outputs, described)
+    blank: Array = np.broadcast_to(tiling.fill, (1, *tiling.shape))
+    onnxruntime.InferenceSession(content).run(None, {SAMPLES: blank})
+    try:
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+    except OSError as error:
+        raise StriateError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _content(
+    emit: Writer, dtype: str, axes: Axes, outputs: Mapping[str, Output], metadata: dict[str, str]
+) -> bytes:
+    for name, (value, _, _) in outputs.items():
+        emit.nodes.append(helper.make_node("Identity", [emit.name(value)], [name]))
+    declared = [_declared(name, kind, lengths) for name, (_, kind, lengths) in outputs.items()]
+    graph = helper.make_graph(
+        emit.nodes, "network", [_declared(SAMPLES, dtype, axes)], declared, emit.constants
+    )
+    opsets = [helper.make_opsetid("", emit.opset)]
+    proto = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="striate")
+    helper.set_model_props(proto, metadata)
+    return proto.SerializeToString()
+
+
+def _declared(name: str, dtype: str, axes: Sequence[str | int | None]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(dtype), axes)

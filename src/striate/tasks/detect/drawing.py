@@ -1,0 +1,51 @@
+"""Detections drawn over their pictures."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from striate import data
+from striate.data.scene_decoding import decode
+from striate.graph import Array
+from striate.report.outlines import COLOURS, Outline, as_picture, outlined
+from striate.tasks.detect.objects import Detections, scaled
+from striate.tasks.detect.search import shrunk
+from striate.text import printable
+
+LARGEST_SIDE = 8192  # pixels
+
+
+def by_class(boxes: Array, labels: Array, texts: Iterable[str] | None = None) -> list[Outline]:
+    captions = [""] * len(labels) if texts is None else texts
+    return [
+        Outline(box, COLOURS[label % len(COLOURS)], text)
+        for box, label, text in zip(boxes, labels.tolist(), captions, strict=True)
+    ]
+
+
+def labelled(found: Detections, names: Sequence[Any]) -> list[Outline]:
+    pairs = zip(found.labels.tolist(), found.probabilities.tolist(), strict=True)
+    texts = [f"{printable(names[label])} {probability:.0%}" for label, probability in pairs]
+    return by_class(found.boxes, found.labels, texts)
+
+
+def over_scene(scene: data.Scene, outlines: Iterable[Outline], side: int) -> Image.Image:
+    """Over the pixels that the network sees, in a picture whose longer side is as given."""
+    size = tuple(max(1, round(length * side / max(scene.shape))) for length in scene.shape)
+    return _over(shrunk(scene, size), scene, outlines)
+
+
+def over_source(scene: data.Scene, outlines: Iterable[Outline]) -> Image.Image:
+    """Over the picture at its own size, up to `LARGEST_SIDE`."""
+    units: Any = "bytes" if scene.pixels.dtype == np.uint8 else "raw"
+    decoded = decode(
+        scene.item, data.Tiling((1, 1, scene.pixels.shape[-1]), units=units, longest=LARGEST_SIDE)
+    )
+    return _over(np.concatenate(list(decoded.slabs)).reshape(*decoded.shape, -1), scene, outlines)
+
+
+def _over(pixels: Array, scene: data.Scene, outlines: Iterable[Outline]) -> Image.Image:
+    factors = np.divide(pixels.shape[:-1], scene.source_shape)
+    return outlined(as_picture(pixels), (each._replace(box=scaled(each.box, factors)) for each in outlines))

@@ -1,0 +1,126 @@
+"""Training patches: pieces of several pictures, each zoomed at random, packed to leave little blank."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from striate import data
+from striate.augment import Augmentation, Boxes
+from striate.data.resizing import resampled
+from striate.graph import Array, Shape
+from striate.tasks.detect.objects import LEAST_VISIBLE, UNSCORED, Truth, scaled, shifted, visible
+
+_MOST_ZOOM = 1.42  # in or out
+_MOST_STRETCH = 1.08  # of each axis apart
+_NARROWEST_PIECE = 48  # pixels
+_LEAST_AT_RANDOM, _MOST_AT_RANDOM = 0.15, 0.4  # of the pieces; the others are each placed over an object
+_CROWDING = 0.75  # an object among n of its class is chosen n to this power less often than a lone one
+_BOXES_A_PROGRAM = 512  # augmentation compiles for a number of boxes, so they are filled up to a multiple
+_SWAPPED_AXES = [1, 0, 3, 2]
+
+
+class Mosaic(NamedTuple):
+    pixels: Array
+    boxes: Array
+    labels: Array
+
+
+class Mosaics:
+    """mAP counts every class alike, so pieces favour the objects of rare classes."""
+
+    def __init__(
+        self,
+        scenes: Array,
+        truth: Array,
+        weights: Array,
+        tiling: data.Preprocessing,
+        augmentation: Augmentation,
+    ) -> None:
+        self._scenes, self._truth, self._tiling, self._augmentation = scenes, truth, tiling, augmentation
+        counts = [len(each.labels) for each in truth]
+        self._owners = np.repeat(np.arange(len(truth)), counts)
+        self._firsts = np.cumsum([0, *counts])
+        labels = np.concatenate([np.where(each.is_crowd, UNSCORED, each.labels) for each in truth])
+        self._object_odds = np.cumsum(_odds(self._owners, labels) * weights[self._owners])
+        self._picture_odds = np.cumsum(weights, dtype=np.float64)
+        self._at_random = float(np.clip(np.mean(np.equal(counts, 0)), _LEAST_AT_RANDOM, _MOST_AT_RANDOM))
+        if not self._object_odds.any():
+            self._at_random = 1.0
+
+    def draw(self, generator: np.random.Generator) -> Mosaic:
+        *size, _ = self._tiling.shape
+        pixels = np.full(self._tiling.shape, self._tiling.offset, self._tiling.dtype)
+        boxes, labels = [], []
+        gaps = [(0, 0, *size)]
+        while gaps:
+            top, left, height, width = gaps.pop()
+            piece = self._piece(generator, (height, width))
+            rows, columns, _ = piece.pixels.shape
+            pixels[top : top + rows, left : left + columns] = piece.pixels
+            boxes.append(shifted(piece.boxes, (top, left)))
+            labels.append(piece.labels)
+            beside, below = (
+                (top, left + columns, rows, width - columns),
+                (top + rows, left, height - rows, width),
+            )
+            gaps += [gap for gap in (beside, below) if min(gap[2:]) >= _NARROWEST_PIECE]
+        mosaic = Mosaic(pixels, np.concatenate(boxes), np.concatenate(labels))
+        return augmented(mosaic, self._augmentation, generator)
+
+    def _piece(self, generator: np.random.Generator, room: Shape) -> Mosaic:
+        if generator.random() < self._at_random:
+            row, focus = _drawn(self._picture_odds, generator), None
+        else:
+            number = _drawn(self._object_odds, generator)
+            row = self._owners[number]
+            focus = number - self._firsts[row]
+        zoom = _MOST_ZOOM ** generator.uniform(-1, 1) * _MOST_STRETCH ** generator.uniform(-1, 1, 2)
+        return cut(self._scenes[row], self._truth[row], focus, zoom, room, generator.random(2))
+
+
+def _odds(owners: Array, labels: Array) -> Array:
+    """For each object. A class's odds are the root of the number of pictures that show it."""
+    odds = np.zeros(len(labels))
+    for label in np.unique(labels[labels != UNSCORED]):
+        members = np.flatnonzero(labels == label)
+        _, pictures, counts = np.unique(owners[members], return_inverse=True, return_counts=True)
+        shares = counts[pictures] ** -_CROWDING
+        odds[members] = shares / shares.sum() * math.sqrt(len(counts))
+    return odds
+
+
+def _drawn(cumulative_odds: Array, generator: np.random.Generator) -> int:
+    return int(np.searchsorted(cumulative_odds, generator.random() * cumulative_odds[-1], side="right"))
+
+
+def cut(scene: data.Scene, truth: Truth, focus: int | None, zoom: Array, room: Shape, place: Array) -> Mosaic:
+    """As much of the zoomed scene as there is room for, with its object `focus` inside if that fits.
+
+    `place` holds a number from 0 to 1 for each axis, which chooses among the positions that there are.
+    """
+    boxes, whole = scaled(truth.boxes, scene.scale), np.array(scene.shape)
+    window = np.clip(np.round(room / zoom), 1, whole).astype(int)
+    size = np.where(window < whole, room, np.clip(np.round(whole * zoom), 1, room)).astype(int)
+    first, last = np.zeros(2), whole - window
+    if focus is not None:
+        left, top, right, bottom = boxes[focus]
+        first, last = np.array([bottom, right]) - window, np.array([top, left])
+    start = np.clip(np.round(first + (last - first) * place), 0, whole - window).astype(int)
+
+    pixels = resampled(scene.window(start.tolist(), tuple(window.tolist())), tuple(size.tolist()))
+    if scene.pixels.dtype == np.uint8:
+        pixels = pixels.round()
+    moved = scaled(shifted(boxes, -start), size / window)
+    return Mosaic(pixels, *visible(moved, truth, size))
+
+
+def augmented(mosaic: Mosaic, augmentation: Augmentation, generator: np.random.Generator) -> Mosaic:
+    if not augmentation.asked:
+        return mosaic
+    rows = np.zeros((1, _BOXES_A_PROGRAM * (len(mosaic.labels) // _BOXES_A_PROGRAM + 1), 5), np.float32)
+    rows[0, : len(mosaic.labels)] = np.c_[mosaic.boxes[:, _SWAPPED_AXES], mosaic.labels]
+    numbers = augmentation.draw(generator, 1, rank=2)
+    (pixels,), (moved,) = augmentation(mosaic.pixels[None], Boxes(rows, LEAST_VISIBLE), numbers=numbers)
+    moved = moved[moved[:, 2] > moved[:, 0]]
+    return Mosaic(pixels, moved[:, _SWAPPED_AXES].astype(np.float64), moved[:, -1].astype(np.int64))

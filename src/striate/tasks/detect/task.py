@@ -1,0 +1,354 @@
+"""Detection: a box around each object, with its class and a probability."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from striate import data, nn
+from striate.data.annotation import are_annotations
+from striate.data.boxes import Boxes
+from striate.data.labels import respellings, whole_number
+from striate.errors import StriateError
+from striate.graph import Array
+from striate.inference import View
+from striate.program import compile
+from striate.report.blocks import Examples, Row
+from striate.tasks.dense import DenseTask
+from striate.tasks.design import Design, Wishes
+from striate.tasks.detect import objective, search
+from striate.tasks.detect.matching import HIT, IGNORED, matched
+from striate.tasks.detect.objects import Detections, Truth, scaled, shifted, visible
+from striate.tasks.detect.scores import DetectionScores
+from striate.tasks.probabilities import SCALE_LIMITS, calibrate, sigmoid
+from striate.tasks.task import (
+    DECIMALS,
+    MOST_NAMES_SHOWN,
+    Columns,
+    Explanation,
+    Labels,
+    saved_names,
+    saved_numbers,
+)
+from striate.text import counted, listed
+
+MOST_CLASSES = 2000
+
+_PIXEL_DECIMALS = 2
+_UNVALIDATED_CUT = 0.3
+_FEWEST_HITS_TO_TUNE = 10
+_CALIBRATION_PICTURES = 200  # three numbers are fitted, so more would only cost time
+_THUMBNAIL_SIDE = 192
+
+_losses = compile(objective.losses)
+
+
+class Answer(NamedTuple):
+    """A picture's prediction. It holds every detection, whatever the cut, with the likeliest first."""
+
+    found: Detections
+    scene: data.Scene
+    picture: Path | None = None  # where it has been drawn
+
+
+@dataclass(frozen=True, eq=False)
+class Detect(DenseTask):
+    name, summary = "detect", "a box around each object"
+    noun, plural = "class", "classes"
+    measure = "map50"
+    label_kind = "boxes"
+    record_keys = ("boxes", "counts")
+    calibration_caveat = (
+        "the validation samples also chose the cut, so precision and recall may be a little high"
+    )
+
+    classes: tuple[str, ...]
+    longest: int  # the longest side of a training picture, as it was loaded
+    scale: float = 1.0  # a probability's logit is this times the network's, plus the offset
+    offset: float = 0.0
+    cut: float = _UNVALIDATED_CUT
+
+    @classmethod
+    def suits(cls, labels: Labels) -> bool:
+        return labels.kind == cls.label_kind
+
+    @classmethod
+    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
+        from striate.tasks.detect.design import PyramidDesign  # prediction starts sooner without it
+
+        _require_boxes(dataset.splits["train"].labels)
+        return PyramidDesign(dataset.splits["train"], survey, wishes)
+
+    @classmethod
+    def of(cls, labels: Labels) -> Self:
+        """The classes are sorted, since each layout numbers them in its own way."""
+        _require_boxes(labels.values)
+        used = [box.name for label in labels.values for box in label.boxes if box.kind != "crowd"]
+        classes = sorted(
+            set(used) - respellings(used).keys(), key=lambda name: (whole_number(name) or 0, name)
+        )
+        if not 0 < len(classes) <= MOST_CLASSES:
+            raise StriateError(f"the boxes must be of 1 to {MOST_CLASSES:,} classes, not {len(classes):,}")
+        return cls(tuple(classes), max(max(label.loaded_shape) for label in labels.values))
+
+    @property
+    def names(self) -> list[Any]:
+        """Numbers, if all of them are."""
+        numbers = [whole_number(name) for name in self.classes]
+        return numbers if list(map(str, numbers)) == list(self.classes) else list(self.classes)
+
+    def fits(self, model: nn.Model) -> bool:
+        *space, _ = model.input_shape
+        cells = [length // objective.STRIDE for length in space]
+        return len(space) == 2 and model.output_shape == (*cells, len(self.classes) + objective.SIDES)
+
+    # From labels to targets
+
+    def _positions(self, labels: Array) -> dict[str, int]:
+        """Of each name that the labels use, or -1."""
+        _require_boxes(labels)
+        used = sorted({box.name for label in labels for box in label.boxes})
+        return dict(
+            zip(used, data.encode(np.array(used, str), self.classes, unknown=-1).tolist(), strict=True)
+        )
+
+    def encode(self, labels: Array) -> Array:
+        positions = self._positions(labels)
+        if positions and max(positions.values()) < 0:
+            raise self.unknown(next(iter(positions)))
+
+        def truth(label: Boxes) -> Truth:
+            classes = np.array([positions[box.name] for box in label.boxes], np.int64)
+            kinds = np.array([box.kind for box in label.boxes], str)
+            marked = Truth(label.corners, classes, kinds == "difficult", kinds == "crowd")
+            return marked.take(classes >= 0)._replace(dropped=label.dropped)
+
+        return data.objects(map(truth, labels))
+
+    def unknown_names(self, labels: Array) -> list[str]:
+        return [name for name, position in self._positions(labels).items() if position < 0]
+
+    def _counts(self, labels: Array) -> Array:
+        return np.bincount(labels, minlength=len(self.classes))
+
+    def describe(self, targets: Array) -> list[str]:
+        counts = self._counts(np.concatenate([truth.labels for truth in targets]))
+        each = listed(
+            [f"{name} ({n:,})" for name, n in zip(self.classes, counts, strict=True)], MOST_NAMES_SHOWN
+        )
+        lines = [
+            f"{counted(counts.sum(), 'box', 'boxes')} of {counted(len(counts), 'class', 'classes')}: {each}"
+        ]
+        if empty := sum(not len(truth.labels) for truth in targets):
+            lines.append(f"{counted(empty, 'picture')} with no objects")
+        if dropped := sum(truth.dropped for truth in targets):
+            lines.append(f"left out {counted(dropped, 'box', 'boxes')} with no area inside the picture")
+        return lines
+
+    def strata(self, targets: Array) -> Array:
+        """Each picture's rarest class, so that rare classes reach both sides."""
+        pictures = self._counts(np.concatenate([np.unique(truth.labels) for truth in targets]))
+        rarest = [min(truth.labels, key=pictures.__getitem__, default=len(pictures)) for truth in targets]
+        return np.array(rarest)
+
+    # Answers
+
+    def _searched(self, view: View) -> Iterator[tuple[search.Tile, data.Scene]]:
+        for each in filter(None, (view, search.overview(view, self.longest))):
+            yield from ((tile, each.scene) for tile in search.tiles(each))
+
+    def _merged(self, candidates: list[Detections]) -> Detections:
+        """Rounded here, so that scores are of the very numbers that `predict` prints."""
+        boxes, labels, scores = search.merged(Detections.joined(candidates))
+        probabilities = sigmoid(self.scale * _logit(scores) + self.offset).round(DECIMALS)
+        found = Detections(boxes.round(_PIXEL_DECIMALS), labels, probabilities).above(
+            search.LEAST_PROBABILITY
+        )
+        return found.take((found.boxes[:, 2:] > found.boxes[:, :2]).all(1))
+
+    def predict_one(self, view: View) -> Answer:
+        return Answer(self._merged([search.candidates(*each) for each in self._searched(view)]), view.scene)
+
+    def validate_one(self, view: View, target: Truth) -> tuple[float, DetectionScores]:
+        loss, weight, candidates = 0.0, 0.0, []
+        for tile, scene in self._searched(view):
+            size = tuple(objective.STRIDE * cells for cells in tile.outputs.shape[:-1])
+            moved = shifted(scaled(target.boxes, scene.scale), np.negative(tile.start))
+            targets = objective.target_map(*visible(moved, target, size), size)
+            loss += float(_losses(tile.outputs[None], targets[None])[0])
+            weight += objective.object_weight(targets)
+            if math.isfinite(loss):
+                candidates.append(search.candidates(tile, scene))
+        found = self._merged(candidates or [Detections.none()])
+        return loss / max(weight, 1), DetectionScores.of(self.names, [target], [found], self.cut)
+
+    def calibrated(self, outputs: Array, targets: Array) -> Self:
+        """Platt's scaling, to the chance that a box is right at an IoU of 0.5; then the cut of best F1."""
+        some = slice(None, None, math.ceil(len(targets) / _CALIBRATION_PICTURES))
+        each = [answer.found for answer in self.activate(outputs[some])]
+        outcomes = np.concatenate(
+            [matched(*pair).outcomes[:, 0] for pair in zip(targets[some], each, strict=True)]
+        )
+        logits = _logit(Detections.joined(each).probabilities[outcomes != IGNORED])
+        is_hit = outcomes[outcomes != IGNORED] == HIT
+        if is_hit.sum() < _FEWEST_HITS_TO_TUNE:
+            return self
+        terms = np.zeros((2, len(logits), 2))  # a softmax of two classes, whose first has the logit 0
+        terms[0, :, 1], terms[1, :, 1] = logits, 1
+        scale, offset = calibrate(terms, is_hit.astype(np.int64), start=(1.0, 0.0)).tolist()
+        scale = float(np.clip(scale, *SCALE_LIMITS))
+        objects = sum(int(truth.is_scored.sum()) for truth in targets[some])
+        return replace(
+            self, scale=scale, offset=offset, cut=_best_cut(sigmoid(scale * logits + offset), is_hit, objects)
+        )
+
+    def with_cut(self, min_probability: float) -> Self:
+        if not 0 <= min_probability <= 1:
+            raise StriateError(f"min_probability must be from 0 to 1, not {min_probability!r}")
+        return replace(self, cut=float(min_probability))
+
+    def decide(self, predictions: Array) -> Array:
+        """For each picture, a list with a record of each box."""
+        names, answers = self.names, (answer.found.above(self.cut) for answer in predictions)
+        return data.objects(
+            [
+                {"label": names[label], "probability": probability, "box": box}
+                for box, label, probability in zip(*(column.tolist() for column in found), strict=True)
+            ]
+            for found in answers
+        )
+
+    def counts(self, predictions: Array) -> Array:
+        """(pictures, classes)."""
+        counts = [self._counts(answer.found.above(self.cut).labels) for answer in predictions]
+        return np.array(counts, np.int64).reshape(-1, len(self.classes))
+
+    def records(self, predictions: Array) -> list[dict[str, Any]]:
+        records = []
+        for answer, boxes, counts in zip(
+            predictions, self.decide(predictions), self.counts(predictions), strict=True
+        ):
+            drawn = {"picture": str(answer.picture)} if answer.picture else {}
+            records.append(
+                {"boxes": boxes, "counts": dict(zip(self.classes, counts.tolist(), strict=True)), **drawn}
+            )
+        return records
+
+    @property
+    def headings(self) -> list[str]:
+        return ["count", *self.classes, "boxes"]
+
+    def cells(self, predictions: Array) -> list[list[str]]:
+        return [
+            [str(len(boxes)), *map(str, counts), json.dumps(boxes, ensure_ascii=False)]
+            for boxes, counts in zip(self.decide(predictions), self.counts(predictions), strict=True)
+        ]
+
+    # Showing them
+
+    def drawn(self, answer: Answer) -> Any:
+        """The picture with its boxes, as a Pillow image."""
+        from striate.tasks.detect import drawing
+
+        return drawing.over_source(answer.scene, drawing.labelled(answer.found.above(self.cut), self.classes))
+
+    def _caption(self, labels: Array) -> str:
+        counts = Counter(labels.tolist()).most_common()
+        return ", ".join(f"{count:,} {self.classes[label]}" for label, count in counts) or "no objects"
+
+    def captions(self, targets: Array) -> list[str]:
+        return [self._caption(truth.labels) for truth in targets]
+
+    def pictured(self, sample: data.Scene, target: Truth) -> Array:
+        from striate.tasks.detect import drawing
+
+        return np.asarray(
+            drawing.over_scene(sample, drawing.by_class(target.boxes, target.labels), _THUMBNAIL_SIDE)
+        )
+
+    def comparison(self, targets: Array, predictions: Array) -> Columns:
+        objects, hits, false_alarms = self.score(targets, predictions).by_picture
+        return {
+            "truth": self.captions(targets),
+            "prediction": [self._caption(answer.found.above(self.cut).labels) for answer in predictions],
+            "found": hits.tolist(),
+            "missed": (objects - hits).tolist(),
+            "wrong": false_alarms.tolist(),
+        }
+
+    def explanation(
+        self,
+        model: nn.Model,
+        preprocessing: data.Preprocessing,
+        sample: Any,
+        prediction: Any,
+        wanted: str | None,
+    ) -> Explanation:
+        from striate.tasks.detect.explaining import explanation
+
+        label = None if wanted is None else self.position_of(wanted)
+        return explanation(model, preprocessing, sample, prediction.found, self.classes, self.cut, label)
+
+    def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
+        from striate.interop.onnx_files import require_exporting
+
+        require_exporting()
+        from striate.tasks.detect.exporting import export
+
+        assert isinstance(preprocessing, data.Tiling)
+        return export(self, model, preprocessing, path)
+
+    def export_metadata(self) -> dict[str, str]:
+        return {"classes": json.dumps(self.names), "min_probability": json.dumps(self.cut)}
+
+    # Scores
+
+    def score(self, targets: Array, predictions: Array, groups: Array | None = None) -> DetectionScores:
+        found = [answer.found for answer in predictions]
+        return DetectionScores.of(self.names, list(targets), found, self.cut, groups)
+
+    def sections(self, scores: DetectionScores, examples: Examples) -> list[Row]:
+        from striate.tasks.detect import report
+
+        return report.sections(scores, examples)
+
+    # The model file
+
+    def to_json(self) -> dict[str, Any]:
+        numbers = {"longest": self.longest, "scale": self.scale, "offset": self.offset, "cut": self.cut}
+        return {"name": self.name, "classes": list(self.classes), **numbers}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Self:
+        longest, scale = saved_numbers([saved["longest"], saved["scale"]], 2, positive=True).tolist()
+        offset, cut = saved_numbers([saved["offset"], saved["cut"]], 2).tolist()
+        classes = saved_names(saved["classes"])
+        if not classes or len(set(classes)) < len(classes) or longest < 1 or not 0 <= cut <= 1:
+            raise ValueError("its classes, longest side or cut cannot be right")
+        return cls(classes, int(longest), scale, offset, cut)
+
+
+def _require_boxes(labels: Any) -> None:
+    if not (are_annotations(labels) and isinstance(labels[0], Boxes)):
+        raise StriateError(
+            "the task detect needs boxes: in YOLO's, VOC's, COCO's or LabelMe's layout, "
+            "or in a table with columns such as filename, label, xmin, ymin, xmax and ymax"
+        )
+
+
+def _logit(probabilities: Array) -> Array:
+    short_of_one = np.minimum(probabilities, 1 - 10.0**-DECIMALS)
+    return np.log(short_of_one / (1 - short_of_one))
+
+
+def _best_cut(probabilities: Array, is_hit: Array, objects: int) -> float:
+    """Halfway between the last box that the best F1 takes and the first that it leaves."""
+    order = np.argsort(-probabilities, kind="stable")
+    f1 = 2 * np.cumsum(is_hit[order]) / (objects + np.arange(1, len(order) + 1))
+    best = int(f1.argmax())
+    return round(float(np.append(probabilities[order], 0.0)[best : best + 2].mean()), DECIMALS // 2)
