@@ -59,6 +59,7 @@ class Tiling(Preprocessing):
         *,
         keep_scaling: bool = False,
         threads: int | None = None,
+        on_outliers: object = None,
     ) -> "Tiling":
         """With each channel's mean and standard deviation, from pixels that are spread over the scenes."""
         if keep_scaling or self.standardises:
