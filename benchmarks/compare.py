@@ -85,13 +85,12 @@ def training(
     check: bool = True,
     channels_last: bool = True,
     bfloat16: bool = False,
-    int16: bool = False,
+    precisions: Sequence[str] = ("float32",),
     device: str = "cpu",
 ) -> Row:
     if check:
-        check_training(workload, "float32")
-    if check and int16:
-        check_training(workload, "int16")
+        for precision in precisions:
+            check_training(workload, precision)
     model = networks.model(workload)
     runs = {
         f"{'bfloat16' if low else 'float32'} {name}": pytorch.training_step(
@@ -101,34 +100,32 @@ def training(
         for name, layout in pytorch.layouts(workload).items()
         if channels_last or name == "default"
     }
-    step, x, labels = networks.training_step(workload, model)
-    runs["Striate"] = partial(step, x, labels)
-    if int16:
-        runs["int16"] = partial(networks.training_step(workload, precision="int16")[0], x, labels)
+    peers = list(runs)
+    for precision in precisions:
+        step, x, labels = networks.training_step(workload, precision=precision)
+        runs[precision] = partial(step, x, labels)
     for run in runs.values():
         run()
     times = interleave(runs, seconds)
 
     def fastest(precision: str) -> float:
-        return min(ms for name, ms in times.items() if name.startswith(precision))
+        return min(times[name] for name in peers if name.startswith(precision))
 
-    ours = times["Striate"]
-    row: Row = {"network": workload.name, "Striate ms": ours, "PyTorch ms": fastest("float32")}
-    row["speed-up"] = fastest("float32") / ours
+    row: Row = {"network": workload.name, "PyTorch ms": fastest("float32")}
+    row |= _beside(fastest("float32"), times, precisions)
     if bfloat16:
-        row |= {
-            "PyTorch bfloat16 ms": fastest("bfloat16"),
-            "speed-up on bfloat16": fastest("bfloat16") / ours,
-        }
-    if int16:
-        row |= {"int16 ms": times["int16"], "int16 speed-up": fastest("float32") / times["int16"]}
-    if int16 and bfloat16:
-        row["int16 speed-up on bfloat16"] = fastest("bfloat16") / times["int16"]
-    return row | {"GFLOP/s": flops(step.prepare(x, labels)[0].graph) / ours / 1e6}
+        row["PyTorch bfloat16 ms"] = fastest("bfloat16")
+        row |= {f"{ours} speed-up on bfloat16": fastest("bfloat16") / times[ours] for ours in precisions}
+    return row | {"GFLOP/s": flops(step.prepare(x, labels)[0].graph) / times[precisions[0]] / 1e6}
 
 
-def inference(workload: Workload, batch: int, seconds: float, threads: int, peers: Sequence[str] = ()) -> Row:
-    """`model(x)`, in float32 and in int16, beside the named runtimes, or all of them."""
+def _beside(peer_ms: float, times: dict[str, float], precisions: Sequence[str]) -> Row:
+    row: Row = {f"{precision} ms": times[precision] for precision in precisions}
+    return row | {f"{precision} speed-up": peer_ms / times[precision] for precision in precisions}
+
+
+def inference(workload: Workload, batch: int, seconds: float, threads: int, precisions: Sequence[str]) -> Row:
+    """`model(x)` beside each of the runtimes."""
     from benchmarks.runtimes import RUNTIMES, export
 
     model, random = networks.model(workload), np.random.default_rng(0)
@@ -137,18 +134,17 @@ def inference(workload: Workload, batch: int, seconds: float, threads: int, peer
     x = workload.data()[0][:batch]
     their_x = pytorch.channels_first(x)
     network = export(pytorch.twin(workload, model), their_x)
-    runs = {name: RUNTIMES[name](network, their_x.numpy(), threads) for name in peers or RUNTIMES}
-    ours = {"float32": partial(model, x), "int16": partial(in_int16(model), x)}
+    runs = {name: runtime(network, their_x.numpy(), threads) for name, runtime in RUNTIMES.items()}
+    functions = {"float32": model, "int16": in_int16(model)}
+    ours = {precision: partial(functions[precision], x) for precision in precisions}
     for (name, run), (precision, own) in product(runs.items(), ours.items()):
         if not (error := relative_error(own(), np.moveaxis(run(), 1, -1))) < TOLERANCES[precision]:
             raise Disagreement(f"{workload.name} at batch {batch}: {precision} is {error:.1e} from {name}")
-    times = interleave({"Striate": ours["float32"], **runs, "int16": ours["int16"]}, seconds)
-    fastest = min(times[name] for name in runs)
+    times = interleave(ours | runs, seconds)
     return {
         "network": workload.name,
         "batch": batch,
-        **{f"{name} ms": ms for name, ms in times.items()},
-        "speed-up": fastest / times["Striate"],
-        "int16 speed-up": fastest / times["int16"],
-        "GFLOP/s": flops(model.graph, batch) / times["Striate"] / 1e6,
+        **{f"{name} ms": times[name] for name in runs},
+        **_beside(min(times[name] for name in runs), times, precisions),
+        "GFLOP/s": flops(model.graph, batch) / times[precisions[0]] / 1e6,
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report
-from benchmarks.chart import speed_chart
+from benchmarks.chart import PRECISIONS, speed_chart
 from benchmarks.networks import WORKLOADS, Workload
 from benchmarks.report import Row
 from benchmarks.timing import ALLOCATOR, AVX2, restart_with
@@ -34,11 +34,11 @@ def measure(section: str, workload: Workload, options: argparse.Namespace) -> It
     compare.use_threads(options.threads)
     if section in ("training", "avx2"):
         yield compare.training(
-            workload, options.seconds, check=options.check, bfloat16=options.bfloat16, int16=True
+            workload, options.seconds, check=options.check, bfloat16=options.bfloat16, precisions=PRECISIONS
         )
     elif section == "inference":
         for batch in 1, workload.batch:
-            yield compare.inference(workload, batch, options.seconds, options.threads)
+            yield compare.inference(workload, batch, options.seconds, options.threads, PRECISIONS)
     elif section == "processes":
         yield processes.start_and_memory(workload, options.threads)
     elif section == "scaling":
@@ -78,7 +78,7 @@ def save(folder: Path, chart: Path, fresh: dict[str, list[Row]], threads: int) -
         lines += ["", f"## {title}", "", *report.markdown(results[section])] if section in results else []
     (folder / "speed.md").write_text("\n".join(lines) + "\n")
     if len(results.get("training", [])) * 2 == len(results.get("inference", [])) > 0:
-        caption = f"Float32, {threads} threads, medians, {results['machine']['processor']}."
+        caption = f"{threads} threads, medians, {results['machine']['processor']}."
         chart.parent.mkdir(parents=True, exist_ok=True)
         chart.write_text(speed_chart(results["training"], results["inference"], caption))
 

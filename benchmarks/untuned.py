@@ -1,8 +1,10 @@
-"""Time networks that nobody tuned: training beside PyTorch, and model(x) beside ONNX Runtime.
+"""Time networks that nobody tuned: training in int16 beside PyTorch, and model(x) in float32 beside the
+faster of ONNX Runtime and OpenVINO.
 
 Every draw is reported. One that fails or disagrees with its peer is named, and the exit status is 1.
 PyTorch's channels-last kernels crash on a few shapes, so each draw has a process of its own. If that dies,
-the draw runs again with PyTorch's default layout only, and is marked.
+the draw runs again with PyTorch's default layout only, and is marked. With --save, the draws that ran join
+those of the same seed that the file holds.
 """
 
 import argparse
@@ -22,6 +24,10 @@ from benchmarks.report import Row
 from benchmarks.timing import ALLOCATOR, restart_with
 
 MARK = "*"
+LEGEND = (
+    "A training step in int16, against PyTorch's faster float32 layout. Then one sample and a batch in\n"
+    "float32, against the faster of ONNX Runtime and OpenVINO."
+)
 
 
 def measure(workload: Workload, options: argparse.Namespace, channels_last: bool) -> Row:
@@ -33,26 +39,22 @@ def measure(workload: Workload, options: argparse.Namespace, channels_last: bool
         "batch": workload.batch,
     }
     if options.part != "inference":
-        step = compare.training(workload, options.seconds, channels_last=channels_last, int16=True)
-        row |= {"step ms": step["Striate ms"], "step speed-up": step["speed-up"]}
-        row["int16 step speed-up"] = step["int16 speed-up"]
+        step = compare.training(workload, options.seconds, channels_last=channels_last, precisions=["int16"])
+        row |= {"int16 step ms": step["int16 ms"], "int16 step speed-up": step["int16 speed-up"]}
     if options.part != "training":
         by_batch = {
-            batch: compare.inference(workload, batch, options.seconds / 2, options.threads, ["ONNX Runtime"])
+            batch: compare.inference(workload, batch, options.seconds / 2, options.threads, ["float32"])
             for batch in {1, workload.batch}
         }
         for name, batch in ("sample", 1), ("batch", workload.batch):
-            row |= {
-                f"{name} ms": by_batch[batch]["Striate ms"],
-                f"{name} speed-up": by_batch[batch]["speed-up"],
-                f"int16 {name} speed-up": by_batch[batch]["int16 speed-up"],
-            }
+            row[f"{name} ms"] = by_batch[batch]["float32 ms"]
+            row[f"{name} speed-up"] = by_batch[batch]["float32 speed-up"]
     return row
 
 
 def measure_apart(workload: Workload, options: argparse.Namespace, channels_last: bool = True) -> Row:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.compare"])  # imports PyTorch once for all the draws
+    context.set_forkserver_preload(["benchmarks.compare", "benchmarks.runtimes"])  # once for all the draws
     try:
         with ProcessPoolExecutor(1, context) as process:
             return process.submit(measure, workload, options, channels_last).result()
@@ -64,12 +66,39 @@ def measure_apart(workload: Workload, options: argparse.Namespace, channels_last
 
 def profile(workload: Workload, part: str | None) -> None:
     model = networks.model(workload)
-    step, x, labels = networks.training_step(workload, model)
+    step, x, labels = networks.training_step(workload, model, "int16")
     print(f"\n{workload.name}, batch {workload.batch}\n{model.summary()}")
     if part != "inference":
         print(f"A training step\n{st.profile(step, x, labels)}")
     for batch in sorted({1, workload.batch}) if part != "training" else []:
         print(f"Predicting {batch}\n{st.profile(st.compile(lambda x: model(x)), x[:batch])}")
+
+
+def notes(rows: list[Row], failed: list[str]) -> Iterator[str]:
+    for name in report.geometric_means(rows) if rows else ():
+        yield f"Least {name}: {min(float(row[name]) for row in rows):.2f}."
+    if any(MARK in str(row["network"]) for row in rows):
+        yield f"({MARK}) The first try crashed, so PyTorch ran in its default layout only."
+    for name in failed:
+        yield f"Failed: {name}."
+
+
+def save(path: Path, title: str, rows: list[Row], failed: list[str]) -> None:
+    def number_of(name: object) -> int:
+        return int(str(name).split()[0])
+
+    file = path.with_suffix(".json")
+    earlier = json.loads(file.read_text()) if file.exists() else {}
+    if earlier.get("title") == title:
+        fresh = {number_of(row["network"]) for row in rows} | set(map(number_of, failed))
+        rows = rows + [row for row in earlier["draws"] if number_of(row["network"]) not in fresh]
+        failed = failed + [name for name in earlier["failed"] if number_of(name) not in fresh]
+    rows = sorted(rows, key=lambda row: number_of(row["network"]))
+    results = {"title": title, "machine": report.machine(), "draws": rows, "failed": failed}
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(results, indent=1) + "\n")
+    lines = [f"# {title}", "", LEGEND, "", *report.markdown(rows), "", *notes(rows, failed)]
+    path.with_suffix(".md").write_text("\n".join(lines) + "\n")
 
 
 def parse() -> argparse.Namespace:
@@ -107,20 +136,9 @@ def main() -> None:
 
     title = f"Untuned networks, seed {options.seed}, {options.threads} threads"
     rows = report.show(title, measured())
-    least = (
-        {name: min(float(row[name]) for row in rows) for name in report.geometric_means(rows)} if rows else {}
-    )
-    notes = [f"Least {name}: {value:.2f}." for name, value in least.items()]
-    if any(MARK in str(row["network"]) for row in rows):
-        notes.append(f"({MARK}) The first try crashed, so PyTorch ran in its default layout only.")
-    notes += [f"Failed: {name}." for name in failed]
-    print("", *notes, sep="\n")
+    print("", *notes(rows, failed), sep="\n")
     if options.save:
-        results = {"seed": options.seed, "machine": report.machine(), "draws": rows, "failed": failed}
-        options.save.parent.mkdir(parents=True, exist_ok=True)
-        options.save.with_suffix(".json").write_text(json.dumps(results, indent=1) + "\n")
-        lines = [f"# {title}", "", *report.markdown(rows), "", *notes]
-        options.save.with_suffix(".md").write_text("\n".join(lines) + "\n")
+        save(options.save, title, rows, failed)
     sys.exit(bool(failed))
 
 
