@@ -45,16 +45,7 @@ def require_agreement(
     `ending` is the final activation, which the file applies to the model's output.
     """
     trials = [*_trials(model, preprocessing), *(_random_trial(other, 1) for other in resized)]
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # a failure is raised, and need not be printed as well
-    try:
-        session = onnxruntime.InferenceSession(
-            _steadied_file(content, model), options, ["CPUExecutionProvider"]
-        )
-        names = [declared.name for declared in session.get_inputs()]
-        answers = [session.run(None, dict(zip(names, trial.raw, strict=True))) for trial in trials]
-    except Exception as error:  # ONNX Runtime's errors have no common base
-        raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
+    answers = answers_of(_steadied_file(content, model), [trial.raw for trial in trials])
     differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
         ours = _steadied(trial.model)(*trial.prepared)
@@ -66,6 +57,18 @@ def require_agreement(
                 "so nothing was written"
             )
     return max(differences)
+
+
+def answers_of(content: bytes, calls: Sequence[Sequence[Array]]) -> list[Any]:
+    """The file's outputs for each list of inputs."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # a failure is raised, and need not be printed as well
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        names = [declared.name for declared in session.get_inputs()]
+        return [session.run(None, dict(zip(names, inputs, strict=True))) for inputs in calls]
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
 
 
 def _steadied(model: Model) -> Model:

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper
 
 from striate.data import Tiling
 from striate.errors import StriateError
 from striate.files import replacing
 from striate.graph import FLOAT, INT, Array, Graph
-from striate.interop.onnx_export.agreement import require_agreement
+from striate.interop.onnx_export.agreement import answers_of, require_agreement
 from striate.interop.onnx_export.preprocessing import FILTERS
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import open_graph
@@ -106,7 +105,7 @@ def write_file(
     described = {**metadata, "preprocessing": json.dumps(tiling.to_json())}
     content = _content(emit, tiling.dtype.name, [1, "height", "width", tiling.shape[-1]], outputs, described)
     blank: Array = np.broadcast_to(tiling.fill, (1, *tiling.shape))
-    onnxruntime.InferenceSession(content).run(None, {SAMPLES: blank})
+    answers_of(content, [[blank]])
     try:
         with replacing(path) as temporary:
             temporary.write_bytes(content)

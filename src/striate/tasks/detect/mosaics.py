@@ -121,6 +121,7 @@ def augmented(mosaic: Mosaic, augmentation: Augmentation, generator: np.random.G
     rows = np.zeros((1, _BOXES_A_PROGRAM * (len(mosaic.labels) // _BOXES_A_PROGRAM + 1), 5), np.float32)
     rows[0, : len(mosaic.labels)] = np.c_[mosaic.boxes[:, _SWAPPED_AXES], mosaic.labels]
     numbers = augmentation.draw(generator, 1, rank=2)
-    (pixels,), (moved,) = augmentation(mosaic.pixels[None], Boxes(rows, LEAST_VISIBLE), numbers=numbers)
-    moved = moved[moved[:, 2] > moved[:, 0]]
-    return Mosaic(pixels, moved[:, _SWAPPED_AXES].astype(np.float64), moved[:, -1].astype(np.int64))
+    roles = Boxes(rows, least_visible=0), Boxes(rows, LEAST_VISIBLE)
+    (pixels,), (moved,), (scored,) = augmentation(mosaic.pixels[None], *roles, numbers=numbers)
+    is_inside, labels = moved.any(1), np.where(scored.any(1), moved[:, -1], UNSCORED).astype(np.int64)
+    return Mosaic(pixels, moved[is_inside][:, _SWAPPED_AXES].astype(np.float64), labels[is_inside])
