@@ -229,6 +229,42 @@ def test_a_sorted_table_of_samples_is_no_log(seed):
         assert not read(pd.DataFrame(values, columns=list("abcd")).assign(label=label)).schema.is_log
 
 
+def test_samples_with_dates_are_questioned():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 2)), columns=["a", "b"])
+    dates = START.floor("D") + pd.to_timedelta(random.integers(0, 900, 300), "D")
+    with pytest.raises(StriateError, match=r"may be a log.*--shape"):
+        read(table.assign(date=dates, label=random.integers(0, 2, 300)))
+
+
+@pytest.mark.parametrize("names", [list("abcd"), [1, 2, 3, 4]])
+def test_any_column_may_tell_interleaved_machines_apart(names):
+    table = people().drop(columns="subject").assign(pump=np.repeat(names, 1000))
+    assert_same(windows(table.sort_values("time", kind="stable")), windows(people()))
+
+
+def test_a_count_within_each_second_is_no_machine():
+    table = log(rate=25).assign(x=lambda t: np.sin(t.time), y=lambda t: np.cos(t.time))
+    assert_same(windows(table.assign(time=table.time // 1, tick=table.index % 25), window=64), windows(table))
+
+
+def test_a_row_for_each_channel_is_refused():
+    table = log().melt(["time", "activity"], var_name="sensor").sort_values("time", kind="stable")
+    with pytest.raises(StriateError, match="give each channel a column"):
+        read(table)
+
+
+def test_a_subject_that_returns_with_no_clock_is_another_recording():
+    table = people(3, rows=300).drop(columns="time").replace("P2", "P0")
+    spans = windows(table, window=64).spans
+    assert (spans.start // 300 == (spans.end - 1) // 300).all()
+
+
+def test_lines_that_end_in_a_semicolon():
+    Path("log.txt").write_text(log().to_csv(index=False, header=False).replace("\n", ";\n"))
+    assert_same(data.read("log.txt").splits["train"], windows(log()))
+
+
 def test_files_of_subjects_and_of_splits():
     for n, split in enumerate(["train", "train", "train", "test"]):
         save(log(1000, seed=n), f"set/{split}/subject{n}.csv")

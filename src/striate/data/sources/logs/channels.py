@@ -5,6 +5,8 @@ import numpy as np
 from striate.data.samples import Array
 from striate.data.sources.logs.steps import SPARSEST, is_present
 
+STILL = "constant, or changing only with the label"
+
 _MOSTLY = 0.9
 _FEWEST_RISES = 20  # fewer may all go one way by chance
 _EVENNESS = 0.01
@@ -20,7 +22,7 @@ def why_unused(values: Array, is_same_run: Array, is_same_label: Array) -> str |
     breaks = np.cumsum(np.r_[False, ~is_same_run])[places]
     changes, is_same_label = changes[np.diff(breaks) == 0], is_same_label[places[:-1]][np.diff(breaks) == 0]
     if not changes[is_same_label].any():
-        return "constant, or changing only with the label"
+        return STILL
     rises, usual = np.count_nonzero(changes > 0), np.median(changes)
     never_falls = rises >= _FEWEST_RISES and not (changes < 0).any()
     # A packet's number rises evenly, and starts again now and then.

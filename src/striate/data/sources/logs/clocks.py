@@ -85,7 +85,7 @@ def find_clock(table: Table, columns: Sequence[int]) -> Clock | None:
 
 
 def clock_of_numbers(table: Table, column: int) -> Clock:
-    return Clock([Part((column,), 1.0)], _unit(table.heading(column), _head_numbers(table, column)))
+    return Clock([Part((column,), 1.0)], _unit(table.heading(column), head_numbers(table, column)))
 
 
 def is_clock_heading(heading: str) -> bool:
@@ -102,10 +102,10 @@ def _is_count(cell: str) -> bool:
 
 
 def _are_numbers(table: Table, column: int) -> bool:
-    return all(map(is_number, table.column(column))) and len(_head_numbers(table, column)) > 0
+    return all(map(is_number, table.column(column))) and len(head_numbers(table, column)) > 0
 
 
-def _head_numbers(table: Table, column: int) -> Array:
+def head_numbers(table: Table, column: int) -> Array:
     found = []
     for cell in table.column(column):
         with suppress(ValueError):
@@ -115,7 +115,7 @@ def _head_numbers(table: Table, column: int) -> Array:
 
 def _doubt(table: Table, column: int) -> tuple[bool, bool, bool]:
     """Least for a column that runs one way, then for one that moves at all, then for a plain heading."""
-    changes = np.diff(_head_numbers(table, column))
+    changes = np.diff(head_numbers(table, column))
     is_plain = not _PLAINEST_HEADINGS.isdisjoint(words(table.heading(column))[:1])
     return bool((changes < 0).any() and (changes > 0).any()), not changes.any(), not is_plain
 

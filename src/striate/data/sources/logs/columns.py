@@ -2,13 +2,21 @@
 
 import copy
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from striate.data.names import words
 from striate.data.samples import Hints
 from striate.data.schema import NO_GROUPS, Schema
-from striate.data.sources.logs.clocks import Clock, clock_of_numbers, find_clock, is_clock_heading
+from striate.data.sources.logs.clocks import (
+    Clock,
+    clock_of_numbers,
+    find_clock,
+    head_numbers,
+    is_clock_heading,
+)
+from striate.data.sources.logs.likeness import follow_on
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import are_flags, is_missing, is_number, rises
 from striate.data.sources.tables.free_columns import FreeColumns, no_column
@@ -28,6 +36,7 @@ _RECORDING = re.compile(
     f"(trial|experiment|exp|run|take|repetition|rep|series|sequence|seq|segment|record|episode|trip|batch"
     f"|file|log|device|machine|unit|engine|station|sensor){_ID}"
 )
+_CHANNEL_HEADINGS = {"sensor", "sensortype", "channel", "variable", "axis", "metric", "signal", "parameter"}
 _UNNAMED = "column {}"
 _MOST_CHANGES = 3  # of a label or a trial's number, among a log's first rows
 
@@ -74,10 +83,14 @@ def assign_columns(table: Table, hints: Hints, *, wants_labels: bool) -> LogColu
         channels = free.take_all([n for n in free.numeric if _is_channel(table, n, labels)])
     if not channels:
         raise StriateError("this looks like a log, but no column of it holds a channel of numbers")
-    interleaved = [n for n in free.columns if clock and _alternates(table, n, clock)]
+    interleaved = [n for n in [*free.columns, *channels] if clock and _alternates(table, n, clock, channels)]
+    interleaved = [n for n in interleaved if table.heading(n) not in schema.values]
+    channels = [n for n in channels if n not in interleaved]
+    _refuse_long_form(table, [*trials, *interleaved], clock)
+    names = [n for n in free.columns if _is_one_name(table, n)]
     if group is None and not hints.schema and hints.group != NO_GROUPS:
         group = next(iter(people), None)
-    keys = [n for n in (group, split, *people, *trials, *interleaved) if n is not None]
+    keys = [n for n in (group, split, *people, *trials, *interleaved, *names) if n is not None]
     return LogColumns(
         clock, labels if wants_labels else [], group, split, list(dict.fromkeys(keys)), channels
     )
@@ -148,12 +161,33 @@ def _is_even_handed(cells: list[str]) -> bool:
     return max(counts) <= 2 * min(counts) + 1
 
 
-def _alternates(table: Table, column: int, clock: Clock) -> bool:
+def _alternates(table: Table, column: int, clock: Clock, channels: Sequence[int] = ()) -> bool:
     """Whether it is a column of names that tells apart rows with the same time."""
     cells = table.column(column)
     times = list(zip(*map(table.column, clock.columns), strict=True))
     are_told_apart = len(set(zip(times, cells, strict=True))) == len(cells) >= 2 * len(set(times))
-    return are_told_apart and 2 * len(set(cells)) <= len(cells) and not all(map(is_number, cells))
+    if not are_told_apart or 2 * len(set(cells)) > len(cells) or any(map(_is_fraction, cells)):
+        return False
+    # Whole numbers may only count the rows within each second, but then each row follows from the last.
+    others = [head_numbers(table, n) for n in channels if n != column]
+    return not all(map(is_number, cells)) or not follow_on(others, len(set(cells)))
+
+
+def _refuse_long_form(table: Table, keys: list[int], clock: Clock | None) -> None:
+    for column in keys:
+        is_headed = headings.bare(table.heading(column)) in _CHANNEL_HEADINGS
+        if is_headed and clock and _alternates(table, column, clock):
+            raise StriateError(
+                f"{table.name(column)} seems to say which channel each row holds; give each channel a column "
+                "of its own, or if those are separate recordings, name it with --group (group=)"
+            )
+
+
+def _is_one_name(table: Table, column: int) -> bool:
+    """Whether one word fills its first rows, as that of a machine or a place would."""
+    heading, (first, *others) = headings.bare(table.heading(column)), table.column(column)
+    is_remark = heading in headings.ASIDES or _LABEL.fullmatch(heading) or is_clock_heading(heading)
+    return not is_remark and not is_number(first) and set(others) == {first}
 
 
 def _likely_labels(free: FreeColumns) -> list[int]:

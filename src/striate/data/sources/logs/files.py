@@ -1,5 +1,6 @@
 """A log in many files: one a subject, a day or a recording, perhaps in folders of splits or of classes."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from striate.errors import StriateError
 from striate.text import listed
 
 LOG_SUFFIXES = {*TABLE_SUFFIXES, ".dat", ".log"}
+_SPLIT_ENDING = re.compile(r"(train|training|test|testing)\d*$", re.IGNORECASE)  # as in `datatest2`
 _NO_DATA = ("submission", "readme", "license", "licence", "predictions")
 
 
@@ -100,6 +102,10 @@ def _by_split(tables: dict[Entry, Table], hints: Hints) -> list[Source]:
         return [Source(table, shown(entry)) for entry, table in tables.items()]
     placed = {file.entry: split for split, files in divide(list(tables)).items() for file in files}
     named = {entry: split_of(stem(entry[-1])) for entry in tables}
+    if not any(named.values()):
+        endings = {entry: _SPLIT_ENDING.search(stem(entry[-1])) for entry in tables}
+        if all(endings.values()):
+            named = {entry: split_of(ending[1]) for entry, ending in endings.items() if ending}
     # `test1.csv` and `test2.csv` alone are experiments.
     if set(placed.values()) == {"train"} and any(split in (None, "train") for split in named.values()):
         placed = {entry: split or "train" for entry, split in named.items()}

@@ -45,6 +45,13 @@ def are_neighbours_alike(table: Table) -> bool:
     return not is_wide or _spread(np.diff(values, axis=0)) < _spread(np.diff(values, axis=1))
 
 
+def follow_on(columns: list[Array], period: int) -> bool:
+    """Whether each value is much nearer to the one before it than to that a `period` before."""
+    pairs = [(_spread(np.diff(each)), _spread(each[period:] - each[:-period])) for each in columns]
+    ratios = [near / far for near, far in pairs if far > 0]
+    return bool(ratios) and bool(np.median(ratios) < _ALIKE)
+
+
 def _has_small_groups(table: Table, free: FreeColumns) -> bool:
     """Repeated measurements of one specimen are alike too, but a column of groups keeps them together."""
     for column in free.edges:

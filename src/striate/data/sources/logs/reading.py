@@ -8,9 +8,10 @@ import numpy as np
 from striate.data.names import SPLITS
 from striate.data.samples import Array, Dataset, Hints
 from striate.data.schema import LONGEST_HOP, Schema
-from striate.data.sources.logs import channels, labelling, recordings
+from striate.data.sources.logs import channels, labelling, recordings, timing
 from striate.data.sources.logs.cutting import Cutter, Piece
 from striate.data.sources.logs.labelling import UNLABELLED, Labels
+from striate.data.sources.logs.recognition import question
 from striate.data.sources.logs.recordings import Log, Recording, Source
 from striate.data.sources.logs.rows import Vocabulary
 from striate.errors import StriateError
@@ -33,6 +34,8 @@ def read_logs(sources: list[Source], hints: Hints) -> Dataset:
     pieces, schema = _pieces(logs, schema, saved, hints, notes)
     labels = None if hints.predicting else _labels(pieces, logs, label_cells, schema, hints)
     chosen = list(range(len(schema.values))) if saved else _true_channels(pieces, labels, schema, notes)
+    if not (window or saved):
+        _question_dated_samples(pieces, labels)
     if labels is None and not (hints.predicting or hints.schema or hints.task):
         raise StriateError(
             "this looks like a log, and no column of it looks like a label; name one with --label (label=), "
@@ -128,6 +131,19 @@ def _of_some(labels: Labels | None, pieces: list[int]) -> Labels | None:
     return Labels(labels.values, [labels.of_runs[piece] for piece in pieces])
 
 
+def _question_dated_samples(pieces: list[Piece], labels: Labels | None) -> None:
+    """A table of whole samples may have a column of dates too."""
+    has_classes = labels is not None and not labels.are_measurements
+    if labels is not None and has_classes and labelling.typical(labels.episodes[1]) >= _SHORTEST_WINDOW:
+        return
+    longest = max((piece.recording for piece in pieces), key=lambda recording: len(recording.rows))
+    if longest.log.rows.times is None:
+        return
+    times = longest.log.rows.times[longest.rows]
+    if timing.is_haphazard(times) or (has_classes and 2 * len(np.unique(times)) < len(times)):
+        raise question("it has a clock, though an uneven one, and no label that holds from row to row")
+
+
 def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, notes: list[str]) -> list[int]:
     is_same_run = np.concatenate([np.arange(len(run.rows)) > 0 for *_, run in pieces])[1:]
     of_rows = np.zeros(len(is_same_run) + 1)
@@ -138,6 +154,8 @@ def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, n
     for column in range(len(schema.values)):
         values = np.concatenate([each.log.rows.values[run.rows, column] for _, each, run in pieces])
         reasons[column] = channels.why_unused(values, is_same_run, np.diff(of_rows) == 0)
+    if all(reasons.values()):  # then the levels are all that there is
+        reasons = {column: None if reason == channels.STILL else reason for column, reason in reasons.items()}
     if all(reasons.values()):
         found = listed([f"{schema.values[column]!r} is {reason}" for column, reason in reasons.items()])
         raise StriateError(f"this looks like a log, but it has no channel to learn from: {found}")

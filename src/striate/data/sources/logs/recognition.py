@@ -44,12 +44,15 @@ def is_log(table: Table, hints: Hints) -> bool:
         return False
     series = headings.series(table.header or [])
     names = [headings.bare(table.heading(column)) for column in series]
-    if any(map(_STEP.fullmatch, names)):
+    are_steps = any(map(_STEP.fullmatch, names))
+    if are_steps and len(names) > _MOST_CHANNELS:
         return False
     are_channels = bool(names) and all(map(_CHANNEL.fullmatch, names))
     is_narrow = are_channels or len(names) <= _MOST_CHANNELS
     others = [n for n in range(table.width) if n not in series and table.heading(n) not in hints.labels]
     clock = find_clock(table, others)
+    if are_steps:  # or else they are thermometers
+        return clock is not None and _runs_on(table, clock.columns) and are_neighbours_alike(table)
     # Where the columns could be the steps of a signal, a date only counts if it runs like a clock.
     must_run = hints.labels_given or (bool(series) and not are_channels)
     if clock and is_narrow and (not must_run or _runs_on(table, clock.columns)):
@@ -62,19 +65,19 @@ def is_log(table: Table, hints: Hints) -> bool:
     if (clock and are_alike) or (is_named and (are_alike or _has_episodes(table, others, sensors))):
         return True
     if are_alike:
-        raise _question("each row is much like the one before")
+        raise question("each row is much like the one before")
     if hints.labels_given:
         return False
     if is_named and len(sensors) <= _MOST_CHANNELS:
-        raise _question(f"its columns are {listed([table.heading(column) for column in sensors], 3)}")
+        raise question(f"its columns are {listed([table.heading(column) for column in sensors], 3)}")
     if not series and table.width <= _MOST_CHANNELS:
         for column in others[:-1]:  # a table may be sorted by its last column, the target
             if _could_be_clock(table.heading(column)) and rises(table.column(column)):
-                raise _question(f"{table.name(column)} rises like a clock")
+                raise question(f"{table.name(column)} rises like a clock")
     return False
 
 
-def _question(sign: str) -> StriateError:
+def question(sign: str) -> StriateError:
     return StriateError(
         f"this may be a log with one row a time step ({sign}); if it is, give the rows in a window, as in "
         "--window 128 (window=); if each row is a whole sample, give its shape, as in --shape 6x1 (shape=)"

@@ -103,7 +103,8 @@ def recordings_of(log: Log, groups: Array | None, notes: list[str]) -> Iterator[
         group = (log.cell(key, log.columns.group) or log.source.group) if groups is None else groups[rows[0]]
         split = _split(log, key)
         if times is None:
-            yield Recording(log, rows, split, group, None)
+            for block in timing.unbroken(rows):
+                yield Recording(log, block, split, group, None)
             continue
         for one_pass in timing.in_time_order(rows, times):
             kept = timing.without_twins(one_pass, times, values)

@@ -16,6 +16,8 @@ _LONGEST_BURST = 24  # rows that a sensor may send at once
 _LOOKED_AT = 1 << 20  # rows, for the interval and the jitter
 _BLOCK_ROWS = 1 << 20
 _JITTER_QUANTILE, _JITTER_ROOM = 0.01, 1.25  # rows come up to a little later than the earliest come early
+_LONGEST_TURN = 64  # rows
+_FEWEST_USUAL = 0.6  # the share of waits within half of the median; chance gives a third
 _AT_ONCE = 0.25  # of an interval
 
 
@@ -52,6 +54,19 @@ class Run:
         lowest = np.minimum(np.minimum.reduceat(self.rows, edges)[::2], self.rows[last])
         highest = np.maximum(np.maximum.reduceat(self.rows, edges)[::2], self.rows[last])
         return np.stack([lowest, highest + 1]).astype(np.int64)
+
+
+def unbroken(rows: Array) -> list[Array]:
+    """With no clock, a recording ends where others' rows come between for longer than taking turns needs."""
+    jumps = np.diff(rows)
+    longest = max(_LONGEST_TURN, LONGEST_FILLED * np.median(jumps)) if len(jumps) else 0
+    return np.split(rows, 1 + np.flatnonzero(jumps > longest))
+
+
+def is_haphazard(times: Array) -> bool:
+    """Whether sorted times are spaced as those of chance events are, and not as a sensor's."""
+    waits = np.diff(np.unique(times[:_LOOKED_AT]))
+    return len(waits) > 0 and bool(np.mean(np.abs(waits / np.median(waits) - 1) < 0.5) < _FEWEST_USUAL)
 
 
 def in_time_order(rows: Array, times: Array) -> list[Array]:

@@ -27,8 +27,10 @@ class DelimitedTable(Table):
         """
         self.path = self._file = path
         self._sheet = sheet
+        self._has_endings = False  # whether each line ends in a semicolon, as some loggers' do
         texts = _start(self._lines())
         self._separator = choose_separator(texts) if sheet is None else ","
+        self._has_endings = self._separator == "," and all(text.rstrip().endswith(";") for text in texts)
         start = list(islice(rows(self._lines(), self._separator), len(texts)))
         cells = [row.cells(self._separator) for row in start]
         top = find_header(cells, known)
@@ -78,7 +80,8 @@ class DelimitedTable(Table):
         return map(parser.parse, _batches(self._data_rows(), max(1, _BLOCK_CHARACTERS // self.width)))
 
     def _lines(self) -> Iterator[str]:
-        return read_lines(self._file) if self._sheet is None else io.StringIO(self._sheet)
+        lines = read_lines(self._file) if self._sheet is None else io.StringIO(self._sheet)
+        return (line.rstrip().removesuffix(";") + "\n" for line in lines) if self._has_endings else lines
 
     def _data_rows(self) -> Iterator[Row]:
         data = filter(self._is_data, rows(self._lines(), self._separator))
