@@ -65,9 +65,29 @@ class Predictor:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def load(
-        self, samples: data.Samples, *, skip: bool = False, progress: Progress | None = None
+        self,
+        samples: data.Samples,
+        *,
+        skip: bool = False,
+        in_windows: bool = False,
+        progress: Progress | None = None,
     ) -> data.Loaded:
-        return data.load(samples, self.preprocessing, skip=skip, threads=thread_count(), progress=progress)
+        threads = thread_count()
+        return data.load(
+            samples, self.preprocessing, skip=skip, in_windows=in_windows, threads=threads, progress=progress
+        )
+
+    def pooled_outputs(self, loaded: data.Loaded, rows: Array | None = None) -> tuple[Array, Array]:
+        """One for each sample or file, with the row that stands for it. Some may not be finite."""
+        rows = np.arange(len(loaded)) if rows is None else rows
+        outputs = self._inference(loaded.array, rows)
+        return (rows, outputs) if loaded.spans is None else loaded.spans.pooled(rows, outputs)
+
+    def whole_outputs(self, loaded: data.Loaded) -> Array:
+        """The same, where a sample that overflows is an error."""
+        rows, outputs = self.pooled_outputs(loaded)
+        require_finite(outputs, loaded.kept[rows])
+        return outputs
 
     def outputs(self, samples: Array, rows: Array | None = None) -> Array:
         """For loaded samples, which are resized but not yet scaled. A sample that overflows is an error."""
@@ -88,10 +108,15 @@ class Predictor:
 
     def score(self, loaded: data.Loaded, rows: Array) -> tasks.Scores:
         targets = self.task.encode(labels_of(loaded))
-        parts = []
+        groups, parts = loaded.scored_groups, []
+        if loaded.has_pooled_scores:
+            rows, outputs = self.pooled_outputs(loaded, rows)
+            require_finite(outputs, loaded.kept[rows])
+            predictions = self.task.activate(outputs)
+            return self.task.score(targets[rows], predictions, None if groups is None else groups[rows])
         for block in self._inference.blocks(rows):
-            groups = None if loaded.groups is None else loaded.groups[block]
-            parts.append(self.task.score(targets[block], self.predictions(loaded.array, block), groups))
+            own = None if groups is None else groups[block]
+            parts.append(self.task.score(targets[block], self.predictions(loaded.array, block), own))
         return type(parts[0]).joined(parts)
 
     def evaluate(

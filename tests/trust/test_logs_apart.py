@@ -1,6 +1,7 @@
 """No time step of a log lies on both sides of a split, and a model answers for each window of a new one."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -109,3 +110,12 @@ def test_predict_gives_one_object_a_window(run):
     model = st.load(run).set_params(hop=100)
     assert model.predict(table).tolist() == [x["label"] for x in records]
     assert model.predict(table[CHANNELS].to_numpy()[:1000]).tolist() == 5 * ["walk"] + 5 * ["run"]
+    assert model.predict_windows(table) == [{**x, "input": "the log"} for x in records]
+
+
+def test_the_report_and_explain_show_the_time_line(run):
+    log(seed=9).to_csv("new.csv", index=False)
+    assert striate("explain", run, "new.csv", "--row", "40", "--out", "why").status == 0
+    report, page = (path.read_text("utf-8") for path in (run / "report.html", Path("why/index.html")))
+    assert all(f'data-name="{lane}"' in report for lane in (*CHANNELS, "truth", "prediction"))
+    assert 'class="frame"' in page and 'data-name="truth"' not in page and "Why run?" in page

@@ -1,6 +1,7 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from click import Choice, IntRange, argument, command, option
 
@@ -16,6 +17,15 @@ from striate.cli.arguments import (
 )
 from striate.cli.printing import note, print_json, show
 from striate.errors import StriateError
+from striate.text import short_path
+
+if TYPE_CHECKING:
+    from striate.data import Loaded, Samples
+    from striate.graph import Array
+    from striate.predictor import Predictor
+    from striate.report.blocks import Timeline
+
+_NEIGHBOURS = 500  # windows on each side of the one that is explained
 
 
 @command()
@@ -111,7 +121,7 @@ def filter(image: Path, out: Path, kernel: str, stride: int, padding: str, paddi
     default=1,
     show_default=True,
     metavar="N",
-    help="Which sample, if the input holds several.",
+    help="Which sample or window, if the input holds several.",
 )
 @option("--target", metavar="NAME", help="The class, tag or column to explain; by default, the answer.")
 @option("--layer", metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
@@ -131,24 +141,18 @@ def explain(
 ) -> None:
     """Draw a model's filters, feature maps, saliency and Grad-CAM.
 
-    INPUT is a picture, a clip, a table or an array file.
+    INPUT is a picture, a clip, a sound, a table, a log or an array file.
     """
-    import numpy as np
-
     from striate import data, estimators
     from striate.explain import write
 
     estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
     (samples,) = data.read_inputs([source], hints=estimator.input_hints_)
-    if row > len(samples):
-        raise StriateError(f"--row is {row}, but {source} holds {len(samples):,}")
-    if len(samples) > 1:
-        note(f"explaining sample {row} of {len(samples):,}; --row chooses another")
     predictor = estimator.predictor_
-    loaded = predictor.load(samples.take(np.array([row - 1])))
-    (prediction,) = predictor.predictions(loaded.array)
+    loaded, place = _around(predictor, samples, row - 1, source)
+    predictions = predictor.predictions(loaded.array)
     subject = predictor.task.explanation(
-        predictor.model, predictor.preprocessing, loaded.array[0], prediction, target
+        predictor.model, predictor.preprocessing, loaded.array[place], predictions[place], target
     )
     files = write(
         subject.model,
@@ -158,9 +162,49 @@ def explain(
         layer=layer,
         title=subject.title,
         answers=subject.answers,
+        rate=predictor.preprocessing.rate if predictor.preprocessing.is_sound else None,
+        timeline=_timeline(predictor, loaded, predictions, place),
         keep=[source, model],
     )
     show(files[0])
+
+
+def _around(predictor: "Predictor", samples: "Samples", row: int, source: str) -> tuple["Loaded", int]:
+    """The sample in `row`, with its neighbours if it is a window, and its place among them."""
+    import numpy as np
+
+    if len(samples) == 1 and samples.spans is None:  # one recording, which may be many windows
+        loaded = predictor.load(samples)
+        _check_row(row, len(loaded), source)
+        return loaded, row
+    _check_row(row, len(samples), source)
+    loaded = predictor.load(samples.take(np.array([row])))
+    if samples.spans is None:
+        return loaded, 0
+    near = np.flatnonzero(samples.spans.recording == samples.spans.recording[row])
+    near = near[np.abs(near - row) <= _NEIGHBOURS]
+    loaded = predictor.load(samples.take(near), skip=True)
+    return loaded, int(np.searchsorted(near[loaded.kept], row))
+
+
+def _check_row(row: int, count: int, source: str) -> None:
+    if row >= count:
+        raise StriateError(f"--row is {row + 1}, but {source} holds {count:,}")
+    if count > 1:
+        note(f"explaining sample {row + 1} of {count:,}; --row chooses another")
+
+
+def _timeline(
+    predictor: "Predictor", loaded: "Loaded", predictions: "Array", place: int
+) -> "Timeline | None":
+    from striate.report.timeline import timeline
+
+    if loaded.spans is None or len(loaded) == 1:
+        return None
+    task, channels = predictor.task, predictor.schema.values if predictor.schema else ()
+    columns = task.comparison(task.decide(predictions), predictions)
+    answers = {heading: cells for heading, cells in columns.items() if not heading.startswith("truth")}
+    return timeline(loaded.spans, lambda row: short_path(loaded.name(row)), answers, channels, place)
 
 
 @command(epilog=MODEL_HELP)

@@ -2,10 +2,9 @@
 
 import csv
 import sys
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from click import FloatRange, argument, command, option
 
@@ -29,10 +28,16 @@ from striate.cli.printing import note, print_json, print_table, show
 from striate.text import counted, spreadsheet_cell
 
 if TYPE_CHECKING:
-    from striate.data import Hints, Samples
+    from striate.data import Hints
+    from striate.estimators.answers import Answer
     from striate.files import OutputFolder
-    from striate.graph import Array
     from striate.predictor import Predictor
+
+windows_option = option(
+    "--windows",
+    is_flag=True,
+    help="Answer for each window of a sound or video, with its times. So does --hop.",
+)
 
 
 @command(epilog=MODEL_HELP)
@@ -107,6 +112,7 @@ def evaluate(
 @shape_option
 @window_option
 @hop_option
+@windows_option
 @threads_option
 @device_option
 @precision_option
@@ -121,6 +127,7 @@ def predict(
     shape: str | None,
     window: float | None,
     hop: float | None,
+    windows: bool,
     threads: int | None,
     device: str | None,
     precision: str | None,
@@ -128,7 +135,7 @@ def predict(
 ) -> None:
     """Give each sample's label, tags or numbers, as CSV.
 
-    Each INPUT is a picture, a clip, a folder of them, a table or an array file.
+    Each INPUT is a picture, a clip, a sound, a folder of them, a table, a log or an array file.
     """
     from striate import data, estimators
     from striate.files import OutputFolder
@@ -142,7 +149,7 @@ def predict(
         predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
     folder = OutputFolder(out) if out else None
     predictor.task.written(data.objects([]), [], folder)  # so that a wrong --out is refused at once
-    _print_all(predictor, inputs, estimator.input_hints_, folder, as_json=as_json)
+    _print_all(predictor, inputs, estimator.input_hints_, folder, windows=windows, as_json=as_json)
 
 
 @command(epilog=MODEL_HELP)
@@ -153,6 +160,7 @@ def predict(
 @shape_option
 @window_option
 @hop_option
+@windows_option
 @threads_option
 @device_option
 @precision_option
@@ -165,6 +173,7 @@ def embed(
     shape: str | None,
     window: float | None,
     hop: float | None,
+    windows: bool,
     threads: int | None,
     device: str | None,
     precision: str | None,
@@ -179,7 +188,9 @@ def embed(
     use_hardware(threads, device, precision)
     options = reading_options(label, layout, shape)
     estimator = estimators.load(model).set_params(**options, window=window, hop=hop)
-    _print_all(estimator.predictor_.embedding, inputs, estimator.input_hints_, None, as_json=as_json)
+    _print_all(
+        estimator.predictor_.embedding, inputs, estimator.input_hints_, None, windows=windows, as_json=as_json
+    )
 
 
 def _print_all(
@@ -188,80 +199,53 @@ def _print_all(
     hints: "Hints",
     folder: "OutputFolder | None",
     *,
+    windows: bool,
     as_json: bool,
 ) -> None:
     from striate import data
+    from striate.estimators import answers
 
+    by_window = windows or answers.is_of_logs(predictor) or bool(hints.window or hints.hop)
+    if by_window:
+        predictor = answers.for_windows(predictor, hints.window, hints.hop)
+    places = answers.place_headings(predictor, by_window=by_window)
     has_failed = False
     if not as_json:
-        _print_row([*_place_headings(predictor), *predictor.task.headings])
+        _print_row([*places, *predictor.task.headings])
     for samples in data.read_inputs(inputs, hints=hints):
         for line in samples.notes:
             note(line)
-        for piece in _pieces(samples, predictor.samples_at_once):
-            has_failed |= _print_answers(predictor, piece, folder, as_json=as_json)
+        for some in answers.answers(predictor, samples, by_window=by_window):
+            has_failed |= any(answer.problem for answer in some)
+            _print_answers(predictor, some, places, folder, as_json=as_json)
     if has_failed:
         sys.exit(1)
 
 
-def _pieces(samples: "Samples", size: int) -> Iterator["Samples"]:
-    import numpy as np
-
-    for start in range(0, len(samples), size):
-        yield samples.take(np.arange(start, min(start + size, len(samples))))
-
-
 def _print_answers(
-    predictor: "Predictor", samples: "Samples", folder: "OutputFolder | None", *, as_json: bool
-) -> bool:
-    """One row for each sample, in order. Returns whether any could not be answered."""
-    predictions, reasons = _predict(predictor, samples)
-    task = predictor.task
-    answered = [samples.name(row) for row in range(len(samples)) if row not in reasons]
-    predictions = task.written(predictions, answered, folder)
-    answers: Iterator[Any] = iter(task.records(predictions) if as_json else task.cells(predictions))
-    for row in range(len(samples)):
-        place = dict.fromkeys(_place_headings(predictor)) | samples.place(row)
-        if row in reasons:
-            note(f"error: {samples.title(row)}: {reasons[row]}")
-            _print_failure(predictor, place, reasons[row], as_json=as_json)
-        elif as_json:
-            print_json(place | next(answers))
-        else:
-            _print_row([*_cells(place, predictor), *next(answers)])
-    return bool(reasons)
+    predictor: "Predictor",
+    some: list["Answer"],
+    places: list[str],
+    folder: "OutputFolder | None",
+    *,
+    as_json: bool,
+) -> None:
+    """One row for each, in order."""
+    from striate.estimators import answers
 
-
-def _predict(predictor: "Predictor", samples: "Samples") -> tuple["Array", dict[int, str]]:
-    """The predictions of the samples that have one, and by row the reason why any other has none."""
-    loaded = predictor.load(samples, skip=True)
-    predictions, reasons = [], {sample.row: sample.reason for sample in loaded.skipped}
-    for row, prediction in zip(loaded.kept.tolist(), predictor.each_prediction(loaded.array), strict=True):
-        if prediction is None:
-            reasons[row] = "its values overflow the network"
-        else:
-            predictions.append(prediction)
-    return predictor.task.stacked(predictions), reasons
-
-
-def _print_failure(predictor: "Predictor", place: dict[str, Any], reason: str, *, as_json: bool) -> None:
+    for answer in some:
+        if answer.problem:
+            note(f"error: {answer.title}: {answer.problem}")
+    task, answered = predictor.task, [answer.place["input"] for answer in some if not answer.problem]
+    predictions = task.written(answers.predictions_of(predictor, some), answered, folder)
     if as_json:
-        print_json({**place, **dict.fromkeys(predictor.task.record_keys), "error": reason})
-    else:
-        _print_row(
-            [*_cells(place, predictor), f"error: {reason}", *("" for _ in predictor.task.headings[1:])]
-        )
-
-
-def _place_headings(predictor: "Predictor") -> list[str]:
-    schema = predictor.schema
-    if schema is None or not schema.is_log:
-        return ["input"]
-    return ["input", "start", "end"] if schema.group in (None, "none") else ["input", "start", "end", "group"]
-
-
-def _cells(place: dict[str, Any], predictor: "Predictor") -> list[str]:
-    return ["" if place[heading] is None else str(place[heading]) for heading in _place_headings(predictor)]
+        for record in answers.records(predictor, some, predictions):
+            print_json(dict.fromkeys(places) | record)
+        return
+    rows, blanks = iter(task.cells(predictions)), [""] * (len(task.headings) - 1)
+    for answer in some:
+        cells = [f"error: {answer.problem}", *blanks] if answer.problem else next(rows)
+        _print_row([*(str(answer.place.get(heading, "")) for heading in places), *cells])
 
 
 def _print_row(cells: list[str]) -> None:

@@ -23,6 +23,7 @@ from striate.data.scene_decoding import for_cache
 from striate.data.scenes import content_hash
 from striate.data.tiling import Tiling
 from striate.data.windows import loading as window_loading
+from striate.data.windows import recordings
 from striate.data.windows.stretches import stretch_names
 from striate.data.windows.views import Spans
 from striate.errors import StriateError
@@ -44,7 +45,7 @@ class Loaded:
     array: Array
     labels: Array | None
     groups: Array | None
-    kept: Array  # the row that each sample had before any were skipped
+    kept: Array  # the row that each sample had before any were skipped; a file's windows share its row
     skipped: list[Skipped]
     names: list[str] | None = None  # by those earlier rows
     threads: int | None = None  # that loaded it, and that further work on it may use
@@ -61,6 +62,16 @@ class Loaded:
     def subjects(self) -> Array | None:
         """The groups, unless they are only stretches of time, whose names mean nothing in other data."""
         return self.groups if self.spans is None or self.spans.has_subjects else None
+
+    @property
+    def has_pooled_scores(self) -> bool:
+        """Whether the windows of each file are scored together, as one sample."""
+        return self.spans is not None and self.spans.are_of_clips
+
+    @property
+    def scored_groups(self) -> Array | None:
+        """Those that a score is resampled by."""
+        return self.subjects if self.has_pooled_scores else self.groups
 
     @property
     def rank(self) -> int:
@@ -127,6 +138,7 @@ def load(
     *,
     skip: bool = False,
     cache: bool = False,
+    in_windows: bool = False,
     threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Loaded:
@@ -135,16 +147,28 @@ def load(
 
     With `cache`, decoded files are kept for the next run. `progress` is told how many are done, of how many.
     Decoding uses all cores unless `threads` says otherwise.
+
+    Sound and video that is longer than a sample becomes several: windows, with their `spans`. With
+    `in_windows`, short files have spans too.
     """
     expire()
     items = samples.items
     problems: dict[int, str] = {}
+    spans = samples.spans
     if isinstance(preprocessing, Tiling):
         array, annotations = _scenes(samples, preprocessing, problems, cache, threads, progress)
     elif samples.spans is not None and window_loading.can_stay_views(samples.spans.windows, preprocessing):
         for _ in _chunks(items, preprocessing, problems, threads, progress):
             pass  # only the problems are wanted
         array = window_loading.converted(samples.spans.windows, preprocessing, problems)
+    elif (lengths := recordings.lengths_if_long(items, preprocessing, always=in_windows)) is not None:
+        key = _key(list(items), preprocessing) if cache else None
+        steps, counts = recordings.stored(
+            list(items), lengths, preprocessing, problems, key, threads, progress
+        )
+        spans = recordings.cut(steps, counts, lengths, preprocessing)
+        spans = spans if samples.labels is None else recordings.without_silence(spans)
+        array = spans.windows.as_array()
     elif isinstance(items, np.ndarray) and is_ready(items, preprocessing):
         array = items
     else:
@@ -163,13 +187,17 @@ def load(
     if skipped and samples.labels is not None:
         _require_representative(skipped, samples, samples.labels)
     kept = np.delete(np.arange(len(items)), list(problems))
+    if spans is not None and spans.are_rows:
+        spans = spans.take(kept)
+    elif spans is not None:
+        kept = spans.recording
     labels, groups = (None if column is None else column[kept] for column in (samples.labels, samples.groups))
     names = None if samples.names is None else list(samples.names)
     if isinstance(preprocessing, Tiling):
         labels = annotations if are_annotations(labels) else labels
         return LoadedScenes(array, labels, groups, kept, skipped, names, threads)
     loaded = Loaded(array, labels, groups, kept, skipped, names, threads)
-    return loaded if samples.spans is None else _with_spans(loaded, samples.spans.take(kept))
+    return loaded if spans is None else _with_spans(loaded, spans)
 
 
 def _with_spans(loaded: Loaded, spans: Spans) -> Loaded:

@@ -97,7 +97,7 @@ class Samples:
         """What `predict` says of a sample before its answer."""
         place: dict[str, Any] = {"input": self.name(row)}
         if self.spans is not None:
-            place |= {"start": self.spans.start[row].item(), "end": self.spans.end[row].item()}
+            place |= self.spans.place(row)
             if self.groups is not None:
                 place["group"] = self.groups[row].item()
         return place

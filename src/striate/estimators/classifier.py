@@ -9,7 +9,6 @@ from striate.errors import StriateError
 from striate.estimators import scikit_learn
 from striate.estimators.estimator import Estimator
 from striate.graph import Array
-from striate.predictor import labels_of
 from striate.tasks import Classify
 from striate.tasks.probabilities import log_softmax
 from striate.text import listed
@@ -41,7 +40,7 @@ class Classifier(Estimator):
         return self._predictions(X)
 
     def predict_log_proba(self, X: Any) -> Array:
-        return log_softmax(self.task_.calibrated_logits(self.predictor_.outputs(self._load(X).array)))
+        return log_softmax(self.task_.calibrated_logits(self.predictor_.whole_outputs(self._load(X))))
 
     def novelty(self, X: Any) -> Array:
         """How unlike the training samples each one is. About 95% of new samples like them stay within 1."""
@@ -58,12 +57,11 @@ class Classifier(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. A class that training never saw counts as missed, as it may in cross-validation."""
-        loaded = self._load_labelled(X, y)
-        labels = labels_of(loaded)
+        labels, predictions = self._labels_and_predictions(X, y)
         truth = self.task_.encode(labels, unknown=-1)
         if unknown := [str(label) for label in np.unique(labels[truth < 0])]:
             warnings.warn(f"these classes were not in the training data: {listed(unknown)}", stacklevel=2)
-        predicted = self.task_.decide(self.predictor_.predictions(loaded.array))
+        predicted = self.task_.decide(predictions)
         return float(np.average(predicted == truth, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:

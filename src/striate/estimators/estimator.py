@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from striate import data, nn, tasks
 from striate.errors import StriateError
-from striate.estimators import scikit_learn
+from striate.estimators import answers, scikit_learn
 from striate.graph import Array
-from striate.predictor import Predictor, open_model
+from striate.inference import require_finite
+from striate.predictor import Predictor, labels_of, open_model
 from striate.program import cluster
 from striate.training.options import Record
 from striate.training.progress import Quiet
@@ -113,6 +114,13 @@ class Estimator(scikit_learn.Conventions):
         """The task's answers, one row a sample."""
         return self.predictor_.task.decide(self._predictions(X))
 
+    def predict_windows(self, X: Any) -> list[dict[str, Any]]:
+        """The objects of `striate predict --windows --json`: an answer, a `start` and an `end` a window."""
+        predictor, records = answers.for_windows(self.predictor_.answering, self.window, self.hop), []
+        for some in answers.answers(predictor, self._unlabelled(X), by_window=True):
+            records += answers.records(predictor, some, answers.predictions_of(predictor, some))
+        return records
+
     def embed(self, X: Any) -> Array:
         """(samples, length): what the last layer takes. Where answers are maps, the deepest map's mean."""
         return self._predictions(X, self.predictor_.embedding)
@@ -125,16 +133,24 @@ class Estimator(scikit_learn.Conventions):
         return evaluation.scores
 
     def _predictions(self, X: Any, predictor: Predictor | None = None) -> Array:
-        return (predictor or self.predictor_).predictions(self._load(X).array)
+        predictor = predictor or self.predictor_
+        return predictor.task.activate(predictor.whole_outputs(self._load(X)))
 
     def _load(self, X: Any) -> data.Loaded:
+        return self.predictor_.load(self._unlabelled(X))
+
+    def _unlabelled(self, X: Any) -> data.Samples:
         """A path gives the samples that `striate predict` would take from it."""
         if isinstance(X, str | os.PathLike):
-            return self.predictor_.load(next(data.read_inputs([X], hints=self.input_hints_)))
-        return self.predictor_.load(self._read(X, None, predicting=True).splits["train"])
+            return next(data.read_inputs([X], hints=self.input_hints_))
+        return self._read(X, None, predicting=True).splits["train"]
 
-    def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
-        return self.predictor_.load(self._read(X, y).for_evaluation()[1])
+    def _labels_and_predictions(self, X: Any, y: Any) -> tuple[Array, Array]:
+        loaded = self.predictor_.load(self._read(X, y).for_evaluation()[1])
+        labels = labels_of(loaded)
+        rows, outputs = self.predictor_.pooled_outputs(loaded)
+        require_finite(outputs, loaded.kept[rows])
+        return labels[rows], self.predictor_.task.activate(outputs)
 
     def _read(self, X: Any, y: Any, groups: Any = None, *, predicting: bool = False) -> data.Dataset:
         hints, original = replace(self.input_hints_, predicting=predicting), self.preprocessing_.original

@@ -6,7 +6,6 @@ import numpy as np
 
 from striate.estimators.estimator import Estimator
 from striate.graph import Array
-from striate.predictor import labels_of
 from striate.tasks import Regress
 
 
@@ -26,9 +25,9 @@ class Regressor(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², as the mean over the columns. A constant one scores 1 if it is met exactly, or else 0."""
-        loaded = self._load_labelled(X, y)
-        truth = self.predictor_.task.encode(labels_of(loaded))
-        errors = np.average((self.predictor_.predictions(loaded.array) - truth) ** 2, 0, sample_weight)
+        labels, predictions = self._labels_and_predictions(X, y)
+        truth = self.predictor_.task.encode(labels)
+        errors = np.average((predictions - truth) ** 2, 0, sample_weight)
         variance = np.average((truth - np.average(truth, 0, sample_weight)) ** 2, 0, sample_weight)
         unexplained = np.divide(errors, variance, out=np.sign(errors), where=variance > 0)
         return float(1 - unexplained.mean())

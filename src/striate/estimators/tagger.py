@@ -6,7 +6,6 @@ import numpy as np
 
 from striate.estimators.estimator import Estimator
 from striate.graph import Array
-from striate.predictor import labels_of
 from striate.tasks import Tag
 from striate.tasks.metrics import mean_of_known
 from striate.tasks.metrics.curves import average_precision
@@ -42,11 +41,11 @@ class Tagger(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean average precision, over the tags that any sample has."""
-        loaded = self._load_labelled(X, y)
-        weights = np.ones(len(loaded)) if sample_weight is None else np.asarray(sample_weight, np.float64)
+        labels, predictions = self._labels_and_predictions(X, y)
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight, np.float64)
         rows = np.flatnonzero(weights)
-        truth = self.task_.encode(labels_of(loaded))[rows]
-        probabilities = self.predictor_.predictions(loaded.array, rows)
+        truth = self.task_.encode(labels)[rows]
+        probabilities = predictions[rows]
         each = [average_precision(*tag, weights[rows]) for tag in zip(truth.T, probabilities.T, strict=True)]
         return mean_of_known(np.array(each))
 

@@ -1,13 +1,14 @@
 """What a run found: calibrating the model and scoring it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from striate import data, tasks
 from striate.graph import Array
 from striate.inference import require_finite
+from striate.tasks.task import Columns
 from striate.training.leaks import Dropped
 from striate.training.loop import Loop
 from striate.training.options import Record
@@ -29,6 +30,9 @@ class Findings:
     split: str
     scores: tasks.Scores
     scored: Part  # the samples of `scores`, in their order
+    answers: Columns  # their truths and predictions, if they are windows
+    channels: tuple[str, ...]  # the names of a log's
+    sound_rate: float | None
     training: Part
     folds: list[tasks.Scores]
     judged: Judged | None  # for the report, if the task tells what is familiar
@@ -62,7 +66,10 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
     def score(name: str, part: Part, outputs: Array | None = None) -> tasks.Scores:
         pieces = []
         for piece, predictions in _predictions(loop, task, name, part, outputs):
-            pieces.append(task.score(piece.truth, predictions, piece.groups))
+            groups = piece.loaded.scored_groups
+            pieces.append(
+                task.score(piece.truth, predictions, None if groups is None else groups[piece.rows])
+            )
             if table:
                 table.add(name, piece, predictions)
         return type(pieces[0]).joined(pieces)
@@ -70,10 +77,12 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
     names = [trial.title or "validation" for trial in splits.rounds[:-1]]
     trials = [score(name, part, outputs) for name, (part, outputs) in zip(names, loop.trials, strict=True)]
     if trials and split != "test":
-        scores, scored = type(trials[0]).joined(trials), Part.joined(splits.held_out)
+        scores, scored = (
+            type(trials[0]).joined(trials),
+            Part.joined([part.as_scored for part in splits.held_out]),
+        )
     else:
-        scored = splits.parts[split]
-        scores = score(split, scored)
+        scores, scored = score(split, splits.parts[split]), splits.parts[split].as_scored
     if table:
         for name, part in [*splits.parts.items(), *(("left out", part) for part in splits.every_sample)]:
             _list_the_rest(loop, task, table, name, table.unlisted(part))
@@ -91,6 +100,9 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
         split=split,
         scores=scores,
         scored=scored,
+        answers=table.comparison(scored) if table else {},
+        channels=loop.plan.schema.values,
+        sound_rate=loop.plan.preprocessing.rate if loop.plan.preprocessing.is_sound else None,
         training=splits.parts["train"],
         folds=trials if splits.has_folds else [],
         judged=acquaintance.judged() if wants_table else None,
@@ -120,6 +132,10 @@ def _predictions(
     loop: Loop, task: tasks.Task, name: str, part: Part, known: Array | None
 ) -> Iterator[tuple[Part, Array]]:
     """Block by block, from `known` outputs or else from the finished model."""
+    if part.loaded.spans is not None and part.loaded.has_pooled_scores and len(part):
+        known = loop.outputs(part, part.rows) if known is None else known
+        rows, known = part.loaded.spans.pooled(part.rows, known)
+        part = replace(part, rows=rows)
     with loop.monitor.bar(f"scoring {name}") as advance:
         for places in loop.inference.blocks(np.arange(len(part))):
             piece = part.take(places)

@@ -53,7 +53,7 @@ def read(
         problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
         advice = "" if inputs.is_path else "; fit requires y to be passed, but the target y is None"
         raise StriateError(problem + advice)
-    survey = data.survey(splits["train"])
+    survey = data.survey(splits["train"], options.window, options.hop)
     later = replace(hints, expected=survey.shape, schema=dataset.schema)
     for name, given in ("validation", inputs.validation_data), ("test", options.test):
         if given is not None:
@@ -142,7 +142,7 @@ def sample_weights(inputs: Inputs, training: data.Loaded) -> Array:
     """One for each training sample that could be loaded."""
     if inputs.sample_weight is None:
         return np.ones(len(training))
-    count = len(training) + len(training.skipped)
+    count = len(np.unique(training.kept)) + len(training.skipped)
     weights = np.asarray(inputs.sample_weight, np.float64)
     if weights.shape != (count,):
         raise ShapeError(

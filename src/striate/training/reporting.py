@@ -1,7 +1,8 @@
 """The run's `scores.json` and `report.html`. The task gives its own sections; these are the rest."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from striate.report.blocks import (
     Series,
     Table,
 )
+from striate.report.timeline import timeline
 from striate.tasks import Task
 from striate.tasks.metrics import Scores, sections
 from striate.text import counted, duration, json_text, percent, sentence, short_path
@@ -28,6 +30,8 @@ from striate.training.findings import Findings
 from striate.training.options import Record
 from striate.training.part import Part
 from striate.training.unfamiliar import Judged
+
+_Examples = Callable[[Part, int], Example]
 
 _MEASURE_AXES = {"accuracy": Axis("accuracy", "fraction"), "mae": Axis("mean absolute error")}
 
@@ -53,14 +57,16 @@ def cross_validation(folds: Sequence[Scores]) -> dict[str, Any]:
 
 def _page(findings: Findings) -> str:
     task, scores, warnings = findings.task, findings.scores, findings.warnings
+    example = partial(_example, findings.sound_rate)
     rows = [
         sections.headline(scores, findings.split),
         [Section("cautions", "Take care", block=Bullets(warnings))] if warnings else [],
         _curves(findings.history, task.measure),
-        *task.sections(scores, lambda row: _example(findings.scored, row)),
-        [_unfamiliar(findings.judged, task)] if findings.judged else [],
+        _timeline(findings),
+        *task.sections(scores, partial(example, findings.scored)),
+        [_unfamiliar(findings.judged, task, example)] if findings.judged else [],
         [*sections.groups(scores), *sections.folds(findings.folds)],
-        [_samples(findings.training, task)],
+        [_samples(findings.training, task, example)],
         _left_out(findings),
     ]
     longest = max((record["seconds"] for record in findings.history), default=0)
@@ -82,13 +88,33 @@ def _curves(history: list[Record], measure: str) -> Row:
     return [chart(measure, _MEASURE_AXES.get(measure, Axis(measure))), chart("loss", Axis("loss"))]
 
 
-def _example(part: Part, place: int) -> Example:
+def _timeline(findings: Findings) -> Row:
+    part, spans = findings.scored, findings.scored.spans
+    if spans is None or not findings.answers:
+        return []
+
+    def name(place: int) -> str:
+        file, subjects = short_path(part.loaded.name(part.rows[place])), part.loaded.subjects
+        return file if subjects is None else f"{file}, group {subjects[part.rows[place]]}"
+
+    lead = f"The longest recordings among the {findings.split} windows. What was not scored is left blank."
+    return [
+        Section(
+            "timeline",
+            "Along the time line",
+            lead,
+            timeline(spans, name, findings.answers, findings.channels),
+        )
+    ]
+
+
+def _example(sound_rate: float | None, part: Part, place: int) -> Example:
     row = part.rows[place]
-    name = short_path(part.loaded.name(row))
-    return Example(part.samples[row], f"sample {name}" if part.loaded.names is None else name)
+    name = short_path(part.loaded.title(row))
+    return Example(part.samples[row], f"sample {name}" if part.loaded.names is None else name, sound_rate)
 
 
-def _samples(part: Part, task: Task) -> Section:
+def _samples(part: Part, task: Task, example: _Examples) -> Section:
     """One from each stratum in turn, so that every kind of target shows."""
     truth = part.truth
     strata = task.strata(truth)
@@ -98,18 +124,18 @@ def _samples(part: Part, task: Task) -> Section:
     captions = task.captions(truth[chosen])
     items = []
     for place, text in zip(chosen, captions, strict=True):
-        sample, name = _example(part, place)[:2]
-        items.append((Example(task.pictured(sample, truth[place]), name), Caption(text)))
+        plain = example(part, place)
+        items.append((plain._replace(sample=task.pictured(plain.sample, truth[place])), Caption(text)))
     lead = "Training samples after resizing. If what matters cannot be seen here, try a larger size."
     return Section("samples", "What the network sees", lead, Gallery(items))
 
 
-def _unfamiliar(judged: Judged, task: Task) -> Section:
+def _unfamiliar(judged: Judged, task: Task, example: _Examples) -> Section:
     split, part, novelties = judged
     strangest = np.argsort(-novelties, kind="stable")[:GALLERY_SIZE]
     captions = task.captions(part.truth[strangest])
     items = [
-        (_example(part, place), Caption(text, remark=f", novelty {novelties[place]:.2f}"))
+        (example(part, place), Caption(text, remark=f", novelty {novelties[place]:.2f}"))
         for place, text in zip(strangest, captions, strict=True)
     ]
     lead = (

@@ -20,14 +20,17 @@ class SampleTable:
 
     def __init__(self, task: tasks.Task, loaded: list[data.Loaded]) -> None:
         self._task = task
-        self._has_groups = any(split.groups is not None for split in loaded)
-        self._has_spans = any(split.spans is not None for split in loaded)
+        self._has_groups = any(split.scored_groups is not None for split in loaded)
+        self._has_spans = any(_lists_windows(split) for split in loaded)
         self._headings: list[str] = []
         self._lines = {split: np.full(len(split), "", object) for split in loaded}
         self._comparisons: dict[data.Loaded, dict[str, Array]] = {split: {} for split in loaded}
 
     def unlisted(self, part: Part) -> Part:
-        return part.take(self._lines[part.loaded][part.rows] == "")
+        loaded, is_listed = part.loaded, self._lines[part.loaded] != ""
+        if loaded.has_pooled_scores:  # one window stands for its file
+            is_listed = np.isin(loaded.kept, loaded.kept[is_listed])
+        return part.take(~is_listed[part.rows])
 
     def add(self, split: str, part: Part, predictions: Array | None) -> None:
         """Without predictions, the task's cells stay empty."""
@@ -38,7 +41,7 @@ class SampleTable:
             names = [loaded.name(row) for row in part.rows.tolist()]
         columns = {"input": names, "split": [split] * len(part)}
         if self._has_spans:
-            spans, blanks = part.spans, [""] * len(part)
+            spans, blanks = part.spans if _lists_windows(loaded) else None, [""] * len(part)
             columns["start"] = blanks if spans is None else spans.start.tolist()
             columns["end"] = blanks if spans is None else spans.end.tolist()
         if self._has_groups:
@@ -47,7 +50,7 @@ class SampleTable:
             comparison: Columns = {heading: [""] * len(part) for heading in self._headings[len(columns) :]}
         else:
             comparison = self._task.comparison(part.truth, predictions)
-        if loaded.spans is not None:
+        if _lists_windows(loaded):
             for heading, cells in comparison.items():
                 kept = self._comparisons[loaded].setdefault(heading, np.empty(len(loaded), object))
                 kept[part.rows] = cells
@@ -68,8 +71,12 @@ class SampleTable:
         blanks = [""] * (len(self._headings) - 2)
         for loaded, listed in self._lines.items():
             skipped = [[sample.name, "skipped", *blanks] for sample in loaded.skipped]
-            lines += listed.tolist() + [",".join(_fields(cells)) for cells in skipped]
+            lines += list(filter(None, listed)) + [",".join(_fields(cells)) for cells in skipped]
         return "\n".join(lines) + "\n"
+
+
+def _lists_windows(loaded: data.Loaded) -> bool:
+    return loaded.spans is not None and not loaded.has_pooled_scores
 
 
 def _fields(cells: list[Any]) -> Iterable[str]:

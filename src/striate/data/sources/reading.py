@@ -169,8 +169,8 @@ def _unlabelled(name: str, hints: Hints) -> Samples:
     samples = all_samples(_read_path(name, hints))
     if samples.spans is None or samples.names is None:
         return samples
-    paths = {file: str(Path(name, file)) if Path(name).is_dir() else name for file in set(samples.names)}
-    return replace(samples, names=[paths[file] for file in samples.names])
+    given = {file: str(Path(name, file)) if Path(name).is_dir() else name for file in set(samples.names)}
+    return replace(samples, names=[given[file] for file in samples.names])
 
 
 def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:

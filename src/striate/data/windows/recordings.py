@@ -31,7 +31,7 @@ class _Decoded(NamedTuple):
     problem: str | None = None
 
 
-def lengths_if_long(items: list[Any], preprocessing: Preprocessing, *, always: bool) -> Array | None:
+def lengths_if_long(items: Array | list[Any], preprocessing: Preprocessing, *, always: bool) -> Array | None:
     """Each recording's steps at the model's rate, as its header has them. None if none needs cutting."""
     if preprocessing.rate is None or preprocessing.hop is None:
         return None
@@ -93,8 +93,8 @@ def cut(steps: Array, counts: Array, lengths: Array, preprocessing: Preprocessin
     each = [_starts(count, length, preprocessing.hop) for count in counts.tolist()]
     recording, within = np.repeat(np.arange(len(counts)), list(map(len, each))), np.concatenate(each)
     windows = Windows(steps, within + (np.cumsum(counts) - counts)[recording], length)
-    is_last = np.diff(recording, append=-1) != 0
-    ends = np.where(is_last, lengths[recording], np.minimum(within + length, lengths[recording]))
+    is_whole = lengths[recording] <= (preprocessing.longest_clip or 0)
+    ends = np.where(is_whole, lengths[recording], np.minimum(within + length, lengths[recording]))
     start, end = (np.round(places / rate, _SECOND_DECIMALS) for places in (within, ends))
     weights = _energies(windows) + _LEAST_WEIGHT if preprocessing.is_sound else np.ones(len(windows))
     return Spans(windows, recording, start, end, start, 1 / rate, weights)
