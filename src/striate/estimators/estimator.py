@@ -145,8 +145,12 @@ class Estimator(scikit_learn.Conventions):
             return next(data.read_inputs([X], hints=self.input_hints_))
         return self._read(X, None, predicting=True).splits["train"]
 
+    def _load_labelled(self, X: Any, y: Any) -> data.Loaded:
+        return self.predictor_.load(self._read(X, y).for_evaluation()[1])
+
     def _labels_and_predictions(self, X: Any, y: Any) -> tuple[Array, Array]:
-        loaded = self.predictor_.load(self._read(X, y).for_evaluation()[1])
+        """With one for each file of sound or video, however long."""
+        loaded = self._load_labelled(X, y)
         labels = labels_of(loaded)
         rows, outputs = self.predictor_.pooled_outputs(loaded)
         require_finite(outputs, loaded.kept[rows])
