@@ -132,7 +132,7 @@ def test_grey_photos_take_the_pretrained_path(tmp_path):
     photos = RANDOM.integers(100, 156, (20, 128, 128, 1), np.uint8)
     photos[:10, ::16], photos[10:, :, ::16] = 255, 255
     write_folders(tmp_path, photos, ["level"] * 10 + ["upright"] * 10)
-    fitted = st.Classifier(size=32).fit(tmp_path)
+    fitted = st.Classifier(size=32, unfreeze=0).fit(tmp_path)
     assert fitted.history_[0]["stage"] == "head" and fitted.scores_.accuracy == 1
 
 

@@ -112,10 +112,12 @@ class Network:
 
     @property
     def takes_photos(self) -> bool:
-        """Whether it is a trained network whose input is a colour photo."""
+        """Whether it is a trained network whose input is a photo, in colour or in groups of bands."""
         if self.trained is None:
             return False
         shape = self.trained.model.input_shape
+        if any(tap.kind == photos.BandGroups.__name__ for tap in self.trained.model.layers.values()):
+            return True
         return shape[-1] == 3 and data.Survey(shape, uniform=True, units="bytes", files=True).is_photo
 
     @property
