@@ -140,6 +140,11 @@ class RidgeSolver(Learner):
             variable.assign(variable.storage + change)
         return self.validate(self.part)
 
+    def validate(self, part: Part) -> tuple[float, float]:
+        """One product of matrices is not worth compiling."""
+        losses, measures = self.task.validation_loss(self._outputs(part), self.task.loss_targets(part.truth))
+        return float(losses.mean(dtype=np.float64)), float(measures.mean(dtype=np.float64))
+
     def _solve(self) -> tuple[Array, ...]:
         task, part = self.task, self.part.take(self.part.weights[self.part.rows] > 0)
         assert task.linear_model is not None

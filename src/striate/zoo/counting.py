@@ -21,8 +21,8 @@ from striate.zoo.parts import require_rank
 
 _TAPS = 9
 _HIGH_TAPS = 3  # they weigh 2 and the others -1, so that a filter ignores the signal's level
-_DILATIONS = 12
-_SOURCES, _MEAN = 4, 2  # of a dilation, and which of them is the moving mean: see `_smoothings`
+_DILATIONS = 8
+_SOURCES, _MEAN = 6, 2  # of a dilation, and which of them is the moving mean: see `_smoothings`
 _FILTERS = 16  # of a source
 _THRESHOLDS = 4  # of a filter
 _MOST_MIXED = 9  # channels in one source
@@ -39,7 +39,7 @@ SOFTNESS = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Counts(nn.Layer):
-    """(batch, steps, sources) -> (batch, parts, features), at one dilation."""
+    """(batch, steps, sources) -> (batch, parts, 1, thresholds, filters), at one dilation."""
 
     dilation: int
     weight: Array  # (taps, 1, sources * filters)
@@ -61,8 +61,8 @@ class Counts(nn.Layer):
             groups=_SOURCES,
         )
         by_part = responses.reshape(-1, self.parts, steps_a_part, 1, self.weight.shape[-1])
-        counts = clip(by_part - _fixed(self, "threshold", self.threshold), 0, 1).mean(2)
-        return counts.reshape(-1, self.parts, self.threshold.size)
+        above = clip(by_part - _fixed(self, "threshold", self.threshold), 0, 1)
+        return above.mean(2, keepdims=True)
 
 
 class FilterBank(nn.Layer):
@@ -124,15 +124,15 @@ def _mixes(channels: int, random: np.random.Generator) -> Array:
 
 
 def _smoothings(dilation: int, width: int) -> Array:
-    """(sources, width): the signal itself, its slope, and the mean of each between two taps."""
+    """(sources, width): the signal itself, its slope, the mean of each between two taps, and two again."""
     middle, length = width // 2, min(dilation, _WIDEST_SMOOTHING)
     first, last = middle - length // 2, middle - length // 2 + length
-    itself, slope, mean, mean_slope = kernels = np.zeros((_SOURCES, width), FLOAT)
+    itself, slope, mean, mean_slope = np.zeros((4, width), FLOAT)
     itself[middle] = 1
     slope[[middle, middle + 1]] = -1, 1
     mean[first:last] = 1 / length
     mean_slope[[first, last]] = -1 / length, 1 / length
-    return kernels
+    return np.stack([itself, slope, mean, mean_slope, itself, mean])
 
 
 def _some_taps(signals: Array, smoothings: Array, dilation: int, random: np.random.Generator) -> Array:
@@ -149,7 +149,7 @@ def _some_taps(signals: Array, smoothings: Array, dilation: int, random: np.rand
 
 def _filters(taps: Array, softness: float, random: np.random.Generator) -> tuple[Array, Array]:
     """The weights and thresholds of `Counts`, so scaled that a count rises over one unit."""
-    weights = _PATTERNS[random.permutation(len(_PATTERNS))[: _SOURCES * _FILTERS]]
+    weights = _PATTERNS[np.resize(random.permutation(len(_PATTERNS)), _SOURCES * _FILTERS)]
     weights[_MEAN * _FILTERS] = 1  # one filter does see the level
     responses = (weights.reshape(_SOURCES, _FILTERS, _TAPS) @ taps).reshape(len(weights), -1)
     responses.sort()
