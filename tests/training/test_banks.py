@@ -160,7 +160,7 @@ def test_a_weight_counts_as_so_many_copies(monkeypatch, width):
     monkeypatch.setattr(ridge, "_PENALTIES", np.array([1e-5]))
     monkeypatch.setattr(ridge, "_ENOUGH_TO_TUNE", 12)
     random = np.random.default_rng(0)
-    features, aims = random.normal(3, 1, (30, width)).astype(np.float32), random.normal(size=(20, 2))
+    features, aims = random.normal(0.3, 1, (30, width)).astype(np.float32), random.normal(size=(20, 2))
     rows, weights = np.arange(5, 25), random.integers(1, 4, 20)
     problem = ridge.Problem(features, rows, aims, weights, np.zeros(20), [])
     monkeypatch.setattr(ridge, "SCALES", [1.0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from striate import nn, zoo
 from striate.data.degrading import degraded
+from striate.data.samples import row_blocks
 from striate.graph import FLOAT, Array
 from striate.inference import Inference
 from striate.program import cluster
@@ -27,6 +28,7 @@ _COPIES_AT_ONCE = 64
 # sample's mean square.
 _NUISANCE_TOLERANCE = 0.3
 _STEPS_TO_AIMS = 20
+_CACHED_BYTES = 1 << 19  # a block that stays in the processor's cache between passes
 
 
 class Changes(NamedTuple):
@@ -106,10 +108,15 @@ class BankFeatures(FrozenFeatures):
 
 
 def _moments(features: Array, rows: Array) -> tuple[Array, Array]:
-    chosen = features[rows]
-    mean = chosen.mean(0)
-    chosen -= mean
-    return mean, np.sqrt(np.einsum("ij,ij->j", chosen, chosen) / len(rows))
+    """Each feature's mean and standard deviation. Measured from one sample, they keep their precision."""
+    origin, (sums, squares) = features[rows[0]], np.zeros((2, features.shape[1]))
+    for block in row_blocks(features, len(rows), block_bytes=_CACHED_BYTES):
+        offsets = features[rows[block]]
+        offsets -= origin
+        sums += offsets.sum(0)
+        squares += np.einsum("ij,ij->j", offsets, offsets)
+    mean = sums / len(rows)
+    return (origin + mean).astype(FLOAT), np.sqrt((squares / len(rows) - mean**2).clip(0))
 
 
 def _deviation(spread: Array, gains: list[Array]) -> Array:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from striate.data.samples import row_blocks
-from striate.graph import Array
+from striate.graph import FLOAT, Array
 
 _PENALTIES = np.logspace(-5, 1.5, 14)  # times a sample's mean squared distance from the mean
 SCALES = 2 ** np.arange(-2, 3.1, 0.25)
@@ -38,59 +38,66 @@ Losses = Callable[[Array, Array, Array], Array]
 
 
 def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
-    """The weight and the bias."""
-    random = np.random.default_rng(seed)
-    some = np.sort(random.permutation(len(problem.rows))[:_ENOUGH_TO_TUNE])
-    weights = problem.weights.astype(np.float32)
-    mean = _mean(problem.features, problem.rows, weights)
-    bias = np.average(problem.aims, axis=0, weights=weights)
-    roots = np.sqrt(weights)[:, None]
+    """The weight and the bias. The features must be about centred, or float32 would blur their products."""
+    features, rows, random = problem.features, problem.rows, np.random.default_rng(seed)
+    weights = problem.weights.astype(np.float64)
+    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    mean, bias = _combined(features, rows, shares[:, None])[:, 0], shares @ problem.aims
     aims = (problem.aims - bias) * roots
 
-    def centred(places: Array | slice) -> Array:
-        block = problem.features[problem.rows[places]]
-        block -= mean
-        block *= roots[places]
-        return block
-
-    inputs = centred(some)
-    products = (inputs @ inputs.T).astype(np.float64)
-    unit = np.trace(products) / len(some) or 1.0
+    some = np.sort(random.permutation(len(rows))[:_ENOUGH_TO_TUNE])
+    kernel = _kernel(features, rows[some], mean, roots[some])
+    unit = np.trace(kernel) / len(some) or 1.0
     penalty, scale = _UNTUNED
     sets, are_fair = _sets_to_leave_out([keys[some] for keys in problem.ties], problem.strata[some])
     if are_fair.any():
-        kernel = products / unit + _FREE_BIAS * roots[some] * roots[some].T
-        errors = _held_out_errors(kernel, aims[some], sets)[:, are_fair]
-        best = (errors**2).sum((1, 2)).argmin()
-        judged = some[are_fair]
+        with_bias = kernel / unit + _FREE_BIAS * roots[some] * roots[some].T
+        errors = _held_out_errors(with_bias, aims[some], sets)[:, are_fair]
+        best, judged = (errors**2).sum((1, 2)).argmin(), some[are_fair]
         outputs = problem.aims[judged] - errors[best] / roots[judged]
         penalty, scale = _PENALTIES[best], _best_scale(outputs, judged, weights, losses, random)
 
-    if len(aims) > len(mean):
-        blocks = row_blocks(problem.features, len(aims), block_bytes=_BLOCK_BYTES)
-        products, moments = np.zeros((len(mean), len(mean))), np.zeros((len(mean), aims.shape[1]))
-        for block in blocks:
-            inputs = centred(block)
-            products += inputs.T @ inputs
-            moments += inputs.T @ aims[block].astype(np.float32)
-        weight = _penalised_solution(products, penalty * unit, moments)
+    if len(rows) > len(mean):
+        moments = _combined(features, rows, aims * roots)  # the aims sum to 0, so the mean plays no part
+        weight = _penalised_solution(_scatter(features, rows, mean, roots), penalty * unit, moments)
     else:
-        if len(some) < len(aims):
-            inputs = centred(slice(None))
-            products = (inputs @ inputs.T).astype(np.float64)
-        weight = inputs.T @ _penalised_solution(products, penalty * unit, aims)
+        kernel = kernel if len(some) == len(rows) else _kernel(features, rows, mean, roots)
+        duals = _penalised_solution(kernel, penalty * unit, aims) * roots
+        weight = _combined(features, rows, duals - shares[:, None] * duals.sum(0))
     return scale * weight, scale * (bias - mean.astype(np.float64) @ weight)
 
 
-def _mean(features: Array, rows: Array, weights: Array) -> Array:
-    shares = np.zeros(len(features), np.float32)
-    shares[rows] = weights / weights.sum()
-    return shares @ features
+def _combined(features: Array, rows: Array, coefficients: Array) -> Array:
+    """features[rows].T @ coefficients, with no copy of the features."""
+    spread = np.zeros((coefficients.shape[1], len(features)), FLOAT)
+    spread[:, rows] = coefficients.T
+    return (spread @ features).T
+
+
+def _kernel(features: Array, rows: Array, mean: Array, roots: Array) -> Array:
+    """(rows, rows): X X', where X is centred and weighted."""
+    chosen = features if np.array_equal(rows, np.arange(len(features))) else features[rows]
+    kernel = (chosen @ chosen.T).astype(np.float64)
+    with_mean = chosen @ mean - mean @ mean / 2
+    kernel -= with_mean
+    kernel -= with_mean[:, None]
+    kernel *= roots
+    kernel *= roots.T
+    return kernel
+
+
+def _scatter(features: Array, rows: Array, mean: Array, roots: Array) -> Array:
+    """(features, features): X' X, for the same X."""
+    scatter = np.zeros((len(mean), len(mean)))
+    for block in row_blocks(features, len(rows), block_bytes=_BLOCK_BYTES):
+        chosen = (features[rows[block]] - mean) * roots[block].astype(FLOAT)
+        scatter += chosen.T @ chosen
+    return scatter
 
 
 def _penalised_solution(products: Array, penalty: float, right: Array) -> Array:
     products[np.diag_indices_from(products)] += penalty
-    return np.linalg.solve(products, right).astype(np.float32)
+    return np.linalg.solve(products, right)
 
 
 def _sets_to_leave_out(ties: list[Array], strata: Array) -> tuple[Array, Array]:
