@@ -46,7 +46,11 @@ def directions_of(embeddings: Any) -> Any:
         width = embeddings.shape[1] // folds
         # Model files depend on these signs, and RandomState's are the same in every NumPy.
         signs = np.random.RandomState(0).choice([-1, 1], folds * width).astype(FLOAT)
-        embeddings = (embeddings[:, : folds * width] * signs).reshape(-1, folds, width).sum(1)
+        pieces, signs = embeddings[:, : folds * width].reshape(-1, folds, width), signs.reshape(folds, width)
+        if isinstance(pieces, Node):
+            embeddings = (pieces * signs).sum(1)
+        else:  # with no copy as large as the embeddings
+            embeddings = np.einsum("nfw,fw->nw", pieces, signs)
     return embeddings / ((embeddings * embeddings).sum(-1, keepdims=True) + _TINY) ** 0.5
 
 
@@ -142,7 +146,7 @@ def _whitening_axes(offsets: Array) -> Array:
         return np.zeros((width, 1), FLOAT)
     basis = np.random.default_rng(0).standard_normal((width, count), FLOAT)
     for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(offsets.T @ (offsets @ basis))[0]
+        basis = _orthonormal(offsets.T @ (offsets @ basis))
     along = offsets @ basis
     variances, turn = np.linalg.eigh(along.T @ along / len(offsets))
     total = np.square(offsets).sum() / len(offsets)
@@ -150,6 +154,14 @@ def _whitening_axes(offsets: Array) -> Array:
     elsewhere = max(total - variances.sum(), 0) / max(width - count, 1)
     factors = np.sqrt((elsewhere + added) / (variances.clip(elsewhere) + added))
     return (basis @ turn * np.sqrt(1 - factors)).astype(FLOAT)
+
+
+def _orthonormal(columns: Array) -> Array:
+    """Columns that span the same space, sooner than QR gives them. Those that it does not need are zero."""
+    exact = columns.astype(np.float64)
+    squares, turn = np.linalg.eigh(exact.T @ exact)
+    squares[squares <= _TINY * squares.max()] = np.inf
+    return (exact @ (turn / np.sqrt(squares))).astype(FLOAT)
 
 
 def _whitened(directions: Any, axes: Array) -> Any:
