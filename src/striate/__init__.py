@@ -11,7 +11,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "data": ("batches",),
     "errors": ("ShapeError", "StriateError", "TraceError"),
-    "estimators": ("Classifier", "Detector", "Regressor", "Tagger", "load", "pretrained"),
+    "estimators": ("Classifier", "Detector", "Regressor", "Segmenter", "Tagger", "load", "pretrained"),
     "graph": ("Variable", "grad"),
     "interop": ("from_onnx", "from_torch"),
     "nn": ("Model", "load_state", "save_state"),
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from striate.estimators import Classifier as Classifier
     from striate.estimators import Detector as Detector
     from striate.estimators import Regressor as Regressor
+    from striate.estimators import Segmenter as Segmenter
     from striate.estimators import Tagger as Tagger
     from striate.estimators import load as load
     from striate.estimators import pretrained as pretrained

@@ -10,7 +10,7 @@ import numpy as np
 
 from striate import data, nn
 from striate.errors import StriateError
-from striate.graph import Array, Node, Shape
+from striate.graph import Array, Node
 from striate.nn.network import of_one_sample
 from striate.program import cluster, compile
 
@@ -72,8 +72,8 @@ class View(NamedTuple):
 
     scene: data.Scene
     run: Callable[[Array], Any]  # the outputs for a batch of unscaled patches; each shape costs a compile
-    patch: Shape  # the size that the model was trained on
-    fill: Array  # a pixel that is 0 once it has been scaled
+    model: nn.Model  # its own size is that of the patches that it was trained on
+    preprocessing: data.Tiling
 
 
 class SceneInference(Inference):
@@ -86,8 +86,7 @@ class SceneInference(Inference):
     ) -> Array:
         scenes = samples if rows is None else samples[rows]
         assert isinstance(self.preprocessing, data.Tiling)
-        patch, fill = self.model.input_shape[:-1], self.preprocessing.fill
-        return data.objects(View(scene, self._compiled, patch, fill) for scene in scenes)
+        return data.objects(View(scene, self._compiled, self.model, self.preprocessing) for scene in scenes)
 
     def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
         return self(samples, rows)

@@ -192,15 +192,6 @@ def test_medmnists_several_labels_and_arrays_in_the_splits_folders(tmp_path):
 @pytest.mark.parametrize(
     ("files", "texts", "message"),
     [
-        ("images/1.png masks/1.png", {}, "masks.*segmentation"),
-        ("train/imgs/1.jpg train/gt/1.png test/imgs/2.jpg test/gt/2.png", {}, "segmentation"),
-        ("imagesTr/a_0000.nii.gz labelsTr/a.nii.gz", {}, "segmentation"),
-        ("train/a.jpg train_masks/a_mask.gif test/b.jpg", {}, "segmentation"),
-        ("JPEGImages/a.jpg SegmentationClass/a.png", {}, "segmentation"),
-        ("leftImg8bit/a_leftImg8bit.png gtFine/a_gtFine_labelIds.png", {}, "segmentation"),
-        (["Input/a.jpg", "Ground Truth/a.png"], {}, "segmentation"),
-        ("1.tif 1_mask.tif 2.tif 2_mask.tif", {}, "segmentation"),
-        ("a/images/a.png a/masks/x.png b/images/b.png b/masks/y.png", {}, "segmentation"),
         ("a.jpg", {"train.csv": "ImageId,ClassId,EncodedPixels\na.jpg,1,3 4 9 2\n"}, "masks"),
         ("nut/train/good/1.png nut/test/good/1.png nut/test/bent/1.png", {}, "MVTec.*anomaly"),
     ],

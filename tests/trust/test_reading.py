@@ -201,7 +201,8 @@ def test_a_folder_that_links_to_itself_is_named_and_passed_over(tmp_path):
 
 def test_images_beside_masks_are_not_two_classes(tmp_path):
     save_pictures(tmp_path, *(f"set/{folder}/{n}.png" for folder in ("images", "masks") for n in range(9)))
-    assert striate("train", "set", *QUICK).refused("segmentation")
+    assert striate("train", "set", "--task", "classify", *QUICK).refused("segmentation")
+    assert data.read(tmp_path / "set").label_kind == "masks"
 
 
 @pytest.mark.parametrize(

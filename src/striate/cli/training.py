@@ -87,6 +87,12 @@ _number = partial(option, type=float, metavar="X")
 )
 @_count("--patience", help="Stop after N epochs with no lower validation loss.")
 @_number("--time-budget", metavar="SECONDS", help="Fit the schedule into this time.")
+@option(
+    "--masks",
+    type=Choice(["classes", "objects"]),
+    help="Whether a mask's values are classes, or number its objects; by default, the masks show which.",
+)
+@option("--ignore", metavar="VALUE", help="The value or #colour in a mask that says nothing, or none.")
 @label_option
 @group_option
 @group_pattern_option

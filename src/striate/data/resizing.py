@@ -97,7 +97,7 @@ def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     ]
     if changing and block.dtype == np.uint8 and block.ndim == 4 and block.shape[-1] in (1, 3):
         # The very arithmetic that a picture file gets.
-        return np.concatenate([fit_picture(_picture(pixels), preprocessing) for pixels in block])
+        return np.concatenate([fit_picture(as_picture(pixels), preprocessing) for pixels in block])
     if changing:
         for axis in changing:
             block = _resample_axis(block, axis, where[axis - 1], preprocessing.filter)
@@ -113,7 +113,7 @@ def resampled(sample: Array, space: Shape) -> Array:
     return sample
 
 
-def _picture(pixels: Array) -> "Image":
+def as_picture(pixels: Array) -> "Image":
     from PIL import Image
 
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
@@ -123,7 +123,7 @@ def _resample_axis(block: Array, axis: int, span: Span, filter: str) -> Array:
     """Every line along the axis becomes one row of a float picture, whose width alone changes."""
     lines = np.moveaxis(block, axis, -1)
     table = np.ascontiguousarray(lines, np.float32).reshape(-1, lines.shape[-1], 1)
-    resized = _resample_picture(_picture(table), Span(len(table), 0, len(table), 0), span, filter)
+    resized = _resample_picture(as_picture(table), Span(len(table), 0, len(table), 0), span, filter)
     return np.moveaxis(resized.reshape(*lines.shape[:-1], span.length), -1, axis)
 
 
@@ -140,5 +140,5 @@ def with_channels(block: Array, preprocessing: Preprocessing) -> Array:
     factor = 1 if preprocessing.units == "bytes" else 255
     background = WHITE if preprocessing.version == 1 else None
     strips = convert(block, factor, "bytes").reshape(len(block), -1, *block.shape[-2:])
-    pixels = np.stack([np.asarray(flattened(_picture(strip), wanted, background)) for strip in strips])
+    pixels = np.stack([np.asarray(flattened(as_picture(strip), wanted, background)) for strip in strips])
     return convert(pixels.reshape(*block.shape[:-1], wanted), 1 / factor, preprocessing.units)

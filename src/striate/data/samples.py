@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from striate.data.formats import dicom, nifti
 from striate.data.names import is_sound, is_video
 from striate.data.schema import Layout as Layout
 from striate.data.schema import Schema
@@ -37,6 +39,8 @@ class Hints:
     layout: Layout | None = None  # where an array's channels are
     shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array
     expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
+    masks: str | None = None  # whether a mask's values are "classes" or "objects"
+    ignore: str | None = None  # the value or colour in a mask that says nothing of its pixel, or "none"
     predicting: bool = False  # labels are not needed, and a bad row is one unreadable sample, not a bad file
     labels_given: bool = False  # the caller has the labels, so no column of a table is taken for them
     window: float | None = None  # the rows in each window of a log, and from one to the next
@@ -174,6 +178,8 @@ def _kind(item: Any) -> str:
         return KINDS[item.ndim - 1]
     if is_sound(item):
         return "sound"
+    if isinstance(item, Path) and item.name.lower().endswith((*nifti.SUFFIXES, *dicom.FORMAT.suffixes)):
+        return "scan"
     return "clip" if is_video(item) else "picture"
 
 

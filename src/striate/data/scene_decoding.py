@@ -10,7 +10,7 @@ import numpy as np
 
 from striate.data.formats import registry
 from striate.data.formats.base import Header, Request, depth_of
-from striate.data.resizing import resampled, with_channels
+from striate.data.resizing import as_picture, resampled, with_channels
 from striate.data.samples import KINDS, Array, Shape, row_blocks
 from striate.data.tiling import Tiling
 from striate.data.units import ABSURD, array_factors, convert, file_factor
@@ -89,6 +89,15 @@ def _of_array(values: Array, shape: Shape, tiling: Tiling, *, is_file: bool) -> 
     factor = _factor(values, tiling, is_file=is_file)
     if tiling.limits:
         values = values.clip(*np.array(tiling.limits, np.float32))
+    if (
+        values.dtype == np.uint8
+        and tiling.units == "bytes"
+        and values.shape[2:] in ((1,), (3,))
+        and shape != values.shape[:-1]
+    ):
+        values = np.atleast_3d(
+            np.concatenate(list(_of_picture(as_picture(values), shape)))
+        )  # as a file's would be
     values = resampled(values, shape)
 
     def converted(rows: slice) -> Array:

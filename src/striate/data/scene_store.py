@@ -14,7 +14,7 @@ import numpy as np
 from striate.data.annotation import Annotation, are_annotations
 from striate.data.cache import Chunk, collect, recall, release, remember, require_room
 from striate.data.samples import Array, Samples
-from striate.data.scene_decoding import Decoded, decode, header_of
+from striate.data.scene_decoding import MOST_PIXELS, Decoded, decode, header_of
 from striate.data.scenes import Scene
 from striate.data.threads import in_order
 from striate.data.tiling import Tiling
@@ -53,7 +53,7 @@ def _estimated_bytes(samples: Samples, tiling: Tiling) -> int:
     for row in range(0, len(samples), math.ceil(len(samples) / _MEASURED_HEADERS)):
         with suppress(StriateError):
             header = header_of(samples.items[row])
-            if len(header.shape) == len(tiling.shape):
+            if len(header.shape) == len(tiling.shape) and math.prod(header.shape[:-1]) <= MOST_PIXELS:
                 pixels.append(math.prod(tiling.size_for(header.shape[:-1], header.spacing)))
     each = tiling.shape[-1] * tiling.dtype.itemsize
     if are_annotations(samples.labels):

@@ -31,6 +31,7 @@ class Schema:
     class_folders: tuple[str, ...] = ()  # their names show the level of the classes in other data
     class_level: int | None = None  # how many folders lay above them, not counting the split's
     group_level: int | None = None  # the groups' folders, counted from the classes': -1 is just above
+    beside_masks: bool = False  # each sample had a file of its own, among files of masks
     layout: Layout | None = None  # where the channels were in the user's arrays or rows
     shape: tuple[int, ...] | None = None  # (*space, channels) of one row, array or window
 
@@ -107,6 +108,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "labels": _are_names,
     "label_positions": _are_counts,
     "one_hot": lambda value: isinstance(value, bool),
+    "beside_masks": lambda value: isinstance(value, bool),
     "values": _are_names,
     "file": _is_optional_name,
     "id": _is_optional_name,

@@ -8,10 +8,21 @@ from striate.estimators.classifier import Classifier
 from striate.estimators.detector import Detector
 from striate.estimators.estimator import Estimator, open_predictor
 from striate.estimators.regressor import Regressor
+from striate.estimators.segmenter import Segmenter
 from striate.estimators.tagger import Tagger
 from striate.training.options import Options
 
-__all__ = ["Classifier", "Detector", "Estimator", "Regressor", "Tagger", "load", "pretrained", "train"]
+__all__ = [
+    "Classifier",
+    "Detector",
+    "Estimator",
+    "Regressor",
+    "Segmenter",
+    "Tagger",
+    "load",
+    "pretrained",
+    "train",
+]
 
 
 def load(path: str | Path) -> Any:

@@ -8,6 +8,7 @@ from striate.tasks.classify import Classify
 from striate.tasks.detect import Detect
 from striate.tasks.metrics import Scores
 from striate.tasks.regress import Regress
+from striate.tasks.segment import Segment
 from striate.tasks.tag import Tag
 from striate.tasks.task import Labels, Task
 from striate.text import listed
@@ -19,6 +20,7 @@ __all__ = [
     "Labels",
     "Regress",
     "Scores",
+    "Segment",
     "Tag",
     "Task",
     "choose",
@@ -26,7 +28,7 @@ __all__ = [
     "restore",
 ]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress, Detect)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress, Segment, Detect)}
 
 
 def named(name: str) -> type[Task]:
@@ -38,9 +40,7 @@ def named(name: str) -> type[Task]:
 def choose(labels: Labels, preferred: Task | None = None) -> type[Task]:
     """The task that the labels show. Where they could mean two, only a `preferred` one settles it."""
     kind = labels.kind if are_annotations(labels.values) else None
-    suited = [
-        task for task in TASKS.values() if getattr(task, "label_kind", None) == kind and task.suits(labels)
-    ]
+    suited = [task for task in TASKS.values() if task.label_kind == kind and task.suits(labels)]
     if len(suited) == 1:
         return suited[0]
     if preferred is not None and type(preferred) in suited:

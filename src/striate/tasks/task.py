@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from striate import data, nn
+from striate.data.samples import LabelKind
 from striate.errors import StriateError
+from striate.files import OutputFolder
 from striate.graph import Array, Node, Shape
 from striate.inference import Inference
 from striate.report.blocks import Examples, Row
@@ -62,6 +64,7 @@ class Task(ABC):
 
     name: ClassVar[str]  # as --task spells it
     summary: ClassVar[str]  # what it gives a sample, for messages
+    label_kind: ClassVar[LabelKind | None] = None  # for readers to look for, if it is no plain label
     noun: ClassVar[str]  # for one of `names`
     plural: ClassVar[str]
     measure: ClassVar[str]  # the figure that each epoch records beside the loss
@@ -185,7 +188,7 @@ class Task(ABC):
         """The task as it decides under --min-probability."""
         raise StriateError(f"the task {self.name} has no use for --min-probability")
 
-    def written(self, predictions: Array, names: list[str], folder: Path | None) -> Array:
+    def written(self, predictions: Array, names: list[str], folder: OutputFolder | None) -> Array:
         """The predictions, once any files of theirs are in the folder that `predict --out` names."""
         if folder is not None:
             raise StriateError(f"the task {self.name} writes no files, so it has no use for --out")

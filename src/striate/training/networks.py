@@ -173,17 +173,17 @@ class Network:
         """A new model, which shares no variable with anything that the user holds."""
         if isinstance(self.source, Predictor):
             return with_head(self.source, task)
-        if isinstance(self.source, zoo.Architecture):
-            return nn.Model(self.source.build(shape, len(task.names)), shape, seed=seed)
-        given = self.source
-        if isinstance(given, TorchModule):
+        given, outputs = self.source, task.output_shape[-1]
+        if isinstance(given, zoo.Architecture):
+            model = nn.Model(given.build(shape, outputs), shape, seed=seed)
+        elif isinstance(given, TorchModule):
             model = given.build(shape, seed)
         else:
             model = given.copy() if isinstance(given, nn.Model) else nn.Model(given, shape, seed=seed)
-        if model.output_shape != task.output_shape or len(model.graph.outputs) > 1:
+        if not task.fits(model) or len(model.graph.outputs) > 1:
             raise ShapeError(
                 f"the data has {counted(len(task.names), task.noun, task.plural)}, "
-                f"so the network must end in {counted(len(task.names), 'output')}, "
+                f"so for {task.summary} the network must end in {counted(outputs, 'output')}, "
                 f"but each sample's output has shape {describe(model.output_shape)}"
             )
         if activation := _final_activation(model.graph.outputs[0]):

@@ -62,6 +62,8 @@ class Options:
     shape: Shape | None = None
     window: float | None = None  # the length of a window: in a log's rows, or in seconds of sound or video
     hop: float | None = None  # from one window to the next; by default, half of that
+    masks: str | None = None  # whether the values in a mask are "classes", or number the "objects"
+    ignore: int | str | None = None  # the value or colour in a mask that says nothing of its pixel, or "none"
     out: str | Path | None = None  # a run folder, for the model, the checkpoint and the report
     resume: bool = False
     verbose: bool = False
@@ -75,8 +77,10 @@ class Options:
             shape=self.shape,
             window=self.window,
             hop=self.hop,
+            masks=self.masks,
+            ignore=None if self.ignore is None else str(self.ignore),
             task=task,
-            wanted=None if task is None else getattr(tasks.named(task), "label_kind", None),
+            wanted=None if task is None else tasks.named(task).label_kind,
             expected=expected,
             schema=schema,
         )
@@ -102,6 +106,8 @@ class Options:
                 raise StriateError(f"{name} must be a number above 0, not {value!r}")
         if self.resize not in (None, "stretch", "crop", "pad", "repeat"):
             raise StriateError(f"resize must be stretch, crop, pad or repeat, not {self.resize!r}")
+        if self.masks not in (None, "classes", "objects"):
+            raise StriateError(f"masks must be classes or objects, not {self.masks!r}")
         known_precision(self.precision)
         if not isinstance(self.augment, bool | Augmentation | None):
             raise StriateError(f"augment must be True, False or an Augmentation, not {self.augment!r}")

@@ -20,12 +20,13 @@ from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
 from striate.zoo.signals import derivatives, fcn, waveform
 from striate.zoo.sound import SoundFeatures, log_mel, pool_gains
+from striate.zoo.unets import unet
 
 __all__ = [
     "BACKBONES", "KERNELS", "NETWORKS", "Architecture", "Backbone", "Defaults", "FeatureMaps", "FilterBank",
     "FixedConv", "SoundFeatures", "View", "Views", "airbench", "airbench_wide", "architecture", "backbone_of",
     "conv3d", "convnet", "derivatives", "fcn", "filter_bank", "filter_image", "gabor", "gaussian", "has_bank",
     "inception", "kernel", "lenet5", "lenet5_classic", "log_mel", "mlp", "neocognitron", "network",
-    "pool_gains", "resnet18", "resnet20", "resnet50", "stages", "stages_by_stride", "usual_input", "waveform",
-    "whiten", "with_views",
+    "pool_gains", "resnet18", "resnet20", "resnet50", "stages", "stages_by_stride", "unet", "usual_input",
+    "waveform", "whiten", "with_views",
 ]  # fmt: skip

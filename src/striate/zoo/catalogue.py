@@ -15,6 +15,7 @@ from striate.zoo.modern import conv3d, convnet, inception
 from striate.zoo.resnets import resnet18, resnet20, resnet50
 from striate.zoo.signals import derivatives, fcn, waveform
 from striate.zoo.sound import SoundFeatures, log_mel
+from striate.zoo.unets import unet
 
 
 class Defaults(NamedTuple):
@@ -67,11 +68,16 @@ NETWORKS = {
     ),
     "conv3d": Architecture(conv3d, Defaults(batch_size=32, steps=400, most_epochs=60), (28, 28, 28, 1)),
 }
+DENSE_NETWORKS = {"unet": Architecture(unet, usual_input=(128, 128, 3), usual_classes=2)}  # logits a pixel
 
 
 def architecture(name: str) -> Architecture:
+    if name in DENSE_NETWORKS:
+        return DENSE_NETWORKS[name]
     if name not in NETWORKS:
-        raise StriateError(f"there is no network named {name!r}; choose from {', '.join(NETWORKS)}")
+        raise StriateError(
+            f"there is no network named {name!r}; choose from {', '.join(NETWORKS | DENSE_NETWORKS)}"
+        )
     return NETWORKS[name]
 
 

@@ -81,7 +81,9 @@ def test_each_object_is_found_once_whatever_the_tiles(seed, size):
         if not pixels[max(top - 16, 0) : top + height + 16, max(left - 16, 0) : left + width + 16].any():
             pixels[top : top + height, left : left + width] = level
             boxes.append([3 * left, 2 * top, 3 * (left + width), 2 * (top + height)])
-    view = View(data.Scene(pixels, (2 * size[0], 3 * size[1])), perfect_network, (256, 256), np.zeros(1))
+    view = View(
+        data.Scene(pixels, (2 * size[0], 3 * size[1])), perfect_network, None, data.Tiling((256, 256, 1))
+    )
     found = Detect(("object",), max(size)).predict_one(view).found
     assert len(found.boxes) == len(boxes)
     assert overlaps(np.array(boxes), found.boxes).max(1).min() > 0.99

@@ -205,11 +205,11 @@ def _found(dataset: Any, frame: Any, group: str, tag: str) -> Any:
 
 def _values(dataset: Any) -> Array:
     """Colours as bytes. Grey as floats in the modality's units, such as Hounsfield's; more is brighter."""
-    from pydicom import pixels
+    from pydicom.pixels.processing import apply_color_lut
 
     values, meaning = dataset.pixel_array, dataset.get("PhotometricInterpretation")
     if meaning == "PALETTE COLOR":
-        values = pixels.apply_color_lut(values, dataset)
+        values = apply_color_lut(values, dataset)
     if meaning == "PALETTE COLOR" or dataset.get("SamplesPerPixel") == 3:
         return np.right_shift(values, 8 * (values.itemsize - 1)).astype(np.uint8)
     if meaning == "MONOCHROME1":

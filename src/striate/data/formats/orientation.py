@@ -3,7 +3,8 @@
 Each slice along the first axis is then an axial picture, as a radiologist reads it.
 """
 
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Orientation(NamedTuple):
         """From NIfTI's kind of matrix, which takes an index to (right, front, head). An oblique scan gets
         the nearest axes.
         """
-        from nibabel import orientations
+        orientations: Any = import_module("nibabel.orientations")  # slow to import, and it has no types
 
         if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < len(_UPRIGHT):
             raise StriateError("its orientation or spacing is damaged")

@@ -6,10 +6,19 @@ from pathlib import Path
 from striate.data.samples import Dataset, Hints
 from striate.data.sources.boxes import reading as boxes
 from striate.data.sources.folders import Entry
+from striate.data.sources.masks import reading as masks
 
 Reader = Callable[[Path, list[Entry], Hints], Dataset | None]
 
-READERS: tuple[Reader, ...] = (boxes.read_folder,)
+
+def _read_boxes(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
+    dataset = boxes.read_folder(root, files, hints)
+    if dataset:
+        masks.refuse_beside_boxes(files, hints)
+    return dataset
+
+
+READERS: tuple[Reader, ...] = (_read_boxes, masks.read_folder)
 
 
 def read_annotated(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:

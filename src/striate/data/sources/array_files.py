@@ -16,13 +16,14 @@ from striate.data.names import GROUP_WORDS, SPLITS, is_idx, is_litter, split_of,
 from striate.data.samples import Array, Dataset, Hints, LabelKind, Samples, naming_errors
 from striate.data.schema import NO_GROUPS, Schema
 from striate.data.sources.layouts import arrange
+from striate.data.sources.masks import arrays as masks
 from striate.errors import StriateError
 from striate.text import listed
 
 Readers = Mapping[str, Callable[[], Array]]
 
 _ROLES = {
-    "labels": {"y", "label", "labels", "target", "targets"},
+    "labels": {"y", "label", "labels", "target", "targets", "mask", "masks"},
     "samples": {"x", "image", "images", "imgs", "data", "signals", "volumes", "clips", "samples", "inputs"},
 }
 _UNNAMED = {"arr_0": "samples", "arr_1": "labels"}  # as `np.savez(path, x, y)` calls them
@@ -135,6 +136,10 @@ def _with_saved_keys(hints: Hints, names: list[str]) -> Hints:
 
 def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -> Dataset:
     values = readers[chosen["samples"]]()
+    given = readers[chosen["labels"]]() if "labels" in chosen and not hints.predicting else None
+    has_masks = given is not None and masks.are_masks(values, given, hints)
+    if has_masks:
+        hints = masks.with_layout(hints, values, masks.annotations(given, hints))
     shape = hints.model_shape
     if hints.predicting and shape and values.shape in (shape, shape[:-1], (shape[-1], *shape[:-1])):
         values = values[None]  # a file of one sample
@@ -146,17 +151,22 @@ def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints
     if hints.labels and "labels" not in chosen and not hints.schema:
         raise StriateError(f"there is no array named {hints.labels[0]} to go with {chosen['samples']}")
     labels = groups = None
-    if "labels" in chosen:
-        values = readers[chosen["labels"]]()
+    if has_masks:
+        labels = masks.annotations(given, hints)
         with naming_errors(chosen["labels"]):
-            labels = as_labels(_decoded(values), len(items))
+            labels = one_per_sample(labels, len(items), "masks")
+    elif given is not None:
+        with naming_errors(chosen["labels"]):
+            labels = as_labels(_decoded(given), len(items))
         labels = labels.astype(np.int64) if labels.dtype.kind in "iu" else labels
         if labels.ndim > 1:
             schema = replace(schema, labels=())  # one key does not name several columns
     if "groups" in chosen:
         groups = one_per_sample(_decoded(readers[chosen["groups"]]()), len(items), "groups")
     kind: LabelKind | None = "classes" if is_idx(chosen.get("labels", "")) else None
-    return Dataset({"train": Samples(items, labels, groups=groups)}, [], schema, kind)
+    return Dataset(
+        {"train": Samples(items, labels, groups=groups)}, [], schema, "masks" if has_masks else kind
+    )
 
 
 def _decoded(values: Array) -> Array:

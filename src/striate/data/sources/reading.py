@@ -10,6 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from striate.data.annotation import are_annotations
+from striate.data.formats import dicom
 from striate.data.labels import as_labels, one_per_sample
 from striate.data.names import JSON_SUFFIXES, SPLITS, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
@@ -33,6 +34,8 @@ from striate.data.sources.groups import with_groups, with_groups_alike
 from striate.data.sources.joining import all_samples, with_labels_alike
 from striate.data.sources.levels import are_people
 from striate.data.sources.logs.files import LOG_SUFFIXES, read_log_folder
+from striate.data.sources.masks import arrays as mask_arrays
+from striate.data.sources.masks import reading as masks
 from striate.data.sources.memory import from_memory
 from striate.data.sources.side_tables import with_side_tables
 from striate.data.sources.tables.delimited import DelimitedTable
@@ -42,7 +45,7 @@ from striate.data.sources.tables.rows import read_table
 from striate.data.sources.tables.workbooks import read_workbook
 from striate.data.sources.ts import read_ts
 from striate.errors import StriateError
-from striate.text import counted, listed
+from striate.text import listed
 
 _NO_HINTS = Hints()
 _FORMS = (
@@ -67,6 +70,9 @@ def read(
     """
     if labels is not None and hints.wanted == "boxes":
         labels = as_annotations(labels)
+    if labels is not None and mask_arrays.wants_masks(hints):
+        labels = mask_arrays.annotations(labels, hints)
+        hints = mask_arrays.with_layout(hints, source, labels)
     hints = replace(hints, row_labels=labels, row_groups=groups)
     if isinstance(source, str | os.PathLike):
         dataset = _read_path(source, hints)
@@ -155,9 +161,12 @@ def _is_named(source: Any) -> bool:
 
 def _unlabelled(name: str, hints: Hints) -> Samples:
     """All the pictures below a folder, with whatever else might be one; of other data, every split."""
+    if series := dicom.as_series(Path(name)):
+        return Samples([series], names=[name])
     if Path(name).is_dir():
         with naming_errors(name):
             listing = walk(Path(name))
+        listing.files = masks.without_masks(listing.files, hints)
         unknown = {entry for entry in unknown_files(listing.files) if not is_array_file(entry[-1])}
         if any(is_media(entry[-1]) for entry in listing.files):
             entries = [entry for entry in listing.files if is_media(entry[-1]) or entry in unknown]
@@ -165,7 +174,14 @@ def _unlabelled(name: str, hints: Hints) -> Samples:
             # A link to a folder above loses nothing. One to itself may have been meant for something else.
             broken = [path for entry in listing.loops if not (path := Path(name, *entry)).exists()]
             errors = [StriateError("it is a link to itself") for _ in broken]
-            return Samples([*paths, *errors], names=[str(path) for path in paths + broken])
+            return Samples(
+                [*paths, *errors],
+                names=[str(path).removesuffix(dicom.SERIES_SUFFIX) for path in paths + broken],
+            )
+        if arrays := masks.read_array_inputs([Path(name, *entry) for entry in listing.files], hints):
+            return arrays
+    elif arrays := masks.read_array_inputs([Path(name)], hints):
+        return arrays
     samples = all_samples(_read_path(name, hints))
     if samples.spans is None or samples.names is None:
         return samples
@@ -185,7 +201,11 @@ def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
             notes = [f"passed over, being links in a circle: {loops}"] if loops else []
             return replace(dataset, notes=dataset.notes + notes)
         if path.is_file():
-            return boxes.read_file(path, hints) or _read_file(path, hints, path.parent)
+            return (
+                boxes.read_file(path, hints)
+                or masks.read_file(path, hints)
+                or _read_file(path, hints, path.parent)
+            )
     except OSError as error:
         raise StriateError(f"{error.filename or source}: {error.strerror}") from None
     raise StriateError(f"{source}: No such file or folder")
@@ -229,15 +249,8 @@ def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
         return logs
     finding = unbuilt.recognise_folder(root, files)
     if finding is None:
-        return _read_contents(root, files, hints)
+        return masks.read_either(root, files, hints, _read_contents)
     dataset = _labelled_or_none(root, files, hints)
-    if finding.masks:
-        # The masks are left out, unless their folder is one class among others, as `mask` beside `face` is.
-        without = _labelled_or_none(root, [entry for entry in files if entry not in finding.masks], hints)
-        if without and (dataset is None or dataset.schema.class_folders == without.schema.class_folders):
-            dataset = replace(
-                without, notes=[*without.notes, f"left out {counted(len(finding.masks), 'mask')}"]
-            )
     if dataset and (hints.task or hints.labels or hints.model_shape):
         return dataset
     raise finding.error(may_be_labelled=dataset is not None)

@@ -1,6 +1,6 @@
-"""The parts of a file for a model that keeps a picture's own size, and meets it a tile at a time.
+"""The parts of a file for a model that keeps a sample's own size, and meets it a tile at a time.
 
-The task joins them, with its own ending. Pictures are `(1, height, width, channels)` throughout.
+The task joins them, with its own ending. Samples are `(1, *space, channels)` throughout.
 """
 
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from striate.data import Tiling
 from striate.errors import StriateError
@@ -22,7 +22,8 @@ from striate.interop.onnx_export.sizes import open_graph
 from striate.interop.onnx_export.writer import IR_VERSION, Operand, Writer, element_type
 from striate.nn import Model
 
-SAMPLES = "samples"
+SAMPLES, SPACING = "samples", "spacing"
+AXES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
 DOUBLE = "float64"
 
 _TRACING_FACTORS = (5, 7, 11)  # so that no two axes have one length
@@ -43,14 +44,47 @@ def whole_lengths(emit: Writer, lengths: str) -> str:
 def write_loading(emit: Writer, tiling: Tiling) -> str:
     """The file's input as floats, at the size of `Tiling.size_for`. It is not yet scaled."""
     lengths = emit("Mul", emit.cast(space_of(emit, SAMPLES), DOUBLE), np.array(tiling.zoom, DOUBLE))
+    if tiling.spacing:
+        lengths = emit("Mul", lengths, emit("Div", SPACING, np.array(tiling.spacing, DOUBLE)))
     if tiling.longest:
         shrinking = emit("Div", np.array(tiling.longest, DOUBLE), emit("ReduceMax", lengths))
         lengths = emit("Mul", lengths, emit("Min", shrinking, np.array(1, DOUBLE)))
-    return write_resizing(emit, tiling, emit.cast(SAMPLES, FLOAT), whole_lengths(emit, lengths))
+    x = emit.cast(SAMPLES, FLOAT)
+    if tiling.limits:
+        x = emit("Clip", x, *(np.array(limit, FLOAT) for limit in tiling.limits))
+    x = write_resizing(emit, tiling, x, whole_lengths(emit, lengths))
+    return _standardised(emit, x, tiling.rank) if tiling.standardises else x
+
+
+def _standardised(emit: Writer, x: str, rank: int) -> str:
+    x, space = emit.cast(x, DOUBLE), list(range(1, rank + 1))
+    centred = emit("Sub", x, emit("ReduceMean", x, space))
+    deviation = emit("Sqrt", emit("ReduceMean", emit("Mul", centred, centred), space))
+    divisor = emit("Where", emit("Greater", deviation, np.zeros(1)), deviation, np.ones(1))
+    return emit.cast(emit("Div", centred, divisor), FLOAT)
+
+
+def write_resampling(emit: Writer, x: str, size: str, rank: int, *, antialias: bool) -> str:
+    """Linear, one axis at a time as the height of an image, since runtimes have every filter for that."""
+    options = FILTERS["bilinear"] if antialias else {"mode": "linear"}
+    for axis in range(1, rank + 1):
+        before, after, new = (
+            emit("Shape", x, end=axis),
+            emit("Shape", x, start=axis + 1),
+            emit("Gather", size, [axis - 1]),
+        )
+        outer, inner = emit("ReduceProd", before), emit("ReduceProd", after)
+        x = emit("Reshape", x, emit("Concat", outer, [1, -1], inner, axis=0))
+        x = emit("Resize", x, "", "", emit("Concat", outer, [1], new, inner, axis=0), **options)
+        x = emit("Reshape", x, emit("Concat", before, new, after, axis=0))
+    return x
 
 
 def write_resizing(emit: Writer, tiling: Tiling, x: str, size: str) -> str:
-    """As Pillow does: the width and then the height, with bytes rounded after each."""
+    """As Pillow does: a picture's width and then its height, with bytes rounded after each."""
+    if tiling.rank != 2:
+        x = write_resampling(emit, x, size, tiling.rank, antialias=True)
+        return emit("Round", x) if tiling.units == "bytes" else x
     x = emit("Transpose", x, perm=[0, 3, 1, 2])
     wide = emit("Concat", emit("Shape", x, end=3), emit("Gather", size, [1]), axis=0)
     for sizes in wide, emit("Concat", emit("Shape", x, end=2), size, axis=0):
@@ -86,13 +120,26 @@ def checked_graph(model: Model) -> tuple[Graph, float]:
     return graph, require_agreement(content, model, None, [oblong], ending=None)
 
 
-def write_loop(emit: Writer, times: str, first: Operand, body: Callable[[str, str], str]) -> str:
-    """`body` takes the turn's number, as a vector of one, and a float matrix, and gives the next matrix."""
+def write_loop(
+    emit: Writer,
+    times: str,
+    first: Operand,
+    body: Callable[[str, str], str],
+    *,
+    dtype: str = FLOAT,
+    rank: int = 2,
+    until_steady: bool = False,
+) -> str:
+    """`body` takes the turn's number, as a vector of one, and an array, and gives the next array."""
     start, prefix = len(emit.nodes), emit.new_name("loop")
     turn, goes_on, given = (f"{prefix}_{name}" for name in ("turn", "goes_on", "given"))
     result, still_goes_on = body(emit("Reshape", turn, [1]), given), emit("Identity", goes_on)
-    inputs = [_declared(turn, INT, []), _declared(goes_on, "bool", []), _declared(given, FLOAT, [None, None])]
-    outputs = [_declared(still_goes_on, "bool", []), _declared(result, FLOAT, [None, None])]
+    if until_steady:
+        change = emit("ReduceMax", emit("Abs", emit("Sub", result, given)), keepdims=0)
+        still_goes_on = emit.cast(change, "bool")
+    axes = [None] * rank
+    inputs = [_declared(turn, INT, []), _declared(goes_on, "bool", []), _declared(given, dtype, axes)]
+    outputs = [_declared(still_goes_on, "bool", []), _declared(result, dtype, axes)]
     graph = helper.make_graph(emit.nodes[start:], prefix, inputs, outputs)
     del emit.nodes[start:]
     return emit("Loop", emit("Squeeze", times), np.array(True), first, body=graph)
@@ -103,7 +150,9 @@ def write_file(
 ) -> None:
     """Nothing is written unless ONNX Runtime can run it."""
     described = {**metadata, "preprocessing": json.dumps(tiling.to_json())}
-    content = _content(emit, tiling.dtype.name, [1, "height", "width", tiling.shape[-1]], outputs, described)
+    content = _content(
+        emit, tiling.dtype.name, [1, *AXES[tiling.rank], tiling.shape[-1]], outputs, described, tiling.spacing
+    )
     blank: Array = np.broadcast_to(tiling.fill, (1, *tiling.shape))
     answers_of(content, [[blank]])
     try:
@@ -114,14 +163,23 @@ def write_file(
 
 
 def _content(
-    emit: Writer, dtype: str, axes: Axes, outputs: Mapping[str, Output], metadata: dict[str, str]
+    emit: Writer,
+    dtype: str,
+    axes: Axes,
+    outputs: Mapping[str, Output],
+    metadata: dict[str, str],
+    spacing: tuple[float, ...] | None = None,
 ) -> bytes:
+    """With a `spacing`, the file has a second input, which is that unless it is given."""
     for name, (value, _, _) in outputs.items():
         emit.nodes.append(helper.make_node("Identity", [emit.name(value)], [name]))
     declared = [_declared(name, kind, lengths) for name, (_, kind, lengths) in outputs.items()]
     graph = helper.make_graph(
         emit.nodes, "network", [_declared(SAMPLES, dtype, axes)], declared, emit.constants
     )
+    if spacing:
+        graph.input.append(_declared(SPACING, DOUBLE, [len(spacing)]))
+        graph.initializer.append(numpy_helper.from_array(np.array(spacing, DOUBLE), SPACING))
     opsets = [helper.make_opsetid("", emit.opset)]
     proto = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="striate")
     helper.set_model_props(proto, metadata)

@@ -61,7 +61,9 @@ def tiles(view: View) -> Iterator[Tile]:
     height, width = view.scene.shape
     for top, rows, own_rows in _spans(height):
         for left, columns, own_columns in _spans(width):
-            (outputs,) = view.run(view.scene.window((top, left), (rows, columns), view.fill)[None])
+            (outputs,) = view.run(
+                view.scene.window((top, left), (rows, columns), view.preprocessing.fill)[None]
+            )
             yield Tile((top, left), outputs, (own_rows, own_columns))
 
 

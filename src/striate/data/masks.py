@@ -1,0 +1,141 @@
+"""Masks as labels: in a file, in an array, or one file an object. Loaded, each is a `Mask`."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from striate.data.annotation import Annotation
+from striate.data.cache import release
+from striate.data.formats import masks, pictures, registry
+from striate.data.samples import Array, Shape, row_blocks
+from striate.data.scenes import Scene, content_hash
+from striate.errors import StriateError
+from striate.graph.shapes import format_shape
+
+
+class Reading(NamedTuple):
+    """What the user, or a file beside the masks, says of their codes."""
+
+    kind: str | None = None  # "classes" or "objects"
+    ignore: str | None = None  # a value, a colour such as #ff00ff, or "none"
+    names: tuple[tuple[int, str], ...] = ()  # of the classes, by their codes
+
+
+_UNSAID = Reading()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mask(Annotation):
+    codes: Array  # a whole number a pixel of the upright source, perhaps memory-mapped
+    reading: Reading = _UNSAID
+    palette: tuple[int, ...] | None = None  # the colour of each code, if the file was indexed
+    is_lossy: bool = False
+    # If it was drawn from outlines, the codes number them from 1. These are their classes, or None to ignore.
+    outline_classes: tuple[str | None, ...] | None = None
+
+    def key(self) -> Any:
+        return content_hash(self.codes), self.reading, self.palette, self.outline_classes
+
+    @cached_property
+    def census(self) -> tuple[Array, Array]:
+        """The different codes, in order, and the pixels of each."""
+        parts = [_census(self.codes[rows]) for rows in row_blocks(self.codes)]
+        release(self.codes)
+        codes, places = np.unique(np.concatenate([codes for codes, _ in parts]), return_inverse=True)
+        return codes, np.bincount(places, np.concatenate([counts for _, counts in parts])).astype(np.int64)
+
+
+def _census(codes: Array) -> tuple[Array, Array]:
+    if codes.dtype.kind != "u":
+        return np.unique(codes, return_counts=True)
+    counts = np.bincount(codes.ravel())
+    return np.flatnonzero(counts), counts[counts > 0]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaskFile(Annotation):
+    paths: tuple[Path, ...]  # any after the first add to it
+    reading: Reading = _UNSAID
+
+    def key(self) -> Any:
+        return self.paths, self.reading
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.paths
+
+    def decode(self, source_shape: Shape, item: Any) -> Array:
+        return reduce(np.maximum, (_read(path, source_shape, item) for path in self.paths))
+
+    def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
+        assert decoded is not None
+        is_lossy = self.paths[0].suffix.lower() in masks.LOSSY_SUFFIXES
+        return Mask(decoded, self.reading, masks.palette_of(self.paths[0]), is_lossy)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaskInMemory(Annotation):
+    values: Any  # an array or a PIL image
+    reading: Reading = _UNSAID
+
+    def key(self) -> Any:
+        return content_hash(np.ascontiguousarray(self.values)), self.reading
+
+    def decode(self, source_shape: Shape, item: Any) -> Array:
+        values = self.values if isinstance(self.values, np.ndarray) else masks.of_picture(self.values)
+        if values.shape[1:] == source_shape != values.shape[:-1]:
+            values = np.moveaxis(values, 0, -1)
+        try:
+            codes = masks.as_codes(values, len(source_shape))
+        except StriateError as error:
+            raise StriateError(f"its mask: {error}") from None
+        return fitted(codes, source_shape, item, "its mask")
+
+    def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
+        assert decoded is not None
+        return Mask(decoded, self.reading)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ObjectFiles(Annotation):
+    """A file for each object, in which whatever is not 0 belongs to it."""
+
+    paths: tuple[Path, ...]
+
+    def key(self) -> Any:
+        return self.paths
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.paths
+
+    def decode(self, source_shape: Shape, item: Any) -> Array:
+        numbers = np.zeros(source_shape, np.uint16)
+        for number, path in enumerate(self.paths, 1):
+            codes = _read(path, source_shape, item)
+            numbers[(codes != 0) & (codes != masks.COLOUR)] = number
+        return numbers
+
+    def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
+        assert decoded is not None
+        return Mask(decoded, Reading("objects"))
+
+
+def _read(path: Path, source_shape: Shape, item: Any) -> Array:
+    try:
+        codes = masks.read_codes(path, len(source_shape), item)
+    except StriateError as error:
+        raise StriateError(f"its mask {path.name}: {error}") from None
+    return fitted(codes, source_shape, item, f"its mask {path.name}")
+
+
+def fitted(codes: Array, source_shape: Shape, item: Any, title: str) -> Array:
+    """A mask that was drawn on a photo as it is stored gets the photo's turn."""
+    if codes.shape == source_shape:
+        return codes
+    if codes.shape == source_shape[::-1] and pictures.is_sideways(turn := registry.turn_of(item)):
+        return np.ascontiguousarray(pictures.upright(codes[..., None], turn)[..., 0])
+    raise StriateError(f"it is {format_shape(source_shape)}, but {title} is {format_shape(codes.shape)}")

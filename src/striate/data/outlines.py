@@ -1,0 +1,113 @@
+"""Objects that are given by their outlines, which are drawn into a mask as they are loaded."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from striate.data.annotation import Annotation
+from striate.data.masks import Mask, fitted
+from striate.data.samples import Array, Shape
+from striate.data.scenes import Scene
+from striate.errors import StriateError
+from striate.text import excerpt
+
+MOST_OBJECTS = 65535  # in one picture
+_FEWEST_CORNERS = 3
+_CROSSINGS_AT_ONCE = 1 << 22
+
+
+class Outline(NamedTuple):
+    name: str | None  # of its class; None marks pixels to ignore
+    # Polygons, each a list of x and y in turn; or COCO's run lengths; or LabelMe's corner and small mask.
+    shape: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outlines(Annotation):
+    outlines: tuple[Outline, ...]  # a later one covers an earlier one
+    size: Shape | None = None  # of the picture that they were drawn on, if that is stated
+
+    def key(self) -> Any:
+        return self.outlines, self.size
+
+    def decode(self, source_shape: Shape, item: Any) -> Array:
+        if len(source_shape) != 2 or len(self.outlines) > MOST_OBJECTS:
+            raise StriateError(f"outlines are for pictures, with at most {MOST_OBJECTS:,} objects in each")
+        size = self.size or source_shape
+        if sorted(size) != sorted(source_shape):  # before anything of that size is made
+            fitted(np.broadcast_to(0, size), source_shape, item, "the picture of its outlines")
+        numbers = np.zeros(size, np.uint16)
+        for number, outline in enumerate(self.outlines, 1):
+            try:
+                _draw(numbers, outline.shape, number)
+            except (LookupError, OverflowError, TypeError, ValueError) as error:
+                raise StriateError(f"its outline number {number} is damaged ({excerpt(error)})") from None
+        return fitted(numbers, source_shape, item, "the picture of its outlines")
+
+    def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
+        assert decoded is not None
+        return Mask(decoded, outline_classes=tuple(outline.name for outline in self.outlines))
+
+
+def _draw(numbers: Array, shape: Any, number: int) -> None:
+    if not isinstance(shape, dict):
+        for polygon in shape:
+            _fill(numbers, np.array(polygon, np.float64).reshape(-1, 2), number)
+    elif "counts" in shape:
+        numbers[_run_lengths(shape, numbers.shape)] = number
+    else:
+        (left, top), (height, width) = shape["corner"], shape["size"]
+        inside = (
+            np.unpackbits(np.frombuffer(shape["bits"], np.uint8), count=height * width).reshape(height, -1)
+            > 0
+        )
+        place = numbers[max(top, 0) : top + height, max(left, 0) : left + width]
+        place[inside[max(-top, 0) :, max(-left, 0) :][: len(place), : place.shape[1]]] = number
+
+
+def _fill(numbers: Array, corners: Array, number: int) -> None:
+    """A pixel is inside if the outline crosses its row an odd number of times before its centre."""
+    if not np.isfinite(corners).all():
+        raise ValueError("a corner is not a number")
+    if len(corners) < _FEWEST_CORNERS:
+        return
+    (x, y), (next_x, next_y) = (corners - 0.5).T, (np.roll(corners, -1, 0) - 0.5).T
+    top, bottom = np.ceil([y.min(), y.max()]).clip(0, numbers.shape[0]).astype(int)
+    left, right = np.ceil([x.min(), x.max()]).clip(0, numbers.shape[1]).astype(int)
+    step = max(1, _CROSSINGS_AT_ONCE // len(corners))
+    for first in range(top, bottom, step):
+        rows = np.arange(first, min(first + step, bottom))
+        row, edge = np.nonzero((y <= rows[:, None]) != (next_y <= rows[:, None]))
+        along = (rows[row] - y[edge]) / (next_y[edge] - y[edge])
+        column = np.ceil(x[edge] + along * (next_x[edge] - x[edge])).clip(left, right).astype(int)
+        crossings = np.zeros((len(rows), right - left + 1), np.uint8)
+        np.bitwise_xor.at(crossings, (row, column - left), 1)
+        is_inside = np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1] == 1
+        numbers[rows[0] : rows[-1] + 1, left:right][is_inside] = number
+
+
+def _run_lengths(record: dict[str, Any], size: Shape) -> Array:
+    """COCO's runs go down the columns, outside and inside by turns."""
+    counts = _decompressed(record["counts"]) if isinstance(record["counts"], str) else record["counts"]
+    if min(counts) < 0 or sum(counts) != size[0] * size[1]:
+        raise ValueError("its run lengths do not add up to the picture")
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size[::-1]).T
+
+
+def _decompressed(text: str) -> list[int]:
+    """Each letter from `0` on holds five bits of a signed number, and a sixth that says that more follow.
+
+    From the fourth on, a number is the difference from the one two before it.
+    """
+    numbers, number, shift = [], 0, 0
+    for letter in text:
+        bits = ord(letter) - ord("0")
+        number, shift = number | (bits & 0b11111) << shift, shift + 5
+        if not bits & 0b100000:
+            numbers.append(number - (1 << shift) if bits & 0b10000 else number)
+            number = shift = 0
+    for first in 1, 2:
+        numbers[first::2] = accumulate(numbers[first::2])
+    return numbers

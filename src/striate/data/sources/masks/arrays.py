@@ -1,0 +1,113 @@
+"""Masks for samples that are arrays. A mask's shape shows which axes of its sample are space."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from striate.data import cache
+from striate.data.annotation import Annotation, objects
+from striate.data.formats import registry
+from striate.data.formats.npy import read_npy
+from striate.data.masks import MaskFile, MaskInMemory, Reading
+from striate.data.samples import Array, Hints, Layout, Shape
+from striate.data.sources.layouts import channels_last
+from striate.errors import StriateError
+
+_ALIGNMENT = 8
+
+
+def wants_masks(hints: Hints) -> bool:
+    return hints.wanted == "masks"
+
+
+def layout_beside(sample: Shape, mask: Shape) -> Layout | None:
+    """Of one sample. None if the two do not cover the same space."""
+    if sample == mask:
+        if len(sample) > 1 and sample[-1] in (1, 3):
+            return "channels-last"
+        return "channels-first" if len(sample) > 1 and sample[0] == 1 else "no-channels"
+    is_signal = len(sample) < 3  # whose masks have no channels, lest a picture's of another size pass for one
+    if sample[:-1] == mask or (sample[:-1] == mask[:-1] and not is_signal):
+        return "channels-last"
+    if sample[1:] == mask or (sample[1:] == mask[1:] and not is_signal):
+        return "channels-first"
+    return "no-channels" if sample in (mask[:-1], mask[1:]) else None
+
+
+def are_masks(samples: Array, labels: Array, hints: Hints) -> bool:
+    """Of two arrays in a file. A number for each step may as well be a tag, so signals need the task."""
+    is_dense = labels.ndim > 2 or (labels.ndim == 2 and wants_masks(hints))
+    return is_dense and layout_beside(samples.shape[1:], labels.shape[1:]) is not None
+
+
+def annotations(given: Any, hints: Hints) -> Array:
+    """From an array, or from a list of arrays, pictures and paths."""
+    reading = Reading(hints.masks, hints.ignore)
+
+    def annotation(mask: Any) -> Annotation:
+        if isinstance(mask, Annotation):
+            return mask
+        if isinstance(mask, str | os.PathLike):
+            return MaskFile((Path(mask).expanduser(),), reading)
+        if not np.ndim(mask):
+            raise StriateError("segmentation needs a mask for each sample, and not one label")
+        return MaskInMemory(mask if hasattr(mask, "getexif") else np.asarray(mask), reading)
+
+    if isinstance(given, str | os.PathLike):
+        raise StriateError("give the one folder that holds both the samples and their masks, or two lists")
+    return objects(map(annotation, given))
+
+
+def with_layout(hints: Hints, samples: Any, labels: Array) -> Hints:
+    """Unless the user or a model says where the channels are, the first mask does."""
+    if hints.layout or hints.model_shape or isinstance(samples, str | os.PathLike) or not len(labels):
+        return hints
+    first: Any = next(iter(samples), None)
+    if not (isinstance(labels[0], MaskInMemory) and hasattr(first, "shape")):
+        return hints
+    return replace(hints, layout=layout_beside(tuple(first.shape), np.shape(labels[0].values)))
+
+
+def read_files(
+    items: list[Any], labels: Array | None, layout: Layout | None
+) -> tuple[list[Any], Layout | None]:
+    """Samples that have a .npy file each. They are copied into one file, so as to take no memory."""
+    forms: list[tuple[Shape, np.dtype[Any]] | StriateError] = []
+
+    def chunks() -> Iterator[Array]:
+        nonlocal layout
+        for row, item in enumerate(items):
+            try:
+                values = _read(item)
+                if layout is None and labels is not None:
+                    layout = layout_beside(values.shape, _mask_shape(labels[row].files[0]))
+                (values,) = channels_last(values[None], Hints(layout=layout))
+            except StriateError as error:
+                forms.append(error)
+            else:
+                forms.append((values.shape, values.dtype))
+                yield from (values, np.zeros(-values.nbytes % _ALIGNMENT, np.uint8))
+
+    stored, position, samples = cache.collect(chunks()), 0, list[Any]()
+    for form in forms:
+        if isinstance(form, StriateError):
+            samples.append(form)
+        else:
+            samples.append(np.ndarray(*form, stored, position))
+            position += samples[-1].nbytes + -samples[-1].nbytes % _ALIGNMENT
+    return samples, layout
+
+
+def _mask_shape(path: Path) -> Shape:
+    return _read(path).shape if path.suffix.lower() == ".npy" else registry.header(path).shape[:-1]
+
+
+def _read(item: Path | StriateError) -> Array:
+    if isinstance(item, StriateError):
+        raise item
+    with registry.reasons(), item.open("rb") as file:
+        return read_npy(file, item.stat().st_size)

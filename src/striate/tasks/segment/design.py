@@ -1,0 +1,188 @@
+"""From the measures of the data to a preprocessing, a U-Net and a schedule. The manual states each rule."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from striate import data, nn, zoo
+from striate.augment import Augmentation
+from striate.errors import ShapeError, StriateError
+from striate.graph import Shape, describe
+from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
+from striate.tasks.segment.measuring import Measures, measure
+from striate.tasks.segment.patches import Patches
+from striate.zoo import unets
+
+if TYPE_CHECKING:
+    from striate.tasks.segment.task import Segment
+
+_ENCODER = "resnet18"
+
+# By rank
+_PATCH_PIXELS = {1: 1024, 2: 128**2, 3: 48**3}
+_PATCH_MULTIPLE = {1: 32, 2: 16, 3: 8}
+_ENOUGH_THICKNESS = {1: math.inf, 2: 24, 3: 10}  # pixels; a signal is never shrunk, lest it lose its pitch
+_FEWEST_SHRUNK_PIXELS = {1: 0, 2: 320**2, 3: 96**3}  # so that a texture stays visible
+
+_WORTH_SHRINKING = 0.8
+_LARGE_OBJECTS = 40  # pixels thick; these get a larger patch, and one more stage of a pretrained encoder
+_LARGE_PATCH = 192
+_FILLS_THE_FRAME = 0.08  # of a photo's side; the size of such a subject follows that of its photo
+
+_STEP_PIXELS = {1: 1 << 14, 2: 1 << 17, 3: 1 << 17}
+_BATCH_SIZES = (2, 32)
+_FEWEST_STEPS_A_PASS = 8
+_STEPS_AT_ONE_A_PASS = 80  # a set that fills k steps is trained for this times the root of k
+_STEP_LIMITS = (200, 4000)
+_USUAL_CLASSES = 3
+_STEPS_BY_EFFORT = {"quick": 0.25, "normal": 1.0, "best": 3.0}
+_EPOCHS = 8
+_RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
+
+
+class UNetDesign(Design):
+    preprocessing: data.Tiling
+
+    def __init__(self, samples: data.Samples, survey: data.Survey, wishes: Wishes) -> None:
+        self._wishes, self._measures = wishes, measure(samples, survey)
+        self._earlier = self._encoder = None
+        if wishes.trained and isinstance(wishes.trained.preprocessing, data.Tiling):
+            self._earlier, self.name = wishes.trained, str(wishes.name)
+            self.preprocessing = _continued(wishes.trained.preprocessing, survey, wishes)
+            return
+        self.name = wishes.name or "unet"
+        if wishes.trained or (wishes.name is None and survey.is_photo):
+            self._encoder = _encoder(wishes, survey)
+            self.name = f"unet on {wishes.name or zoo.BACKBONES[_ENCODER].hub_name}"
+            survey = replace(survey, shape=(*survey.shape[:-1], self._encoder.input_shape[-1]))
+        self.preprocessing = _tiling(survey, self._measures)
+        self.preprocessing = replace(self.preprocessing, shape=(*self._patch(), survey.shape[-1]))
+
+    @property
+    def _size(self) -> Shape:
+        """Of a typical sample, as it is loaded."""
+        return self.preprocessing.size_for(self._measures.shape)
+
+    @property
+    def _has_large_objects(self) -> bool:
+        return self._measures.thickness * self._size[-1] / self._measures.shape[-1] >= _LARGE_OBJECTS
+
+    @property
+    def _encoder_strides(self) -> tuple[int, ...]:
+        return (4, 8, 16, 32) if self._has_large_objects else (4, 8, 16)
+
+    def _patch(self) -> Shape:
+        """The typical sample, with its longest sides in space cut until it is small enough."""
+        rank, size = len(self._size), self._wishes.size
+        multiple, most = _PATCH_MULTIPLE[rank], _PATCH_PIXELS[rank]
+        if self._encoder:
+            multiple = self._encoder_strides[-1]
+            most = _LARGE_PATCH**2 if self._has_large_objects else most
+        if size:
+            return tuple(_nearest_multiple(length, multiple) for length in size)
+        patch = np.array([_nearest_multiple(length, multiple) for length in self._size])
+        while patch.prod() > most:
+            extents = np.where(patch > multiple, patch * np.array(self.preprocessing.spacing or 1.0), 0)
+            patch[extents.argmax()] -= multiple
+        return tuple(patch.tolist())
+
+    def build(self, task: "Segment", seed: int) -> nn.Model:
+        shape, (outputs,) = self.preprocessing.shape, task.output_shape
+        if self._earlier:
+            return _with_head(
+                self._earlier.model, outputs, seed, is_kept=task.has_outputs_of(self._earlier.task)
+            )
+        if self._encoder:
+            strides = self._encoder_strides
+            network = unets.EncoderUNet(zoo.FeatureMaps(self._encoder, strides), strides, outputs)
+            return nn.Model(network, shape, seed=seed)
+        if self._wishes.build and self._wishes.name != "unet":
+            return self._wishes.build(shape, task, seed)
+        return nn.Model(
+            unets.UNet(unets.levels(shape[:-1], self.preprocessing.spacing), outputs), shape, seed=seed
+        )
+
+    def schedule(self, task: "Segment", samples: int) -> Schedule:
+        *patch, _ = self.preprocessing.shape
+        all_pixels = samples * math.prod(self._size)
+        step_pixels = min(_STEP_PIXELS[len(patch)], all_pixels / _FEWEST_STEPS_A_PASS)
+        batch_size = int(np.clip(step_pixels // math.prod(patch), *_BATCH_SIZES))
+        steps_a_pass = all_pixels / (batch_size * math.prod(patch))
+        classes = max(len(task.names) / _USUAL_CLASSES, 1)
+        steps = np.clip(_STEPS_AT_ONE_A_PASS * math.sqrt(steps_a_pass * classes), *_STEP_LIMITS)
+        steps_an_epoch = math.ceil(steps * _STEPS_BY_EFFORT[self._wishes.effort] / _EPOCHS)
+        rate = _CONTINUED_RATE if self._earlier else _RATE
+        return Schedule(_EPOCHS, steps_an_epoch, batch_size, rate, _WEIGHT_DECAY, self._augmentation(task))
+
+    def _augmentation(self, task: "Segment") -> Augmentation:
+        """Only the axes of one spacing are turned. Time is never mirrored, nor a colour photo upside down."""
+        rank, tiling, axes = self.preprocessing.rank, self.preprocessing, self._measures.mirrorable
+        if rank == 1:
+            return Augmentation(scale=(0.9, 1.1), contrast=0.1)
+        steps = np.array(tiling.spacing or [1.0] * rank)
+        fine = tuple(np.flatnonzero(steps < 2 * steps.min()).tolist())
+        if rank == 3:
+            turn = 10 if len(fine) > 1 else 0
+            return Augmentation(flip=axes, rotation=turn, scale=(0.9, 1.1), axes=fine, contrast=0.15)
+        if tiling.shape[-1] == 3 and not task.legend.is_numbered:
+            axes = tuple(axis for axis in axes if axis == 1)
+        brightness = 0.0 if tiling.units == "raw" else 0.2
+        return Augmentation(
+            flip=axes, rotation=15, scale=(0.8, 1.3), brightness=brightness, contrast=0.2, saturation=0.2
+        )
+
+    def feed(self, lesson: Lesson) -> Feed:
+        return Patches(lesson)
+
+
+def _tiling(survey: data.Survey, measures: Measures) -> data.Tiling:
+    """Samples shrink as far as their thinner objects allow, which gives a patch more to see."""
+    is_raw_volume = survey.units == "raw" and (survey.rank == 3 or measures.spacing is not None)
+    tiling = data.Tiling(
+        (*[1] * survey.rank, survey.shape[-1]),
+        units=survey.units,
+        whole_floats_are_bytes=survey.whole_floats_are_bytes,
+        spacing=measures.spacing,
+        standardises=is_raw_volume and measures.limits is None,
+        limits=measures.limits,
+    )
+    smallest = (_FEWEST_SHRUNK_PIXELS[survey.rank] / math.prod(measures.shape)) ** (1 / survey.rank)
+    zoom = max(_ENOUGH_THICKNESS[survey.rank] / measures.thickness, smallest)
+    is_subject = survey.is_photo and measures.thickness > _FILLS_THE_FRAME * max(measures.shape)
+    if is_subject and not survey.uniform and zoom < 1:
+        return replace(tiling, longest=round(zoom * max(measures.shape)))
+    return replace(tiling, zoom=round(zoom, 3)) if zoom < _WORTH_SHRINKING else tiling
+
+
+def _nearest_multiple(length: int, multiple: int) -> int:
+    return max(round(length / multiple), 1) * multiple
+
+
+def _encoder(wishes: Wishes, survey: data.Survey) -> nn.Model:
+    if survey.rank != 2:
+        raise StriateError(f"{wishes.name} is for pictures; leave out the model, and a U-Net is made to fit")
+    if wishes.trained:
+        return wishes.trained.model
+    from striate.interop import load_pretrained
+
+    try:
+        return load_pretrained(zoo.BACKBONES[_ENCODER].hub_name, channels=survey.shape[-1]).model
+    except StriateError as error:
+        raise StriateError(f"{error}. To train from scratch instead, choose the model unet") from None
+
+
+def _continued(tiling: data.Tiling, survey: data.Survey, wishes: Wishes) -> data.Tiling:
+    if tiling.rank != survey.rank or wishes.size not in (None, tiling.shape[:-1]):
+        wanted = survey.shape if wishes.size is None else (*wishes.size, survey.shape[-1])
+        raise ShapeError(f"{wishes.name} takes patches of {describe(tiling.shape)}, not {describe(wanted)}")
+    return tiling
+
+
+def _with_head(model: nn.Model, outputs: int, seed: int, *, is_kept: bool) -> nn.Model:
+    if is_kept:
+        return model.copy()
+    paths = [path for path, tap in model.layers.items() if tap.output is not model.graph.outputs[0]]
+    network = nn.Sequential(body=model.until(paths[-1]), head=nn.Conv(outputs, 1))
+    return nn.Model(network, model.input_shape, seed=seed)

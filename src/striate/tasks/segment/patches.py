@@ -1,0 +1,132 @@
+"""Training on patches: where they are cut, how they are changed, and their loss."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+import striate.functional as st
+from striate.augment import Mask
+from striate.graph import FLOAT, Array, Node, Shape, cast
+from striate.optim import Muon, Optimizer
+from striate.tasks.design import Feed, Lesson, Places
+from striate.tasks.segment.legend import IGNORED, Legend
+
+_FOREGROUND_PATCHES = 1 / 3  # these are centred near an object, as in nnU-Net
+_OVERHANG = 0.125  # of a patch; it may reach so far past an edge, so that the edges are seen as often
+_MOST_MARGIN = 1.3  # a window is up to so much larger than its patch, for turns and zooms to draw on
+_SMOOTHING = 1.0  # pixels, added to both sides of Dice's fraction
+_CONTACT = 5  # the side of the window within which another object makes a pixel part of a rim
+_NO_NUMBER = 2.0**24
+_WATCHED_PIXELS = 1 << 22
+_ENCODER_RATE = 0.1  # of the decoder's
+
+
+class Patches(Feed):
+    def __init__(self, lesson: Lesson) -> None:
+        self._lesson = lesson
+        self._legend: Legend = lesson.task.legend
+        self._patch = lesson.model.input_shape[:-1]
+        self.augmentation = replace(lesson.augmentation, crop=self._patch, mixup=0)
+        self._window = _window_for(self._patch, lesson)
+
+    def batch(
+        self, rows: Array, generators: Sequence[np.random.Generator], places: Places
+    ) -> tuple[Array, ...]:
+        """Pixels, classes, the augmentation's random numbers, and perhaps the objects' numbers."""
+        return tuple(map(np.stack, zip(*map(self._cut, rows.tolist(), generators), strict=True)))
+
+    def _cut(self, row: int, generator: np.random.Generator) -> list[Array]:
+        scene, truth = self._lesson.samples[row], self._lesson.targets[row]
+        patch, window = np.array(self._patch), np.array(self._window)
+        spare = np.array(scene.shape) - patch
+        overhang = np.minimum(_OVERHANG * patch, np.array(scene.shape) // 2)
+        lowest, highest = np.minimum(spare, 0) / 2 - overhang, np.maximum(spare, spare / 2) + overhang
+        start = generator.uniform(lowest, highest)
+        objects = [some for some in truth.places[int(self._legend.has_background) :] if len(some)]
+        if objects and generator.random() < _FOREGROUND_PATCHES:
+            place = generator.choice(objects[generator.integers(len(objects))]) * scene.scale
+            start = np.clip(place - patch * generator.uniform(0.25, 0.75, len(patch)), lowest, highest)
+        corner = np.round(start - (window - patch) / 2).astype(int)
+        corner = corner.clip(1 - window, np.array(scene.shape) - 1).tolist()
+        arrays = [
+            scene.window(corner, self._window),
+            truth.window(corner, self._window, scene.scale, numbered=False),
+            self.augmentation.draw(generator, 1, len(patch))[0],
+        ]
+        if self._legend.separates:
+            arrays.append(truth.window(corner, self._window, scene.scale, numbered=True).astype(np.float32))
+        return arrays
+
+    def losses(self, *batch: Node) -> tuple[Node, Node]:
+        pixels, classes, drawn, *numbers = batch
+        masks = [Mask(classes, ignore=IGNORED), *(Mask(each) for each in numbers)]
+        pixels, classes, *numbers = self.augmentation(pixels, *masks, numbers=drawn)
+        logits, count = self._lesson.forward(pixels), len(self._legend.codes)
+        is_known = cast(classes != IGNORED, FLOAT)[..., None]
+        truth = cast(classes[..., None] == np.arange(count), FLOAT)
+        log_probabilities = st.log_softmax(logits[..., :count])
+        cross_entropy = -_summed(truth * log_probabilities).sum(-1) / math.prod(self._patch)
+        dice = _dice(st.exp(log_probabilities) * is_known, truth)[int(self._legend.has_background) :]
+        losses = cross_entropy + 1 - dice.mean()
+        if numbers:
+            losses += _rim_loss(logits[..., count:], numbers[0][..., None])
+        return losses, st.broadcast_to(dice.mean(), losses.shape)
+
+    def watched(self, samples: Array, rows: Array) -> Array:
+        """As many as take a small part of the time that training does."""
+        pixels = np.cumsum([math.prod(scene.shape) for scene in samples[rows]])
+        return rows[:: math.ceil(pixels[-1] / _WATCHED_PIXELS)]
+
+    def optimizer(self, weight_decay: float) -> Optimizer:
+        """Muon learns new filters in a fraction of Adam's steps. Pretrained ones need only a nudge."""
+        model = self._lesson.model
+        pretrained = [
+            x for name, x in model.variables.items() if name.startswith("net.encoder") and x.trainable
+        ]
+        vectors = [x for x in model.parameters if x.ndim < 2]
+        return Muon(
+            model.parameters,
+            0.0,
+            weight_decay=weight_decay,
+            undecayed=vectors,
+            plain=[*pretrained, *model.parameters[-2:]],
+            multipliers=dict.fromkeys(pretrained, _ENCODER_RATE),
+        )
+
+
+def _window_for(patch: Shape, lesson: Lesson) -> Shape:
+    augmentation = lesson.augmentation
+    growth = 1 / min(augmentation.scale[0], 1) + math.sin(math.radians(min(augmentation.rotation, 45))) / 2
+    moved = augmentation.axes_in(len(patch))
+    margins = [math.ceil(length * (min(growth, _MOST_MARGIN) - 1) / 2) for length in patch]
+    return tuple(length + 2 * margins[axis] if axis in moved else length for axis, length in enumerate(patch))
+
+
+def _summed(x: Node) -> Node:
+    """Over space."""
+    return x.sum(tuple(range(1, x.ndim - 1)))
+
+
+def _dice(probabilities: Node, truth: Node) -> Node:
+    """For each class, over the whole batch, since a class is missing from many a patch."""
+    shared, both = _summed(probabilities * truth).sum(0), _summed(probabilities + truth).sum(0)
+    return (2 * shared + _SMOOTHING) / (both + _SMOOTHING)
+
+
+def rims(numbers: Node) -> Node:
+    """Where an object is next to the background, or within two pixels of another object."""
+    is_outermost = st.max_pool(cast(numbers == 0, FLOAT), 3, stride=1, padding=1) > 0
+    highest = st.max_pool(numbers, _CONTACT, stride=1, padding=_CONTACT // 2)
+    negated = st.where(numbers > 0, -numbers, -_NO_NUMBER)
+    lowest = -st.max_pool(negated, _CONTACT, stride=1, padding=_CONTACT // 2)
+    return (numbers > 0) & (is_outermost | (highest != lowest))
+
+
+def _rim_loss(logits: Node, numbers: Node) -> Node:
+    """Dice plus cross-entropy again, within the objects."""
+    is_object, truth = cast(numbers > 0, FLOAT), cast(rims(numbers), FLOAT)
+    costs = st.binary_cross_entropy(logits, truth, reduction="none") * is_object
+    cross_entropy = _summed(costs)[:, 0] / (_summed(is_object).mean() + _SMOOTHING)
+    return cross_entropy + 1 - _dice(st.sigmoid(logits) * is_object, truth)[0]

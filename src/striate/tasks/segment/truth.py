@@ -1,0 +1,90 @@
+"""A mask as classes and as numbered objects, read a window at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from striate.data.cache import release
+from striate.data.masks import Mask
+from striate.graph import Array, Shape
+from striate.tasks.segment.legend import IGNORED, Legend
+from striate.tasks.segment.runs import slabs
+
+_PLACES_A_CLASS = 128
+_LARGEST_TABLE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    mask: Mask
+    classes_by_rank: Array  # for each of the mask's different codes
+
+    @classmethod
+    def of(cls, mask: Mask, legend: Legend) -> "Truth":
+        classes = legend.classes_of(mask)
+        return cls(mask, np.where(classes < 0, IGNORED, classes).astype(np.uint8))
+
+    @property
+    def shape(self) -> Shape:
+        return self.mask.codes.shape
+
+    def pixels(self, count: int) -> Array:
+        """Those of each of so many classes."""
+        return np.bincount(self.classes_by_rank, self.mask.census[1], IGNORED + 1)[:count].astype(np.int64)
+
+    def classes(self, place: Any) -> Array:
+        """At an index of the mask."""
+        return self._translated(place, self.classes_by_rank)
+
+    def numbers(self, place: Any) -> Array:
+        """Each object's own number; 0 for the background, and -1 for what is ignored."""
+        classes = self.classes_by_rank
+        numbers = np.select([classes == 0, classes == IGNORED], [0, -1], 1 + np.arange(len(classes)))
+        return self._translated(place, numbers.astype(np.int32))
+
+    def _translated(self, place: Any, by_rank: Array) -> Array:
+        codes, known = self.mask.codes[place], self.mask.census[0]
+        if known[0] >= 0 and known[-1] < _LARGEST_TABLE:
+            table = np.zeros(known[-1] + 1, by_rank.dtype)
+            table[known] = by_rank
+            result = table.take(codes)
+        else:
+            result = by_rank[np.searchsorted(known, codes)]
+        release(self.mask.codes)
+        return result
+
+    def window(self, start: Sequence[int], shape: Shape, scale: Array, *, numbered: bool) -> Array:
+        """The classes or the numbers under a window of a scene that has this scale. Past its edges, they
+        are ignored.
+        """
+        inside, sources = [], []
+        for first, length, factor, limit in zip(start, shape, scale, self.shape, strict=True):
+            nearest = np.floor((np.arange(first, first + length) + 0.5) / factor).astype(int)
+            (kept,) = np.nonzero((nearest >= 0) & (nearest < limit))
+            inside.append(slice(kept[0], kept[-1] + 1))
+            sources.append(nearest[kept])
+        is_unscaled = (scale == 1).all()
+        place = tuple(slice(x[0], x[-1] + 1) for x in sources) if is_unscaled else np.ix_(*sources)
+        part = self.numbers(place) if numbered else self.classes(place)
+        window = np.full(shape, -1 if numbered else IGNORED, part.dtype)
+        window[tuple(inside)] = part
+        return window
+
+    @cached_property
+    def places(self) -> list[Array]:
+        """For each class that is present, some of its pixels, evenly spread: `(count, rank)`."""
+        pixels = self.pixels(IGNORED)
+        found: dict[int, list[Array]] = {int(kind): [] for kind in np.flatnonzero(pixels)}
+        for rows in slabs(self.mask.codes):
+            classes = self.classes(rows)
+            for kind, parts in found.items():
+                some = np.flatnonzero(classes == kind)[:: -(-pixels[kind] // _PLACES_A_CLASS)]
+                first, *others = np.unravel_index(some, classes.shape)
+                parts.append(np.stack([first + rows.start, *others], 1).astype(np.int32))
+        return [
+            np.concatenate(found.get(kind) or [np.empty((0, len(self.shape)))])
+            for kind in range(max(found, default=0) + 1)
+        ]
