@@ -57,6 +57,7 @@ class Tuning:
     # plan/planner.py: whether a convolution can bear to pass its weights once for each slice
     weights_per_activation: float = 4  # beyond this, weights cost more traffic than the slices save
     gradients_per_activation: float = 2  # half that, as each slice's weight gradient is written and read
+    prefetched_weights_per_activation: float = 8  # more, where full tiles hide the weights' traffic
     cached_weights: float = 1 / 4  # of L2: weights this small stay there from slice to slice
     fewest_rows: int = 6  # positions in a slice that fill a register tile
 

@@ -195,5 +195,7 @@ def _slices_pay(node: Node, plan: Plan, samples: int, target: Target) -> bool:
         return (plan.interleaved and plan.winograd) or tiny or light
     cached = FLOAT_BYTES * weights < target.l2 * tuning.cached_weights
     fills_tiles = samples * math.prod(conv.y_space) >= tuning.fewest_rows
-    light = weights <= tuning.weights_per_activation * activations
+    prefetched = fills_tiles and not plan.winograd
+    bearable = tuning.prefetched_weights_per_activation if prefetched else tuning.weights_per_activation
+    light = weights <= bearable * activations
     return plan.interleaved or (cached and fills_tiles) or light
