@@ -40,6 +40,14 @@ def test_a_clip_gets_one_answer_however_it_was_saved(run, tmp_path):
     np.testing.assert_allclose(rising, rising[0], atol=0.02)
 
 
+def test_silence_round_a_sound_changes_nothing_and_windows_find_its_time(run, tmp_path):
+    clip = glide(1, np.random.default_rng(5), seconds=0.15)
+    fitted, path = st.load(run), save(tmp_path / "long.flac", np.pad(clip, (2 * RATE, RATE)))
+    assert fitted.predict_proba([path])[0, NAMES.index("rising")] > 0.9
+    holding = [each for each in fitted.predict_windows(path) if each["start"] <= 2 and each["end"] >= 2.15]
+    assert holding and {each["label"] for each in holding} == {"rising"}
+
+
 def test_silence_gets_a_finite_answer(run, tmp_path):
     assert np.isfinite(st.load(run).predict_proba([save(tmp_path / "a.wav", np.zeros(900))])).all()
 
@@ -48,7 +56,7 @@ def test_arrays_and_the_export_take_raw_samples(run, tmp_path):
     fitted, random = st.load(run), np.random.default_rng(6)
     assert striate("export", run, "--out", tmp_path / "model.onnx").status == 0
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    for seconds in 0.05, 0.2:
+    for seconds in 0.05, 0.2, 1.3:
         path = save(tmp_path / "a.wav", glide(0, random, seconds=seconds))
         samples = soundfile.read(path, dtype="float32", always_2d=True)[0][None]
         expected = fitted.predict_proba([path])

@@ -22,7 +22,7 @@ from striate.data.windows.views import Spans, Windows, window_starts
 from striate.errors import StriateError
 
 _SILENT = 1e-4  # of the energy of a recording's loudest window
-_LEAST_WEIGHT = 1e-30  # so that a wholly silent recording has a mean too
+LEAST_WEIGHT = 1e-30  # so that a wholly silent recording has a mean too
 _SECOND_DECIMALS = 4
 
 
@@ -96,7 +96,7 @@ def cut(steps: Array, counts: Array, lengths: Array, preprocessing: Preprocessin
     is_whole = lengths[recording] <= (preprocessing.longest_clip or 0)
     ends = np.where(is_whole, lengths[recording], np.minimum(within + length, lengths[recording]))
     start, end = (np.round(places / rate, _SECOND_DECIMALS) for places in (within, ends))
-    weights = _energies(windows) + _LEAST_WEIGHT if preprocessing.is_sound else np.ones(len(windows))
+    weights = _energies(windows) + LEAST_WEIGHT if preprocessing.is_sound else np.ones(len(windows))
     return Spans(windows, recording, start, end, start, 1 / rate, weights)
 
 

@@ -20,6 +20,7 @@ from striate.interop.onnx_export.idioms import idiomatic_graph
 from striate.interop.onnx_export.preprocessing import fixed_space, input_dtype, write_preprocessing
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import Probes, find_probes, open_graph
+from striate.interop.onnx_export.sound import write_pooling, write_windows
 from striate.interop.onnx_export.writer import IR_VERSION, Writer, element_type
 from striate.interop.onnx_files import INPUT_SHAPES
 from striate.nn import Model
@@ -103,7 +104,7 @@ def _proto(
     metadata: dict[str, str],
     probes: Probes | None,
 ) -> onnx.ModelProto:
-    emit = Writer()
+    emit, cut = Writer(), None
     names = _numbered("samples", len(graph.inputs))
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
     if probes is not None:
@@ -113,9 +114,12 @@ def _proto(
         *space, channels = preprocessing.shape
         axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or _AXES[len(space)]), channels]
         inputs = [helper.make_tensor_value_info("samples", element_type(input_dtype(preprocessing)), axes)]
-        names = [write_preprocessing(emit, preprocessing, "samples")]
+        cut = write_windows(emit, preprocessing, "samples") if preprocessing.is_sound else None
+        names = [write_preprocessing(emit, preprocessing, cut.windows if cut else "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())
     results = write_graph(emit, graph, names)
+    if cut:
+        results = [write_pooling(emit, cut, *each) for each in zip(results, model.output_shapes, strict=True)]
     if ending:
         graph = ending.graph
         if probes is not None:

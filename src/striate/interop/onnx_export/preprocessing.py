@@ -31,7 +31,7 @@ def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str
     if preprocessing.resize == "repeat":
         x = _repeated(emit, samples, preprocessing.shape[0])
     elif preprocessing.is_sound:
-        x = _with_silence(emit, samples, preprocessing.shape[0])
+        x = samples  # which are windows already
     else:
         x = _resized(emit, preprocessing, samples)
     if preprocessing.low:
@@ -46,13 +46,6 @@ def _repeated(emit: Writer, signals: str, wanted: int) -> str:
     # A signal that is too long pushes every step out of bounds, so that it fails, and is not cut short.
     excess = emit("Mul", emit("Div", length, [wanted + 1]), length)
     return emit.cast(emit("Gather", signals, emit("Add", steps, excess), axis=1), FLOAT)
-
-
-def _with_silence(emit: Writer, sounds: str, wanted: int) -> str:
-    """A sound that is too long asks for a negative amount, so that it fails, and is not cut short."""
-    spare = emit("Sub", [wanted], emit("Shape", sounds, start=1, end=2))
-    silence = emit("ConstantOfShape", emit("Concat", emit("Shape", sounds, end=1), spare, [1], axis=0))
-    return emit("Concat", sounds, silence, axis=1)
 
 
 def _resized(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
