@@ -61,7 +61,7 @@ def test_unlabelled_pictures_are_no_class(folder):
     assert "Unlabeled/0.png" in " ".join(dataset.notes)
 
 
-@pytest.mark.parametrize("pair", [("input", "target"), ("rgb", "depth"), ("LR", "HR")])
+@pytest.mark.parametrize("pair", [("img", "ann"), ("input", "target"), ("rgb", "depth"), ("LR", "HR")])
 def test_pairs_of_pictures_are_no_classes(folder, pair):
     with pytest.raises(StriateError, match="--task segment"):
         folder([f"{side}/{n}.png" for side in pair for n in range(4)])

@@ -10,15 +10,15 @@ from striate.data.names import SPLIT_WORDS, folded, split_of, words
 from striate.data.sources.folders import Entry, stem
 
 _MASK_NAMES = (
-    "mask masks msk label labels lbl labelstr labelsts labelmap labelmaps annot annotation annotations ann "
+    "mask masks msk label labels lbl labelstr labelsts labelmap labelmaps annot annotation annotations "
     "anns anndir trainannot valannot testannot gt gts gtfine groundtruth groundtruths truth seg segs segm "
-    "segmap segmaps segmentation segmentations semantic trimap trimaps manual"
+    "segmap segmaps segmentation segmentations semantic trimap trimaps 1stmanual 2ndmanual manual1"
 )
 _MASK_WORDS = frozenset(_MASK_NAMES.split())
 # What else published sets add to the name of a picture or of its mask.
 _PICTURE_NAMES = (
     "image images img imgs imaging sat rgb raw input inputs original left fine ids tr ts dir ground volume "
-    "volumes signal signals scan scans photo photos jpeg jpegimages data"
+    "volumes signal signals scan scans photo photos jpeg jpegimages data manual"
 )
 _ROLE_WORDS = _MASK_WORDS | frozenset(_PICTURE_NAMES.split()) | frozenset(SPLIT_WORDS)
 _DECATHLON_SPLITS = {"tr": "train", "ts": "test"}
