@@ -8,7 +8,7 @@ from toy_data import assert_same_values, bars, small_net
 
 import striate as st
 from striate import nn
-from striate.training.loop import Loop
+from striate.training.epochs import Epochs
 
 IMAGES, LABELS = bars()
 
@@ -121,14 +121,14 @@ def test_resuming_something_else_is_refused(unbroken, options, images, message):
 
 
 def poison_after(epochs, monkeypatch):
-    run_epoch = Loop._epoch
+    run_epoch = Epochs._epoch
 
-    def poisoned(course, trainer, *arguments):
-        if len(course.position.history) == epochs:
+    def poisoned(stage, trainer, *arguments):
+        if len(stage.position.history) == epochs:
             trainer.part = replace(trainer.part, weights=trainer.part.weights * np.nan)
-        return run_epoch(course, trainer, *arguments)
+        return run_epoch(stage, trainer, *arguments)
 
-    monkeypatch.setattr(Loop, "_epoch", poisoned)
+    monkeypatch.setattr(Epochs, "_epoch", poisoned)
 
 
 def test_a_non_finite_loss_keeps_the_last_good_model(tmp_path, monkeypatch):

@@ -47,7 +47,9 @@ class Extractor:
 
     def recall(self, loaded: data.Loaded) -> tuple[Array, Array]:
         """The features that the cache has, and the rows that it lacks. Every rank must call this."""
-        return cluster.broadcast(self._recall(loaded.fingerprints) if cluster.rank() == 0 else None)
+        recalled = cluster.broadcast(self._recall(loaded.fingerprints) if cluster.rank() == 0 else None)
+        assert recalled is not None
+        return recalled
 
     def _recall(self, fingerprints: Array) -> tuple[Array, Array]:
         features = np.zeros((len(fingerprints), *self.backbone.output_shape), FLOAT)

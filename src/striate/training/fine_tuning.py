@@ -19,7 +19,9 @@ class HeadSolver(Learner):
     """Fits one dense layer, in a single epoch."""
 
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
-        *values, self.unexplained = cluster.broadcast(self._solve() if cluster.rank() == 0 else None)
+        solution = cluster.broadcast(self._solve() if cluster.rank() == 0 else None)
+        assert solution is not None
+        *values, self.unexplained = solution
         for variable, value in zip(self.model.weights, values, strict=True):
             variable.assign(value)
         return self.validate(self.part)

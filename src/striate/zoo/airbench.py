@@ -45,7 +45,7 @@ def whiten(model: nn.Model, images: Array) -> None:
     """Fit an airbench model's first layer to scaled images, so that its outputs are uncorrelated."""
     weight = model.weights[0]
     *window, channels, _ = weight.shape
-    windows = sliding_window_view(images, window, axis=(1, 2))  # type: ignore[call-overload]
+    windows = sliding_window_view(images, window, axis=(1, 2))
     patches = np.moveaxis(windows, 3, -1).reshape(-1, math.prod(window) * channels).astype(np.float64)
     # einsum adds in one order, where BLAS's would depend on its threads.
     variances, components = np.linalg.eigh(np.einsum("ni,nj->ij", patches, patches) / len(patches))
@@ -122,7 +122,7 @@ class Views(nn.Sequential):
         super().__init__(*layers)
         self.further = tuple(further)
 
-    def forward(self, x: Node, training: bool = False) -> Node:  # type: ignore[override]
+    def forward(self, x: Node, training: bool = False) -> Node:
         total: Node = super().forward(x)
         if training:
             return total
