@@ -286,6 +286,13 @@ def test_one_file_a_recording_in_class_folders(columns):
     assert [name[0] for name in samples.names] == samples.labels.tolist()
 
 
+def test_a_log_with_no_labels_may_have_a_test_log_with_some():
+    save(log(subject=1).drop(columns="activity"), "set/train.csv")
+    save(log(seed=1).assign(anomaly=lambda t: t.index // 1000).drop(columns="activity"), "set/test.csv")
+    splits = data.read("set", hints=data.Hints(task="anomaly")).splits
+    assert splits["train"].labels is None and set(splits["test"].labels) == {0, 1}
+
+
 def test_a_table_may_label_the_files():
     for n in range(6):
         save(log(1000, seed=n).drop(columns="activity"), f"set/logs/take{n}.csv")

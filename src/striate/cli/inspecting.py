@@ -212,6 +212,7 @@ def _timeline(
 @option("--out", type=Path, required=True, metavar="FILE", help="The file to write, such as model.onnx.")
 def export(model: str, out: Path) -> None:
     """Write one ONNX file, with the preprocessing, final activation and names inside."""
+    from striate.data.sources.logs.reading import describe_windows
     from striate.interop import to_onnx
     from striate.predictor import Predictor, open_model
 
@@ -219,6 +220,8 @@ def export(model: str, out: Path) -> None:
     prepare_output(out, [model])
     if isinstance(opened, Predictor):
         difference = opened.task.answering().export(opened.model, opened.preprocessing, out)
+        if opened.schema and opened.schema.is_log:
+            note(f"the file takes {describe_windows(opened.schema)}")
     else:
         difference = to_onnx(opened, out)
     note(f"ONNX Runtime gives the same answers, to within {difference:.1e}")

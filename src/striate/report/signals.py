@@ -11,6 +11,7 @@ from striate.report.canvas import GLOW, HEAT, MOST_LINES, cells, colour, plot
 from striate.report.pictures import filled
 
 _LINES_A_HALF = 4  # that fit in a picture whose height is half its `size`
+_LANE_FILL = 0.9  # so that neighbouring lines do not touch
 _LOUD = 0.75  # the quantile of a gallery's ranges that fills a lane
 _FRAME_SECONDS, _SHORTEST_FRAME = 0.025, 16
 _DECIBELS = 70  # below the loudest cell, that are not yet black
@@ -31,7 +32,7 @@ def lines(signal: Array, size: int, ranges: Array | None = None, heat: Array | N
         rows = cells(colour(levels[steps].T, HEAT), 2 * size)
         return rows.resize((2 * size, size // 2), Image.Resampling.NEAREST)
     count = min(channels, MOST_LINES)
-    lanes = (levels[:, :count] + np.arange(count)[::-1]) / count
+    lanes = (0.5 + _LANE_FILL * (levels[:, :count] - 0.5) + np.arange(count)[::-1]) / count
     height = round(size / 2 * max(1, count / _LINES_A_HALF) ** 0.5)
     return plot(lanes, (2 * size, height), zero=None, backdrop=None if heat is None else colour(heat, GLOW))
 

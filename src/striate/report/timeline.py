@@ -10,7 +10,6 @@ from striate.data import Spans
 from striate.graph import Array
 from striate.report.blocks import Lane, Mark, Strip, Timeline
 from striate.report.charts import round_ticks
-from striate.text import number
 
 COLUMNS = 940  # across a strip, each one pixel wide
 _MOST_STRIPS, _MOST_CHANNELS, _MOST_CURVES = 4, 6, 3
@@ -40,9 +39,7 @@ def timeline(
 
     `name` gives the name of a window's recording, and the `marked` window is framed.
     """
-    pieces = list(_pieces(spans))
-    longest = sorted(pieces, key=lambda piece: (marked not in piece, -len(piece)))[:_MOST_STRIPS]
-    chosen = sorted(longest, key=lambda piece: piece[0])
+    chosen = _chosen(list(_pieces(spans)), answers, marked)
     bands = {heading: cells for heading, cells in answers.items() if not isinstance(cells[0], float)}
     curves = {heading: np.array(cells) for heading, cells in answers.items() if heading not in bands}
     words = sorted({str(cells[window]) for cells in bands.values() for piece in chosen for window in piece})
@@ -72,6 +69,16 @@ def _pieces(spans: Spans) -> Iterator[Array]:
         waits = np.diff(spans.elapsed[windows])
         covered = np.minimum(waits, _duration(spans)).sum() + _duration(spans)
         yield from np.split(windows, 1 + np.flatnonzero(waits > covered))
+
+
+def _chosen(pieces: list[Array], answers: Mapping[str, Sequence[Any]], marked: int | None) -> list[Array]:
+    """The longest, and then those with the most wrong answers."""
+    pieces = sorted(pieces, key=lambda piece: (marked not in piece, -len(piece)))
+    longest, others = pieces[: _MOST_STRIPS // 2], pieces[_MOST_STRIPS // 2 :]
+    if _TRUTH in answers and _PREDICTION in answers:
+        is_wrong = np.array(answers[_TRUTH]) != np.array(answers[_PREDICTION])
+        others.sort(key=lambda piece: -is_wrong[piece].sum())
+    return [*longest, *others][:_MOST_STRIPS]
 
 
 def _view(spans: Spans, piece: Array) -> _View:
@@ -115,7 +122,7 @@ def _curve_lanes(curves: dict[str, Array], view: _View) -> Iterator[Lane]:
             moves = np.where(np.diff(view.shown, prepend=-2) > 1, "M", "L")
             path = "".join(f"{move}{x} {y}" for move, x, y in zip(moves, view.shown, heights, strict=True))
             marks.append(Mark("truth" if heading.startswith(_TRUTH) else "curve", path, heading))
-        yield Lane(name or "value", _CURVE_HEIGHT, marks, f"{number(limits[0])} to {number(limits[1])}")
+        yield Lane(name or "value", _CURVE_HEIGHT, marks, f"{limits[0]:.3g} to {limits[1]:.3g}")
 
 
 def _band_lane(heading: str, cells: Sequence[Any], view: _View, colours: dict[str, int]) -> Lane:

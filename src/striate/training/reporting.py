@@ -97,7 +97,7 @@ def _timeline(findings: Findings) -> Row:
         file, subjects = short_path(part.loaded.name(part.rows[place])), part.loaded.subjects
         return file if subjects is None else f"{file}, group {subjects[part.rows[place]]}"
 
-    lead = f"The longest recordings among the {findings.split} windows. What was not scored is left blank."
+    lead = f"The longest recordings, and those with the most mistakes. Only {findings.split} windows show."
     return [
         Section(
             "timeline",

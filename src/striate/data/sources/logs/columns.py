@@ -77,8 +77,8 @@ def assign_columns(table: Table, hints: Hints, *, wants_labels: bool) -> LogColu
     split = free.take(find_split_column(free))
     people = free.take_all(_subjects(free))
     trials = free.take_all([n for n in free.columns if _names_recordings(table, n, schema)])
-    if wants_labels and not (hints.labels or schema.values):
-        labels = free.take_all(_likely_labels(free))
+    if wants_labels and not (hints.labels or schema.labels):
+        labels = free.take_all(_likely_labels(free, has_channels=bool(channels)))
     if not channels:
         channels = free.take_all([n for n in free.numeric if _is_channel(table, n, labels)])
     if not channels:
@@ -94,6 +94,11 @@ def assign_columns(table: Table, hints: Hints, *, wants_labels: bool) -> LogColu
     return LogColumns(
         clock, labels if wants_labels else [], group, split, list(dict.fromkeys(keys)), channels
     )
+
+
+def is_label_heading(heading: str) -> bool:
+    name = headings.bare(heading)
+    return _LABEL.fullmatch(name) is not None or name in {*headings.LABELS, *headings.RARER_LABELS} - {"y"}
 
 
 def _named_group(free: FreeColumns, hints: Hints) -> int | None:
@@ -145,8 +150,12 @@ def _names_recordings(table: Table, column: int, schema: Schema) -> bool:
     heading, cells = table.heading(column), table.column(column)
     if heading in schema.recordings:
         return True
-    if _LABEL.fullmatch(headings.bare(heading)) or 2 * len(set(cells)) > len(cells):
+    if is_label_heading(heading) or 2 * len(set(cells)) > len(cells):
         return False
+    if headings.bare(heading) == "run" and any(
+        headings.bare(n).startswith("walk") for n in table.header or []
+    ):
+        return False  # a tag
     is_headed = _RECORDING.fullmatch(headings.bare(heading)) or headings.is_identifier(heading)
     return bool(is_headed) and not any(map(_is_fraction, cells)) and _holds_or_cycles(cells)
 
@@ -186,20 +195,22 @@ def _refuse_long_form(table: Table, keys: list[int], clock: Clock | None) -> Non
 def _is_one_name(table: Table, column: int) -> bool:
     """Whether one word fills its first rows, as that of a machine or a place would."""
     heading, (first, *others) = headings.bare(table.heading(column)), table.column(column)
-    is_remark = heading in headings.ASIDES or _LABEL.fullmatch(heading) or is_clock_heading(heading)
+    is_remark = heading in headings.ASIDES or is_label_heading(heading) or is_clock_heading(heading)
     return not is_remark and not is_number(first) and set(others) == {first}
 
 
-def _likely_labels(free: FreeColumns) -> list[int]:
+def _likely_labels(free: FreeColumns, *, has_channels: bool) -> list[int]:
     """By the heading; else the one column of words; else whole numbers that hold steady."""
     table = free.table
     if headed := [n for n in labels_by_heading(free) if n is not None]:
         return headed
     columns = [n for n in free.columns if headings.bare(table.heading(n)) not in headings.ASIDES]
     columns = [n for n in columns if not is_clock_heading(table.heading(n))]
-    headed = [n for n in columns if _LABEL.fullmatch(headings.bare(table.heading(n)))]
+    headed = [n for n in columns if is_label_heading(table.heading(n))]
     of_words = [n for n in columns if not all(map(is_number, table.column(n))) and _recurs(table.column(n))]
     steady = [n for n in columns if _is_steady(table.column(n)) and n not in free.series]
+    if has_channels:  # in data for a model that had no column of labels, a guess is less safe
+        return headed[:1]
     if len(headed) > 1 and headings.recodes(*map(table.heading, headed[:2])):
         headed = sorted(headed[:2], key=lambda n: n not in of_words)[:1]
     found = headed or of_words or steady or [n for n in columns[-1:] if _is_steady(table.column(n))]
@@ -213,7 +224,7 @@ def _likely_labels(free: FreeColumns) -> list[int]:
 
 def _is_channel(table: Table, column: int, labels: list[int]) -> bool:
     heading, cells = table.heading(column), table.column(column)
-    is_label = _LABEL.fullmatch(headings.bare(heading)) and not any(map(_is_fraction, cells))
+    is_label = is_label_heading(heading) and not any(map(_is_fraction, cells))
     is_recoded = any(headings.recodes(heading, table.heading(label)) for label in labels)
     # `speed_ms` is a channel after all, if it goes up and down.
     is_clock = is_clock_heading(heading) and (words(heading)[-1:] != ["ms"] or rises(cells))

@@ -8,7 +8,8 @@ from striate.data.names import TABLE_SUFFIXES, is_media, split_of, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.sources.class_folders import read_class_folders
 from striate.data.sources.folders import Entry, shown, stem
-from striate.data.sources.logs.columns import assign_columns, with_names
+from striate.data.sources.levels import are_people
+from striate.data.sources.logs.columns import assign_columns, is_label_heading, with_names
 from striate.data.sources.logs.reading import read_logs
 from striate.data.sources.logs.recognition import is_log
 from striate.data.sources.logs.recordings import Source
@@ -24,13 +25,14 @@ from striate.text import listed
 
 LOG_SUFFIXES = {*TABLE_SUFFIXES, ".dat", ".log"}
 _SPLIT_ENDING = re.compile(r"(train|training|test|testing)\d*$", re.IGNORECASE)  # as in `datatest2`
+_FEW_FIGURES = 3  # pictures beside a log; among more, the tables are about them
 _NO_DATA = ("submission", "readme", "license", "licence", "predictions")
 
 
 def read_log_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     """None if the folder's largest table is no log."""
     entries = [entry for entry in files if _may_be_log(entry)]
-    if not entries or sum(is_media(entry[-1]) for entry in files) > len(entries):
+    if not entries or sum(is_media(entry[-1]) for entry in files) > max(_FEW_FIGURES, len(entries) // 4):
         return None
     largest = max(entries, key=lambda entry: root.joinpath(*entry).stat().st_size)
     try:
@@ -41,7 +43,7 @@ def read_log_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | N
     with naming_errors(shown(largest)):
         if not (_are_samples(entries, table, hints) or is_log(table, hints)):
             return None
-        has_labels = _has_labels(table, hints)
+        has_labels = _has_labels(table, hints, is_in_classes=len(_inner_folders(entries)) > 1)
     tables: dict[Entry, Table] = {}
     for entry in entries:
         with naming_errors(shown(entry)):
@@ -69,14 +71,20 @@ def _may_be_log(entry: Entry) -> bool:
     return suffix(entry[-1]) in LOG_SUFFIXES and not any(word in entry[-1].lower() for word in _NO_DATA)
 
 
+def _inner_folders(entries: list[Entry]) -> set[str]:
+    """Those that may be classes."""
+    folders = {folder for entry in entries for folder in entry[:-1] if not split_of(folder)}
+    return set() if are_people(folders) else folders
+
+
 def _are_samples(entries: list[Entry], table: Table, hints: Hints) -> bool:
     """Long, narrow tables in class folders can only be recordings, with a clock or without."""
-    folders = {entry[-2] for entry in entries if len(entry) > 1 and not split_of(entry[-2])}
-    is_unasked = not (hints.shape or hints.model_shape) and not any(map(is_media, table.head[0]))
-    return is_unasked and len(entries) > len(folders) > 1 and table.width < len(table.head)
+    folders = _inner_folders(entries)
+    is_signal = 2 * table.width < len(table.head) and all(map(is_number, table.head[0]))
+    return is_signal and len(entries) >= len(folders) > 1 and not (hints.shape or hints.schema)
 
 
-def _has_labels(table: Table, hints: Hints) -> bool:
+def _has_labels(table: Table, hints: Hints, *, is_in_classes: bool) -> bool:
     """Whether the rows have their own. A column of zeros does not outweigh a folder's name."""
     if hints.schema:
         return bool(hints.schema.labels)
@@ -84,7 +92,7 @@ def _has_labels(table: Table, hints: Hints) -> bool:
     if hints.labels:
         return FreeColumns(named).chosen(hints.labels[0]) is not None
     labels = assign_columns(named, replace(hints, group=None), wants_labels=True).labels
-    return (bool(labels) and table.header is not None) or any(len(set(table.column(n))) > 1 for n in labels)
+    return bool(labels) and (not is_in_classes or is_label_heading(table.heading(labels[0])))
 
 
 def _is_like(table: Table, largest: Table) -> bool:

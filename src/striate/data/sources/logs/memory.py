@@ -43,7 +43,7 @@ def read_held_logs(source: Any, hints: Hints) -> Dataset | None:
     if is_frame(source) and any(isinstance(name, str) for name in source.columns):
         table = _frame_table(source, hints)
         return read_logs([Source(table, "the log")], hints) if is_log(table, hints) else None
-    is_asked = hints.window is not None or (hints.schema is not None and hints.schema.is_log)
+    is_asked = hints.schema.is_log if hints.schema else hints.window is not None
     if _is_array_of_steps(source):
         return read_logs([Source(_table(source, hints), "the log")], hints) if is_asked else None
     if not isinstance(source, list | tuple) or not source or hints.shape:

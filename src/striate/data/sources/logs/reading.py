@@ -32,7 +32,7 @@ def read_logs(sources: list[Source], hints: Hints) -> Dataset:
     saved = hints.schema if hints.schema and hints.schema.values else None
     schema = recordings.schema_of(logs[0], hints)
     pieces, schema = _pieces(logs, schema, saved, hints, notes)
-    labels = None if hints.predicting else _labels(pieces, logs, label_cells, schema, hints)
+    labels = None if hints.predicting else _labels(pieces, logs, label_cells, hints)
     chosen = list(range(len(schema.values))) if saved else _true_channels(pieces, labels, schema, notes)
     if not (window or saved):
         _question_dated_samples(pieces, labels)
@@ -100,9 +100,7 @@ def _given(values: object, logs: list[Log], what: str) -> list[Array | None]:
     return list(np.split(column, np.cumsum(lengths)[:-1]))
 
 
-def _labels(
-    pieces: list[Piece], logs: list[Log], cells: Vocabulary, schema: Schema, hints: Hints
-) -> Labels | None:
+def _labels(pieces: list[Piece], logs: list[Log], cells: Vocabulary, hints: Hints) -> Labels | None:
     """From the caller, from the files' folders or from their columns."""
     of_logs = {log: log.rows.labels for log in logs}
     if hints.row_labels is not None:
@@ -115,7 +113,8 @@ def _labels(
                 of_logs[log] = np.repeat(cells.numbered([[log.source.label]], [1]), len(log.rows.values))
         if not cells.cells:
             return None
-        values, places = labelling.from_cells(cells, schema.labels or [""], hints)
+        headed = ([log.source.table.heading(column) for column in log.columns.labels] for log in logs)
+        values, places = labelling.from_cells(cells, next(filter(None, headed), [""]), hints)
         of_logs = {log: None if entries is None else places[entries] for log, entries in of_logs.items()}
     of_runs = []
     for _, recording, run in pieces:
@@ -196,6 +195,13 @@ def _default_window(pieces: list[Piece], labels: Labels | None, schema: Schema) 
     room = min(labelling.typical(lengths) // 2, lengths.sum() // _FEWEST_WINDOWS)
     room = min(room, (labels and labels.longest_window()) or room)
     return int(min(wanted, 2 ** math.floor(math.log2(max(room, _SHORTEST_WINDOW)))))
+
+
+def describe_windows(schema: Schema) -> str:
+    """What a program must cut from a log for an exported model."""
+    assert schema.shape
+    rate = f" {recordings.pace(schema.interval, schema.clock_unit)}" if schema.interval else ""
+    return f"windows of {schema.shape[0]:,} rows{rate}, with the raw values of {', '.join(schema.values)}"
 
 
 def _roles(log: Log, schema: Schema, files: int) -> list[str]:

@@ -36,11 +36,11 @@ def is_log(table: Table, hints: Hints) -> bool:
     schema, shape = hints.schema, hints.model_shape
     if hints.shape or _names_files(table):
         return False
-    if schema and schema.is_log:
-        return True
+    if schema:
+        return schema.is_log
     if hints.window:
-        return not (schema and schema.values)
-    if table.width > _WIDEST_LOG or (shape and (schema or len(shape) > 2 or math.prod(shape) <= table.width)):
+        return True
+    if table.width > _WIDEST_LOG or (shape and (len(shape) > 2 or math.prod(shape) <= table.width)):
         return False
     series = headings.series(table.header or [])
     names = [headings.bare(table.heading(column)) for column in series]
