@@ -101,6 +101,13 @@ def convnext_features(weights: dict[str, torch.Tensor], x: torch.Tensor) -> torc
     def conv(name: str, x: torch.Tensor, **options: int) -> torch.Tensor:
         return functional.conv2d(x.movedim(-1, 1), *pair(name), **options).movedim(1, -1)
 
+    def dense(name: str, x: torch.Tensor) -> torch.Tensor:
+        """In float32, a 1x1 convolution reaches oneDNN, which is quicker than the BLAS behind `linear`."""
+        weight, bias = pair(name)
+        if x.dtype == torch.bfloat16:
+            return functional.linear(x, weight, bias)
+        return functional.conv2d(x.movedim(-1, 1), weight[..., None, None], bias).movedim(1, -1)
+
     def norm(name: str, x: torch.Tensor) -> torch.Tensor:
         return functional.layer_norm(x, x.shape[-1:], *pair(name), eps=1e-6)
 
@@ -110,8 +117,8 @@ def convnext_features(weights: dict[str, torch.Tensor], x: torch.Tensor) -> torc
             x = conv(f"stages.{stage}.downsample.1", norm(f"stages.{stage}.downsample.0", x), stride=2)
         for block in (f"stages.{stage}.blocks.{number}" for number in range(depth)):
             y = norm(f"{block}.norm", conv(f"{block}.conv_dw", x, padding=3, groups=x.shape[-1]))
-            y = functional.gelu(functional.linear(y, *pair(f"{block}.mlp.fc1")))
-            x = x.addcmul_(functional.linear(y, *pair(f"{block}.mlp.fc2")), weights[f"{block}.gamma"])
+            y = functional.gelu(dense(f"{block}.mlp.fc1", y))
+            x = x.addcmul_(dense(f"{block}.mlp.fc2", y), weights[f"{block}.gamma"])
     return norm("head.norm", x.mean((1, 2)))
 
 
@@ -167,6 +174,6 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--default-layout", action="store_true", help="in place of channels last")
     parser.add_argument("--bfloat16", action="store_true", help="for the backbone")
-    parser.add_argument("--batch", type=int, default=4, help="photos at a time")
+    parser.add_argument("--batch", type=int, default=8, help="photos at a time")
     parsed = parser.parse_args()
     {"convnet": convnet, "photos": photos}[parsed.recipe](parsed)
