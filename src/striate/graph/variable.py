@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from striate.graph.leaves import as_array
 from striate.graph.node import Node, Op, Operand, Value
 from striate.graph.recording import recorded
 from striate.graph.shapes import FLOAT, Array, Shape, aligned_empty, describe
+
+_CACHE_LINE = 64  # bytes
 
 
 class Variable(Operand):
@@ -41,6 +44,15 @@ class Variable(Operand):
         variable = cls.__new__(cls)
         variable._declare(shape, dtype, trainable, name)
         return variable
+
+    @staticmethod
+    def allocate_together(variables: Collection[Variable]) -> None:
+        """Give declared variables one block of memory. A large one gets huge pages, and so fills sooner."""
+        sizes = [math.ceil(variable.nbytes / _CACHE_LINE) * _CACHE_LINE for variable in variables]
+        block, start = aligned_empty((sum(sizes),), "uint8"), 0
+        for variable, size in zip(variables, sizes, strict=True):
+            own = block[start : start + variable.nbytes]
+            variable._storage, start = own.view(variable.dtype).reshape(variable.shape), start + size
 
     def _declare(self, shape: Shape, dtype: str, trainable: bool, name: str) -> None:
         self.shape, self.dtype, self.name = shape, dtype, name

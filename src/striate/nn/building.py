@@ -47,6 +47,7 @@ class VariableStore:
         if strangers := [path for path in values if path not in self.variables]:
             raise StriateError(f"the network has no variable {strangers[0]!r}")
         random = np.random.default_rng(seed)
+        Variable.allocate_together(self._initializers)
         for variable, drawn in self._initializers.items():
             init = values.get(variable.name, drawn)
             array = np.asarray(init(variable.shape, random) if callable(init) else init)
