@@ -103,6 +103,8 @@ class Epochs:
         started, record = time.monotonic(), {}
         try:
             record["loss"], record[measure] = learner.train_epoch(epoch, tick)
+            if math.isnan(record[measure]):  # only whole samples have it, and the steps saw patches
+                del record[measure]
             if not all(np.isfinite(variable.storage).all() for variable in before):
                 raise NonFiniteLoss(f"the weights were no longer finite after epoch {epoch + 1}")
             if validation:
@@ -137,9 +139,13 @@ class Epochs:
         if recipe.stage == "train":
             stage = current.title or "epoch"
         line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
-        line += f"  loss {record['loss']:.3f}  {measure} {show(record[measure]):>6}"
+        line += f"  loss {record['loss']:.3f}"
+        if measure in record:
+            line += f"  {measure} {show(record[measure]):>6}"
         if "validation_loss" in record:
-            line += f"  validation {record['validation_loss']:.3f}, {show(record[f'validation_{measure}'])}"
+            name = "" if measure in record else f"{measure} "
+            line += f"  validation {record['validation_loss']:.3f}, "
+            line += name + show(record[f"validation_{measure}"])
         return f"{line}  {duration(record['seconds'])}"
 
     def _ticker(self, learner: Learner, advance: Advance) -> Tick:

@@ -77,7 +77,7 @@ def _curves(history: list[Record], measure: str) -> Row:
     def chart(key: str, axis: Axis) -> Section:
         epochs = range(1, len(history) + 1)
         series = [
-            Series("training", epochs, [record[key] for record in history]),
+            Series("training", epochs, [record.get(key, math.nan) for record in history]),
             Series("validation", epochs, [record.get(f"validation_{key}", math.nan) for record in history]),
         ]
         lines = Chart(Axis("epoch", "whole"), axis, series)

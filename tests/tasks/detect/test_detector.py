@@ -86,6 +86,16 @@ def test_predict_gives_boxes_and_counts(trained, shapes, detector):
     assert sum(map(len, detector.predict(PICTURES, min_probability=0))) > detector.count(PICTURES).sum()
 
 
+def test_predict_draws_the_boxes_and_keeps_the_users_files(trained, shapes, tmp_path):
+    picture = shapes / "test/images/te00.png"
+    answer = striate("predict", trained[0], picture, "--json", "--out", tmp_path).json
+    with Image.open(answer["picture"]) as drawn:
+        is_changed = (np.asarray(drawn) != np.asarray(PICTURES[0])).any(-1)
+    for left, _, right, bottom in (box["box"] for box in answer["boxes"]):
+        assert is_changed[min(int(bottom), len(is_changed) - 1), int(left) + 1 : int(right)].all()
+    assert striate("predict", trained[0], picture, "--out", picture.parent).refused("did not write")
+
+
 def test_the_cut_comes_from_validation(detector):
     assert detector.min_probability_ != tasks.Detect(("a",), 1).cut
     scores = detector.evaluate(PICTURES, BOXES)

@@ -15,6 +15,7 @@ from striate.data.annotation import are_annotations
 from striate.data.boxes import Boxes
 from striate.data.labels import respellings, whole_number
 from striate.errors import StriateError
+from striate.files import OutputFolder
 from striate.graph import Array
 from striate.inference import View
 from striate.program import compile
@@ -44,6 +45,7 @@ _UNVALIDATED_CUT = 0.3
 _FEWEST_HITS_TO_TUNE = 10
 _CALIBRATION_PICTURES = 200  # three numbers are fitted, so more would only cost time
 _THUMBNAIL_SIDE = 192
+_JPEG_QUALITY = 90
 
 _losses = compile(objective.losses)
 
@@ -256,6 +258,19 @@ class Detect(DenseTask):
         from striate.tasks.detect import drawing
 
         return drawing.over_source(answer.scene, drawing.labelled(answer.found.above(self.cut), self.classes))
+
+    def written(self, predictions: Array, names: list[str], folder: OutputFolder | None) -> Array:
+        if folder is None:
+            return predictions
+        answers = []
+        for answer, name in zip(predictions, names, strict=True):
+            is_photo = Path(name).suffix.lower() in (".jpg", ".jpeg")
+            suffix, kind = (".jpg", "JPEG") if is_photo else (".png", "PNG")
+            file = folder.claim(name) + suffix
+            with folder.writing(file) as path:
+                self.drawn(answer).save(path, kind, quality=_JPEG_QUALITY)
+            answers.append(answer._replace(picture=folder.path / file))
+        return data.objects(answers)
 
     def _caption(self, labels: Array) -> str:
         counts = Counter(labels.tolist()).most_common()
