@@ -67,7 +67,9 @@ class Anatomy:
         for node in self._upstream(self.convolutions[0]) if self.convolutions else ():
             if isinstance(node.op, Transpose) and node.ndim == self.input.ndim:
                 order = tuple(node.op.axes[axis] for axis in order)
-        return order
+        # A spectrogram moves a sound's one channel aside, which does not make channels of its samples.
+        has_space = any(self.input.shape[axis] > 1 for axis in order[1:-1])
+        return order if has_space else tuple(range(self.input.ndim))
 
     @cached_property
     def space(self) -> tuple[int, ...]:

@@ -124,6 +124,8 @@ def _by_split(tables: dict[Entry, Table], hints: Hints) -> list[Source]:
 def _from_folders(root: Path, tables: dict[Entry, Table], hints: Hints) -> Dataset:
     """The folders, or the files' names, label them as they would pictures."""
     folders = read_class_folders(root, list(tables), hints, is_sample=lambda name: True)
+    if all(part.labels is None for part in folders.splits.values()):
+        return read_logs(_by_split(tables, hints), hints)
     sources = [
         source for split, part in folders.splits.items() for source in _sources(part, split, root, tables)
     ]
