@@ -7,6 +7,7 @@
 - `noise`: the same on the training log, with noise in place of its channels
 - `export`: compare the ONNX file with `predict`
 - `long ROWS`: predict a log of so many rows
+- `video MINUTES`: predict each window of a video of that length
 """
 
 import json
@@ -22,7 +23,7 @@ import pandas as pd
 CHANNELS = ["acc_x", "acc_y", "acc_z", "gyro_x", "gyro_y", "gyro_z"]
 ACTIVITIES = ["walking", "upstairs", "downstairs", "sitting", "standing", "lying"]
 TEST_PEOPLE = [2, 4, 9, 10, 12, 13, 18, 20, 24]
-RATE = 50
+RATE, FRAME_RATE = 50, 10
 
 
 def striate(*arguments: object) -> tuple[str, float, float]:
@@ -100,7 +101,33 @@ def long(folder: Path, rows: str) -> None:
     print(f"{int(rows):,} rows, {printed.count(chr(10)) - 1:,} windows: {seconds:.1f} s, {peak:.0f} MB")
 
 
+def film(path: Path, seconds: int, speed: int) -> None:
+    """Stripes that drift by `speed` pixels a frame."""
+    import av
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as container:
+        stream = container.add_stream("mpeg4", rate=FRAME_RATE, width=96, height=96)
+        for number in range(seconds * FRAME_RATE):
+            stripes = 127 + 100 * np.sin((np.arange(96) - 1.01 * speed * number) / 4)
+            pixels = np.broadcast_to(stripes[:, None], (96, 96, 3)).astype(np.uint8, order="C")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        container.mux(stream.encode())
+
+
+def video(folder: Path, minutes: str) -> None:
+    if not (folder / "video").exists():
+        film(folder / "films/left/1.mp4", 60, -2)
+        film(folder / "films/right/1.mp4", 60, 2)
+        train(folder / "films", "--epochs", 10, "--no-refit", "--out", folder / "video")
+    film(folder / "long.mp4", 60 * int(minutes), 2)
+    printed, seconds, peak = striate("predict", folder / "video", folder / "long.mp4", "--windows")
+    count, right = len(printed.splitlines()) - 1, printed.count(",right,")
+    print(f"{minutes} minutes, {count:,} windows, {right:,} right: {seconds:.1f} s, {peak:.0f} MB")
+
+
 if __name__ == "__main__":
     place, part, *details = sys.argv[1:]
     Path(place).mkdir(parents=True, exist_ok=True)
-    {each.__name__: each for each in (tables, activity, noise, export, long)}[part](Path(place), *details)
+    parts = {each.__name__: each for each in (tables, activity, noise, export, long, video)}
+    parts[part](Path(place), *details)
