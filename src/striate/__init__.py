@@ -11,7 +11,16 @@ __version__ = "0.2.0"
 _HOMES = {
     "data": ("batches",),
     "errors": ("ShapeError", "StriateError", "TraceError"),
-    "estimators": ("Classifier", "Detector", "Regressor", "Segmenter", "Tagger", "load", "pretrained"),
+    "estimators": (
+        "AnomalyDetector",
+        "Classifier",
+        "Detector",
+        "Regressor",
+        "Segmenter",
+        "Tagger",
+        "load",
+        "pretrained",
+    ),
     "graph": ("Variable", "grad"),
     "interop": ("from_onnx", "from_torch"),
     "nn": ("Model", "load_state", "save_state"),
@@ -31,6 +40,7 @@ if TYPE_CHECKING:
     from striate.errors import ShapeError as ShapeError
     from striate.errors import StriateError as StriateError
     from striate.errors import TraceError as TraceError
+    from striate.estimators import AnomalyDetector as AnomalyDetector
     from striate.estimators import Classifier as Classifier
     from striate.estimators import Detector as Detector
     from striate.estimators import Regressor as Regressor

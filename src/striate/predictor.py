@@ -48,7 +48,7 @@ class Predictor:
     @cached_property
     def embedding(self) -> "Predictor":
         """The predictor whose predictions are this one's embeddings."""
-        return replace(self, task=Embed.inside(self.model))
+        return replace(self, task=Embed.by(self.task.embedder(self.model)))
 
     @cached_property
     def answering(self) -> "Predictor":
@@ -81,7 +81,9 @@ class Predictor:
         """One for each sample or file, with the row that stands for it. Some may not be finite."""
         rows = np.arange(len(loaded)) if rows is None else rows
         outputs = self._inference(loaded.array, rows)
-        return (rows, outputs) if loaded.spans is None else loaded.spans.pooled(rows, outputs)
+        if loaded.spans is None:
+            return rows, outputs
+        return loaded.spans.pooled(rows, outputs, by_peak=self.task.pools_by_peak)
 
     def whole_outputs(self, loaded: data.Loaded) -> Array:
         """The same, where a sample that overflows is an error."""

@@ -193,7 +193,6 @@ def test_medmnists_several_labels_and_arrays_in_the_splits_folders(tmp_path):
     ("files", "texts", "message"),
     [
         ("a.jpg", {"train.csv": "ImageId,ClassId,EncodedPixels\na.jpg,1,3 4 9 2\n"}, "masks"),
-        ("nut/train/good/1.png nut/test/good/1.png nut/test/bent/1.png", {}, "MVTec.*anomaly"),
     ],
 )
 def test_data_for_other_tasks_is_refused(tmp_path, files, texts, message):

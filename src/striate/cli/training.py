@@ -37,7 +37,11 @@ _number = partial(option, type=float, metavar="X")
 
 @command()
 @argument("source", metavar="[DATA]", required=False)
-@option("--task", metavar="NAME", help="classify, tag or regress. By default, the labels decide.")
+@option(
+    "--task",
+    metavar="NAME",
+    help="classify, tag, regress, segment, detect or anomaly. By default, the data decides.",
+)
 @option(
     "--model",
     metavar="NAME",

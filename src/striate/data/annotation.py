@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class Annotation(ABC):
     """One sample's mask or boxes, in the pixels of the upright sample as its file holds it."""
 
+    labels_whole_sample = False  # if so, `str` gives that label, and copies must share it
+
     @abstractmethod
     def key(self) -> Any:
         """Its `repr` changes whenever the annotation does, but for what lies in its `files`.

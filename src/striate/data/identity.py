@@ -155,7 +155,8 @@ def _without_whole_classes(pairs: Array, labels: Array, rows: Array) -> Array:
 
 
 def _label_hashes(loaded: Loaded) -> Array:
-    if loaded.labels is None or are_annotations(loaded.labels):  # a mirrored copy has a mirrored mask
+    is_dense = are_annotations(loaded.labels) and not np.asarray(loaded.labels)[0].labels_whole_sample
+    if loaded.labels is None or is_dense:  # a mirrored copy has a mirrored mask
         return np.zeros(len(loaded), np.uint32)
     return _hashes(loaded.labels).astype(np.uint32)
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from striate.estimators.anomaly_detector import AnomalyDetector
 from striate.estimators.classifier import Classifier
 from striate.estimators.detector import Detector
 from striate.estimators.estimator import Estimator, open_predictor
@@ -13,6 +14,7 @@ from striate.estimators.tagger import Tagger
 from striate.training.options import Options
 
 __all__ = [
+    "AnomalyDetector",
     "Classifier",
     "Detector",
     "Estimator",

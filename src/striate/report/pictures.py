@@ -30,8 +30,11 @@ def draw(sample: ArrayLike, *, size: int = 224, limits: tuple[float, float] | No
     return _slices(_natural_colours(levels), size)
 
 
-def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224) -> Image.Image:
-    """A heat map of shape (*space), such as one sample's saliency, laid on the sample."""
+def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224, least_peak: float = 0.0) -> Image.Image:
+    """A heat map of shape (*space), such as one sample's saliency, laid on the sample.
+
+    Its peak is drawn hottest, unless that is below `least_peak`.
+    """
     levels, zero = _stretch(_checked(sample))
     warmth = np.nan_to_num(np.asarray(heat, float), posinf=0)
     if warmth.shape != levels.shape[:-1]:
@@ -39,7 +42,7 @@ def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224) -> Image.I
             f"a sample of shape {describe(levels.shape)} needs a heat map of shape "
             f"{describe(levels.shape[:-1])}, not {describe(warmth.shape)}"
         )
-    warmth = warmth / (warmth.max() or 1)
+    warmth = warmth / (max(warmth.max(), least_peak) or 1)
     if levels.ndim == 2:
         return plot(levels, (2 * size, size // 2), zero=zero, backdrop=colour(warmth, GLOW))
     grey = colour(levels.mean(-1), GREY)

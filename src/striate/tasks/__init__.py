@@ -4,6 +4,7 @@ from typing import Any
 
 from striate.data.annotation import are_annotations
 from striate.errors import StriateError
+from striate.tasks.anomaly import Anomaly
 from striate.tasks.classify import Classify
 from striate.tasks.detect import Detect
 from striate.tasks.metrics import Scores
@@ -15,6 +16,7 @@ from striate.text import listed
 
 __all__ = [
     "TASKS",
+    "Anomaly",
     "Classify",
     "Detect",
     "Labels",
@@ -28,7 +30,9 @@ __all__ = [
     "restore",
 ]
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress, Segment, Detect)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (Classify, Tag, Regress, Segment, Detect, Anomaly)
+}
 
 
 def named(name: str) -> type[Task]:

@@ -9,7 +9,7 @@ import numpy as np
 from striate import data, nn
 from striate.augment import Augmentation
 from striate.graph import Array, Node, Shape
-from striate.inference import Inference, View
+from striate.inference import View
 from striate.optim import Optimizer
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
     lr: float = 0.0
     weight_decay: float = 0.0
     augmentation: Augmentation = Augmentation()
-    is_solved: bool = False  # `Design.solve` fits the model, with no gradients
+    is_solved: bool = False  # `SolvedDesign.solve` fits the model, with no gradients
     summary: str = ""  # what a solved schedule does, for the terminal and the report
 
 
@@ -121,6 +121,40 @@ class Design(ABC):
         """Called once for each model that is trained by gradients."""
         raise NotImplementedError
 
-    def solve(self, task: Any, inference: Inference, samples: Array, rows: Array) -> tuple[float, float]:
-        """Assign the variables of `inference.model`, and return the loss and the task's measure."""
-        raise NotImplementedError
+
+class Study(NamedTuple):
+    """What one model is solved for."""
+
+    task: Any
+    model: nn.Model
+    preprocessing: data.Preprocessing
+    samples: Array  # all that were loaded
+    targets: Array
+    rows: Array  # those that train
+    ties: list[Array]  # keys for all the samples; those that share one must be held out together
+    seed: int
+    precision: str
+    time_budget: float | None
+    advance: Callable[[float], None]  # hears the fraction of the work that is done
+
+
+class Solved(NamedTuple):
+    """Some of the training samples, with the outputs that they would have had if they were new."""
+
+    rows: Array
+    outputs: Array
+    notes: list[str]
+    warnings: list[str]
+
+
+class SolvedDesign(Design):
+    """It takes no gradients. Its schedule has a step for each sample that it reads."""
+
+    @property
+    @abstractmethod
+    def precision(self) -> str:
+        """Where the user does not say."""
+
+    @abstractmethod
+    def solve(self, study: Study) -> Solved:
+        """Assign the model's variables. Every rank calls this."""

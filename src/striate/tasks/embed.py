@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from striate import data, nn
-from striate.embeddings import embedder
 from striate.graph import Array
 from striate.inference import Inference, MeanOverTiles
 from striate.tasks.regress import Regress
@@ -16,17 +15,19 @@ from striate.tasks.regress import Regress
 class Embed(Regress):
     """Numbers for each sample, like any others, though no run trains for them."""
 
+    source: nn.Model  # which takes the place of the model that it was cut from
+
     record_keys = ("embedding",)
 
     @classmethod
-    def inside(cls, model: nn.Model) -> Self:
-        (length,) = embedder(model).output_shape
+    def by(cls, embedder: nn.Model) -> Self:
+        (length,) = embedder.output_shape
         columns = tuple(f"embedding_{position}" for position in range(length))
-        return cls(columns, np.zeros(length), np.ones(length), np.zeros(length, bool))
+        return cls(columns, np.zeros(length), np.ones(length), np.zeros(length, bool), embedder)
 
     def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
         kind = MeanOverTiles if isinstance(preprocessing, data.Tiling) else Inference
-        return kind(embedder(model), preprocessing, expected)
+        return kind(self.source, preprocessing, expected)
 
     def activate(self, outputs: Array) -> Array:
         return outputs

@@ -13,6 +13,7 @@ import numpy as np
 
 from striate import data, nn
 from striate.data.samples import LabelKind
+from striate.embeddings import embedder
 from striate.errors import StriateError
 from striate.files import OutputFolder
 from striate.graph import Array, Node, Shape
@@ -76,6 +77,10 @@ class Task(ABC):
     needs_validation: ClassVar[bool] = False  # if so, some samples are held out even from arrays
     refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
     small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
+    validates_itself: ClassVar[bool] = False  # its design holds out the training samples in turn
+    pools_by_peak: ClassVar[bool] = (
+        False  # a recording answers as its strangest window does, not as their mean
+    )
     judges_novelty: ClassVar[bool] = False  # if so, a run ends by calling `with_novelty`
     signal_network: ClassVar[str] = "fcn"  # where one learns its filters
     is_graded: ClassVar[bool] = False  # whether a target changes by degrees as its sample does
@@ -142,6 +147,10 @@ class Task(ABC):
             raise StriateError(f"class_weight is for classes, not for {self.summary}; give sample_weight")
         return self, np.ones(len(targets))
 
+    def amended(self, preprocessing: data.Preprocessing) -> data.Preprocessing:
+        """The record as the model keeps it, once it has been fitted to the training samples."""
+        return preprocessing
+
     def loss_targets(self, targets: Array) -> Array:
         """The targets in the units of the network's outputs."""
         return targets
@@ -179,6 +188,10 @@ class Task(ABC):
     def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
         """What runs the model over loaded samples."""
         return Inference(model, preprocessing, expected)
+
+    def embedder(self, model: nn.Model) -> nn.Model:
+        """The model that gives one vector a sample."""
+        return embedder(model)
 
     def stacked(self, predictions: list[Any]) -> Array:
         """Those of single samples as one array, even if there are none."""

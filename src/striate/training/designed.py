@@ -16,8 +16,8 @@ from striate.graph import Array, Node, Shape
 from striate.optim import Optimizer
 from striate.program import cluster
 from striate.tasks.dense import DenseTask
-from striate.tasks.design import Design, Feed, Lesson, Places, Schedule, Wishes
-from striate.text import counted
+from striate.tasks.design import Design, Feed, Lesson, Places, Schedule, Solved, SolvedDesign, Study, Wishes
+from striate.text import counted, listed
 from striate.training.networks import Network
 from striate.training.options import Options
 from striate.training.part import Part
@@ -25,6 +25,7 @@ from striate.training.recipes import Recipe
 from striate.training.step import Learner, NonFiniteLoss, Tick, Trainer
 
 _FOR_WHOLE_SAMPLES = ("unfreeze", "label_smoothing")
+_FOR_STEPS = ("epochs", "batch_size", "lr", "weight_decay", "augment", "shift", "flip", "resize")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,8 @@ def recipes(options: Options, network: Network, task: tasks.Task, samples: int) 
 
 def _as_asked(schedule: Schedule, options: Options) -> Schedule:
     if schedule.is_solved:
+        if unused := [name for name in _FOR_STEPS if getattr(options, name)]:
+            return schedule._replace(summary=f"{schedule.summary}; it has no use for {listed(unused)}")
         return schedule
     if options.batch_size:  # an epoch keeps its number of patches
         steps = math.ceil(schedule.steps_an_epoch * schedule.batch_size / options.batch_size)
@@ -167,10 +170,36 @@ class PatchTrainer(Trainer):
 
 
 class DesignSolver(Learner):
+    """A checkpoint holds only the model, so a run that resumes after the one epoch solves it again."""
+
     recipe: DesignedRecipe
+    _tick: Tick | None = None
+    _steps = 0
+
+    @cached_property
+    def solved(self) -> Solved:
+        part, preprocessing, design = self.part, self.inference.preprocessing, self.recipe.design
+        assert preprocessing is not None and isinstance(design, SolvedDesign)
+        every = replace(part, rows=np.arange(len(part.loaded)))
+        # One still moment in each would tie all recordings together, so windows go by their groups alone.
+        ties = [keys for keys in (every.groups, None if every.spans else every.copies) if keys is not None]
+        samples = part.samples, part.targets, part.rows, ties
+        settings = self.seed, self.precision, self.time_budget
+        return design.solve(Study(self.task, self.model, preprocessing, *samples, *settings, self._advance))
+
+    def _advance(self, fraction: float) -> None:
+        while self._tick and self._steps < fraction * self.recipe.steps_an_epoch:
+            self._steps += 1
+            self._tick(fraction, 0.0)
 
     def train_epoch(self, epoch: int, tick: Tick) -> tuple[float, float]:
-        return self.recipe.design.solve(self.task, self.inference, self.part.samples, self.part.rows)
+        self._tick = tick
+        truth = self.task.loss_targets(self.part.targets[self.solved.rows])
+        losses, measures = self.task.validation_loss(self.solved.outputs, truth)
+        return float(losses.mean()), float(measures.mean())
+
+    def remarks(self) -> list[str]:
+        return self.solved.notes
 
 
 def learner_for(recipe: Recipe) -> type[Learner] | None:

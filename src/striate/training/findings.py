@@ -44,6 +44,10 @@ class Findings:
 def calibrate(loop: Loop) -> tasks.Task:
     """Fit the task to the model's own validation samples, or else to those of the trials."""
     task, validation = loop.plan.task, loop.plan.splits.final.validation
+    if loop.solved:
+        part = replace(loop.plan.splits.final.training, rows=loop.solved.rows)
+        part, outputs = _pooled(task, part, loop.solved.outputs)
+        task = task.calibrated(outputs, part.truth)
     parts = [validation] if validation else loop.plan.splits.held_out
     if not parts:
         return task
@@ -63,26 +67,30 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
         return None
     table = SampleTable(task, loop.plan.loaded) if wants_table else None
 
-    def score(name: str, part: Part, outputs: Array | None = None) -> tasks.Scores:
-        pieces = []
+    def score(name: str, part: Part, outputs: Array | None = None) -> tuple[tasks.Scores, Part]:
+        """Also what was scored: where a file's windows are pooled, the one that stands for them."""
+        results, pieces = [], []
         for piece, predictions in _predictions(loop, task, name, part, outputs):
             groups = piece.loaded.scored_groups
-            pieces.append(
+            results.append(
                 task.score(piece.truth, predictions, None if groups is None else groups[piece.rows])
             )
+            pieces.append(piece)
             if table:
                 table.add(name, piece, predictions)
-        return type(pieces[0]).joined(pieces)
+        return type(results[0]).joined(results), Part.joined(pieces)
 
     names = [trial.title or "validation" for trial in splits.rounds[:-1]]
-    trials = [score(name, part, outputs) for name, (part, outputs) in zip(names, loop.trials, strict=True)]
+    tried = [score(name, part, outputs) for name, (part, outputs) in zip(names, loop.trials, strict=True)]
+    trials, in_turn = [scores for scores, _ in tried], None
+    if loop.solved:
+        in_turn = score("train", replace(splits.final.training, rows=loop.solved.rows), loop.solved.outputs)
     if trials and split != "test":
-        scores, scored = (
-            type(trials[0]).joined(trials),
-            Part.joined([part.as_scored for part in splits.held_out]),
-        )
+        scores, scored = type(trials[0]).joined(trials), Part.joined([part for _, part in tried])
+    elif in_turn and split == CROSS_VALIDATION:
+        scores, scored = in_turn
     else:
-        scores, scored = score(split, splits.parts[split]), splits.parts[split].as_scored
+        scores, scored = score(split, splits.parts[split])
     if table:
         for name, part in [*splits.parts.items(), *(("left out", part) for part in splits.every_sample)]:
             _list_the_rest(loop, task, table, name, table.unlisted(part))
@@ -113,8 +121,8 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
 
 
 def _list_the_rest(loop: Loop, task: tasks.Task, table: SampleTable, name: str, part: Part) -> None:
-    """Whole scenes that were trained on get no prediction, which could take as long as the training."""
-    if loop.inference.is_lazy and name != "validation" and len(part):
+    """Scenes that were trained on would take too long, and a sample in a memory would match itself."""
+    if (loop.inference.is_lazy or loop.solved) and name != "validation" and len(part):
         table.add(name, part, None)
         return
     for piece, predictions in _predictions(loop, task, name, part, None):
@@ -125,17 +133,25 @@ def _scored_split(loop: Loop) -> str:
     splits = loop.plan.splits
     if splits.has_folds and "test" not in splits.parts:
         return CROSS_VALIDATION
+    if loop.solved and splits.parts.keys() == {"train"}:
+        return CROSS_VALIDATION
     return next(name for name in ("test", "validation", "train") if name in splits.parts)
+
+
+def _pooled(task: tasks.Task, part: Part, outputs: Array) -> tuple[Part, Array]:
+    """One for each file, where the samples are the windows of clips."""
+    if part.loaded.spans is None or not part.loaded.has_pooled_scores:
+        return part, outputs
+    rows, outputs = part.loaded.spans.pooled(part.rows, outputs, by_peak=task.pools_by_peak)
+    return replace(part, rows=rows), outputs
 
 
 def _predictions(
     loop: Loop, task: tasks.Task, name: str, part: Part, known: Array | None
 ) -> Iterator[tuple[Part, Array]]:
     """Block by block, from `known` outputs or else from the finished model."""
-    if part.loaded.spans is not None and part.loaded.has_pooled_scores and len(part):
-        known = loop.outputs(part, part.rows) if known is None else known
-        rows, known = part.loaded.spans.pooled(part.rows, known)
-        part = replace(part, rows=rows)
+    if part.loaded.has_pooled_scores and len(part):
+        part, known = _pooled(task, part, loop.outputs(part, part.rows) if known is None else known)
     with loop.monitor.bar(f"scoring {name}") as advance:
         for places in loop.inference.blocks(np.arange(len(part))):
             piece = part.take(places)
@@ -147,6 +163,7 @@ def _predictions(
 
 def _caveats(loop: Loop, split: str) -> Iterator[str]:
     options, task = loop.plan.options, loop.plan.task
+    yield from loop.solved.warnings if loop.solved else ()
     if split == "train":
         yield "no samples were held out, so the score says nothing of how new ones will fare"
     elif split != "test":

@@ -58,7 +58,7 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     divided = splits.Splitter.of(task, network, options, seed, monitor).divide(parts, given)
 
     train = divided.parts["train"]
-    preprocessing = inputs.fitted(preprocessing, train, monitor)
+    preprocessing = inputs.fitted(preprocessing, task, train, monitor)
     network = banks.with_examples(network, task, preprocessing, train, seed)
     stages = designed.recipes(options, network, task, len(train))
     stages = stages or recipes.choose(options, network, task, preprocessing.shape, len(train))

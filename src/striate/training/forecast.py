@@ -26,7 +26,9 @@ def work_left(
     """
     costly = [x for x in plan.recipes if x.stage != "head" and (is_unfreezing or x.needed_above is None)]
     work = 0.0
-    if costly:
+    if plan.task.validates_itself:  # it runs each sample once, whether to fit or to score
+        work += sum(len(part) for name, part in plan.splits.parts.items() if name != "train")
+    elif costly:
         has_table = plan.options.out is not None
         held_out = [part for name, part in plan.splits.parts.items() if name != "train"]
         scored = sum(map(len, plan.loaded if has_table else held_out))

@@ -51,6 +51,7 @@ def read(
     splits = dict(dataset.splits)
     if "train" not in splits or splits["train"].labels is None:
         problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
+        problem += " (if they are all good ones, and faults are sought, give --task anomaly)"
         advice = "" if inputs.is_path else "; fit requires y to be passed, but the target y is None"
         raise StriateError(problem + advice)
     survey = data.survey(splits["train"], options.window, options.hop)
@@ -118,24 +119,28 @@ def load(
     return loaded
 
 
-def fitted(preprocessing: data.Preprocessing, training: Part, monitor: Monitor) -> data.Preprocessing:
+def fitted(
+    preprocessing: data.Preprocessing, task: tasks.Task, training: Part, monitor: Monitor
+) -> data.Preprocessing:
     """With the scaling of the training samples, unless a trained network brought its own."""
-
-    def warn(found: Outliers) -> None:
-        prefix = "sample " if training.loaded.names is None else ""
-        names = listed([prefix + training.loaded.title(row) for row in found.rows.tolist()], 3)
-        monitor.warn(
-            f"values such as {found.example:g} lie far from all others and may mark missing data, "
-            f"so the model clips them; they are in {names}"
-        )
-
-    return preprocessing.fitted(
+    outliers: list[Outliers] = []
+    record = preprocessing.fitted(
         training.samples,
         training.rows,
         keep_scaling=preprocessing.is_fitted,
         threads=training.loaded.threads,
-        on_outliers=warn,
+        on_outliers=outliers.append,
     )
+    record = task.amended(record)
+    for found in outliers:
+        prefix = "sample " if training.loaded.names is None else ""
+        names = listed([prefix + training.loaded.title(row) for row in found.rows.tolist()], 3)
+        remedy = ", so the model clips them" if record.low else ""
+        monitor.warn(
+            f"values such as {found.example:g} lie far from all others and may mark missing data{remedy}; "
+            f"they are in {names}"
+        )
+    return record
 
 
 def sample_weights(inputs: Inputs, training: data.Loaded) -> Array:

@@ -7,6 +7,7 @@ from striate import nn, random
 from striate.graph import Array
 from striate.inference import Inference
 from striate.program import cluster
+from striate.tasks.design import Solved
 from striate.text import counted, percent
 from striate.training import designed, migration
 from striate.training.epochs import Epochs, Position
@@ -30,10 +31,11 @@ class Loop:
         self.inference = self._inference_of(model)
         self.position = Position()
         kind = LazyTrial if self.inference.is_lazy else Trial
-        self._trials = [kind(plan, part) for part in plan.splits.held_out]
+        self._trials = [kind(plan, part, model.output_shape) for part in plan.splits.held_out]
         self._trial_variables = [variable for trial in self._trials for variable in trial.variables]
         self._forecast = Forecast(monitor, plan.options.time_budget)
         self._features: FrozenFeatures | None = None
+        self.solved: Solved | None = None  # if the last round held out its training samples in turn
 
     def _inference_of(self, model: nn.Model) -> Inference:
         return self.plan.task.inference(model, self.plan.preprocessing, sum(map(len, self.plan.loaded)))
@@ -150,6 +152,8 @@ class Loop:
                 probe.write_into(self.model)
         for remark in learner.remarks():
             self.monitor.note(remark)
+        if isinstance(learner, designed.DesignSolver):
+            self.solved = learner.solved
         if (finished := learner.finished()) is not learner.model:
             inference = self.inference = self._inference_of(finished)
         if current.validation and round_number < len(self._trials):

@@ -51,13 +51,6 @@ class Part:
         return None if self.loaded.spans is None else self.loaded.spans.take(self.rows)
 
     @property
-    def as_scored(self) -> "Part":
-        """With one window to stand for each file, if files are scored whole."""
-        if self.loaded.spans is None or not self.loaded.has_pooled_scores:
-            return self
-        return replace(self, rows=self.loaded.spans.pooled(self.rows, np.zeros(len(self)))[0])
-
-    @property
     def copies(self) -> Array:
         """A key for each of `rows`, which its copies share."""
         return (self.loaded.fingerprints if self.clusters is None else self.clusters)[self.rows]

@@ -3,6 +3,8 @@
 from striate import nn
 from striate.errors import StriateError
 from striate.program import cluster, devices
+from striate.tasks.design import SolvedDesign
+from striate.training.designed import DesignedRecipe
 from striate.training.plan import Plan
 from striate.training.step import count_steps
 
@@ -20,6 +22,8 @@ def _quicker(plan: Plan, model: nn.Model) -> str:
     recipe = plan.recipes[-1]
     if not devices.runs_on_cpu():
         return "float32"
+    if isinstance(recipe, DesignedRecipe) and isinstance(recipe.design, SolvedDesign):
+        return recipe.design.precision
     if plan.recipes[0].stage == "head" and plan.network.is_pretrained:
         return "int16"
     if recipe.stage == "head" or recipe.needed_above is not None:

@@ -108,7 +108,9 @@ class Splitter:
     def divide(self, given: dict[str, Part], inputs: Inputs) -> Splits:
         fraction = self._fraction(given, inputs)
         parts, dropped = given, list[leaks.Dropped]()
-        if self.finds_leaks and (len(given) > 1 or self.options.folds or fraction):
+        if self.finds_leaks and (
+            len(given) > 1 or self.options.folds or fraction or self.task.validates_itself
+        ):
             parts, dropped = leaks.separate(given, self.task, self.seen, self.monitor)
 
         whole = parts["train"]
@@ -133,6 +135,8 @@ class Splitter:
         """How much of the training samples to hold out, if no others are left to validate on."""
         if self.options.validation is not None:
             return self.options.validation
+        if self.task.validates_itself:
+            return 0.0
         if not (
             inputs.is_path or self.always_validates or self.task.needs_validation or "validation" in given
         ):

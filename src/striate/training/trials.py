@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from striate.graph import Array, Variable
+from striate.graph import Array, Shape, Variable
 from striate.inference import Inference
 from striate.training.part import Part
 from striate.training.plan import Plan
@@ -11,9 +11,9 @@ from striate.training.plan import Plan
 class Trial:
     """Its outputs for the samples that it held out."""
 
-    def __init__(self, plan: Plan, held_out: Part) -> None:
+    def __init__(self, plan: Plan, held_out: Part, output_shape: Shape) -> None:
         self.held_out = held_out
-        self.variables = [Variable(np.zeros((len(held_out), *plan.task.output_shape), np.float32))]
+        self.variables = [Variable(np.zeros((len(held_out), *output_shape), np.float32))]
 
     def keep(self, inference: Inference, validation: Part) -> None:
         self.variables[0].assign(inference.shared(validation.samples, validation.rows))
@@ -25,7 +25,7 @@ class Trial:
 class LazyTrial(Trial):
     """Its weights, where outputs are as large as the samples and are computed only when they are needed."""
 
-    def __init__(self, plan: Plan, held_out: Part) -> None:
+    def __init__(self, plan: Plan, held_out: Part, output_shape: Shape) -> None:
         self.held_out = held_out
         self._inference = plan.task.inference(plan.new_model(), plan.preprocessing)
         self.variables = list(self._inference.model.variables.values())

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from striate.data.samples import Dataset, Hints
+from striate.data.sources import faults
 from striate.data.sources.boxes import reading as boxes
 from striate.data.sources.folders import Entry
 from striate.data.sources.masks import reading as masks
@@ -18,7 +19,7 @@ def _read_boxes(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     return dataset
 
 
-READERS: tuple[Reader, ...] = (_read_boxes, masks.read_folder)
+READERS: tuple[Reader, ...] = (faults.read_folder, _read_boxes, masks.read_folder)
 
 
 def read_annotated(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:

@@ -9,12 +9,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from striate.data import conditions
 from striate.data.annotation import are_annotations
 from striate.data.formats import dicom
 from striate.data.labels import as_labels, one_per_sample
 from striate.data.names import JSON_SUFFIXES, SPLITS, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
-from striate.data.sources import downloads, unbuilt
+from striate.data.sources import downloads
 from striate.data.sources.annotated import read_annotated
 from striate.data.sources.array_files import is_array_file, read_array_file, read_array_files, read_npz
 from striate.data.sources.boxes import reading as boxes
@@ -73,6 +74,9 @@ def read(
     if labels is not None and mask_arrays.wants_masks(hints):
         labels = mask_arrays.annotations(labels, hints)
         hints = mask_arrays.with_layout(hints, source, labels)
+    seeks_faults = hints.wanted == "faults" and not hints.predicting
+    if seeks_faults:
+        labels = conditions.from_masks(labels)
     hints = replace(hints, row_labels=labels, row_groups=groups)
     if isinstance(source, str | os.PathLike):
         dataset = _read_path(source, hints)
@@ -94,6 +98,9 @@ def read(
         dataset = replace(dataset, splits=dataset.splits | {name: first}, schema=schema, label_kind=None)
     elif labels is not None:
         dataset = replace(dataset, schema=replace(dataset.schema, labels=_column_names(labels)))
+    if seeks_faults and first.labels is None:
+        dataset = conditions.with_unlabelled_as_good(dataset)
+        first = dataset.splits[name]
     if first.labels is not None:
         count = first.labels.shape[1] if first.labels.ndim > 1 else 1
         dataset = replace(dataset, schema=replace(dataset.schema, target_count=count))
@@ -242,29 +249,11 @@ def _read_sheets(path: Path, hints: Hints, root: Path) -> Dataset:
 
 
 def _read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset:
-    """Data that looks meant for another task is read only if the user insists, and it does have labels."""
     if annotated := read_annotated(root, files, hints):
         return annotated
     if logs := read_log_folder(root, files, hints):
         return logs
-    finding = unbuilt.recognise_folder(root, files)
-    if finding is None:
-        return masks.read_either(root, files, hints, _read_contents)
-    dataset = _labelled_or_none(root, files, hints)
-    if dataset and (hints.task or hints.labels or hints.model_shape):
-        return dataset
-    raise finding.error(may_be_labelled=dataset is not None)
-
-
-def _labelled_or_none(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
-    try:
-        dataset = _read_contents(root, files, hints)
-    except StriateError:
-        return None
-    labels = next(iter(dataset.splits.values())).labels
-    if labels is None or any(map(mentions_files, dataset.schema.class_folders)):
-        return None
-    return dataset if len(set(map(str, labels.tolist()))) > 1 else None
+    return masks.read_either(root, files, hints, _read_contents)
 
 
 def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:

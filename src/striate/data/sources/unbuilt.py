@@ -1,12 +1,9 @@
 """Data for tasks that Striate does not have yet. Read as classes, it would score well and mean nothing."""
 
-from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
-from striate.data.names import is_media, split_of_folder
+from striate.data.names import is_media
 from striate.data.samples import Hints
-from striate.data.sources.folders import Entry
 from striate.data.sources.masks.pairing import count_mask_words
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.table import Table
@@ -28,25 +25,6 @@ class Finding(NamedTuple):
                 ". If folders or a table label whole samples, say so with --task classify, tag or regress"
             )
         return StriateError(message)
-
-
-def recognise_folder(root: Path, files: list[Entry]) -> Finding | None:
-    media = [entry for entry in files if is_media(entry[-1])]
-    recognisers = [_good_and_faulty] if media else []
-    return next(filter(None, (recognise(root, files, media) for recognise in recognisers)), None)
-
-
-def _good_and_faulty(root: Path, files: list[Entry], media: list[Entry]) -> Finding | None:
-    """MVTec's layout: `train` holds only `good`."""
-    below_train = {
-        below.lower()
-        for folders in {entry[:-1] for entry in media}
-        for folder, below in pairwise(folders)
-        if split_of_folder(folder) == "train"
-    }
-    if below_train and below_train <= {"good", "ok", "normal"}:
-        return Finding("MVTec's layout, with only good samples to train on", "anomaly detection")
-    return None
 
 
 def check_table(table: Table, hints: Hints) -> None:

@@ -120,13 +120,19 @@ class Spans:
     def place(self, row: int) -> dict[str, Any]:
         return {"start": self.start[row].item(), "end": self.end[row].item()}
 
-    def pooled(self, rows: Array, outputs: Array) -> tuple[Array, Array]:
-        """For each file among these windows: its heaviest one, and the weighted mean of their outputs."""
+    def pooled(self, rows: Array, outputs: Array, *, by_peak: bool = False) -> tuple[Array, Array]:
+        """For each file among these windows: its heaviest one, and the weighted mean of their outputs.
+
+        Or else, `by_peak`, the one that has the highest output, and its outputs.
+        """
         if self.weights is None or not len(rows):
             return rows, outputs
-        order = np.lexsort((-self.weights[rows], self.recording[rows]))
+        merits = outputs.reshape(len(rows), -1).max(1) if by_peak else self.weights[rows]
+        order = np.lexsort((-np.nan_to_num(merits, nan=np.inf), self.recording[rows]))
         rows, outputs = rows[order], outputs[order]
         firsts = np.flatnonzero(np.diff(self.recording[rows], prepend=-1))
+        if by_peak:
+            return rows[firsts], outputs[firsts]
         weights = self.weights[rows].reshape(-1, *[1] * (outputs.ndim - 1))
         means = np.add.reduceat(weights * outputs, firsts) / np.add.reduceat(weights, firsts)
         return rows[firsts], means.astype(outputs.dtype)

@@ -60,7 +60,8 @@ class Classify(Task):
         if len(classes) < 2:
             found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "none"
             raise StriateError(
-                f"a classifier needs two classes or more, and the training samples have {found}"
+                f"a classifier needs two classes or more, and the training samples have {found}; "
+                "to find faults from good samples alone, give --task anomaly"
             )
         are_decimals = classes.dtype.kind == "f" and (classes != np.round(classes)).any()
         if not _are_finite(classes) or (are_decimals and not cls.suits(labels._replace(kind=None))):
