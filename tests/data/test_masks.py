@@ -92,6 +92,18 @@ def test_splits_may_reuse_names_and_several_kinds_need_a_choice(tmp_path):
     assert validation.labels[1].files == (tmp_path / "val/masks/cup/1.png",)
 
 
+def test_a_table_may_pair_them_and_give_splits_and_groups(tmp_path):
+    touch(tmp_path, [f"files/{name}.png" for name in "abcdefg"])
+    rows = "a.png,d.png,train,1", "b.png,,train,2", "c.png,files/e.png,val,3", "f.png,,test,4"
+    (tmp_path / "list.csv").write_text("\n".join(["image,mask_path,split,patient_id", *rows]))
+    train, validation, test = data.read(tmp_path).splits.values()
+    assert validation.labels[0].files == (tmp_path / "files/e.png",) and test.labels is None
+    assert train.groups.tolist() == [1, 2] and str(train.items[1]) == "it has no mask"
+    (tmp_path / "list.csv").write_text("ImageId,ClassId,EncodedPixels\na.png,1,3 4 9 2\n")
+    with pytest.raises(StriateError, match="run lengths"):
+        data.read(tmp_path)
+
+
 def test_a_picture_without_its_mask_or_of_another_size_is_named(tmp_path):
     write_pairs(tmp_path)
     (tmp_path / "masks/3.png").unlink()

@@ -3,18 +3,15 @@
 from pathlib import Path, PurePosixPath
 
 from striate.data.boxes import Box, Boxes
-from striate.data.names import TABLE_SUFFIXES, is_media, suffix
-from striate.data.samples import Dataset, Hints, naming_errors
+from striate.data.names import is_media, suffix
+from striate.data.samples import Dataset, Hints
 from striate.data.sources.boxes import coco, sidecars, tables, yolo
 from striate.data.sources.boxes.marked import Marked, as_dataset
-from striate.data.sources.data_files import find_data_files, read_data_files
 from striate.data.sources.folders import Entry
-from striate.data.sources.tables.delimited import DelimitedTable
+from striate.data.sources.marked_tables import read_marked_tables
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import excerpt
-
-_MOST_TABLES = 12
 
 
 def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
@@ -23,7 +20,7 @@ def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     dataset = sidecars.read_folder(root, files, takes_outlines=hints.wanted == "boxes")
     dataset = dataset or _of_coco(coco.read_folder(root, files), hints)
     if dataset is None:  # beside class folders, a table is a by-product
-        dataset = _of_tables(root, files, hints)
+        dataset = read_marked_tables(root, files, hints, tables.find_columns, read_table)
         return None if dataset and hints.task is None and _has_class_folders(dataset) else dataset
     if hints.task is None and _has_class_folders(dataset):
         raise StriateError(
@@ -101,23 +98,3 @@ def _box(record: coco.Object) -> Box:
     return Box.checked(
         record.name, (left, top, left + width, top + height), "crowd" if record.is_crowd else "plain"
     )
-
-
-def _of_tables(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
-    """Beside tables of boxes there may be others, of classes or of pictures with no labels."""
-
-    def holds_boxes(entry: Entry) -> bool:
-        try:
-            return tables.find_columns(DelimitedTable(root.joinpath(*entry)), hints) is not None
-        except (StriateError, UnicodeError, OSError):
-            return False
-
-    def read(path: Path, own_hints: Hints, top: Path) -> Dataset:
-        with naming_errors(path.name):
-            dataset = read_table(DelimitedTable(path), own_hints, top)
-        assert dataset is not None
-        return dataset
-
-    candidates = [entry for entry in find_data_files(files) if suffix(entry[-1]) in TABLE_SUFFIXES]
-    entries = list(filter(holds_boxes, candidates[:_MOST_TABLES]))
-    return read_data_files(root, entries, hints, read) if entries else None

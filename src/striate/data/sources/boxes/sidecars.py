@@ -36,11 +36,11 @@ def read_folder(root: Path, files: list[Entry], *, takes_outlines: bool) -> Data
     pictures = [entry for entry in files if is_media(entry[-1])]
     if not pictures:
         return None
-    if files_of := _recognised(root, files, pictures, ".xml"):
+    if files_of := recognised(root, files, pictures, ".xml"):
         return _read_voc(root, files, pictures, files_of)
-    if files_of := _recognised(root, files, pictures, ".txt"):
+    if files_of := recognised(root, files, pictures, ".txt"):
         return _read_yolo(root, files, pictures, files_of)
-    files_of = _recognised(root, files, pictures, ".json")
+    files_of = recognised(root, files, pictures, ".json")
     if files_of and (takes_outlines or not any(map(_OUTLINE.search, _starts(list(files_of.values()))))):
         splits = _marked(root, _by_folder(pictures), files_of, labelme.read_boxes)
         return _dataset(splits, "LabelMe's", [], are_listed=False)
@@ -53,7 +53,7 @@ def read_config(path: Path) -> Dataset | None:
     return config and _read_configured(config, {})
 
 
-def _recognised(root: Path, files: list[Entry], pictures: list[Entry], kind: str) -> dict[Entry, Path]:
+def recognised(root: Path, files: list[Entry], pictures: list[Entry], kind: str) -> dict[Entry, Path]:
     """Each picture's file of this kind, if those files do hold boxes."""
     files_of = _partners(root, [entry for entry in files if suffix(entry[-1]) == kind], pictures)
     if kind == ".txt" and not files_of and "images" in root.absolute().parts[-_FOLDERS_ABOVE:]:

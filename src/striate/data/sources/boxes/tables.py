@@ -117,7 +117,7 @@ def _label_column(table: Table, free: dict[str, int], hints: Hints) -> int | Non
 
 def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Dataset:
     """A row with no numbers says that its picture shows nothing. A picture with no row is not in the set."""
-    places, rows = _places(table), _rows(table)
+    places, rows = _places(table), table.text_rows()
     decimal = table.decimal_mark(columns.numbers) if len(columns.numbers) > 1 else "."
     boxes = {line: _box(cells, line, columns, places, decimal) for line, cells in rows.items()}
     largest = max((max(box.corners) for box in boxes.values() if box), default=0)
@@ -146,17 +146,6 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     return replace(
         dataset, schema=Schema(labels=labels, group=None if group is None else table.heading(group))
     )
-
-
-def _rows(table: Table) -> dict[int, list[str]]:
-    """The cells of each line."""
-    rows = {}
-    for block in table.blocks(range(table.width), [], "."):
-        if block.problems:
-            raise StriateError(block.problems[min(block.problems)])
-        for row, line in enumerate(block.lines):
-            rows[line] = [block.text[column][row] for column in range(table.width)]
-    return rows
 
 
 def _box(cells: list[str], line: int, columns: Columns, places: dict[str, int], decimal: str) -> Box | None:

@@ -47,9 +47,12 @@ def _size(document: ElementTree.Element) -> Shape | None:
     return size if min(size) > 1 else None
 
 
-def listed_splits(root: Path, files: list[Entry]) -> dict[tuple[Entry, str], str]:
-    """The split of each listed picture, by the folder that holds `ImageSets` and the picture's stem."""
-    lists = [entry for entry in files if _is_list(entry)]
+def listed_splits(root: Path, files: list[Entry], job: str = "main") -> dict[tuple[Entry, str], str]:
+    """The split of each listed picture, by the folder that holds `ImageSets` and the picture's stem.
+
+    `job` is the folder in `ImageSets` that has the lists.
+    """
+    lists = [entry for entry in files if _is_list(entry, job)]
     splits: dict[tuple[Entry, str], str] = {}
     # `trainval` repeats the others, and some sets' `train` holds their `val` too, so the held-out ones win.
     for entry in sorted(lists, key=lambda entry: ("train", "validation", "test").index(_split(entry))):
@@ -60,9 +63,9 @@ def listed_splits(root: Path, files: list[Entry]) -> dict[tuple[Entry, str], str
     return splits
 
 
-def _is_list(entry: Entry) -> bool:
+def _is_list(entry: Entry, job: str) -> bool:
     folders = [part.lower() for part in entry[:-1]]
-    is_placed = folders[-1:] == ["imagesets"] or folders[-2:] == ["imagesets", "main"]
+    is_placed = folders[-1:] == ["imagesets"] or folders[-2:] == ["imagesets", job]
     return is_placed and suffix(entry[-1]) == ".txt" and stem(entry[-1]).lower() in _PLAIN_LISTS
 
 

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from striate.data.annotation import Annotation, objects
 from striate.data.masks import MaskFile, ObjectFiles, Reading
-from striate.data.names import SPLITS, is_media, is_store, split_of, suffix, words
+from striate.data.names import SPLITS, is_media, is_store, suffix, words
 from striate.data.outlines import Outlines
 from striate.data.samples import Dataset, Hints, Samples
 from striate.data.schema import Schema
+from striate.data.sources.boxes import voc
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.masks import arrays, pairing
 from striate.data.sources.masks.class_names import read_class_names
@@ -147,7 +148,7 @@ def _rank(kind: Pairing) -> tuple[bool, int, int]:
 
 def _splits(root: Path, files: list[Entry], pictures: list[Entry]) -> dict[str, list[Entry]]:
     """Pictures outside the splits' folders train."""
-    by_name = _voc_splits(root, files)
+    by_name = {name: split for (_, name), split in voc.listed_splits(root, files, "segmentation").items()}
     found = defaultdict(list)
     for entry in pictures:
         found[by_name.get(stem(entry[-1])) or pairing.split_of_entry(entry) or "train"].append(entry)
@@ -156,12 +157,3 @@ def _splits(root: Path, files: list[Entry], pictures: list[Entry]) -> dict[str, 
         if len(found) == 1
         else {split: found[split] for split in SPLITS if split in found}
     )
-
-
-def _voc_splits(root: Path, files: list[Entry]) -> dict[str, str]:
-    """The split of each name in `ImageSets/Segmentation/train.txt` and its like."""
-    found: dict[str, str] = {}
-    for entry in files:
-        if entry[-3:-1] == ("ImageSets", "Segmentation") and (split := split_of(stem(entry[-1]))):
-            found |= dict.fromkeys(root.joinpath(*entry).read_text("utf-8-sig", "replace").split(), split)
-    return found

@@ -8,7 +8,10 @@ from striate.data.names import TABLE_SUFFIXES, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples
 from striate.data.sources.boxes import coco
 from striate.data.sources.folders import Entry, shown
-from striate.data.sources.masks import arrays, folders, outlines
+from striate.data.sources.marked_tables import read_marked_tables
+from striate.data.sources.masks import arrays, folders, outlines, tables
+from striate.data.sources.tables import headings
+from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import counted
 
@@ -20,8 +23,10 @@ Reader = Callable[[Path, list[Entry], Hints], Dataset]
 
 def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     """Files of masks go before any outlines, which they were usually made from."""
-    if hints.task and not arrays.wants_masks(hints):
+    if not _may_be_wanted(hints):
         return None
+    if listed := read_marked_tables(root, files, hints, tables.find_columns, read_table):
+        return listed
     found = folders.find_masks(files, hints)
     if found and any(kind.masks for kind in found.kinds):
         return folders.read_pairs(root, files, found, hints) if hints.task else None
@@ -33,10 +38,29 @@ def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
 
 
 def read_file(path: Path, hints: Hints) -> Dataset | None:
-    if suffix(path.name) != ".json" or (hints.task and not arrays.wants_masks(hints)):
+    if suffix(path.name) != ".json" or not _may_be_wanted(hints):
         return None
     splits = coco.read_file(path)
     return outlines.of_coco(splits) if splits else None
+
+
+def read_table(table: Table, hints: Hints, root: Path) -> Dataset | None:
+    """With a column of labels too, it could be meant for either."""
+    columns = tables.find_columns(table, hints) if _may_be_wanted(hints) and not hints.labels_given else None
+    if columns is None:
+        return None
+    others = [table.heading(column) for column in range(table.width) if column not in columns]
+    labels = [heading for heading in others if headings.bare(heading) in headings.LABELS]
+    if labels and not (hints.task or hints.labels):
+        raise StriateError(
+            f"it names masks, and has labels in {labels[0]!r} too; "
+            f"give --task segment for the masks, or {_WHOLE_SAMPLE_TASKS} for those labels"
+        )
+    return tables.read_table(table, columns, hints, root)
+
+
+def _may_be_wanted(hints: Hints) -> bool:
+    return arrays.wants_masks(hints) or not (hints.task or hints.wanted)
 
 
 def refuse_beside_boxes(files: list[Entry], hints: Hints) -> None:

@@ -13,12 +13,12 @@ from striate.data.names import SPLITS, split_of, split_of_folder
 from striate.data.narrowing import joined
 from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import Schema
-from striate.data.sources import unbuilt
 from striate.data.sources.boxes import reading as boxes
 from striate.data.sources.groups import from_cells
 from striate.data.sources.logs.reading import read_logs
 from striate.data.sources.logs.recognition import is_log
 from striate.data.sources.logs.recordings import Source
+from striate.data.sources.masks import reading as masks
 from striate.data.sources.tables import targets
 from striate.data.sources.tables.columns import Columns, assign_columns
 from striate.data.sources.tables.file_column import Finder
@@ -32,10 +32,9 @@ from striate.text import listed
 
 def read_table(table: Table, hints: Hints, *, root: Path) -> Dataset:
     """The files that the table names are looked for below `root`."""
-    if marked := boxes.read_table(table, hints, root):
+    if marked := boxes.read_table(table, hints, root) or masks.read_table(table, hints, root):
         return marked
     finder = Finder(root, split_of(table.path.stem) if table.path else None)
-    unbuilt.check_table(table, hints)
     if is_log(table, hints):
         return read_logs([Source(table, table.path.name if table.path else "the log")], hints)
     columns = assign_columns(table, finder, hints)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from striate.data.samples import Array
+from striate.errors import StriateError
 
 HEAD_ROWS = 60  # enough to show what each column holds
 
@@ -32,6 +33,16 @@ class Table(ABC):
     @abstractmethod
     def decimal_mark(self, columns: Sequence[int]) -> str:
         """The mark that the numbers in these columns use."""
+
+    def text_rows(self) -> dict[int, list[str]]:
+        """The cells of each line."""
+        rows = {}
+        for block in self.blocks(range(self.width), [], "."):
+            if block.problems:
+                raise StriateError(block.problems[min(block.problems)])
+            for row, line in enumerate(block.lines):
+                rows[line] = [block.text[column][row] for column in range(self.width)]
+        return rows
 
     @property
     def width(self) -> int:
