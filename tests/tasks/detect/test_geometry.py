@@ -101,4 +101,4 @@ def test_suppression_matches_the_plain_algorithm():
     for row in range(400):
         if not clashes[row, kept].any():
             kept.append(row)
-    assert search.merged(found).probabilities.tolist() == found.probabilities[kept].tolist()
+    assert search.merged([found]).probabilities.tolist() == found.probabilities[kept].tolist()

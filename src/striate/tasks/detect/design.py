@@ -163,9 +163,8 @@ def _geometry(measures: _Measures, effort: _Effort, asked: int | None) -> tuple[
     small, median = (measures.quantile(sizes, fraction) for fraction in (_SMALL, 0.5))
     large = measures.quantile(lengths, _LARGE)
 
-    enough = effort.sharpness * max(
-        _ENOUGH_FOR_SMALL / small, _ENOUGH_FOR_MEDIAN / median, _LEAST_PICTURE / typical
-    )
+    needs = _ENOUGH_FOR_SMALL / small, _ENOUGH_FOR_MEDIAN / median, _LEAST_PICTURE / typical
+    enough = effort.sharpness * max(needs)
     affordable = min(max(1, _CHEAP_PICTURE / typical), _PATCH_SIDES[-1] / large)
     zoom = min(enough, max(affordable, _LEAST_FOR_SMALL / small), _MOST_ZOOM)
     if asked:

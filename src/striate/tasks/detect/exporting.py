@@ -13,6 +13,7 @@ from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.scenes import DOUBLE, SAMPLES, space_of, write_loop
 from striate.interop.onnx_export.writer import Operand, Writer
 from striate.tasks.detect import objective, search
+from striate.tasks.detect.calibration import LEAST_PROBABILITY, Calibration
 from striate.tasks.detect.objective import SIDES, STRIDE
 
 if TYPE_CHECKING:
@@ -89,9 +90,8 @@ class _Exporter:
         emit = self.emit
         logits = emit("Slice", outputs, [0], [-SIDES], [2])
         places = emit("Transpose", emit("NonZero", emit("Greater", logits, _float(search.LEAST_LOGIT))))
-        exponents = emit(
-            "GatherND", emit("Slice", outputs, [-SIDES], [_END], [2]), self._columns(places, [0, 1])
-        )
+        sides = emit("Slice", outputs, [-SIDES], [_END], [2])
+        exponents = emit("GatherND", sides, self._columns(places, [0, 1]))
         powers = emit("Exp", emit("Min", exponents, _float(objective.LARGEST_EXPONENT)))
         reach = emit("Mul", emit("Sub", powers, _float(0.5)), _float([-STRIDE, -STRIDE, STRIDE, STRIDE]))
         cells = emit("Add", emit.cast(self._columns(places, [1, 0, 1, 0]), FLOAT), _float(0.5))
@@ -106,12 +106,12 @@ class _Exporter:
 
     def merged(self, found: str) -> tuple[str, str, str]:
         """The boxes, probabilities and labels. A box below the cut never drops one above it."""
-        emit, task = self.emit, self.task
+        emit, classes, calibration = self.emit, len(self.task.names), self.task.calibration
         boxes, labels = self._columns(found, _BOX), self._column(found, _LABEL)
         scores = emit("Sigmoid", self._column(found, _LOGIT))
-        is_of_class = emit("Equal", labels, _float(np.arange(len(task.names))[:, None]))
+        is_of_class = emit("Equal", labels, _float(np.arange(classes)[:, None]))
         by_class = emit("Unsqueeze", emit("Where", is_of_class, scores, _float(0)), [0])
-        limits = [_END], _float([search.SAME_OBJECT]), _float([_least_score(task)])
+        limits = [_END], _float([search.SAME_OBJECT]), _float([_least_score(calibration)])
         chosen = emit("NonMaxSuppression", emit("Unsqueeze", boxes, [0]), by_class, *limits)
         kept = emit("Concat", emit("Gather", found, self._column(chosen, 2)), _NO_CANDIDATE, axis=0)
         kept = self._likeliest(kept, [_END])
@@ -120,12 +120,12 @@ class _Exporter:
         is_voter = emit("And", is_alike, emit("Greater", self._overlaps(kept, found), _float(search.VOTING)))
         votes = emit("Where", is_voter, emit("Mul", scores, scores), _float(0))
         placed = emit("Div", emit("MatMul", votes, boxes), emit("ReduceSum", votes, [1]))
-        logits = emit("Add", emit("Mul", self._column(kept, _LOGIT), _float(task.scale)), _float(task.offset))
+        scale, offset, _ = calibration
+        logits = emit("Add", emit("Mul", self._column(kept, _LOGIT), _float(scale)), _float(offset))
         results = placed, emit("Sigmoid", logits), emit.cast(self._column(kept, _LABEL), INT)
-        placed, probabilities, classes = (
-            emit("Slice", x, [0], [-1], [0]) for x in results
-        )  # the last is none
-        return placed, probabilities, classes
+        # The last row is `_NO_CANDIDATE`.
+        placed, probabilities, labels = (emit("Slice", x, [0], [-1], [0]) for x in results)
+        return placed, probabilities, labels
 
     def _likeliest(self, rows: str, most: Operand) -> str:
         emit = self.emit
@@ -157,12 +157,12 @@ class _Exporter:
         return self.emit("Div", self.emit("Add", dividend, self.emit("Sub", divisor, [1])), divisor)
 
 
-def _least_score(task: "Detect") -> float:
+def _least_score(calibration: Calibration) -> float:
     """The network's score whose probability is the cut."""
-    if task.cut == 1:
+    if calibration.cut == 1:
         return 1.0
-    cut = max(task.cut, search.LEAST_PROBABILITY)
-    logit = (math.log(cut / (1 - cut)) - task.offset) / task.scale
+    cut = max(calibration.cut, LEAST_PROBABILITY)
+    logit = (math.log(cut / (1 - cut)) - calibration.offset) / calibration.scale
     return (1 + math.tanh(max(logit, search.LEAST_LOGIT) / 2)) / 2
 
 

@@ -86,17 +86,14 @@ class ReplayFeed(MosaicFeed):
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__(lesson)
-        model, scale = lesson.model, lesson.preprocessing.scale
+        model = lesson.model
         if not network.has_statistics(model):
             self._measure_features()
         self._head = network.head(model)
-        self._maps_of = compile(
-            lambda x: _as_bytes(network.features(model, scale(x))), precision=lesson.precision
-        )
+        self._maps_of = compile(partial(_byte_maps, lesson), precision=lesson.precision)
         self._head_at = cache(partial(_compiled_head, model, lesson.precision))
         self._recent: dict[int, dict[int, Patch]] = defaultdict(dict)  # by slot, and then by number
         self._watched_maps: dict[tuple[data.Scene, int], list[Array]] = {}
-
         self._most_kept = _KEPT_BYTES // sum(map(math.prod, self._head.input_shapes))
 
     def _measure_features(self) -> None:
@@ -108,12 +105,9 @@ class ReplayFeed(MosaicFeed):
 
         measure = compile(moments, precision=lesson.precision)
         each = [measure(pixels[None]) for _, pixels in self._measured_mosaics()]
-        means, squares = zip(
-            *(np.mean(level, 0, np.float64) for level in zip(*each, strict=True)), strict=True
-        )
-        deviations = [
-            np.sqrt(np.maximum(square - mean**2, 0)) for mean, square in zip(means, squares, strict=True)
-        ]
+        levels = [np.mean(level, 0, np.float64) for level in zip(*each, strict=True)]
+        means = [mean for mean, _ in levels]
+        deviations = [np.sqrt(np.maximum(square - mean**2, 0)) for mean, square in levels]
         network.assign_statistics(lesson.model, means, deviations)
 
     def batch(self, rows: Array, generators: Sequence[np.random.Generator], places: Places) -> Patch:
@@ -143,9 +137,10 @@ class ReplayFeed(MosaicFeed):
 
         def run(pixels: Array) -> Any:
             key = view.scene, next(turns)
-            if key not in self._watched_maps:
-                self._watched_maps[key] = self._maps(pixels)
-            return self._head_at(pixels.shape[1:])(*self._watched_maps[key])
+            maps = self._watched_maps.get(key) or self._maps(pixels)
+            if tile_pixels(view.scene.shape) <= _WATCHED_PIXELS:  # a huge picture's would fill the memory
+                self._watched_maps[key] = maps
+            return self._head_at(pixels.shape[1:])(*maps)
 
         return view._replace(run=run)
 
@@ -154,7 +149,8 @@ def _stacked(patches: list[Patch]) -> Patch:
     return tuple(map(np.stack, zip(*patches, strict=True)))
 
 
-def _as_bytes(maps: Sequence[Node]) -> list[Node]:
+def _byte_maps(lesson: Lesson, pixels: Node) -> list[Node]:
+    maps = network.features(lesson.model, lesson.preprocessing.scale(pixels))
     return [st.round((x + network.MOST_DEVIATIONS) * _LEVELS_A_DEVIATION) for x in maps]
 
 

@@ -60,10 +60,8 @@ class Mosaics:
             pixels[top : top + rows, left : left + columns] = piece.pixels
             boxes.append(shifted(piece.boxes, (top, left)))
             labels.append(piece.labels)
-            beside, below = (
-                (top, left + columns, rows, width - columns),
-                (top + rows, left, height - rows, width),
-            )
+            beside = top, left + columns, rows, width - columns
+            below = top + rows, left, height - rows, width
             gaps += [gap for gap in (beside, below) if min(gap[2:]) >= _NARROWEST_PIECE]
         mosaic = Mosaic(pixels, np.concatenate(boxes), np.concatenate(labels))
         return augmented(mosaic, self._augmentation, generator)

@@ -49,10 +49,8 @@ def target_map(boxes: Array, labels: Array, size: Shape) -> Array:
         if labels[row] == UNSCORED:
             continue
         left, top, right, bottom = boxes[row]
-        (rows, row_closeness), (columns, column_closeness) = (
-            _bell(down, top, bottom),
-            _bell(across, left, right),
-        )
+        rows, row_closeness = _bell(down, top, bottom)
+        columns, column_closeness = _bell(across, left, right)
         closeness = np.outer(row_closeness, column_closeness)
         closeness[closeness < _LEAST_CLOSENESS] = 0
         y, x = down[rows, None], across[columns]

@@ -45,6 +45,9 @@ class Detections(NamedTuple):
     def above(self, cut: float) -> Self:
         return self.take(self.probabilities >= cut)
 
+    def with_area(self) -> Self:
+        return self.take((sides(self.boxes) > 0).all(1))
+
     def likeliest_first(self) -> Self:
         return self.take(np.argsort(-self.probabilities, kind="stable"))
 

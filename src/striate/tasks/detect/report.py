@@ -60,12 +60,9 @@ def _cases(scores: DetectionScores, examples: Examples, rows: Array) -> Gallery:
     for row in rows.tolist():
         scene, name = examples(row)[:2]
         objects, hits, false_alarms = (int(counts[row]) for counts in scores.by_picture)
-        caption = Caption(
-            f"Found {hits:,} of {objects:,}", f", with {counted(false_alarms, 'wrong box', 'wrong boxes')}"
-        )
-        items.append(
-            (Example(np.asarray(over_scene(scene, _verdicts(scores, row), _CASE_SIDE)), name), caption)
-        )
+        wrong = counted(false_alarms, "wrong box", "wrong boxes")
+        picture = np.asarray(over_scene(scene, _verdicts(scores, row), _CASE_SIDE))
+        items.append((Example(picture, name), Caption(f"Found {hits:,} of {objects:,}", f", with {wrong}")))
     return Gallery(items, is_large=True)
 
 

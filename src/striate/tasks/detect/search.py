@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,13 @@ from striate.errors import StriateError
 from striate.graph import Array, Shape
 from striate.inference import View
 from striate.tasks.detect.objective import SIDES, STRIDE, distances
-from striate.tasks.detect.objects import Detections, areas, clipped, overlaps, scaled, shifted
+from striate.tasks.detect.objects import Detections, clipped, overlaps, scaled, shifted
 from striate.tasks.probabilities import sigmoid
 
 # Each shape of tile costs a compile, so a side is the least of these that will do.
 TILE_SIDES = (64, 128, 192, 256, 320, 384, 448, 512, 576, 640, 768, 896, 1024)
 TILE_OVERLAP = 384  # a cell sees at least half of this on every side
-LEAST_SCORE, LEAST_PROBABILITY = 0.02, 0.001  # of a box that is given, before and after calibration
+LEAST_SCORE = 0.02
 CELLS_A_CANDIDATE = 2  # at the fewest; it bounds the work where a poor model sees things everywhere
 SAME_OBJECT = 0.5  # the IoU past which the less likely of two boxes is dropped
 VOTING = 0.6  # the IoU past which a box helps to place the one that is kept
@@ -29,6 +30,7 @@ LEAST_LOGIT = math.log(LEAST_SCORE / (1 - LEAST_SCORE))
 
 
 class Tile(NamedTuple):
+    scene: data.Scene
     start: Shape
     outputs: Array  # (rows, columns, classes + 4)
     own: tuple[slice, ...]  # the cells that lie in the picture, and deeper in this tile than in any other
@@ -57,26 +59,24 @@ def tile_pixels(shape: Shape) -> int:
     return math.prod(math.prod(tiles_along(length)) for length in shape)
 
 
-def tiles(view: View) -> Iterator[Tile]:
-    height, width = view.scene.shape
-    for top, rows, own_rows in _spans(height):
-        for left, columns, own_columns in _spans(width):
-            (outputs,) = view.run(
-                view.scene.window((top, left), (rows, columns), view.preprocessing.fill)[None]
-            )
-            yield Tile((top, left), outputs, (own_rows, own_columns))
+def tiles(view: View, longest: int) -> Iterator[Tile]:
+    """Those of the picture, and of any overview. `longest` is the longest side that training met."""
+    for scene in filter(None, (view.scene, _overview(view.scene, longest))):
+        height, width = scene.shape
+        for (top, rows, own_rows), (left, columns, own_columns) in product(_spans(height), _spans(width)):
+            pixels = scene.window((top, left), (rows, columns), view.preprocessing.fill)
+            yield Tile(scene, (top, left), view.run(pixels[None])[0], (own_rows, own_columns))
 
 
-def overview(view: View, longest: int) -> View | None:
+def _overview(scene: data.Scene, longest: int) -> data.Scene | None:
     """A picture far larger than those of training may show more, or the same in finer pixels.
 
     Nothing says which, so it is searched a second time, shrunk to their size.
     """
-    scene = view.scene
     if max(scene.shape) <= OVERVIEW_FROM * longest:
         return None
     size = tuple(max(1, round(length * longest / max(scene.shape))) for length in scene.shape)
-    return view._replace(scene=replace(scene, pixels=shrunk(scene, size)))
+    return replace(scene, pixels=shrunk(scene, size))
 
 
 def shrunk(scene: data.Scene, size: Shape) -> Array:
@@ -88,9 +88,9 @@ def shrunk(scene: data.Scene, size: Shape) -> Array:
     return pixels.round().astype(np.uint8) if scene.pixels.dtype == np.uint8 else pixels
 
 
-def candidates(tile: Tile, scene: data.Scene) -> Detections:
+def candidates(tile: Tile) -> Detections:
     """What the tile's own cells see, in the pixels of the scene's source."""
-    outputs = tile.outputs[tile.own]
+    scene, outputs = tile.scene, tile.outputs[tile.own]
     if not np.isfinite(outputs).all():
         raise StriateError("a picture has no finite answer: its values overflow the network")
     rows, columns, labels = np.nonzero(outputs[..., :-SIDES] > LEAST_LOGIT)
@@ -99,19 +99,19 @@ def candidates(tile: Tile, scene: data.Scene) -> Detections:
     centres = (np.c_[columns + tile.own[1].start, rows + tile.own[0].start] + 0.5) * STRIDE
     boxes = shifted(np.c_[centres - reach[:, :2], centres + reach[:, 2:]], tile.start)
     boxes = clipped(scaled(boxes, 1 / scene.scale), scene.source_shape)
-    found = Detections(boxes, labels, scores).take((boxes[:, 2:] > boxes[:, :2]).all(1)).likeliest_first()
+    found = Detections(boxes, labels, scores).with_area().likeliest_first()
     return found.take(np.arange(min(len(found.labels), tile.outputs[..., 0].size // CELLS_A_CANDIDATE)))
 
 
-def merged(found: Detections) -> Detections:
+def merged(candidates: list[Detections]) -> Detections:
     """Non-maximum suppression within each class. A kept box moves to the mean of those very like it."""
-    found = found.likeliest_first()
+    found = Detections.joined(candidates).likeliest_first()
     boxes, is_kept = found.boxes.copy(), np.zeros(len(found.labels), bool)
     for label in np.unique(found.labels):
         rows = np.flatnonzero(found.labels == label)
         for place, box in _survivors(found.boxes[rows], found.probabilities[rows] ** 2):
             boxes[rows[place]], is_kept[rows[place]] = box, True
-    return found._replace(boxes=boxes).take(is_kept & (areas(boxes) > 0))
+    return found._replace(boxes=boxes).take(is_kept)
 
 
 def _survivors(boxes: Array, votes: Array) -> Iterator[tuple[int, Array]]:

@@ -3,8 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -22,30 +21,17 @@ from striate.program import compile
 from striate.report.blocks import Examples, Row
 from striate.tasks.dense import DenseTask
 from striate.tasks.design import Design, Wishes
-from striate.tasks.detect import objective, search
-from striate.tasks.detect.matching import HIT, IGNORED, matched
+from striate.tasks.detect import calibration, objective, search
+from striate.tasks.detect.calibration import Calibration
 from striate.tasks.detect.objects import Detections, Truth, scaled, shifted, visible
 from striate.tasks.detect.scores import DetectionScores
-from striate.tasks.probabilities import SCALE_LIMITS, calibrate, sigmoid
-from striate.tasks.task import (
-    DECIMALS,
-    MOST_NAMES_SHOWN,
-    Columns,
-    Explanation,
-    Labels,
-    saved_names,
-    saved_numbers,
-)
+from striate.tasks.task import MOST_NAMES_SHOWN, Columns, Explanation, Labels, saved_names, saved_numbers
 from striate.text import counted, listed
 
 MOST_CLASSES = 2000
 
-_PIXEL_DECIMALS = 2
-_UNVALIDATED_CUT = 0.3
-_FEWEST_HITS_TO_TUNE = 10
 _CALIBRATION_PICTURES = 200  # three numbers are fitted, so more would only cost time
 _THUMBNAIL_SIDE = 192
-_JPEG_QUALITY = 90
 
 _losses = compile(objective.losses)
 
@@ -65,15 +51,11 @@ class Detect(DenseTask):
     measure = "map50"
     label_kind = "boxes"
     record_keys = ("boxes", "counts")
-    calibration_caveat = (
-        "the validation samples also chose the cut, so precision and recall may be a little high"
-    )
+    calibration_caveat = "the validation samples also chose the cut, which flatters precision and recall"
 
     classes: tuple[str, ...]
     longest: int  # the longest side of a training picture, as it was loaded
-    scale: float = 1.0  # a probability's logit is this times the network's, plus the offset
-    offset: float = 0.0
-    cut: float = _UNVALIDATED_CUT
+    calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:
@@ -91,9 +73,8 @@ class Detect(DenseTask):
         """The classes are sorted, since each layout numbers them in its own way."""
         _require_boxes(labels.values)
         used = [box.name for label in labels.values for box in label.boxes if box.kind != "crowd"]
-        classes = sorted(
-            set(used) - respellings(used).keys(), key=lambda name: (whole_number(name) or 0, name)
-        )
+        distinct = set(used) - respellings(used).keys()
+        classes = sorted(distinct, key=lambda name: (whole_number(name) or 0, name))
         if not 0 < len(classes) <= MOST_CLASSES:
             raise StriateError(f"the boxes must be of 1 to {MOST_CLASSES:,} classes, not {len(classes):,}")
         return cls(tuple(classes), max(max(label.loaded_shape) for label in labels.values))
@@ -115,9 +96,8 @@ class Detect(DenseTask):
         """Of each name that the labels use, or -1."""
         _require_boxes(labels)
         used = sorted({box.name for label in labels for box in label.boxes})
-        return dict(
-            zip(used, data.encode(np.array(used, str), self.classes, unknown=-1).tolist(), strict=True)
-        )
+        positions = data.encode(np.array(used, str), self.classes, unknown=-1)
+        return dict(zip(used, positions.tolist(), strict=True))
 
     def encode(self, labels: Array) -> Array:
         positions = self._positions(labels)
@@ -140,12 +120,9 @@ class Detect(DenseTask):
 
     def describe(self, targets: Array) -> list[str]:
         counts = self._counts(np.concatenate([truth.labels for truth in targets]))
-        each = listed(
-            [f"{name} ({n:,})" for name, n in zip(self.classes, counts, strict=True)], MOST_NAMES_SHOWN
-        )
-        lines = [
-            f"{counted(counts.sum(), 'box', 'boxes')} of {counted(len(counts), 'class', 'classes')}: {each}"
-        ]
+        each = [f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True)]
+        boxes, classes = counted(counts.sum(), "box", "boxes"), counted(len(counts), "class", "classes")
+        lines = [f"{boxes} of {classes}: {listed(each, MOST_NAMES_SHOWN)}"]
         if empty := sum(not len(truth.labels) for truth in targets):
             lines.append(f"{counted(empty, 'picture')} with no objects")
         if dropped := sum(truth.dropped for truth in targets):
@@ -160,70 +137,46 @@ class Detect(DenseTask):
 
     # Answers
 
-    def _searched(self, view: View) -> Iterator[tuple[search.Tile, data.Scene]]:
-        for each in filter(None, (view, search.overview(view, self.longest))):
-            yield from ((tile, each.scene) for tile in search.tiles(each))
-
-    def _merged(self, candidates: list[Detections]) -> Detections:
-        """Rounded here, so that scores are of the very numbers that `predict` prints."""
-        boxes, labels, scores = search.merged(Detections.joined(candidates))
-        probabilities = sigmoid(self.scale * _logit(scores) + self.offset).round(DECIMALS)
-        found = Detections(boxes.round(_PIXEL_DECIMALS), labels, probabilities).above(
-            search.LEAST_PROBABILITY
-        )
-        return found.take((found.boxes[:, 2:] > found.boxes[:, :2]).all(1))
+    @property
+    def cut(self) -> float:
+        return self.calibration.cut
 
     def predict_one(self, view: View) -> Answer:
-        return Answer(self._merged([search.candidates(*each) for each in self._searched(view)]), view.scene)
+        candidates = [search.candidates(tile) for tile in search.tiles(view, self.longest)]
+        return Answer(self.calibration.applied(search.merged(candidates)), view.scene)
 
     def validate_one(self, view: View, target: Truth) -> tuple[float, DetectionScores]:
         loss, weight, candidates = 0.0, 0.0, []
-        for tile, scene in self._searched(view):
+        for tile in search.tiles(view, self.longest):
             size = tuple(objective.STRIDE * cells for cells in tile.outputs.shape[:-1])
-            moved = shifted(scaled(target.boxes, scene.scale), np.negative(tile.start))
+            moved = shifted(scaled(target.boxes, tile.scene.scale), np.negative(tile.start))
             targets = objective.target_map(*visible(moved, target, size), size)
             loss += float(_losses(tile.outputs[None], targets[None])[0])
             weight += objective.object_weight(targets)
-            if math.isfinite(loss):
-                candidates.append(search.candidates(tile, scene))
-        found = self._merged(candidates or [Detections.none()])
+            candidates.append(search.candidates(tile) if math.isfinite(loss) else Detections.none())
+        found = self.calibration.applied(search.merged(candidates))
         return loss / max(weight, 1), DetectionScores.of(self.names, [target], [found], self.cut)
 
     def calibrated(self, outputs: Array, targets: Array) -> Self:
-        """Platt's scaling, to the chance that a box is right at an IoU of 0.5; then the cut of best F1."""
         some = slice(None, None, math.ceil(len(targets) / _CALIBRATION_PICTURES))
-        each = [answer.found for answer in self.activate(outputs[some])]
-        outcomes = np.concatenate(
-            [matched(*pair).outcomes[:, 0] for pair in zip(targets[some], each, strict=True)]
-        )
-        logits = _logit(Detections.joined(each).probabilities[outcomes != IGNORED])
-        is_hit = outcomes[outcomes != IGNORED] == HIT
-        if is_hit.sum() < _FEWEST_HITS_TO_TUNE:
-            return self
-        terms = np.zeros((2, len(logits), 2))  # a softmax of two classes, whose first has the logit 0
-        terms[0, :, 1], terms[1, :, 1] = logits, 1
-        scale, offset = calibrate(terms, is_hit.astype(np.int64), start=(1.0, 0.0)).tolist()
-        scale = float(np.clip(scale, *SCALE_LIMITS))
-        objects = sum(int(truth.is_scored.sum()) for truth in targets[some])
-        return replace(
-            self, scale=scale, offset=offset, cut=_best_cut(sigmoid(scale * logits + offset), is_hit, objects)
-        )
+        scored = [answer.found for answer in self.activate(outputs[some])]
+        return replace(self, calibration=calibration.fitted(list(targets[some]), scored))
 
     def with_cut(self, min_probability: float) -> Self:
         if not 0 <= min_probability <= 1:
             raise StriateError(f"min_probability must be from 0 to 1, not {min_probability!r}")
-        return replace(self, cut=float(min_probability))
+        return replace(self, calibration=self.calibration._replace(cut=float(min_probability)))
+
+    def _boxes(self, answer: Answer) -> list[dict[str, Any]]:
+        names, columns = self.names, [column.tolist() for column in answer.found.above(self.cut)]
+        return [
+            {"label": names[label], "probability": probability, "box": box}
+            for box, label, probability in zip(*columns, strict=True)
+        ]
 
     def decide(self, predictions: Array) -> Array:
         """For each picture, a list with a record of each box."""
-        names, answers = self.names, (answer.found.above(self.cut) for answer in predictions)
-        return data.objects(
-            [
-                {"label": names[label], "probability": probability, "box": box}
-                for box, label, probability in zip(*(column.tolist() for column in found), strict=True)
-            ]
-            for found in answers
-        )
+        return data.objects(map(self._boxes, predictions))
 
     def counts(self, predictions: Array) -> Array:
         """(pictures, classes)."""
@@ -232,13 +185,9 @@ class Detect(DenseTask):
 
     def records(self, predictions: Array) -> list[dict[str, Any]]:
         records = []
-        for answer, boxes, counts in zip(
-            predictions, self.decide(predictions), self.counts(predictions), strict=True
-        ):
-            drawn = {"picture": str(answer.picture)} if answer.picture else {}
-            records.append(
-                {"boxes": boxes, "counts": dict(zip(self.classes, counts.tolist(), strict=True)), **drawn}
-            )
+        for answer, counts in zip(predictions, self.counts(predictions).tolist(), strict=True):
+            record = {"boxes": self._boxes(answer), "counts": dict(zip(self.classes, counts, strict=True))}
+            records.append(record | {"picture": str(answer.picture)} if answer.picture else record)
         return records
 
     @property
@@ -262,15 +211,12 @@ class Detect(DenseTask):
     def written(self, predictions: Array, names: list[str], folder: OutputFolder | None) -> Array:
         if folder is None:
             return predictions
-        answers = []
-        for answer, name in zip(predictions, names, strict=True):
-            is_photo = Path(name).suffix.lower() in (".jpg", ".jpeg")
-            suffix, kind = (".jpg", "JPEG") if is_photo else (".png", "PNG")
-            file = folder.claim(name) + suffix
-            with folder.writing(file) as path:
-                self.drawn(answer).save(path, kind, quality=_JPEG_QUALITY)
-            answers.append(answer._replace(picture=folder.path / file))
-        return data.objects(answers)
+        from striate.tasks.detect import drawing
+
+        return data.objects(
+            answer._replace(picture=drawing.save(self.drawn(answer), name, folder))
+            for answer, name in zip(predictions, names, strict=True)
+        )
 
     def _caption(self, labels: Array) -> str:
         counts = Counter(labels.tolist()).most_common()
@@ -282,9 +228,8 @@ class Detect(DenseTask):
     def pictured(self, sample: data.Scene, target: Truth) -> Array:
         from striate.tasks.detect import drawing
 
-        return np.asarray(
-            drawing.over_scene(sample, drawing.by_class(target.boxes, target.labels), _THUMBNAIL_SIDE)
-        )
+        outlines = drawing.by_class(target.boxes, target.labels)
+        return np.asarray(drawing.over_scene(sample, outlines, _THUMBNAIL_SIDE))
 
     def comparison(self, targets: Array, predictions: Array) -> Columns:
         objects, hits, false_alarms = self.score(targets, predictions).by_picture
@@ -335,7 +280,7 @@ class Detect(DenseTask):
     # The model file
 
     def to_json(self) -> dict[str, Any]:
-        numbers = {"longest": self.longest, "scale": self.scale, "offset": self.offset, "cut": self.cut}
+        numbers = {"longest": self.longest, **self.calibration._asdict()}
         return {"name": self.name, "classes": list(self.classes), **numbers}
 
     @classmethod
@@ -345,7 +290,7 @@ class Detect(DenseTask):
         classes = saved_names(saved["classes"])
         if not classes or len(set(classes)) < len(classes) or longest < 1 or not 0 <= cut <= 1:
             raise ValueError("its classes, longest side or cut cannot be right")
-        return cls(classes, int(longest), scale, offset, cut)
+        return cls(classes, int(longest), Calibration(scale, offset, cut))
 
 
 def _require_boxes(labels: Any) -> None:
@@ -354,16 +299,3 @@ def _require_boxes(labels: Any) -> None:
             "the task detect needs boxes: in YOLO's, VOC's, COCO's or LabelMe's layout, "
             "or in a table with columns such as filename, label, xmin, ymin, xmax and ymax"
         )
-
-
-def _logit(probabilities: Array) -> Array:
-    short_of_one = np.minimum(probabilities, 1 - 10.0**-DECIMALS)
-    return np.log(short_of_one / (1 - short_of_one))
-
-
-def _best_cut(probabilities: Array, is_hit: Array, objects: int) -> float:
-    """Halfway between the last box that the best F1 takes and the first that it leaves."""
-    order = np.argsort(-probabilities, kind="stable")
-    f1 = 2 * np.cumsum(is_hit[order]) / (objects + np.arange(1, len(order) + 1))
-    best = int(f1.argmax())
-    return round(float(np.append(probabilities[order], 0.0)[best : best + 2].mean()), DECIMALS // 2)

@@ -95,6 +95,5 @@ def _box(record: coco.Object) -> Box:
         left, top, width, height = map(float, record.bbox)
     except (TypeError, ValueError, OverflowError):
         raise StriateError(f"a bbox must be four numbers, not {excerpt(record.bbox)}") from None
-    return Box.checked(
-        record.name, (left, top, left + width, top + height), "crowd" if record.is_crowd else "plain"
-    )
+    corners = left, top, left + width, top + height
+    return Box.checked(record.name, corners, "crowd" if record.is_crowd else "plain")

@@ -167,10 +167,8 @@ def _config(paths: list[Path]) -> yolo.Config | None:
 
 def _read_configured(config: yolo.Config, files_of: dict[Path, Path]) -> Dataset | None:
     notes: list[str] = []
-    read, folder = (
-        partial(yolo.read_boxes, names=config.names, has_keypoints=config.has_keypoints),
-        config.path.parent,
-    )
+    read = partial(yolo.read_boxes, names=config.names, has_keypoints=config.has_keypoints)
+    folder = config.path.parent
     splits = {}
     for split, paths in yolo.pictures_of(config, notes).items():
         names = [

@@ -143,9 +143,8 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     numbers = listed([table.name(column) for column in columns.numbers])
     dataset = as_dataset(splits, [*table.notes, f"boxes are from {numbers}, as {columns.form}"])
     labels = (table.heading(columns.label),) if columns.label is not None and table.header else ()
-    return replace(
-        dataset, schema=Schema(labels=labels, group=None if group is None else table.heading(group))
-    )
+    schema = Schema(labels=labels, group=None if group is None else table.heading(group))
+    return replace(dataset, schema=schema)
 
 
 def _box(cells: list[str], line: int, columns: Columns, places: dict[str, int], decimal: str) -> Box | None:

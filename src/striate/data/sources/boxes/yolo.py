@@ -51,9 +51,8 @@ def read_config(path: Path) -> Config | None:
             raise StriateError(f"not YAML, or damaged ({excerpt(error)})") from None
         if not isinstance(document, dict) or not ("names" in document or "nc" in document):
             return None
-        places = {
-            split: _texts(document[key], key) for key, split in _SPLIT_KEYS.items() if document.get(key)
-        }
+        keys = [key for key in _SPLIT_KEYS if document.get(key)]
+        places = {_SPLIT_KEYS[key]: _texts(document[key], key) for key in keys}
         top = _texts(document.get("path") or ".", "path")[0]
         return Config(path, _names(document.get("names") or []), places, top, "kpt_shape" in document)
 
