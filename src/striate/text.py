@@ -54,8 +54,8 @@ def short_path(name: str) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a capital first, and the rest as it is."""
-    return text[:1].upper() + text[1:]
+    """With a capital first, and the rest as it is. A name such as mAP keeps its small letter."""
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

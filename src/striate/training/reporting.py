@@ -33,7 +33,11 @@ from striate.training.unfamiliar import Judged
 
 _Examples = Callable[[Part, int], Example]
 
-_MEASURE_AXES = {"accuracy": Axis("accuracy", "fraction"), "mae": Axis("mean absolute error")}
+_MEASURE_AXES = {
+    "map50": Axis("mAP50"),
+    "accuracy": Axis("accuracy", "fraction"),
+    "mae": Axis("mean absolute error"),
+}
 
 
 def write(run: run_folder.Run, findings: Findings) -> None:
