@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import onnxruntime
 import pytest
+import sounds
 from command_line import striate
 from toy_data import bars, small_net
 from toy_faults import cloths, hums, write, write_mvtec
@@ -179,3 +180,25 @@ def test_the_pixel_score_is_the_area_over_all_pixels():
     counts = pixels.histograms(maps, np.ones(12, bool), masks).sum(0)
     scores = np.ravel([pixels.enlarged(each, (16, 16)) for each in maps])
     assert pixels.auroc(counts) == pytest.approx(roc_auc(MASKS.ravel(), scores), abs=1e-3)
+
+
+def test_a_long_sound_answers_as_its_strangest_window(tmp_path):
+    random = np.random.default_rng(0)
+
+    def motor(steps):
+        return 0.3 * np.sin(np.arange(steps) * 0.5 + random.uniform(0, 7)) + random.normal(0, 0.01, steps)
+
+    for number in range(24):
+        sounds.save(tmp_path / "good" / f"{number}.wav", motor(500))
+    detector = st.AnomalyDetector(out=tmp_path / "run").fit(tmp_path / "good")
+    clicking = motor(4000).astype(np.float32)
+    clicking[2500] += 0.6
+    (score,) = detector.anomaly_score(sounds.save(tmp_path / "long.wav", clicking, subtype="FLOAT"))
+    assert score == pytest.approx(
+        max(row["score"] for row in detector.predict_windows(tmp_path / "long.wav"))
+    )
+    assert score > 2
+
+    assert striate("export", tmp_path / "run", "--out", tmp_path / "model.onnx").status == 0
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert session.run(["score"], {"samples": clicking[None, :, None]})[0] == pytest.approx(score, rel=1e-3)

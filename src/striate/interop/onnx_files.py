@@ -40,18 +40,20 @@ def to_onnx(
     classes: Sequence[Any] | None = None,
     activation: Callable[[Node], Mapping[str, Node]] | None = None,
     metadata: Mapping[str, str] | None = None,
+    pools_by_peak: bool = False,
 ) -> float:
     """Write the model in evaluation mode, as one ONNX file.
 
     The batch axis is open, and so are the axes of space along which the model takes other sizes.
     With `preprocessing`, the file takes raw samples of any size. With `classes`, it returns probabilities and
     carries the names. For any other ending, `activation` turns the model's output into the file's, by name.
+    A long sound answers as the mean of its windows, or with `pools_by_peak` as the one with the top output.
     Nothing is written unless ONNX Runtime agrees with the model; the largest difference is returned.
     """
     require_exporting()
     from striate.interop.onnx_export import write
 
-    return write(model, Path(path), preprocessing, classes, activation, metadata or {})
+    return write(model, Path(path), preprocessing, classes, activation, metadata or {}, pools_by_peak)
 
 
 def require_exporting() -> None:

@@ -258,9 +258,13 @@ class Task(ABC):
         """Write an ONNX file. Returns the most that ONNX Runtime's answers differ from ours."""
         from striate.interop import to_onnx
 
-        metadata = self.export_metadata()
         return to_onnx(
-            model, path, preprocessing=preprocessing, activation=self.export_outputs, metadata=metadata
+            model,
+            path,
+            preprocessing=preprocessing,
+            activation=self.export_outputs,
+            metadata=self.export_metadata(),
+            pools_by_peak=self.pools_by_peak,
         )
 
     @abstractmethod

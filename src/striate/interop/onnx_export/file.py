@@ -39,6 +39,7 @@ def write(
     classes: Sequence[Any] | None,
     activation: Activation | None,
     metadata: Mapping[str, str],
+    pools_by_peak: bool,
 ) -> float:
     if preprocessing and (len(model.graph.inputs), model.input_shape) != (1, preprocessing.shape):
         raise StriateError(
@@ -56,7 +57,9 @@ def write(
         ending, output_names = _traced(activation, model.output_shape)
 
     def checked(graph: Graph, probes: Probes | None = None) -> tuple[bytes, float]:
-        proto = _proto(model, graph, preprocessing, ending, output_names, dict(metadata), probes)
+        proto = _proto(
+            model, graph, preprocessing, ending, output_names, dict(metadata), probes, pools_by_peak
+        )
         content = proto.SerializeToString()
         resized = [model.resized(shapes) for shapes in probes.tried] if probes else []
         return content, require_agreement(content, model, preprocessing, resized, ending=ending)
@@ -103,6 +106,7 @@ def _proto(
     output_names: list[str],
     metadata: dict[str, str],
     probes: Probes | None,
+    pools_by_peak: bool,
 ) -> onnx.ModelProto:
     emit, cut = Writer(), None
     names = _numbered("samples", len(graph.inputs))
@@ -119,7 +123,8 @@ def _proto(
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())
     results = write_graph(emit, graph, names)
     if cut:
-        results = [write_pooling(emit, cut, *each) for each in zip(results, model.output_shapes, strict=True)]
+        pairs = zip(results, model.output_shapes, strict=True)
+        results = [write_pooling(emit, cut, result, shape, by_peak=pools_by_peak) for result, shape in pairs]
     if ending:
         graph = ending.graph
         if probes is not None:

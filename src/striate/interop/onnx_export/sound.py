@@ -37,12 +37,16 @@ def write_windows(emit: Writer, preprocessing: Preprocessing, sounds: str) -> Cu
     return Cut(emit("Reshape", windows, [-1, length, 1]), emit("Unsqueeze", shares, [1]))
 
 
-def write_pooling(emit: Writer, cut: Cut, outputs: Operand, shape: Shape) -> str:
-    """`shape` is that of one window's output."""
+def write_pooling(emit: Writer, cut: Cut, outputs: Operand, shape: Shape, *, by_peak: bool) -> str:
+    """`shape` is that of one window's output. `by_peak`, the window with the highest has all the weight."""
     by_sound = emit(
         "Concat", emit("Shape", cut.shares, end=1), emit("Shape", cut.shares, start=2), [-1], axis=0
     )
-    return emit("Reshape", emit("MatMul", cut.shares, emit("Reshape", outputs, by_sound)), [-1, *shape])
+    outputs = emit("Reshape", outputs, by_sound)
+    shares = cut.shares
+    if by_peak:
+        shares = emit("Hardmax", emit("Unsqueeze", emit("ReduceMax", outputs, [2], keepdims=0), [1]))
+    return emit("Reshape", emit("MatMul", shares, outputs), [-1, *shape])
 
 
 def _whole(number: int) -> Operand:

@@ -1,6 +1,5 @@
 """How far each part of a sample lies from all that good samples hold."""
 
-import json
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -153,8 +152,12 @@ class Anomaly(Task):
         return [target.name for target in targets]
 
     def comparison(self, targets: Array, predictions: Array) -> Columns:
-        scores, verdicts = zip(*self.cells(predictions), strict=True)
-        return {"truth": self.captions(targets), "score": list(scores), "anomalous": list(verdicts)}
+        """The targets may also be answers, as `decide` gives them."""
+        return {
+            "truth": self.captions(targets) if targets.dtype == object else targets.tolist(),
+            "score": peaks(predictions).astype(float).round(DECIMALS).tolist(),
+            "anomalous": [verdict for _, verdict in self.cells(predictions)],
+        }
 
     def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
         verdict = "Anomalous" if prediction.max() > 1 else "Not anomalous"
@@ -181,7 +184,7 @@ class Anomaly(Task):
         return {"score": peaks(maps), "anomalous": self.decide(maps), "map": maps}
 
     def export_metadata(self) -> dict[str, str]:
-        return {"threshold": json.dumps(1)}
+        return {}
 
     def score(self, targets: Array, predictions: Array, groups: Array | None = None) -> AnomalyScores:
         return AnomalyScores.of(targets, predictions, groups)
