@@ -34,9 +34,9 @@ _SAME_SPREAD = 0.01  # of the logarithms of sizes; a smaller difference shows no
 _PATCH_SIDES, _PATCH_MULTIPLE = (256, 512), 32
 
 _BATCH_SIZE, _EPOCHS = 4, 10
-_RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1.2e-2, 4e-3, 0.15
+_RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1.2e-2, 4e-3, 0.25
 # The pixels of new mosaics are the geometric mean of this and the pixels of the training pictures.
-_PIXELS_FOR_ONE_PASS = 6e8
+_PIXELS_FOR_ONE_PASS = 4e8
 _FEWEST_STEPS = 400
 
 

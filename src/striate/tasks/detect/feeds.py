@@ -27,7 +27,7 @@ _MEASURED_MOSAICS = 24
 _WATCHED_PIXELS = 12e6  # of validation pictures after each epoch; their maps take about 60 MB
 _KEPT_BYTES = 1 << 28
 _LEVELS_A_DEVIATION = 255 / (2 * network.MOST_DEVIATIONS)  # the maps are kept as bytes
-_DROPPED_CHANNELS = 0.25  # of the maps, at random, so that a use does not repeat the last
+_DROPPED_CHANNELS = 0.3  # of the maps, at random, so that a use does not repeat the last
 
 Patch = tuple[Array, ...]  # a target map, and then what the step's network takes
 
