@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 KINDS = "Blowhole", "Break", "Crack", "Fray", "Uneven"
+SPLITS = "runs", "random", "development"
 _RUN, _EXPOSURES, _PARTS = 48, 6, 5
 _DEVELOPMENT_RUNS, _TEST_RUNS = 0, 2  # modulo _PARTS
 
@@ -33,8 +34,6 @@ def _good_splits(count: int, split: str) -> dict[str, np.ndarray]:
 
 
 def lay_out(source: Path, root: Path, split: str) -> Path:
-    """`split` is "runs", "random" or "development"."""
-
     def copy(path: Path, *parts: str) -> None:
         root.joinpath(*parts[:-1]).mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, root.joinpath(*parts))

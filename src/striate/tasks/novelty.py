@@ -2,7 +2,7 @@
 
 The distance is Mahalanobis's, with one covariance for all classes, between embeddings of unit length. A
 network answers much the same whatever an embedding's length, and that varies widely among familiar samples.
-(Values on another scale altogether never get this far: `data/bounds.py` refuses them.)
+(Values on another scale altogether never get this far: `data/familiarity.py` refuses them.)
 
 The record holds only averages: centres of several different samples, and a few axes of their spread.
 """
