@@ -83,6 +83,7 @@ CLOCKS = {
     "stopwatch": lambda t: {"time": (t + pd.Timedelta(20, "s")).dt.strftime("%M:%S.%f")},
     "duration": lambda t: {"elapsed": t - START},
     "whole seconds": lambda t: {"time": t.dt.strftime("%Y-%m-%d %H:%M:%S")},
+    "spreadsheet": lambda t: {"time": (t - pd.Timestamp("1899-12-30")) / pd.Timedelta(1, "D")},
     "two clocks": lambda t: {"time": t, "seconds_elapsed": (t - START).dt.total_seconds()},
 }
 
@@ -275,6 +276,12 @@ def test_files_of_subjects_and_of_splits():
         {"subject3"},
     ]
     assert splits["train"].spans.end.max() <= 1000
+
+
+def test_folders_of_logs_with_their_own_labels_are_groups():
+    for n, name in enumerate(["alice", "alice", "bob"]):
+        save(log(1000, seed=n), f"set/{name}/day{n}.csv")
+    assert set(data.read("set").splits["train"].groups) == {"alice", "bob"}
 
 
 @pytest.mark.parametrize("columns", [["time", *CHANNELS], CHANNELS])

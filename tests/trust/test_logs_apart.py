@@ -62,6 +62,13 @@ def test_subjects_are_held_out_whole_though_each_has_a_still_moment():
         assert len(set(validation.groups)) == 1 and set(validation.groups).isdisjoint(training.groups)
 
 
+def test_a_few_files_are_held_out_whole_unless_the_folds_are_more():
+    logs = [log(1000, seed=n) for n in range(4)]
+    _, training, validation = divided(logs, window=64, validation=0.25).rounds[0]
+    assert set(training.spans.recording).isdisjoint(validation.spans.recording)
+    assert len(divided(logs, window=64, folds=6).held_out) == 6
+
+
 def test_a_test_log_that_overlaps_the_training_log():
     table = log(4000)
     with pytest.warns(UserWarning, match="time steps"):

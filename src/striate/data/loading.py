@@ -162,10 +162,9 @@ def load(
             pass  # only the problems are wanted
         array = window_loading.converted(samples.spans.windows, preprocessing, problems)
     elif (lengths := recordings.lengths_if_long(items, preprocessing, always=in_windows)) is not None:
-        key = _key(list(items), preprocessing) if cache else None
-        steps, counts = recordings.stored(
-            list(items), lengths, preprocessing, problems, key, threads, progress
-        )
+        files = list(items)
+        key = _key(files, preprocessing) if cache else None
+        steps, counts = recordings.stored(files, lengths, preprocessing, problems, key, threads, progress)
         spans = recordings.cut(steps, counts, lengths, preprocessing)
         spans = spans if samples.labels is None else recordings.without_silence(spans)
         array = spans.windows.as_array()

@@ -77,9 +77,7 @@ class Preprocessing:
     high: tuple[float, ...] = ()
     rate: float | None = None  # steps a second, to which recordings are brought
     hop: int | None = None  # steps between the windows of a recording that is longer than `shape`
-    longest_clip: int | None = (
-        None  # in steps; a video up to this long is spread over one sample, and not cut
-    )
+    longest_clip: int | None = None  # in steps; a video up to this long is spread over one sample
     version: int = VERSION  # of the model format, which decides how files are read
 
     def __post_init__(self) -> None:

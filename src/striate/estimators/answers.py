@@ -29,9 +29,11 @@ def records(predictor: Predictor, some: list[Answer], predictions: Array) -> lis
     """The objects of `striate predict --json`. `predictions` are those of the answers that have one."""
     task = predictor.task
     found, nothing = iter(task.records(predictions)), dict.fromkeys(task.record_keys)
-    return [
-        each.place | (nothing | {"error": each.problem} if each.problem else next(found)) for each in some
-    ]
+    objects = []
+    for answer in some:
+        own = {**nothing, "error": answer.problem} if answer.problem else next(found)
+        objects.append(answer.place | own)
+    return objects
 
 
 def predictions_of(predictor: Predictor, some: list[Answer]) -> Array:
@@ -45,9 +47,8 @@ def is_of_logs(predictor: Predictor) -> bool:
 def place_headings(predictor: Predictor, *, by_window: bool) -> list[str]:
     if not by_window:
         return ["input"]
-    has_groups = (
-        is_of_logs(predictor) and predictor.schema and predictor.schema.group not in (None, NO_GROUPS)
-    )
+    schema = predictor.schema or data.Schema()
+    has_groups = schema.is_log and schema.group not in (None, NO_GROUPS)
     return ["input", "start", "end", "group"] if has_groups else ["input", "start", "end"]
 
 

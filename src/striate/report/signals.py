@@ -52,9 +52,8 @@ def spectrogram(sound: Array, rate: float, size: int, heat: Array | None = None)
     mono = filled(sound).mean(1)
     padded = np.pad(mono - np.median(mono), frame // 2)
     starts = np.linspace(0, len(padded) - frame, width).astype(int)
-    power = (
-        np.abs(np.fft.rfft(sliding_window_view(padded, frame)[starts] * np.hanning(frame), 2 * frame)) ** 2
-    )
+    frames = sliding_window_view(padded, frame)[starts] * np.hanning(frame)
+    power = np.abs(np.fft.rfft(frames, 2 * frame)) ** 2
     rows = np.rint(np.linspace(1, 0, height) ** 2 * frame).astype(int)
     loudest = power.max() or 1
     decibels = 10 * np.log10(np.maximum(power[:, rows].T / loudest, 10 ** (-_DECIBELS / 10)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from striate import data, tasks
+from striate.data.windows.stretches import stretch_names
 from striate.errors import StriateError
 from striate.predictor import unknown_names
 from striate.text import counted
@@ -154,7 +155,10 @@ class Splitter:
         return leaks.kept_apart(whole.take(kept), whole.take(held), self.task)
 
     def _folds(self, whole: Part, count: int) -> list[Round]:
-        folds = data.folds(self.task.strata(whole.truth), count, self.seed, **self._ties(whole))
+        ties, loaded = self._ties(whole), whole.loaded
+        if loaded.spans is not None and loaded.subjects is None:  # the recordings may be fewer than the folds
+            ties["groups"] = stretch_names(loaded.spans, loaded.labels, loaded.name, count)[whole.rows]
+        folds = data.folds(self.task.strata(whole.truth), count, self.seed, **ties)
         return [
             Round(f"fold {number}", *leaks.kept_apart(whole.take(kept), whole.take(held), self.task))
             for number, (kept, held) in enumerate(folds, 1)

@@ -21,9 +21,8 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # odd, with well mixed bits
 
 def overlaps(windows: Windows, others: Windows) -> Array:
     """For each window, whether it covers a step that any of the others does. Both lie on the same steps."""
-    return holds_any(
-        np.sort(others.starts), windows.starts - windows.length + 1, windows.starts + windows.length
-    )
+    earliest, end = windows.starts - windows.length + 1, windows.starts + windows.length
+    return holds_any(np.sort(others.starts), earliest, end)
 
 
 def repeats(spans: Spans, others: Spans) -> Array:

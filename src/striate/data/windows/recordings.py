@@ -81,9 +81,8 @@ def stored(
         size = int((lengths + 2 * preprocessing.shape[0]).sum()) * step_bytes + tail
         cache.require_room(size)
         whole = cache.remember(key, chunks(), size) if key else cache.collect(chunks())
-    return whole[:-tail].view(preprocessing.dtype).reshape(-1, *preprocessing.shape[1:]), whole[-tail:].view(
-        np.int64
-    )
+    steps = whole[:-tail].view(preprocessing.dtype).reshape(-1, *preprocessing.shape[1:])
+    return steps, whole[-tail:].view(np.int64)
 
 
 def cut(steps: Array, counts: Array, lengths: Array, preprocessing: Preprocessing) -> Spans:

@@ -12,16 +12,19 @@ import numpy as np
 from striate.data.windows.views import Spans
 from striate.graph import Array
 
-_ENOUGH = 10  # stretches, for as many folds
+_ENOUGH = 10  # episodes
 _ENOUGH_A_CLASS = 3  # one to validate on, and more to learn from
 _PIECES, _FEWEST_PIECES_A_CLASS = 20, 5
 _SHORTEST = 4  # windows end to end; a split loses those at a stretch's edges
 _MOST_CLASSES = 100  # more labels than this are measurements
 
 
-def stretch_names(spans: Spans, labels: Array | None, name: Callable[[int], str]) -> Array:
-    """The stretch of each window. `name` gives the name of a window's file."""
-    firsts = np.flatnonzero(_openings(spans, _classes(labels, len(spans.start))))
+def stretch_names(spans: Spans, labels: Array | None, name: Callable[[int], str], fewest: int = 0) -> Array:
+    """The stretch of each window. `name` gives the name of a window's file.
+
+    The units are made small enough for the `fewest` stretches, if they can be.
+    """
+    firsts = np.flatnonzero(_openings(spans, _classes(labels, len(spans.start)), fewest))
     lengths = np.diff(firsts, append=len(spans.start))
     names = [
         f"{name(first)}, {spans.describe(first, first + length - 1)}"
@@ -38,19 +41,19 @@ def _classes(labels: Array | None, count: int) -> Array:
     return classes if len(distinct) <= _MOST_CLASSES else np.zeros(count, np.int64)
 
 
-def _openings(spans: Spans, classes: Array) -> Array:
+def _openings(spans: Spans, classes: Array, fewest: int) -> Array:
     """For each window, whether a stretch begins with it."""
     recordings = np.diff(spans.recording, prepend=-1) != 0
-    if not len(classes) or _are_enough(recordings, classes):
+    if not len(classes) or _are_enough(recordings, classes, fewest):
         return recordings
     starts, length = spans.windows.starts, spans.windows.length
     changes = np.diff(classes, prepend=-1) != 0
     episodes = _spaced(recordings, changes, starts, _SHORTEST * length)
-    if _are_enough(episodes, classes):
+    if _are_enough(episodes, classes, max(fewest, _ENOUGH)):
         return episodes
     pieces = episodes.copy()
     totals = np.bincount(classes)
-    pieces_a_class = max(_FEWEST_PIECES_A_CLASS, _PIECES / len(totals))
+    pieces_a_class = max(_FEWEST_PIECES_A_CLASS, max(_PIECES, 2 * fewest) / len(totals))
     firsts = np.flatnonzero(episodes)
     for first, end in zip(firsts, [*firsts[1:], len(classes)], strict=True):
         wanted = pieces_a_class * (1 / totals[classes[first:end]]).sum()
@@ -69,7 +72,7 @@ def _spaced(required: Array, possible: Array, starts: Array, least_steps: int) -
     return openings
 
 
-def _are_enough(openings: Array, classes: Array) -> bool:
+def _are_enough(openings: Array, classes: Array, fewest: int) -> bool:
     class_count = classes.max() + 1
     pairs = np.unique(np.cumsum(openings) * class_count + classes)
-    return bool(openings.sum() >= _ENOUGH and np.bincount(pairs % class_count).min() >= _ENOUGH_A_CLASS)
+    return bool(openings.sum() >= fewest and np.bincount(pairs % class_count).min() >= _ENOUGH_A_CLASS)

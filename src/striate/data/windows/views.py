@@ -90,9 +90,7 @@ class Spans:
     elapsed: Array  # at the window's start, since its recording's: seconds, or steps if `interval` is None
     interval: float | None  # seconds from step to step, if they are known
     weights: Array | None = None  # of sound and video: how much each counts towards its file's one answer
-    has_subjects: bool = (
-        False  # once loaded: whether the groups are the data's own, and not stretches of time
-    )
+    has_subjects: bool = False  # once loaded: whether the groups are the data's own, and not stretches
 
     @property
     def are_rows(self) -> bool:

@@ -28,6 +28,8 @@ _UNIT_WORDS = {
 }
 _UNITS = {word: seconds for seconds, names in _UNIT_WORDS.items() for word in names.split()}
 _UNIX_TIMES = (9e8, 4e9)  # seconds, from 1998 to 2096
+_SERIAL_DAYS = (36_000, 55_000)  # since 1900, from 1998 to 2050
+_LARGEST_SERIAL_STEP = 8e-4  # a minute and a little; with more, these may be the seconds since midnight
 _CALENDAR = ("year", "month", "day")
 _PLAINEST_HEADINGS = {"time", "timestamp", "datetime", "t", "ts"}
 
@@ -121,9 +123,12 @@ def _doubt(table: Table, column: int) -> tuple[bool, bool, bool]:
 
 
 def _unit(heading: str, times: Array) -> float | None:
-    """By the heading, or by the size of a Unix time."""
+    """By the heading, or by the size of a Unix time or of a spreadsheet's date."""
     if named := [_UNITS[word] for word in words(heading) if word in _UNITS]:
         return named[-1]
+    is_fine = len(times) > 1 and 0 < np.median(np.abs(np.diff(times))) < _LARGEST_SERIAL_STEP
+    if _SERIAL_DAYS[0] < times[0] < _SERIAL_DAYS[1] and (is_fine or "date" in words(heading)):
+        return float(_DAY)
     earliest, latest = _UNIX_TIMES
     return next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if earliest < times[0] * unit < latest), None)
 
@@ -134,11 +139,7 @@ def _kind_of_text(table: Table, column: int) -> str | None:
     if not cells or not any(map(str.isdigit, cells[0])):
         return None
     is_plain_number = re.fullmatch(r"[-+]?\d*[.,]?\d*(e[-+]?\d+)?", cells[0], re.IGNORECASE)
-    if is_plain_number and not (
-        _COMPACT_DATE.fullmatch(cells[0]) and is_clock_heading(table.heading(column))
-    ):
-        return None
-    if is_plain_number and len(cells[0]) == len("20240131") and "date" not in words(table.heading(column)):
+    if is_plain_number and not _is_compact_date(cells[0], table.heading(column)):
         return None
     pieces = list(map(_date_and_time, cells))
     dates = {date for date, _ in pieces}
@@ -148,6 +149,12 @@ def _kind_of_text(table: Table, column: int) -> str | None:
     if not _readings(list(dates)):
         return None
     return "both" if has_time else "date"
+
+
+def _is_compact_date(cell: str, heading: str) -> bool:
+    """Eight digits may as well count milliseconds, unless the heading says `date`."""
+    is_headed = "date" in words(heading) if len(cell) == len("20240131") else is_clock_heading(heading)
+    return is_headed and _COMPACT_DATE.fullmatch(cell) is not None
 
 
 def _date_and_time(cell: str) -> tuple[str, float | None]:

@@ -19,7 +19,8 @@ from striate.data.sources.logs.clocks import (
 from striate.data.sources.logs.likeness import follow_on
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import are_flags, is_missing, is_number, rises
-from striate.data.sources.tables.free_columns import FreeColumns, no_column
+from striate.data.sources.tables.columns import named_group
+from striate.data.sources.tables.free_columns import FreeColumns
 from striate.data.sources.tables.header import counts_up
 from striate.data.sources.tables.label_columns import labels_by_heading, named_labels
 from striate.data.sources.tables.split_column import find_split_column
@@ -50,6 +51,10 @@ class LogColumns:
     keys: list[int]  # rows that differ in any of these belong to different recordings
     channels: list[int]
 
+    @property
+    def clock_columns(self) -> list[int]:
+        return self.clock.columns if self.clock else []
+
 
 def with_names(table: Table, hints: Hints) -> Table:
     """A log with no header, with its columns named by their numbers in the training data."""
@@ -70,7 +75,7 @@ def assign_columns(table: Table, hints: Hints, *, wants_labels: bool) -> LogColu
     """What the user named comes first, then what a model's schema names, and last what the table shows."""
     free, schema = FreeColumns(table), hints.schema or Schema()
     labels = [column for column in named_labels(free, hints) if column is not None]
-    group = _named_group(free, hints)
+    group = named_group(free, hints)
     channels = _saved_channels(free, schema)
     clock = _clock(free, schema)
     free.take_all(clock.columns if clock else [])
@@ -91,25 +96,13 @@ def assign_columns(table: Table, hints: Hints, *, wants_labels: bool) -> LogColu
     if group is None and not hints.schema and hints.group != NO_GROUPS:
         group = next(iter(people), None)
     keys = [n for n in (group, split, *people, *trials, *interleaved, *names) if n is not None]
-    return LogColumns(
-        clock, labels if wants_labels else [], group, split, list(dict.fromkeys(keys)), channels
-    )
+    keys = list(dict.fromkeys(keys))
+    return LogColumns(clock, labels if wants_labels else [], group, split, keys, channels)
 
 
 def is_label_heading(heading: str) -> bool:
     name = headings.bare(heading)
     return _LABEL.fullmatch(name) is not None or name in {*headings.LABELS, *headings.RARER_LABELS} - {"y"}
-
-
-def _named_group(free: FreeColumns, hints: Hints) -> int | None:
-    saved = hints.schema.group if hints.schema else None
-    name = hints.group or saved
-    if name in (None, NO_GROUPS):
-        return None
-    column = free.chosen(name)
-    if column is None and name != saved and not hints.predicting:
-        raise no_column(free.table, name)
-    return free.take(column)
 
 
 def _saved_channels(free: FreeColumns, schema: Schema) -> list[int]:
@@ -141,7 +134,8 @@ def _is_even(cells: list[str]) -> bool:
 
 def _subjects(free: FreeColumns) -> list[int]:
     """The columns headed like a person, the widest kind first."""
-    ranks = {column: headings.group_rank(free.table.heading(column)) for column in free.columns}
+    named = [n for n in free.columns if not any(map(_is_fraction, free.table.column(n)))]
+    ranks = {column: headings.group_rank(free.table.heading(column)) for column in named}
     return [column for _, column in sorted((rank, n) for n, rank in ranks.items() if rank is not None)]
 
 
@@ -152,10 +146,9 @@ def _names_recordings(table: Table, column: int, schema: Schema) -> bool:
         return True
     if is_label_heading(heading) or 2 * len(set(cells)) > len(cells):
         return False
-    if headings.bare(heading) == "run" and any(
-        headings.bare(n).startswith("walk") for n in table.header or []
-    ):
-        return False  # a tag
+    has_walk = any(headings.bare(other).startswith("walk") for other in table.header or [])
+    if headings.bare(heading) == "run" and has_walk:  # then both are tags
+        return False
     is_headed = _RECORDING.fullmatch(headings.bare(heading)) or headings.is_identifier(heading)
     return bool(is_headed) and not any(map(_is_fraction, cells)) and _holds_or_cycles(cells)
 

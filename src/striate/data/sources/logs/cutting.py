@@ -124,9 +124,8 @@ class Cutter:
         def blocks() -> Iterator[Array]:
             done = 0
             for (_, recording, run), count in zip(self.pieces, counts, strict=True):
-                for block in steps.step_blocks(
-                    run, count, recording.log.rows.values, spacings[recording.log]
-                ):
+                log = recording.log
+                for block in steps.step_blocks(run, count, log.rows.values, spacings[log]):
                     block = block[:, self.channels].astype(dtype, order="C")
                     holes.append(done + np.flatnonzero(np.isnan(block).any(1)))
                     done += len(block)

@@ -157,9 +157,8 @@ def _means(labels: Labels, starts: list[Array], length: int) -> tuple[Array, Arr
     # Measured from one of them, a running sum loses no precision to a large offset.
     origin = labels.values[0].astype(np.float64)
     padded = np.concatenate([labels.values - origin, np.zeros_like(origin)[None]])  # `UNLABELLED` adds 0
-    sums = np.concatenate(
-        [_sums(padded[run], own, length) for run, own in zip(labels.of_runs, starts, strict=True)]
-    )
+    pairs = zip(labels.of_runs, starts, strict=True)
+    sums = np.concatenate([_sums(padded[run], own, length) for run, own in pairs])
     counts = _labelled_steps(labels, starts, length)
     is_kept = _are_covered(counts)
     return is_kept, origin + (sums[is_kept].T / counts[is_kept]).T

@@ -7,8 +7,8 @@ import numpy as np
 
 from striate.data.names import SPLITS
 from striate.data.samples import Array, Dataset, Hints
-from striate.data.schema import LONGEST_HOP, Schema
-from striate.data.sources.logs import channels, labelling, recordings, timing
+from striate.data.schema import Schema
+from striate.data.sources.logs import channels, labelling, lengths, recordings, timing
 from striate.data.sources.logs.cutting import Cutter, Piece
 from striate.data.sources.logs.labelling import UNLABELLED, Labels
 from striate.data.sources.logs.recognition import question
@@ -17,15 +17,9 @@ from striate.data.sources.logs.rows import Vocabulary
 from striate.errors import StriateError
 from striate.text import counted, listed
 
-_SECONDS = 2.56  # two strides of a walk, or a few heartbeats
-_FEWEST_STEPS, _UNTIMED_STEPS, _MOST_STEPS = 32, 128, 1024
-_SHORTEST_WINDOW = 8
-_FEWEST_WINDOWS = 16  # end to end, in the training data
-_SHORT_FILES = 0.1  # the share of files with one label each that may be shorter than the window
-
 
 def read_logs(sources: list[Source], hints: Hints) -> Dataset:
-    window, hop = _whole_rows(hints.window, "window"), _whole_rows(hints.hop, "hop")
+    window, hop = lengths.whole_rows(hints.window, "window"), lengths.whole_rows(hints.hop, "hop")
     label_cells = Vocabulary()
     logs = recordings.read_files(sources, hints, label_cells)
     notes = [*logs[0].source.table.notes, *(note for log in logs for note in log.rows.notes)]
@@ -41,14 +35,15 @@ def read_logs(sources: list[Source], hints: Hints) -> Dataset:
             "this looks like a log, and no column of it looks like a label; name one with --label (label=), "
             "or give --task anomaly if all of it is normal"
         )
-    length = _saved_window(window, hints) or window or _default_window(pieces, labels, schema)
+    length = lengths.saved_window(window, hints) or window
+    length = length or lengths.default_window(pieces, labels, schema)
     schema = replace(
         schema,
         values=tuple(schema.values[column] for column in chosen),
         shape=(length, len(chosen)),
         hop=hop or (hints.schema and hints.schema.hop) or math.ceil(length / 2),
         labelling=hints.schema.labelling if hints.schema else None,
-        fills_short=hints.schema.fills_short if hints.schema else _are_labelled_whole(pieces),
+        fills_short=hints.schema.fills_short if hints.schema else lengths.are_labelled_whole(pieces),
     )
     splits = {}
     for split in ("train",) if hints.predicting else SPLITS:
@@ -90,14 +85,14 @@ def _given(values: object, logs: list[Log], what: str) -> list[Array | None]:
     """A caller's labels or groups, of which there is one a row or one a log, as one for each row of each."""
     if values is None:
         return [None for _ in logs]
-    lengths = [len(log.rows.values) for log in logs]
+    sizes = [len(log.rows.values) for log in logs]
     # Among words, NumPy would spell NaN out.
     column = np.atleast_1d(np.asarray(values) if hasattr(values, "__array__") else np.array(values, object))
     if len(column) == len(logs) > 1:
-        column = np.repeat(column, lengths, axis=0)
-    if len(column) != (count := sum(lengths)):
+        column = np.repeat(column, sizes, axis=0)
+    if len(column) != (count := sum(sizes)):
         raise StriateError(f"a log of {count:,} rows needs {count:,} {what}, one a row, not {len(column):,}")
-    return list(np.split(column, np.cumsum(lengths)[:-1]))
+    return list(np.split(column, np.cumsum(sizes)[:-1]))
 
 
 def _labels(pieces: list[Piece], logs: list[Log], cells: Vocabulary, hints: Hints) -> Labels | None:
@@ -133,7 +128,8 @@ def _of_some(labels: Labels | None, pieces: list[int]) -> Labels | None:
 def _question_dated_samples(pieces: list[Piece], labels: Labels | None) -> None:
     """A table of whole samples may have a column of dates too."""
     has_classes = labels is not None and not labels.are_measurements
-    if labels is not None and has_classes and labelling.typical(labels.episodes[1]) >= _SHORTEST_WINDOW:
+    episode = 0 if labels is None else labelling.typical(labels.episodes[1])
+    if has_classes and episode >= lengths.SHORTEST_WINDOW:
         return
     longest = max((piece.recording for piece in pieces), key=lambda recording: len(recording.rows))
     if longest.log.rows.times is None:
@@ -158,43 +154,10 @@ def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, n
     if all(reasons.values()):
         found = listed([f"{schema.values[column]!r} is {reason}" for column, reason in reasons.items()])
         raise StriateError(f"this looks like a log, but it has no channel to learn from: {found}")
-    notes += [
-        f"{schema.values[n]!r} is no channel: it is {reason}" for n, reason in reasons.items() if reason
-    ]
+    for column, reason in reasons.items():
+        if reason:
+            notes.append(f"{schema.values[column]!r} is no channel: it is {reason}")
     return [column for column, reason in reasons.items() if not reason]
-
-
-def _are_labelled_whole(pieces: list[Piece]) -> bool:
-    return pieces[0].recording.log.source.label is not None
-
-
-def _whole_rows(count: float | None, option: str) -> int | None:
-    if count is not None and not (1 <= count <= LONGEST_HOP and count == int(count)):
-        raise StriateError(
-            f"a log's {option} is a whole number of rows, up to {LONGEST_HOP:,}, not {count:g}"
-        )
-    return None if count is None else int(count)
-
-
-def _saved_window(asked: int | None, hints: Hints) -> int | None:
-    shape = hints.model_shape
-    if shape and asked not in (None, shape[0]):
-        raise StriateError(f"the model takes windows of {shape[0]:,} rows, which --window cannot change")
-    return shape[0] if shape else None
-
-
-def _default_window(pieces: list[Piece], labels: Labels | None, schema: Schema) -> int:
-    """About `_SECONDS`, as a power of two, and shorter where the labels or the gaps leave no room for it."""
-    wanted = _UNTIMED_STEPS
-    if seconds := recordings.in_seconds(schema.interval, schema.clock_unit):
-        wanted = 2 ** round(math.log2(_SECONDS / seconds))
-        wanted = min(max(wanted, _FEWEST_STEPS), _MOST_STEPS)
-    lengths = np.array([len(piece.run) for piece in pieces])
-    if _are_labelled_whole(pieces) and labelling.typical(lengths) < 4 * wanted:
-        return max(_SHORTEST_WINDOW, int(np.quantile(lengths, _SHORT_FILES)))  # each may be a single gesture
-    room = min(labelling.typical(lengths) // 2, lengths.sum() // _FEWEST_WINDOWS)
-    room = min(room, (labels and labels.longest_window()) or room)
-    return int(min(wanted, 2 ** math.floor(math.log2(max(room, _SHORTEST_WINDOW)))))
 
 
 def describe_windows(schema: Schema) -> str:
@@ -212,12 +175,7 @@ def _roles(log: Log, schema: Schema, files: int) -> list[str]:
         clock = f"its clock is {listed(list(map(repr, schema.clock)))}, with rows "
         clock += recordings.pace(schema.interval, schema.clock_unit)
     what = "a log" if files == 1 else f"a log in {files:,} files"
-    used = {
-        *columns.labels,
-        *columns.keys,
-        *columns.channels,
-        *(columns.clock.columns if columns.clock else ()),
-    }
+    used = {*columns.labels, *columns.keys, *columns.channels, *columns.clock_columns}
     roles = {
         "channels are": list(map(repr, schema.values)),
         "labels are from": [table.name(column) for column in columns.labels],

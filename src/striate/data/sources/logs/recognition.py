@@ -86,9 +86,8 @@ def question(sign: str) -> StriateError:
 
 def _names_files(table: Table) -> bool:
     """In a log, a column `file` may name the recording, and then recurs."""
-    headed = [
-        n for n in range(table.width) if headings.bare(table.heading(n)) in (*headings.FILES, "imageid")
-    ]
+    file_headings = (*headings.FILES, "imageid")
+    headed = [n for n in range(table.width) if headings.bare(table.heading(n)) in file_headings]
     is_headed = any(2 * len(set(table.column(column))) > len(table.head) for column in headed)
     return is_headed or any(map(is_media, table.head[0]))
 

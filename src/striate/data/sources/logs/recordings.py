@@ -84,7 +84,7 @@ def schema_of(log: Log, hints: Hints) -> Schema:
         labels=tuple(map(heading, columns.labels)),
         values=tuple(map(heading, columns.channels)),
         group=hints.group if columns.group is None else heading(columns.group),
-        clock=tuple(map(heading, columns.clock.columns if columns.clock else ())),
+        clock=tuple(map(heading, columns.clock_columns)),
         recordings=tuple(heading(column) for column in columns.keys if column != columns.split),
     )
 
@@ -140,9 +140,8 @@ def runs_of(recording: Recording, schema: Schema, notes: list[str]) -> list[Run]
     rows, times, own = recording.rows, recording.log.rows.times, recording.interval
     if times is None or own is None:
         if schema.interval and times is None:
-            notes.append(
-                f"with no clock, the rows are taken to come {pace(schema.interval, schema.clock_unit)}"
-            )
+            usual = pace(schema.interval, schema.clock_unit)
+            notes.append(f"with no clock, the rows are taken to come {usual}")
         return [Run.plain(rows)]
     stride = 1.0
     if schema.interval:
@@ -176,6 +175,6 @@ def pace(interval: float, unit: float | None) -> str:
         return f"every {interval:.3g} by the clock"
     if seconds < 1:
         return f"at {float(f'{1 / seconds:.3g}'):,g} Hz"
-    return (
-        f"every {number(seconds)} s" if seconds < _DAY else f"every {counted(round(seconds / _DAY), 'day')}"
-    )
+    if seconds < _DAY:
+        return f"every {number(seconds)} s"
+    return f"every {counted(round(seconds / _DAY), 'day')}"

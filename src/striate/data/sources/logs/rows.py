@@ -49,7 +49,6 @@ class Rows:
 
 def read_rows(table: Table, columns: LogColumns, label_cells: Vocabulary) -> Rows:
     """A faulty row is an error, unless it is the last, which a logger that is stopped leaves cut off."""
-    clock_columns = columns.clock.columns if columns.clock else []
     parts = columns.clock.parts if columns.clock else []
     decimal = table.decimal_mark([*columns.channels, *(part.columns[0] for part in parts if part.scale)])
     clock = ClockReader(columns.clock, decimal) if columns.clock else None
@@ -57,7 +56,7 @@ def read_rows(table: Table, columns: LogColumns, label_cells: Vocabulary) -> Row
     keys, labels = [], []
 
     def channel_blocks() -> Iterator[Array]:
-        text, count = sorted({*clock_columns, *columns.keys, *columns.labels}), 0
+        text, count = sorted({*columns.clock_columns, *columns.keys, *columns.labels}), 0
         cut_off = None
         for block in table.blocks(text, columns.channels, decimal):
             if cut_off or block.problems.keys() - {block.lines[-1]}:

@@ -42,7 +42,7 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     free = FreeColumns(table)
     schema = hints.schema or Schema()
     labels = named_labels(free, hints)
-    group = _named_group(free, hints)
+    group = named_group(free, hints)
     values = _saved_values(free, schema)
     is_guessing = not (hints.labels or hints.labels_given or schema.labels or schema.label_positions)
     if is_guessing:
@@ -76,7 +76,7 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     return Columns(file, labels, id, group, split, values, unused)
 
 
-def _named_group(free: FreeColumns, hints: Hints) -> int | None:
+def named_group(free: FreeColumns, hints: Hints) -> int | None:
     saved = hints.schema.group if hints.schema else None
     name = hints.group or saved
     if name in (None, NO_GROUPS):
