@@ -19,12 +19,14 @@ from striate.zoo import counting, sound
 FOR_SIGNALS, FOR_SOUND = "filterbank", "logmel"
 
 _LONG_SIGNAL = 4096  # steps; past that, networks that learn at every step take too long
-_MANY = 4000  # samples; the read-out's cost grows with the square of the fewer of samples and features
+# The read-out's memory grows with the square of the samples or the features, whichever are fewer.
+_PARTS_UP_TO = {5000: counting.PARTS, 20_000: 2}  # signals
+_MANY_SOUNDS = 8000
 _ENOUGH_TO_LEARN = 10_000  # samples, from which a network that learns its filters is worth a trial
 _TOO_MANY = 100_000  # samples, whose features would take over a gigabyte
 _EXAMPLES, _EXAMPLE_VALUES = 256, 1 << 22  # the most from which a bank takes its thresholds
 _GRADED_SOFTNESS = 2.0  # counts that rise gently follow a number more closely than sharp ones
-_EAR = zoo.BACKBONES["convnext_tiny"]
+_BACKBONE = zoo.BACKBONES["convnext_tiny"]
 _FOR_STEPS = (
     *("epochs", "batch_size", "lr", "weight_decay", "label_smoothing", "patience"),
     *("shift", "flip", "augment"),
@@ -43,7 +45,7 @@ def network(
     if survey.rank != 1:
         return given
     if survey.rate:
-        return _for_sound(given, survey.rate, options, monitor)
+        return _for_sound(given, survey.rate, options, count, monitor)
     return given or _for_signals(survey, task, options, count)
 
 
@@ -63,26 +65,29 @@ def _is_given(option: object) -> bool:
     return option is not None and option is not False
 
 
-def _for_sound(given: Network | None, rate: float, options: Options, monitor: Monitor) -> Network:
-    if given and given.trained and given.is_pretrained:
-        colours = given.trained.model.input_shape[-1]
-        maps = zoo.FeatureMaps(given.trained.model, sound.STRIDES)
-        return _listening(given.name, rate, nn.Sequential(lambda grey: repeat(grey, colours, -1), maps))
-    if given and given.source is not zoo.architecture(FOR_SOUND):
-        return given
+def _for_sound(given: Network | None, rate: float, options: Options, count: int, monitor: Monitor) -> Network:
     if given is None and options.effort != "quick":
-        try:
-            pretrained = open_model(_EAR.hub_name)
-        except StriateError as error:
-            monitor.warn(f"{error}. Gabor filters take the place of its features, and are less accurate")
-        else:
-            return _for_sound(Network(_EAR.hub_name, pretrained, is_pretrained=True), rate, options, monitor)
-    return _listening("Gabor filters", rate, None)
-
-
-def _listening(name: str, rate: float, maps: nn.Layer | None) -> Network:
+        given = _pretrained(monitor)
+    strides = sound.STRIDES if count <= _MANY_SOUNDS else sound.STRIDES[-1:]
+    maps: nn.Layer
+    if given is None or given.source is zoo.architecture(FOR_SOUND):
+        name, maps = "Gabor filters", sound.GaborMaps(strides)
+    elif given.trained and given.is_pretrained:
+        model = given.trained.model
+        in_colour = partial(repeat, repeats=model.input_shape[-1], axis=-1)
+        name, maps = given.name, nn.Sequential(in_colour, zoo.FeatureMaps(model, strides))
+    else:
+        return given
     build = partial(zoo.log_mel, rate=rate, maps=maps)
     return Network(f"{FOR_SOUND} with {name}", replace(zoo.architecture(FOR_SOUND), build=build))
+
+
+def _pretrained(monitor: Monitor) -> Network | None:
+    try:
+        return Network(_BACKBONE.hub_name, open_model(_BACKBONE.hub_name), is_pretrained=True)
+    except StriateError as error:
+        monitor.warn(f"{error}. Gabor filters take the place of its features, and are less accurate")
+        return None
 
 
 def with_examples(
@@ -96,7 +101,7 @@ def with_examples(
     filters = zoo.FilterBank(
         preprocessing.scale(training.samples[rows]),
         seed=seed,
-        parts=1 if len(training) > _MANY else counting.PARTS,
+        parts=next((parts for most, parts in _PARTS_UP_TO.items() if len(training) <= most), 1),
         softness=_GRADED_SOFTNESS if task.is_graded else counting.SOFTNESS,
     )
     layers = nn.Sequential(bank=filters, head=nn.Dense(len(task.names), init=nn.zeros))

@@ -91,7 +91,7 @@ class FilterBank(nn.Layer):
 
     def forward(self, x: Node) -> Node:
         count = _DILATIONS * _SOURCES
-        mixed = x @ _fixed(self, "mix", self.mixes.reshape(count, -1).T)
+        mixed = conv(x, _fixed(self, "mix", self.mixes.reshape(count, -1).T[None]))
         smoothing = _fixed(self, "smoothing", self.smoothings.reshape(count, 1, -1).T)
         sources = conv(mixed, smoothing, groups=count, padding="same", padding_mode="replicate")
         counts = concatenate(

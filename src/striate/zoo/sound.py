@@ -53,7 +53,7 @@ _GABOR_FREQUENCIES = 0.4, 1.6  # radians a cell
 _GABOR_WIDTH = 2.5  # the envelope's deviation, in radians of the wave
 _ROOT_FLOOR = 0.01  # keeps the root's slope finite
 
-Maps = Callable[[Node], Sequence[Node]]  # those of a grey picture, at `STRIDES`
+Maps = Callable[[Node], Sequence[Node]]  # those of a grey picture, at some or all of `STRIDES`
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ class MelPower(nn.Layer):
         before = _MARGIN * transforms * hop
         after = (frames * transforms - 1) * hop + size - before - samples
         power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop).sum(3)
-        bands = power @ _mel_filters(size, self.rate)
+        bands = conv(power, _mel_filters(size, self.rate)[None])
 
         times = np.arange(frames * transforms, dtype=FLOAT) / transforms  # in frames
         loudness = bands.sum(2)
@@ -95,12 +95,15 @@ class Decibels(nn.Layer):
         return (_PICTURE_RANGE * (1 - 2 * depth))[..., None]
 
 
+@dataclass(frozen=True, eq=False)
 class GaborMaps(nn.Layer):
-    """Edges and stripes at any angle, at `STRIDES`: what stands in for a pretrained network's maps."""
+    """Edges and stripes at any angle: what stands in for a pretrained network's maps."""
+
+    strides: Sequence[int] = STRIDES
 
     def forward(self, picture: Node) -> tuple[Node, ...]:
         maps, pool = [], min(STRIDES)
-        for stride in STRIDES:
+        for stride in self.strides:
             shape = _GABOR_SIDE, _GABOR_SIDE, 1, _GABOR_FILTERS
             weight = self.parameter(f"weight{stride}", shape, init=_gabor_filters, trainable=False)
             shrunk = avg_pool(picture, stride // pool) if stride > pool else picture
@@ -132,7 +135,7 @@ class SoundFeatures(nn.Layer):
     def forward(self, x: Node) -> Node:
         power = self.power(x)
         weights, features = _weights_over_time(power), []
-        for maps, gains in zip(self.maps(self.picture(power)), self.gains, strict=True):
+        for maps, gains in zip(self.maps(self.picture(power)), self.gains, strict=False):
             batch, frames, bands, channels = maps.shape
             coarse = weights.reshape(batch, 1 + _COURSE_TERMS, frames, -1).sum(3)
             sums = coarse @ maps.reshape(batch, frames, bands * channels)
