@@ -1,5 +1,6 @@
 """The default networks for signals and sound: a bank of filters that never learn, under a linear read-out."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 
@@ -14,18 +15,19 @@ from striate.training.networks import Network
 from striate.training.options import Options
 from striate.training.part import Part
 from striate.training.progress import Monitor
-from striate.zoo import counting, sound
+from striate.zoo import sound
 
 FOR_SIGNALS, FOR_SOUND = "filterbank", "logmel"
 
 _LONG_SIGNAL = 4096  # steps; past that, networks that learn at every step take too long
 # The read-out's memory grows with the square of the samples or the features, whichever are fewer.
-_PARTS_UP_TO = {5000: counting.PARTS, 20_000: 2}  # signals
+_MANY_SIGNALS = 5000, 20_000  # past each, a bank has half the parts
 _MANY_SOUNDS = 8000
 _ENOUGH_TO_LEARN = 10_000  # samples, from which a network that learns its filters is worth a trial
 _TOO_MANY = 100_000  # samples, whose features would take over a gigabyte
 _EXAMPLES, _EXAMPLE_VALUES = 256, 1 << 22  # the most from which a bank takes its thresholds
-_GRADED_SOFTNESS = 2.0  # counts that rise gently follow a number more closely than sharp ones
+# A bank's parts, thresholds and softness. Counts that are gentle and local follow a number more closely.
+_FOR_LABELS, _FOR_NUMBERS = (4, 4, 0.02), (8, 2, 2.0)
 _BACKBONE = zoo.BACKBONES["convnext_tiny"]
 _FOR_STEPS = (
     *("epochs", "batch_size", "lr", "weight_decay", "label_smoothing", "patience"),
@@ -98,11 +100,9 @@ def with_examples(
         return bank
     count = min(_EXAMPLES, 1 + _EXAMPLE_VALUES // np.prod(preprocessing.shape))
     rows = np.sort(np.random.default_rng(seed).permutation(training.rows)[:count])
-    filters = zoo.FilterBank(
-        preprocessing.scale(training.samples[rows]),
-        seed=seed,
-        parts=next((parts for most, parts in _PARTS_UP_TO.items() if len(training) <= most), 1),
-        softness=_GRADED_SOFTNESS if task.is_graded else counting.SOFTNESS,
-    )
+    examples = preprocessing.scale(training.samples[rows])
+    parts, thresholds, softness = _FOR_NUMBERS if task.is_graded else _FOR_LABELS
+    parts //= 2 ** bisect_left(_MANY_SIGNALS, len(training))
+    filters = zoo.FilterBank(examples, seed=seed, parts=parts, thresholds=thresholds, softness=softness)
     layers = nn.Sequential(bank=filters, head=nn.Dense(len(task.names), init=nn.zeros))
     return replace(bank, source=replace(zoo.architecture(FOR_SIGNALS), build=lambda *_: layers))

@@ -24,17 +24,11 @@ _HIGH_TAPS = 3  # they weigh 2 and the others -1, so that a filter ignores the s
 _DILATIONS = 8
 _SOURCES, _MEAN = 6, 2  # of a dilation, and which of them is the moving mean: see `_smoothings`
 _FILTERS = 16  # of a source
-_THRESHOLDS = 4  # of a filter
 _MOST_MIXED = 9  # channels in one source
 _WIDEST_SMOOTHING = 31  # steps
 _OWN_SHARE = 0.4  # of a part's own count in its feature. The rest is the whole signal's, which is steadier.
 _STEPS_A_STRIDE, _LONGEST_STRIDE = 1024, 7  # long signals are counted at every few steps
 _EXAMPLES, _STEPS_AN_EXAMPLE = 8, 64  # from which a source's thresholds are taken
-
-PARTS = 4  # of the length, which are counted apart, so that the read-out can tell where something happens
-# A count rises from 0 to 1 over this fraction of the responses' deviation. With a sheer step, rounding would
-# change the answer from one runtime to another, and there would be no gradient to explain it by.
-SOFTNESS = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +62,13 @@ class Counts(nn.Layer):
 class FilterBank(nn.Layer):
     """(batch, steps, channels) -> (batch, features). Its thresholds are quantiles of some scaled `examples`.
 
-    It has 3,072 features for each of its `parts`.
+    Each of its 768 filters has so many `thresholds`. So many `parts` of the length are counted apart, so that
+    a read-out can tell where something happens. A count rises from 0 to 1 over the fraction `softness` of
+    the responses' deviation: with a sheer step, rounding would change answers, and none could be explained.
     """
 
     def __init__(
-        self, examples: Array, *, seed: int = 0, parts: int = PARTS, softness: float = SOFTNESS
+        self, examples: Array, *, seed: int = 0, parts: int = 4, thresholds: int = 4, softness: float = 0.02
     ) -> None:
         random = np.random.default_rng(seed)
         _, steps, channels = examples.shape
@@ -86,7 +82,8 @@ class FilterBank(nn.Layer):
         for dilation, mixes, smoothings in zip(dilations, self.mixes, self.smoothings, strict=True):
             chosen = random.integers(len(examples), size=(_SOURCES, _EXAMPLES))
             signals = (examples[chosen] @ mixes[:, None, :, None])[..., 0]
-            weight, threshold = _filters(_some_taps(signals, smoothings, dilation, random), softness, random)
+            taps = _some_taps(signals, smoothings, dilation, random)
+            weight, threshold = _filters(taps, thresholds, softness, random)
             self.counts.append(Counts(dilation, weight, threshold, parts))
 
     def forward(self, x: Node) -> Node:
@@ -147,7 +144,9 @@ def _some_taps(signals: Array, smoothings: Array, dilation: int, random: np.rand
     return sources.take(starts + places % steps, axis=1) * ((places >= 0) & (places < steps))
 
 
-def _filters(taps: Array, softness: float, random: np.random.Generator) -> tuple[Array, Array]:
+def _filters(
+    taps: Array, thresholds: int, softness: float, random: np.random.Generator
+) -> tuple[Array, Array]:
     """The weights and thresholds of `Counts`, so scaled that a count rises over one unit."""
     weights = _PATTERNS[np.resize(random.permutation(len(_PATTERNS)), _SOURCES * _FILTERS)]
     weights[_MEAN * _FILTERS] = 1  # one filter does see the level
@@ -155,7 +154,7 @@ def _filters(taps: Array, softness: float, random: np.random.Generator) -> tuple
     responses.sort()
     deviations = responses.std(1)
     steepness = 1 / (softness * np.where(deviations > 0, deviations, 1))
-    quantiles = (np.arange(_THRESHOLDS)[:, None] + random.random((_THRESHOLDS, len(weights)))) / _THRESHOLDS
+    quantiles = (np.arange(thresholds)[:, None] + random.random((thresholds, len(weights)))) / thresholds
     levels = responses[np.arange(len(weights)), (quantiles * responses.shape[1]).astype(int)]
     return (weights.T * steepness)[:, None], levels * steepness - 0.5
 
