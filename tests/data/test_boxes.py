@@ -196,6 +196,7 @@ def test_voc_lists_overlap_and_its_masks_are_no_pictures(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
+        "image,source,species,x1,y1,x2,y2\na.png,web,cat,10,5,30,25",
         "image,label,x1,y1,x2,y2\na.png,cat,10,5,30,25",
         "Image ID;Class Name;Left;Top;Width;Height\na;cat;10,0;5;20,0;20",
         "file,category,cx,cy,w,h\na.png,cat,0.2,0.3,0.2,0.4",
@@ -212,6 +213,11 @@ def test_tables_in_their_usual_headings(tmp_path, text):
         == boxes(data.read(root / "boxes.csv").splits["train"])
         == [CAT]
     )
+
+
+def test_a_table_may_lie_in_a_folder_beside_its_pictures(tmp_path):
+    folder(tmp_path, "images/a.png", {"data/boxes.csv": "image,label,x1,y1,x2,y2\na.png,cat,10,5,30,25"})
+    assert boxes(data.read(tmp_path / "data/boxes.csv").splits["train"]) == [CAT]
 
 
 def test_a_frame_with_splits_and_groups(tmp_path):

@@ -41,7 +41,7 @@ class Box(NamedTuple):
             raise StriateError(f"a box must be four numbers, not {excerpt(corners)}") from None
         if not np.isfinite([left, top, right, bottom]).all():
             raise StriateError(f"a box must be four finite numbers, not {excerpt(corners)}")
-        text = unicodedata.normalize("NFC", str(name).strip())
+        text = unicodedata.normalize("NFC", " ".join(str(name).split()))
         if not 0 < len(text) <= _LONGEST_NAME:
             raise StriateError(f"a box's class must be a name of 1 to {_LONGEST_NAME} characters")
         # Whoever drags a box up or to the left gets its corners the other way round.

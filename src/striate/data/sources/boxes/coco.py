@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from striate.data.names import SPLITS, split_of, suffix
 from striate.data.samples import Shape, naming_errors
+from striate.data.sources.boxes.marked import top_of
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.tables.file_column import Finder
 from striate.errors import StriateError
@@ -68,12 +69,12 @@ def read_folder(root: Path, files: list[Entry]) -> Splits:
 
 
 def read_file(path: Path) -> Splits:
-    """Empty if it is other JSON. Its pictures may also lie beside its folder."""
+    """Empty if it is other JSON."""
     if not is_coco(path):
         return {}
     path = path.absolute()
     split = _split_of(path.parts[-2:]) or "train"
-    return {"train": _read(path, path.parent.parent, split)}
+    return {"train": _read(path, top_of(path.parent), split)}
 
 
 def is_coco(path: Path) -> bool:

@@ -16,6 +16,8 @@ from striate.text import counted
 UNNAMED_CLASS = "object"
 MOST_BYTES = 1 << 24  # of one picture's file of boxes, or of a list of classes or pictures
 
+_FOLDERS_OF_LABELS = ("annotations", "annotation", "labels", "data", "csv", "json", "meta", "metadata")
+
 
 class Marked(NamedTuple):
     item: Path | StriateError
@@ -64,6 +66,12 @@ def settle_unmarked(splits: dict[str, list[Marked]], notes: list[str], *, are_li
         else:
             splits[split] = with_files
             notes.append(f"{split}: left out {pictures}; an empty file says that one shows no objects")
+
+
+def top_of(folder: Path) -> Path:
+    """Where a file's pictures may lie: below its folder, or beside that if it is only for such files."""
+    is_aside = folder.absolute().name.lower() in _FOLDERS_OF_LABELS
+    return folder.absolute().parent if is_aside else folder
 
 
 def small_file(path: Path) -> bytes:

@@ -10,7 +10,7 @@ from striate.data.boxes import FRACTIONS, Box, Boxes, Kind
 from striate.data.names import is_media, split_of, split_of_folder
 from striate.data.samples import Dataset, Hints, Shape, naming_errors
 from striate.data.schema import NO_GROUPS, Schema
-from striate.data.sources.boxes.marked import UNNAMED_CLASS, Marked, as_dataset
+from striate.data.sources.boxes.marked import UNNAMED_CLASS, Marked, as_dataset, top_of
 from striate.data.sources.groups import from_cells
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import flag, is_missing, is_number, number, plain
@@ -107,12 +107,25 @@ def _first(places: dict[str, int], names: Sequence[str]) -> int | None:
 def _label_column(table: Table, free: dict[str, int], hints: Hints) -> int | None:
     wanted = hints.labels or (hints.schema.labels if hints.schema else ())
     if not wanted:
-        return _first(free, _CLASSES)
+        usual = _first(free, _CLASSES)
+        return _only_column_of_words(table, free, hints) if usual is None else usual
     if wanted[0].isdecimal() and 0 < int(wanted[0]) <= table.width:
         return int(wanted[0]) - 1
     if hints.labels and headings.bare(wanted[0]) not in free:
         raise StriateError(f"there is no column {wanted[0]!r} for the boxes' classes")
     return _first(free, [headings.bare(wanted[0]), *_CLASSES])
+
+
+def _only_column_of_words(table: Table, free: dict[str, int], hints: Hints) -> int | None:
+    """Such as `species`. Passing it over would make all the boxes one class."""
+    others = *headings.ASIDES, *headings.SPLITS, *_FILES
+    group = _group_column(free, hints)
+    plain_columns = [place for name, place in free.items() if name not in others and place != group]
+    of_words = [place for place in plain_columns if not all(map(is_number, table.column(place)))]
+    if len(of_words) > 1:
+        names = listed(list(map(table.name, of_words)))
+        raise StriateError(f"the boxes' classes could be in {names}; choose with --label (label=)")
+    return of_words[0] if of_words else None
 
 
 def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Dataset:
@@ -122,7 +135,8 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     boxes = {line: _box(cells, line, columns, places, decimal) for line, cells in rows.items()}
     largest = max((max(box.corners) for box in boxes.values() if box), default=0)
     group, split = _group_column(places, hints), _first(places, headings.SPLITS)
-    finder = Finder(root, split_of(table.path.stem) if table.path else None)
+    own_split = split_of(table.path.stem) if table.path else None
+    near, far = Finder(root, own_split), Finder(top_of(root), own_split)
 
     lines_of = defaultdict(list)
     for line, cells in rows.items():
@@ -135,13 +149,17 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
         name = PureWindowsPath(written).name if PureWindowsPath(written).root else written
         with naming_errors(name):
             own = Boxes.of(filter(None, map(boxes.get, lines)), canvas)
-        marked = Marked(finder.find(written) or StriateError("No such file"), name, own, own_group)
+        item = near.find(written) or far.find(written) or StriateError("No such file")
+        marked = Marked(item, name, own, own_group)
         splits[_split(marked, None if split is None else cells[split], root)].append(marked)
 
     if None in splits or "train" not in splits:
         splits = defaultdict(list, train=[marked for part in splits.values() for marked in part])
     numbers = listed([table.name(column) for column in columns.numbers])
-    dataset = as_dataset(splits, [*table.notes, f"boxes are from {numbers}, as {columns.form}"])
+    classes = (
+        "all of one class" if columns.label is None else f"with classes from {table.name(columns.label)}"
+    )
+    dataset = as_dataset(splits, [*table.notes, f"boxes are from {numbers}, as {columns.form}, {classes}"])
     labels = (table.heading(columns.label),) if columns.label is not None and table.header else ()
     schema = Schema(labels=labels, group=None if group is None else table.heading(group))
     return replace(dataset, schema=schema)
