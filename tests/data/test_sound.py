@@ -1,4 +1,4 @@
-"""Sound files become one channel at the model's rate, whatever they were saved as."""
+"""Sound files come to the model's rate and channels, whatever they were saved as."""
 
 import numpy as np
 import pytest
@@ -63,6 +63,33 @@ def test_the_rate_keeps_what_the_sounds_hold(tmp_path):
     assert surveyed(tmp_path, [(tone(10_000, 44100), 44100)] * 3).rate == 32_000
     assert surveyed(tmp_path, [(tone(60_000, 192_000), 192_000)] * 3).rate == 192_000
     assert surveyed(tmp_path, [(tone(440, 44100), 44100), (tone(440, 8000), 8000)]).rate == 8000
+
+
+def test_channels_are_kept_where_their_mean_would_lose_something(tmp_path):
+    low, high = tone(440, RATE), tone(2000, RATE)
+    pairs = {
+        "alike": (low, 0.9 * low),
+        "unlike": (low, high),
+        "one side": (low, 0 * low),
+        "opposed": (low, -low),
+    }
+    found = {
+        name: surveyed(tmp_path, [(np.stack(pair, 1), RATE)] * 2).shape[1] for name, pair in pairs.items()
+    }
+    assert found == {"alike": 1, "unlike": 2, "one side": 2, "opposed": 2}
+    assert surveyed(tmp_path, [(np.c_[low, high], RATE), (low, RATE)]).shape[1] == 1
+
+
+def test_a_table_may_lie_beside_folders_of_folds(tmp_path):
+    rows = ["slice_file_name,fold,class"]
+    for number in range(8):
+        save(tmp_path / f"audio/fold{number // 4}/{number}.wav", tone(440, RATE))
+        rows.append(f"{number}.wav,{number // 4},{'ab'[number % 2]}")
+    (tmp_path / "metadata").mkdir()
+    (tmp_path / "metadata/sounds.csv").write_text("\n".join(rows))
+    for source in tmp_path, tmp_path / "metadata/sounds.csv":
+        samples = data.read(source).splits["train"]
+        assert samples.labels.tolist() == list("abababab") and all(path.is_file() for path in samples.items)
 
 
 def test_the_window_holds_a_usual_clip_or_part_of_a_long_recording(tmp_path):

@@ -80,6 +80,20 @@ def test_the_level_of_a_channel_counts():
     assert st.Classifier().fit(raised(X, labels), labels).score(raised(NEW, labels), labels) > 0.95
 
 
+@pytest.mark.parametrize("channels", [3, 144, 963])
+def test_every_channel_enters_the_bank(channels):
+    bank = FilterBank(np.random.default_rng(0).normal(size=(4, 9, channels)))
+    assert bank.mixes.any((0, 1)).all() and bank.mixes.any(2).all()
+
+
+def test_many_channels_are_learned_from():
+    def among_many(x, seed):
+        noise = np.random.default_rng(seed).normal(0, 1, (len(x), STEPS, 24))
+        return np.concatenate([noise, x[..., :1].repeat(8, -1)], -1)
+
+    assert st.Classifier().fit(among_many(X, 2), IS_QUICK).score(among_many(NEW, 3), NEW_IS_QUICK) > 0.9
+
+
 def test_unequal_lengths_and_one_sample_a_class():
     def cut(x):
         return [signal[: 14 + number % 7] for number, signal in enumerate(x)]

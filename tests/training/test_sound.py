@@ -36,6 +36,7 @@ def test_a_clip_gets_one_answer_however_it_was_saved(run, tmp_path):
         save(tmp_path / "a.ogg", clip),
     ]
     rising = st.load(run).predict_proba(paths)[:, NAMES.index("rising")]
+    assert rising[2] == pytest.approx(rising[0], abs=1e-3)  # loudness plays no part unless it must
     assert rising[0] > 0.9
     np.testing.assert_allclose(rising, rising[0], atol=0.02)
 
@@ -64,6 +65,19 @@ def test_arrays_and_the_export_take_raw_samples(run, tmp_path):
         np.testing.assert_allclose(
             session.run(["probabilities"], {"samples": samples})[0], expected, atol=1e-4
         )
+
+
+@pytest.mark.parametrize("difference", ["loudness", "side"])
+def test_classes_may_differ_only_in_loudness_or_in_channel(tmp_path, difference):
+    random = np.random.default_rng(0)
+    for number in range(36):
+        clip, label = glide(number // 2 % 2, random, seconds=0.2), number % 2
+        clip = clip / 30**label if difference == "loudness" else np.outer(clip, np.roll([1, 0.3], label))
+        split = "train" if number < 24 else "test"
+        save(tmp_path / split / "ab"[label] / f"{number}.wav", clip, subtype="FLOAT")
+    fitted = st.Classifier(effort="quick", validation=0).fit(tmp_path)
+    assert fitted.scores_.accuracy == 1
+    assert fitted.predict([save(tmp_path / "long.wav", np.concatenate([clip] * 5), subtype="FLOAT")]) == ["b"]
 
 
 def test_a_tone_lights_its_own_band():

@@ -194,7 +194,7 @@ def _whole_sound(path: Path, preprocessing: Preprocessing) -> Array:
     assert preprocessing.rate is not None
     most = preprocessing.shape[0]
     with registry.reasons():
-        samples = sound.beginning(path, preprocessing.rate, most + 1)
+        samples = sound.beginning(path, preprocessing.rate, most + 1, preprocessing.shape[-1])
     if len(samples) > most:
         raise StriateError(f"it lasts more than the {most / preprocessing.rate:.3g} s that the model takes")
     return samples

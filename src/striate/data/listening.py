@@ -1,7 +1,8 @@
-"""The rate and the length at which a model takes sound, from some of its training files."""
+"""The rate, length and channels at which a model takes sound, from some of its training files."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +19,12 @@ _FILES_HEARD, _STEPS_HEARD = 32, 1 << 17
 _KEPT_BAND = 0.425  # of a rate
 _MOST_LOST = 1 / 3  # of a clip's energy, to a lower rate
 
+_MOST_CHANNELS = 8  # each that is kept costs as much as a clip
+_COARSE_BANDS = 16
+_UNLIKE = 0.15  # of a clip's energy, by which the channels' spectra differ from their mean: 1.3 dB apart
+_CANCELLED = 0.25  # of a clip's energy, if no more is left in the mean of its channels
+_TELLING = 0.1  # of the clips; if more have channels that differ, the channels may be what is to be learned
+
 _LONGEST_CLIP, _WINDOW = 10.5, 5.0  # seconds; recordings longer than the first are cut into windows
 _ROOM, _ROOM_SECONDS = 1.1, 0.1  # new clips may be a little longer, as an encoder's delay makes them
 _MOST_STEPS = 1 << 19  # which binds only at rates above 48 kHz
@@ -30,12 +37,19 @@ def rate_of(headers: Mapping[Path, Header]) -> float:
     lower = [rate for rate in _USUAL_RATES if rate < lowest]
     if not lower:
         return lowest
-    paths, lost = list(headers), []
-    for path in paths[:: math.ceil(len(paths) / _FILES_HEARD)]:
-        with suppress(StriateError), registry.reasons():  # loading will name it
-            lost.append(_energy_above(sound.beginning(path, lowest, _STEPS_HEARD), np.divide(lower, lowest)))
+    lost = [_energy_above(clip, np.divide(lower, lowest)) for clip in _some_spectra(headers, lowest)]
     too_much = (np.reshape(lost, (-1, len(lower))) > _MOST_LOST).sum(0)
     return next((rate for rate, n in zip(lower, too_much, strict=True) if n <= _ODD * len(lost)), lowest)
+
+
+def channels_of(headers: Mapping[Path, Header], rate: float) -> int:
+    """One, unless the files agree on more, and their mean would lose something."""
+    counts = Counter(header.shape[-1] for header in headers.values())
+    ((channels, count),) = counts.most_common(1)
+    if not 1 < channels <= _MOST_CHANNELS or count < (1 - _ODD) * len(headers):
+        return 1
+    differ = [_channels_differ(spectra) for spectra in _some_spectra(headers, rate)]
+    return channels if sum(differ) > _TELLING * len(differ) else 1
 
 
 def steps_of(headers: Mapping[Path, Header], rate: float) -> int:
@@ -45,8 +59,24 @@ def steps_of(headers: Mapping[Path, Header], rate: float) -> int:
     return min(math.ceil(window * rate), _MOST_STEPS)
 
 
-def _energy_above(clip: Array, fractions: Array) -> Array:
-    """The share of its energy that each of these fractions of its rate would not keep."""
-    energies = abs(np.fft.rfft(np.nan_to_num(clip[:, 0].astype(np.float64)), _STEPS_HEARD)[1:]) ** 2
+def _some_spectra(headers: Mapping[Path, Header], rate: float) -> Iterator[Array]:
+    """(frequencies, channels) for the beginnings of some clips, less any constant offset."""
+    step = math.ceil(len(headers) / _FILES_HEARD) | 1  # odd, in case two classes take turns
+    for path in list(headers)[::step]:
+        with suppress(StriateError), registry.reasons():  # loading will name it
+            clip = np.nan_to_num(sound.beginning(path, rate, _STEPS_HEARD, headers[path].shape[-1]))
+            yield np.fft.rfft(clip - clip.mean(0, dtype=np.float64), _STEPS_HEARD, axis=0)[1:]
+
+
+def _energy_above(spectra: Array, fractions: Array) -> Array:
+    """The share of a clip's energy that each of these fractions of its rate would not keep."""
+    energies = abs(spectra) ** 2
     firsts = (fractions * _KEPT_BAND * _STEPS_HEARD).astype(int)
     return np.array([energies[first:].sum() for first in firsts]) / (energies.sum() or 1)
+
+
+def _channels_differ(spectra: Array) -> bool:
+    bands = (abs(spectra) ** 2).reshape(_COARSE_BANDS, -1, spectra.shape[1]).sum(1)
+    are_unlike = abs(bands - bands.mean(1, keepdims=True)).sum() > _UNLIKE * bands.sum()
+    cancel = (abs(spectra.mean(1)) ** 2).sum() < _CANCELLED * bands.mean(1).sum()
+    return bool(are_unlike or cancel)

@@ -40,7 +40,7 @@ GROUP_WORDS = (
 )
 _STORES = "images image imgs img photos pictures videos clips jpeg jpg png audio sounds recordings wav wavs"
 _STORE_WORDS = frozenset(_STORES.split())
-_STORE_ENDINGS = {"set", "data", "dataset", "files", "part", "jpegimages", "imagestr", "imagests"}
+_STORE_ENDINGS = {"set", "data", "dataset", "files", "part", "fold", "jpegimages", "imagestr", "imagests"}
 _LITTER = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 
 

@@ -100,8 +100,8 @@ class Preprocessing:
             raise StriateError(f"crop_fraction must be from 0.1 to 1, but got {self.crop_fraction}")
         if self.fills_out and (self.rank > 1 or self.margin):
             raise StriateError(f"only signals can be resized by {self.resize}; choose stretch, crop or pad")
-        if self.is_sound and (self.rate is None or self.shape[-1] != 1):
-            raise StriateError("a model of sound needs a rate, and takes one channel")
+        if self.is_sound and self.rate is None:
+            raise StriateError("a model of sound needs a rate")
         if not (self.rate is None or 0 < self.rate <= HIGHEST_RATE):
             raise StriateError(f"a rate must be above 0 and at most {HIGHEST_RATE:,}, not {self.rate}")
         for steps in (self.hop, self.longest_clip):
@@ -131,7 +131,9 @@ class Preprocessing:
         """
         native = survey.shape[:-1]
         if survey.rate and survey.rank == 1:
-            return cls._for_sound(survey.rate, (*(space or native), channels or 1), resize, survey.hop)
+            return cls._for_sound(
+                survey.rate, (*(space or native), channels or survey.shape[-1]), resize, survey.hop
+            )
         if survey.lengths and not survey.uniform and space is None and resize in (None, "repeat"):
             resize = "repeat"
             space = (math.ceil(_ROOM * min(survey.lengths[1], _MOST_OVER_MEDIAN * native[0])),)
@@ -268,8 +270,8 @@ class Preprocessing:
         if not keep_scaling:
             limits = (record.low, record.high) if record.low else None
             mean, std = channel_moments(loaded, rows, threads, limits)
-            if self.is_sound:  # silence stays zero
-                mean = np.zeros(1)
+            if self.is_sound:  # silence stays zero, and the channels keep their balance
+                mean, std = np.zeros(1), std.max(keepdims=True)
             record = replace(record, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
         if not has_bounds:
             return record

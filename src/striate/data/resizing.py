@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from striate.data.formats import sound
 from striate.data.formats.transparency import WHITE, flattened
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Shape
@@ -87,7 +88,7 @@ def fit_block(block: Array, preprocessing: Preprocessing) -> Array:
     """Samples `(n, *space, channels)`, already in the right units, as `(n, *preprocessing.shape)`."""
     if preprocessing.is_sound:
         spare = preprocessing.shape[0] - block.shape[1]
-        return np.pad(block.mean(2, keepdims=True), [(0, 0), (0, spare), (0, 0)])
+        return np.pad(sound.with_channels(block, preprocessing.shape[-1]), [(0, 0), (0, spare), (0, 0)])
     block = with_channels(block, preprocessing)
     if preprocessing.resize == "repeat":
         return block.take(np.arange(preprocessing.shape[0]), 1, mode="wrap")

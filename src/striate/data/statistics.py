@@ -64,7 +64,7 @@ def survey(samples: Samples, window: float | None = None, hop: float | None = No
     if not (found.rate or found.footage):
         raise StriateError("--window and --hop are for logs, sound and video, and this data is none of them")
     if found.rate and window:
-        found = replace(found, shape=(max(1, round(window * found.rate)), 1))
+        found = replace(found, shape=(max(1, round(window * found.rate)), found.shape[-1]))
     return replace(found, window=window, hop=hop)
 
 
@@ -83,7 +83,8 @@ def _survey(samples: Samples) -> Survey:
 
 def _of_sounds(headers: dict[Path, Header]) -> Survey:
     rate = listening.rate_of(headers)
-    return Survey((listening.steps_of(headers, rate), 1), uniform=False, units="raw", files=True, rate=rate)
+    shape = listening.steps_of(headers, rate), listening.channels_of(headers, rate)
+    return Survey(shape, uniform=False, units="raw", files=True, rate=rate)
 
 
 def _with_origin(found: Survey, samples: Array | list[Array]) -> Survey:

@@ -20,6 +20,7 @@ from striate.training.plan import Plan
 from striate.training.progress import Monitor
 from striate.training.step import Learner, Tick
 from striate.training.transfer import Probe, backbone
+from striate.zoo.sound import LEVEL_FEATURES
 
 _LEAST_DEVIATION = 0.1  # of its pool's mean one: a feature that is nearly constant must not become loud
 _MOST_COPIES, _COPIES_A_SOUND = 768, 4
@@ -36,6 +37,11 @@ class Changes(NamedTuple):
 
     rows: Array
     differences: Array
+
+
+@dataclass(frozen=True, eq=False)
+class BankPart(Part):
+    optional: int = 0  # of its last features, as in `ridge.Problem`
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +98,24 @@ class BankFeatures(FrozenFeatures):
     def probe(self, model: nn.Model, current: Round, *, is_solved: bool) -> tuple[Probe, Round]:
         training, validation = current.training, current.validation
         mean, spread = _moments(self.of_loaded[training.loaded], training.rows)
-        deviation = _deviation(spread, zoo.pool_gains(model) or [np.full(len(mean), len(mean) ** -0.5)])
+        gains = zoo.pool_gains(model)
+        deviation = _deviation(spread, gains or [np.full(len(mean), len(mean) ** -0.5)])
+        optional = LEVEL_FEATURES if gains else 0
         directions, kept = np.empty((0, len(mean)), FLOAT), np.empty(0, FLOAT)
         if self.changes:
             differences = self.changes.differences[np.isin(self.changes.rows, training.rows)] / deviation
-            directions, kept = _nuisances(differences, float(((spread / deviation) ** 2).sum()))
+            needed = len(mean) - optional
+            differences[:, needed:] = 0  # so that the optional features stay apart from the rest
+            directions, kept = _nuisances(differences, float(np.square(spread / deviation)[:needed].sum()))
         head = nn.Model(nn.Dense(model.output_shape[0], init=nn.zeros), mean.shape)
         probe = BankProbe(head, mean, deviation, directions, kept)
         probe.start_from(*self.first_head)
 
-        needed = {part.loaded for part in (training, validation) if part}
-        scaled = {loaded: probe.standardised(self.of_loaded[loaded]) for loaded in needed}
+        used = {part.loaded for part in (training, validation) if part}
+        scaled = {loaded: probe.standardised(self.of_loaded[loaded]) for loaded in used}
         validation = replace(validation, samples=scaled[validation.loaded]) if validation else None
-        return probe, Round(current.title, replace(training, samples=scaled[training.loaded]), validation)
+        training = BankPart(**vars(replace(training, samples=scaled[training.loaded])), optional=optional)
+        return probe, Round(current.title, training, validation)
 
 
 def _moments(features: Array, rows: Array) -> tuple[Array, Array]:
@@ -154,7 +165,7 @@ class RidgeSolver(Learner):
 
     def _solve(self) -> tuple[Array, ...]:
         task, part = self.task, self.part.take(self.part.weights[self.part.rows] > 0)
-        assert task.linear_model is not None
+        assert task.linear_model is not None and isinstance(part, BankPart)
         targets, starts = task.loss_targets(part.truth), self._outputs(part)
         problem = ridge.Problem(
             part.samples,
@@ -163,6 +174,7 @@ class RidgeSolver(Learner):
             part.weights[part.rows],
             task.strata(part.truth),
             ties=[keys for keys in (part.groups, part.copies) if keys is not None],
+            optional=part.optional,
         )
 
         def losses(changes: Array, places: Array, places_of_targets: Array) -> Array:

@@ -8,6 +8,7 @@ output under every penalty. Those choose the penalty, and the scale that makes l
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ from striate.graph import FLOAT, Array
 
 _PENALTIES = np.logspace(-5, 1.5, 14)  # times a sample's mean squared distance from the mean
 SCALES = 2 ** np.arange(-2, 3.1, 0.25)
-_UNTUNED = 0.01, 1.0  # the penalty and the scale, where no sample can stand in for new ones
+_UNTUNED_PENALTY = 0.01  # where no sample can stand in for new ones
 _ENOUGH_TO_TUNE = 1000  # samples; the eigendecomposition takes the cube of their number
 _FEWEST_GROUPS = 3
 _FREE_BIAS = 100  # a constant feature with so much of the mean square is all but spared the penalty
+_CLEARLY_LESS = 0.9  # of the held-out squared error
 _BLOCK_BYTES = 64 << 20
 
 
@@ -31,10 +33,17 @@ class Problem(NamedTuple):
     weights: Array
     strata: Array
     ties: list[Array]  # keys that samples share if they must be left out together, the widest first
+    optional: int = 0  # so many of the last features are used only if they clearly help
 
 
 # Each sample's loss, given outputs, and the places among `Problem.rows` of their samples and of the targets
 Losses = Callable[[Array, Array, Array], Array]
+
+
+class _Tuned(NamedTuple):
+    kernel: Array  # of the samples that took part
+    penalty: float
+    errors: Array  # of the fair samples, each when it was held out
 
 
 def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
@@ -46,25 +55,37 @@ def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
     aims = (problem.aims - bias) * roots
 
     some = np.sort(random.permutation(len(rows))[:_ENOUGH_TO_TUNE])
-    kernel = _kernel(features, rows[some], mean, roots[some])
-    unit = np.trace(kernel) / len(some) or 1.0
-    penalty, scale = _UNTUNED
     sets, are_fair = _sets_to_leave_out([keys[some] for keys in problem.ties], problem.strata[some])
-    if are_fair.any():
-        with_bias = kernel / unit + _FREE_BIAS * roots[some] * roots[some].T
-        errors = _held_out_errors(with_bias, aims[some], sets)[:, are_fair]
-        best, judged = (errors**2).sum((1, 2)).argmin(), some[are_fair]
-        outputs = problem.aims[judged] - errors[best] / roots[judged]
-        penalty, scale = _PENALTIES[best], _best_scale(outputs, judged, weights, losses, random)
+    tune = partial(_tuned, aims=aims[some], roots=roots[some], sets=sets, are_fair=are_fair)
+    tuned = tune(_kernel(features, rows[some], mean, roots[some]))
+    if problem.optional:
+        needed = len(mean) - problem.optional
+        without = tune(tuned.kernel - _kernel(features[:, needed:], rows[some], mean[needed:], roots[some]))
+        if np.square(tuned.errors).sum() >= _CLEARLY_LESS * np.square(without.errors).sum():
+            tuned, features, mean = without, features[:, :needed], mean[:needed]
+    kernel, penalty, scale = tuned.kernel, tuned.penalty, 1.0
+    if len(judged := some[are_fair]):
+        outputs = problem.aims[judged] - tuned.errors / roots[judged]
+        scale = _best_scale(outputs, judged, weights, losses, random)
 
     if len(rows) > len(mean):
         moments = _combined(features, rows, aims * roots)  # the aims sum to 0, so the mean plays no part
-        weight = _penalised_solution(_scatter(features, rows, mean, roots), penalty * unit, moments)
+        weight = _penalised_solution(_scatter(features, rows, mean, roots), penalty, moments)
     else:
         kernel = kernel if len(some) == len(rows) else _kernel(features, rows, mean, roots)
-        duals = _penalised_solution(kernel, penalty * unit, aims) * roots
+        duals = _penalised_solution(kernel, penalty, aims) * roots
         weight = _combined(features, rows, duals - shares[:, None] * duals.sum(0))
-    return scale * weight, scale * (bias - mean.astype(np.float64) @ weight)
+    bias -= mean.astype(np.float64) @ weight
+    return scale * np.pad(weight, [(0, problem.features.shape[1] - len(weight)), (0, 0)]), scale * bias
+
+
+def _tuned(kernel: Array, aims: Array, roots: Array, sets: Array, are_fair: Array) -> _Tuned:
+    unit = np.trace(kernel) / len(kernel) or 1.0
+    if not are_fair.any():
+        return _Tuned(kernel, unit * _UNTUNED_PENALTY, aims[are_fair])
+    errors = _held_out_errors(kernel / unit + _FREE_BIAS * roots * roots.T, aims, sets)[:, are_fair]
+    best = np.square(errors).sum((1, 2)).argmin()
+    return _Tuned(kernel, unit * _PENALTIES[best], errors[best])
 
 
 def _combined(features: Array, rows: Array, coefficients: Array) -> Array:

@@ -22,9 +22,11 @@ from striate.zoo.parts import require_rank
 _TAPS = 9
 _HIGH_TAPS = 3  # they weigh 2 and the others -1, so that a filter ignores the signal's level
 _DILATIONS = 8
-_SOURCES, _MEAN = 6, 2  # of a dilation, and which of them is the moving mean: see `_smoothings`
-_FILTERS = 16  # of a source
-_MOST_MIXED = 9  # channels in one source
+_FILTERS = 96  # of a dilation
+_KINDS, _MEAN = 6, 2  # of source, and which of them is the moving mean: see `_smoothings`
+_MANY_CHANNELS = 16
+_MORE_SOURCES = 4  # of each kind, for many channels. They share the same number of filters.
+_MOST_MIXED = 9  # channels that are drawn for one source
 _WIDEST_SMOOTHING = 31  # steps
 _OWN_SHARE = 0.4  # of a part's own count in its feature. The rest is the whole signal's, which is steadier.
 _STEPS_A_STRIDE, _LONGEST_STRIDE = 1024, 7  # long signals are counted at every few steps
@@ -52,7 +54,7 @@ class Counts(nn.Layer):
             stride=stride,
             padding=[(reach, reach + overhang)],
             dilation=self.dilation,
-            groups=_SOURCES,
+            groups=int(sources.shape[-1]),
         )
         by_part = responses.reshape(-1, self.parts, steps_a_part, 1, self.weight.shape[-1])
         above = clip(by_part - _fixed(self, "threshold", self.threshold), 0, 1)
@@ -76,24 +78,24 @@ class FilterBank(nn.Layer):
         widest = max((steps - 1) / (_TAPS - 1), 1)
         dilations = np.geomspace(1, widest, _DILATIONS).astype(int).tolist()
         width = min(dilations[-1], _WIDEST_SMOOTHING) // 2 * 2 + 3
-        self.mixes = _mixes(channels, random)
-        self.smoothings = np.stack([_smoothings(dilation, width) for dilation in dilations])
+        sources = _KINDS * _MORE_SOURCES if channels > _MANY_CHANNELS else _KINDS
+        self.mixes = _mixes(_DILATIONS * sources, channels, random).reshape(_DILATIONS, sources, channels)
+        self.smoothings = np.stack([np.resize(_smoothings(n, width), (sources, width)) for n in dilations])
         self.counts = []
         for dilation, mixes, smoothings in zip(dilations, self.mixes, self.smoothings, strict=True):
-            chosen = random.integers(len(examples), size=(_SOURCES, _EXAMPLES))
+            chosen = random.integers(len(examples), size=(sources, _EXAMPLES))
             signals = (examples[chosen] @ mixes[:, None, :, None])[..., 0]
             taps = _some_taps(signals, smoothings, dilation, random)
             weight, threshold = _filters(taps, thresholds, softness, random)
             self.counts.append(Counts(dilation, weight, threshold, parts))
 
     def forward(self, x: Node) -> Node:
-        count = _DILATIONS * _SOURCES
+        share, count = self.mixes.shape[1], _DILATIONS * self.mixes.shape[1]
         mixed = conv(x, _fixed(self, "mix", self.mixes.reshape(count, -1).T[None]))
         smoothing = _fixed(self, "smoothing", self.smoothings.reshape(count, 1, -1).T)
         sources = conv(mixed, smoothing, groups=count, padding="same", padding_mode="replicate")
-        counts = concatenate(
-            [each(sources[..., n * _SOURCES : (n + 1) * _SOURCES]) for n, each in enumerate(self.counts)], -1
-        )
+        own = [sources[..., start : start + share] for start in range(0, count, share)]
+        counts = concatenate([layer(each) for layer, each in zip(self.counts, own, strict=True)], -1)
         blended = _OWN_SHARE * counts + (1 - _OWN_SHARE) * counts.mean(1, keepdims=True)
         return blended.reshape(x.shape[0], -1)
 
@@ -109,19 +111,22 @@ def _fixed(layer: nn.Layer, name: str, values: Array) -> Node:
     return layer.parameter(name, values.shape, init=values, trainable=False).traced()
 
 
-def _mixes(channels: int, random: np.random.Generator) -> Array:
-    """(dilations, sources, channels). Most have few channels, and each channel has its turn."""
-    mixes = np.zeros((_DILATIONS * _SOURCES, channels), FLOAT)
-    firsts = random.permutation(np.resize(random.permutation(channels), len(mixes)))
-    for mix, first in zip(mixes, firsts, strict=True):
+def _mixes(count: int, channels: int, random: np.random.Generator) -> Array:
+    """(count, channels). The channels are dealt out until each mix has one and each channel a mix.
+
+    Some mixes then draw a few more.
+    """
+    mixes = np.zeros((count, channels), FLOAT)
+    for mix in mixes:
         if others := int((min(channels, _MOST_MIXED) + 1) ** random.random()) - 1:
             mix[random.choice(channels, others, replace=False)] = random.choice([-1, 1], others)
-        mix[first] = 1
-    return mixes.reshape(_DILATIONS, _SOURCES, channels)
+    turns = np.arange(max(count, channels))
+    mixes[random.permutation(count)[turns % count], random.permutation(channels)[turns % channels]] = 1
+    return mixes
 
 
 def _smoothings(dilation: int, width: int) -> Array:
-    """(sources, width): the signal itself, its slope, the mean of each between two taps, and two again."""
+    """(kinds, width): the signal itself, its slope, the mean of each between two taps, and two again."""
     middle, length = width // 2, min(dilation, _WIDEST_SMOOTHING)
     first, last = middle - length // 2, middle - length // 2 + length
     itself, slope, mean, mean_slope = np.zeros((4, width), FLOAT)
@@ -148,9 +153,10 @@ def _filters(
     taps: Array, thresholds: int, softness: float, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """The weights and thresholds of `Counts`, so scaled that a count rises over one unit."""
-    weights = _PATTERNS[np.resize(random.permutation(len(_PATTERNS)), _SOURCES * _FILTERS)]
-    weights[_MEAN * _FILTERS] = 1  # one filter does see the level
-    responses = (weights.reshape(_SOURCES, _FILTERS, _TAPS) @ taps).reshape(len(weights), -1)
+    weights = _PATTERNS[np.resize(random.permutation(len(_PATTERNS)), _FILTERS)]
+    by_source = weights.reshape(len(taps), -1, _TAPS)
+    by_source[_MEAN::_KINDS, 0] = 1  # these filters do see the level
+    responses = (by_source @ taps).reshape(len(weights), -1)
     responses.sort()
     deviations = responses.std(1)
     steepness = 1 / (softness * np.where(deviations > 0, deviations, 1))

@@ -20,6 +20,7 @@ from striate.functional import (
     log,
     pad,
     relu,
+    sin,
     spectrogram,
     sqrt,
     stack,
@@ -28,6 +29,7 @@ from striate.graph import FLOAT, Array, Node, Shape
 from striate.zoo.parts import require_rank
 
 USUAL_RATE = 16_000
+LEVEL_FEATURES = 3
 STRIDES = 4, 8  # of the maps that are pooled. A pretrained network's deeper ones know only photographs.
 
 _BANDS = 64
@@ -42,10 +44,12 @@ _MEL_KNEE = 700  # Hz: pitch is heard as linear below it, and as logarithmic abo
 _DECIBELS = 50  # below the loudest cell. What is fainter is mostly the noise of rounding or compression.
 _ACTIVE_DECIBELS = 35  # a frame this far below the loudest counts for half
 _TINY = 1e-20
+_QUIETEST = 1e-8  # power, beside that of the training sounds, below which all is equally quiet
 _PICTURE_RANGE = 2  # pretrained networks take about -2 to 2
 
 # Each pool's share of the features' variance
 _MEAN, _COURSE, _ANY_PITCH, _PEAK = 1.0, 0.4, 0.4, 0.5
+_LEVEL = 4.0  # as much as all the others together, since a read-out uses it only where it helps
 _COURSE_TERMS = 2  # cosines over the sound's length: whether a feature rises, and whether it arches
 
 _GABOR_FILTERS, _GABOR_SIDE = 96, 9
@@ -58,7 +62,7 @@ Maps = Callable[[Node], Sequence[Node]]  # those of a grey picture, at some or a
 
 @dataclass(frozen=True, eq=False)
 class MelPower(nn.Layer):
-    """(batch, samples, channels) -> (batch, frames, 64 bands) of power, as fractions of the greatest.
+    """(batch, samples, channels) -> (batch, frames, bands) of power: 64 for each channel in turn.
 
     A strided network sees a sound a little differently at each place within a stride. So the frames are
     laid such that the sound's centre of gravity falls on the coarsest map's grid, wherever it began.
@@ -75,23 +79,23 @@ class MelPower(nn.Layer):
         frames = math.ceil((samples / hop / transforms + _MARGIN + _TAIL) / grid) * grid
         before = _MARGIN * transforms * hop
         after = (frames * transforms - 1) * hop + size - before - samples
-        power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop).sum(3)
-        bands = conv(power, _mel_filters(size, self.rate)[None])
+        power = spectrogram(pad(x, [(0, 0), (before, after), (0, 0)]), size, hop)
+        bands = conv(power.transpose(0, 1, 3, 2), _mel_filters(size, self.rate)[None, None])
+        bands = bands.reshape(x.shape[0], frames * transforms, -1)
 
         times = np.arange(frames * transforms, dtype=FLOAT) / transforms  # in frames
         loudness = bands.sum(2)
         centre = (loudness * times).sum(1) / (loudness.sum(1) + _TINY)
         middles = np.arange(frames, dtype=FLOAT) + (centre % grid)[:, None]
-        bands = relu(1 - abs(middles[..., None] - times)) @ bands
-        return bands / (bands.max((1, 2), keepdims=True) + _TINY)
+        return relu(1 - abs(middles[..., None] - times)) @ bands
 
 
 class Decibels(nn.Layer):
-    """Fractions of the greatest power as a grey picture, on the scale that pretrained networks take."""
+    """Power as a grey picture, relative to its loudest cell, on the scale that pretrained networks take."""
 
     def forward(self, power: Node) -> Node:
         floor = 10 ** (-_DECIBELS / 10)
-        depth = log(power + floor) / math.log(floor)
+        depth = log(power / (power.max((1, 2), keepdims=True) + _TINY) + floor) / math.log(floor)
         return (_PICTURE_RANGE * (1 - 2 * depth))[..., None]
 
 
@@ -125,11 +129,15 @@ class Gain(nn.Layer):
 
 
 class SoundFeatures(nn.Layer):
-    """(batch, samples, channels) -> (batch, features). Without `maps`, it uses Gabor filters."""
+    """(batch, samples, channels) -> (batch, features). Without `maps`, it uses Gabor filters.
+
+    Only the last `LEVEL_FEATURES` change with a sound's volume.
+    """
 
     def __init__(self, rate: float, maps: Maps | None = None) -> None:
         self.power, self.picture = MelPower(rate), Decibels()
         self.maps = maps or GaborMaps()
+        self.level = Gain(_LEVEL)
         self.gains = [[Gain(share) for share in (_MEAN, _COURSE, _ANY_PITCH, _PEAK)] for _ in STRIDES]
 
     def forward(self, x: Node) -> Node:
@@ -142,7 +150,7 @@ class SoundFeatures(nn.Layer):
             mean, course = sums[:, 0].reshape(batch, bands, channels), sums[:, 1:]
             pools = mean, course, mean.mean(1), maps.max(1)
             features += [gain(pool) for gain, pool in zip(gains, pools, strict=True)]
-        return concatenate(features, -1)
+        return concatenate([*features, self.level(_level(power, weights[:, 0]))], -1)
 
 
 def log_mel(
@@ -164,6 +172,12 @@ def _weights_over_time(power: Node) -> Node:
     shares = activity / (activity.sum(1, keepdims=True) + _TINY)
     clock = cumsum(shares, 1) - shares / 2
     return stack([shares * cos(math.pi * term * clock) for term in range(1 + _COURSE_TERMS)], 1)
+
+
+def _level(power: Node, shares: Node) -> Node:
+    """The log of the amplitude while it sounds. Its wave lets a linear read-out pick a middling level."""
+    level = log((power.sum(2) * shares).sum(1) + _QUIETEST) / 2
+    return stack([level, cos(level), sin(level)], 1)
 
 
 def _mel_filters(size: int, rate: float) -> Array:

@@ -1,5 +1,6 @@
-"""Sound files through soundfile, as one channel at a model's rate. soxr converts the rate."""
+"""Sound files through soundfile, at a model's rate and with its channels. soxr converts the rate."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,38 +21,44 @@ _BLOCK_VALUES = 1 << 18
 
 def _header(file: IO[bytes]) -> Header:
     with _opened(file) as sound:
-        return Header((sound.frames, 1), "values", rate=sound.samplerate)
+        return Header((sound.frames, sound.channels), "values", rate=sound.samplerate)
 
 
 def _read(file: IO[bytes], request: Request) -> NoReturn:
     raise StriateError("a sound, but the model takes pictures")
 
 
-def steps(path: Path, rate: float) -> Iterator[Array]:
-    """The mean of the channels, as `(steps, 1)` of float32 from -1 to 1, in blocks of a bounded size."""
+def steps(path: Path, rate: float, channels: int = 1) -> Iterator[Array]:
+    """`(steps, channels)` of float32 from -1 to 1, in blocks of a bounded size."""
     import soxr
 
     with path.open("rb") as file, _opened(file) as sound:
-        resampler = None if sound.samplerate == rate else soxr.ResampleStream(sound.samplerate, rate, 1)
-        growth = max(sound.channels, rate / sound.samplerate)
-        buffer = np.empty(
-            (max(int(min(_BLOCK_VALUES / growth, sound.frames + 1)), 1), sound.channels), np.float32
+        resampler = (
+            None if sound.samplerate == rate else soxr.ResampleStream(sound.samplerate, rate, channels)
         )
-        shares = np.full((sound.channels, 1), 1 / sound.channels, np.float32)
+        growth = max(sound.channels, channels * rate / sound.samplerate)
+        frames = min(math.ceil(_BLOCK_VALUES / growth), sound.frames + 1)
         is_last = False
         while not is_last:
-            block = sound.read(out=buffer)
-            is_last = len(block) < len(buffer)
-            mixed = block @ shares
-            mixed = resampler.resample_chunk(mixed, last=is_last) if resampler else mixed
-            if len(mixed):
-                yield mixed
+            block = sound.read(frames, "float32", always_2d=True)
+            is_last = len(block) < frames
+            block = with_channels(block, channels)
+            if resampler:
+                block = resampler.resample_chunk(block, last=is_last)
+            if len(block):
+                yield block
 
 
-def beginning(path: Path, rate: float, most: int) -> Array:
+def with_channels(samples: Array, channels: int) -> Array:
+    """If the last axis has another number of channels, each becomes their mean."""
+    given = samples.shape[-1]
+    return samples if given == channels else samples @ np.full((given, channels), 1 / given, np.float32)
+
+
+def beginning(path: Path, rate: float, most: int, channels: int = 1) -> Array:
     """The first `most` steps, or all of a shorter sound."""
     blocks, count = [], 0
-    for block in steps(path, rate):
+    for block in steps(path, rate, channels):
         blocks.append(block[: most - count])
         count += len(blocks[-1])
         if count == most:

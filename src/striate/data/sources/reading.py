@@ -208,14 +208,19 @@ def _read_path(source: str | os.PathLike[str], hints: Hints) -> Dataset:
             notes = [f"passed over, being links in a circle: {loops}"] if loops else []
             return replace(dataset, notes=dataset.notes + notes)
         if path.is_file():
-            return (
-                boxes.read_file(path, hints)
-                or masks.read_file(path, hints)
-                or _read_file(path, hints, path.parent)
-            )
+            annotated = boxes.read_file(path, hints) or masks.read_file(path, hints)
+            return annotated or _read_file(path, hints, _root_of(path))
     except OSError as error:
         raise StriateError(f"{error.filename or source}: {error.strerror}") from None
     raise StriateError(f"{source}: No such file or folder")
+
+
+def _root_of(table: Path) -> Path:
+    """ESC-50 and UrbanSound8K keep their table in a folder beside that of their files."""
+    folder = table.absolute().parent
+    if folder.name.lower() in ("meta", "metadata") and not any(is_media(x.name) for x in folder.iterdir()):
+        return folder.parent
+    return table.parent
 
 
 def _read_file(path: Path, hints: Hints, root: Path) -> Dataset:

@@ -111,7 +111,7 @@ def _length(item: Any, preprocessing: Preprocessing) -> float:
     """0 for whatever is no recording of the model's kind. Decoding it then says what is wrong."""
     assert preprocessing.rate
     with suppress(StriateError):
-        if preprocessing.is_sound and isinstance(item, np.ndarray) and item.shape[1:] == (1,):
+        if preprocessing.is_sound and isinstance(item, np.ndarray) and item.ndim == 2:
             return len(item)
         if preprocessing.is_sound and is_sound(item):
             header = registry.header(item)
@@ -145,16 +145,16 @@ def _decoded(item: Any, length: float, preprocessing: Preprocessing) -> _Decoded
 def _sound_steps(item: Path | Array, preprocessing: Preprocessing) -> Iterator[Array]:
     """Silence fills out the last window."""
     assert preprocessing.rate and preprocessing.hop
-    length, hop, count = preprocessing.shape[0], preprocessing.hop, 0
-    for block in sound.steps(item, preprocessing.rate) if isinstance(item, Path) else [item]:
+    (length, channels), hop, count = preprocessing.shape, preprocessing.hop, 0
+    for block in sound.steps(item, preprocessing.rate, channels) if isinstance(item, Path) else [item]:
         if not (np.abs(block) < ABSURD).all():
             raise StriateError("it holds NaN, an infinity or a missing value")
         count += len(block)
-        yield convert(block, 1, preprocessing.units)
+        yield sound.with_channels(convert(block, 1, preprocessing.units), channels)
     if not count:
         raise StriateError("the file holds no sound")
     last_start = hop * min(math.ceil(max(count - length, 0) / hop), (count - 1) // hop)
-    yield np.zeros((max(last_start + length - count, 0), 1), preprocessing.dtype)
+    yield np.zeros((max(last_start + length - count, 0), channels), preprocessing.dtype)
 
 
 def _frames(path: Path, preprocessing: Preprocessing) -> Iterator[Array]:

@@ -14,7 +14,7 @@ from striate.interop.onnx_export.writer import Operand, Writer
 
 
 class Cut(NamedTuple):
-    windows: str  # (batch * windows, length, 1)
+    windows: str  # (batch * windows, length, channels)
     shares: str  # (batch, 1, windows)
 
 
@@ -25,24 +25,21 @@ def write_windows(emit: Writer, preprocessing: Preprocessing, sounds: str) -> Cu
     given = emit("Shape", sounds, start=1, end=2)
     uncovered = emit("Max", emit("Sub", given, [length]), [0])
     hops = emit("Div", emit("Min", emit("Add", uncovered, [hop - 1]), emit("Sub", given, [1])), [hop])
-    starts = emit(
-        "Range", _whole(0), emit("Squeeze", emit("Mul", emit("Add", hops, [1]), [hop])), _whole(hop)
-    )
+    limit = emit("Mul", emit("Add", hops, [1]), [hop])
+    starts = emit("Range", _whole(0), emit("Squeeze", limit), _whole(hop))
     steps = emit("Add", emit("Unsqueeze", starts, [1]), emit("Range", _whole(0), _whole(length), _whole(1)))
     windows = emit("Gather", emit("Pad", sounds, [0, 0, 0, 0, length, 0]), steps, axis=1)
 
     energies = emit("ReduceSumSquare", windows, [2, 3], keepdims=0)
     energies = emit("Add", energies, np.array(LEAST_WEIGHT, FLOAT))
     shares = emit("Div", energies, emit("ReduceSum", energies, [1]))
-    return Cut(emit("Reshape", windows, [-1, length, 1]), emit("Unsqueeze", shares, [1]))
+    return Cut(emit("Reshape", windows, [-1, *preprocessing.shape]), emit("Unsqueeze", shares, [1]))
 
 
 def write_pooling(emit: Writer, cut: Cut, outputs: Operand, shape: Shape, *, by_peak: bool) -> str:
     """`shape` is that of one window's output. `by_peak`, the window with the highest has all the weight."""
-    by_sound = emit(
-        "Concat", emit("Shape", cut.shares, end=1), emit("Shape", cut.shares, start=2), [-1], axis=0
-    )
-    outputs = emit("Reshape", outputs, by_sound)
+    sounds, windows = emit("Shape", cut.shares, end=1), emit("Shape", cut.shares, start=2)
+    outputs = emit("Reshape", outputs, emit("Concat", sounds, windows, [-1], axis=0))
     shares = cut.shares
     if by_peak:
         shares = emit("Hardmax", emit("Unsqueeze", emit("ReduceMax", outputs, [2], keepdims=0), [1]))
