@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from striate.data import cache
 from striate.data.samples import Array
 
 LONGEST_FILLED = 5  # missing steps in a row
@@ -81,10 +82,18 @@ def in_time_order(rows: Array, times: Array) -> list[Array]:
     jumps = np.flatnonzero(is_backward)
     usual = np.median(np.abs(np.diff(own[:_LOOKED_AT])))
     restarts = 1 + jumps[own[jumps] - own[jumps + 1] > LONGEST_FILLED * usual]
-    passes = np.searchsorted(restarts, order, side="right")
-    if np.count_nonzero(np.diff(passes)) <= _MOST_SWITCHES * len(restarts):
+    del own, jumps  # of a long log, each is large
+    if _switches(order, restarts) <= _MOST_SWITCHES * len(restarts):
         return [rows[order]]
     return [each[np.argsort(times[each], kind="stable")] for each in np.split(rows, restarts)]
+
+
+def _switches(order: Array, restarts: Array) -> int:
+    """How often the sorted rows go from one pass of the clock to another."""
+    passes = np.zeros(len(order), np.int32)
+    passes[restarts] = 1
+    passes = np.cumsum(passes, out=passes)[order]
+    return int(np.count_nonzero(passes[1:] != passes[:-1]))
 
 
 def without_twins(rows: Array, times: Array, values: Array) -> Array:
@@ -95,6 +104,7 @@ def without_twins(rows: Array, times: Array, values: Array) -> Array:
     for start in range(0, len(repeated), _BLOCK_ROWS):
         places = repeated[start : start + _BLOCK_ROWS]
         later, earlier = values[rows[places]], values[rows[places - 1]]
+        cache.release(values)
         is_twin = ((later == earlier) | (np.isnan(later) & np.isnan(earlier))).all(1)
         twins.append(places[is_twin])
     count = sum(map(len, twins))
@@ -147,9 +157,9 @@ def _gaps(times: Array, interval: float) -> tuple[Array, Array]:
     earliness = 1 - np.quantile(waits[:_LOOKED_AT], _JITTER_QUANTILE)
     after = np.flatnonzero(waits > 1 + max(0.5, _JITTER_ROOM * earliness))
     # Rows that come at once account for the wait before them, or for that after them.
-    ends = np.r_[-1, np.flatnonzero(waits >= _AT_ONCE), len(waits)]
-    bursts = np.searchsorted(ends, after)
-    at_once = np.maximum(ends[bursts] - ends[bursts - 1], ends[bursts + 1] - ends[bursts])
+    firsts = np.flatnonzero(np.r_[True, waits >= _AT_ONCE, True])
+    bursts = np.searchsorted(firsts, after + 1)
+    at_once = np.maximum(firsts[bursts] - firsts[bursts - 1], firsts[bursts + 1] - firsts[bursts])
     is_gap = waits[after] > 1.5 * at_once
     missing = np.minimum(np.rint(waits[after] - at_once), LONGEST_FILLED + 1).astype(np.int64)
     return after[is_gap], missing[is_gap]
