@@ -67,6 +67,10 @@ class Inference:
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
+class Overflow(StriateError):
+    """A view has turned out to have no finite answer."""
+
+
 class View(NamedTuple):
     """A model's output for a scene, of which nothing has been computed yet."""
 

@@ -15,8 +15,9 @@ from striate.inference import SceneInference
 from striate.tasks import Labels, Segment
 from striate.tasks.design import Lesson
 from striate.tasks.segment import objects, runs, tiles
+from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED
-from striate.tasks.segment.patches import Patches, rims
+from striate.tasks.segment.patches import Patches
 from striate.tasks.segment.runs import Runs
 from striate.zoo import unets
 
@@ -37,9 +38,10 @@ def test_components_are_scipys(shape, seed):
         np.testing.assert_allclose(centre, ndimage.center_of_mass(own))
 
 
-def test_true_rims_part_touching_objects_in_slabs_of_any_size(monkeypatch):
+def test_true_depths_part_touching_objects_in_slabs_of_any_size(monkeypatch):
     numbers = touching((72, 48), seed=3)[1].astype(np.int32)
-    is_rim = st.compile(rims)(numbers[None, ..., None].astype(np.float32))[0, ..., 0]
+    is_rim = depths(numbers) < 0.4
+    assert contacts(numbers).any() and not contacts(np.int32(numbers > 0)).any()
     classes = np.uint8(numbers > 0)
     whole = objects.separated(classes, classes * ~is_rim, 10, objects.RIM_REACH)
     assert objects.matches(whole, numbers.__getitem__, runs.slabs(numbers)) == (numbers.max(), 0, 0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from striate.augment import Augmentation
 from striate.errors import StriateError
 from striate.functional.options import per_axis
 from striate.graph import Array, Node, Shape
+from striate.inference import Overflow
 from striate.optim import Optimizer
 from striate.program import cluster
 from striate.tasks.dense import DenseTask
@@ -159,7 +161,9 @@ class PatchTrainer(Trainer):
         watched = self._feed.watched(part.samples, part.rows)
         rows = cluster.share(watched)
         views = map(self._feed.view, self.inference(part.samples, rows))
-        results = list(map(self.task.validate_one, views, part.targets[rows]))
+        results: list[tuple[float, Any]] = [(math.nan, None)]
+        with suppress(Overflow):  # every rank must hear of it
+            results = list(map(self.task.validate_one, views, part.targets[rows]))
         if len(watched) >= cluster.size():
             results = [result for theirs in cluster.gather(results) for result in theirs]
         losses, pieces = zip(*results, strict=True)

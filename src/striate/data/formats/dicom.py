@@ -137,13 +137,13 @@ def _mask_of(scan: Any, values: Array, digest: str) -> Any:
     import pydicom
 
     mask = pydicom.Dataset()
-    for tag in _KEPT_TAGS:
-        if tag in scan:
-            mask[tag] = scan[tag]
+    for keyword in _KEPT_TAGS:
+        if keyword in scan:
+            mask[keyword] = scan[keyword]
     mask.SOPClassUID, mask.Modality, mask.ConversionType = _SECONDARY_CAPTURE, "OT", "WSD"
     mask.ImageType, mask.SeriesDescription = ["DERIVED", "SECONDARY"], "mask"
-    for tag in "SeriesInstanceUID", "SOPInstanceUID":
-        setattr(mask, tag, pydicom.uid.generate_uid(entropy_srcs=[digest, str(scan.get(tag))]))
+    for keyword in "SeriesInstanceUID", "SOPInstanceUID":
+        setattr(mask, keyword, pydicom.uid.generate_uid(entropy_srcs=[digest, str(scan.get(keyword))]))
     mask.set_pixel_data(values, "MONOCHROME2", 16, generate_instance_uid=False)
     return mask
 
@@ -194,12 +194,12 @@ def _stack(datasets: list[Any]) -> _Stack:
     return _Stack(np.argsort(heights).tolist(), shape, Orientation.of(_TO_NIFTIS_AXES @ affine), spacing)
 
 
-def _found(dataset: Any, frame: Any, group: str, tag: str) -> Any:
+def _found(dataset: Any, frame: Any, group: str, keyword: str) -> Any:
     """A file of many frames keeps such a tag in a group: each frame's own, or one that all share."""
     for holder in frame, *dataset.get("SharedFunctionalGroupsSequence", []):
         for item in holder, *holder.get(group, []):
-            if item.get(tag) is not None:
-                return item.get(tag)
+            if item.get(keyword) is not None:
+                return item.get(keyword)
     return None
 
 
@@ -217,9 +217,9 @@ def _values(dataset: Any) -> Array:
     frames = dataset.get("PerFrameFunctionalGroupsSequence") or [dataset]
     slopes, intercepts = (
         np.array(
-            [float(_found(dataset, x, "PixelValueTransformationSequence", tag) or unset) for x in frames]
+            [float(_found(dataset, x, "PixelValueTransformationSequence", keyword) or unset) for x in frames]
         )
-        for tag, unset in (("RescaleSlope", 1), ("RescaleIntercept", 0))
+        for keyword, unset in (("RescaleSlope", 1), ("RescaleIntercept", 0))
     )
     planes = values.reshape(len(frames), -1).astype(np.float32)
     return planes * slopes[:, None].astype(np.float32) + intercepts[:, None].astype(np.float32)

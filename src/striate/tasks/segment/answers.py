@@ -32,7 +32,7 @@ class Segmentation:
         """Numbered from 1, in the order of their first pixels."""
         if self.separated is not None:
             return self.separated
-        lift = np.uint8(not self.legend.has_background)
+        lift = np.uint8(0 if self.legend.has_background else 1)
         parts = (self.classes[rows] + lift for rows in slabs(self.classes))
         return Runs.of_slabs(self.classes.shape, parts).components()
 
@@ -51,14 +51,14 @@ class Segmentation:
     def counts(self) -> dict[str, int]:
         """The objects of each class."""
         kinds = np.bincount(objects.measured(self.objects, self.classes)[0], minlength=len(self.legend.names))
-        return dict(list(zip(self.legend.names, kinds.tolist(), strict=True))[self.legend.has_background :])
+        return dict(list(zip(self.legend.names, kinds.tolist(), strict=True))[self.legend.foreground])
 
     def preview(self, section: Section) -> Preview:
         if self.legend.is_numbered:
             places = np.ravel_multi_index(section.places(), self.classes.shape)
             return Preview.of(section, self.objects.at(places))
         shown = self.classes[section.places()]
-        return Preview.of(section, marks_of(shown, has_background=self.legend.has_background))
+        return Preview.of(section, marks_of(shown, self.legend))
 
     def table(self) -> dict[str, list[Any]]:
         """A row for each object: its number, class, size and centre."""

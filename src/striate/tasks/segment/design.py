@@ -27,17 +27,17 @@ _ENOUGH_THICKNESS = {1: math.inf, 2: 24, 3: 10}  # pixels; a signal is never shr
 _FEWEST_SHRUNK_PIXELS = {1: 0, 2: 320**2, 3: 96**3}  # so that a texture stays visible
 
 _WORTH_SHRINKING = 0.8
-_LARGE_OBJECTS = 40  # pixels thick; these get a larger patch, and one more stage of a pretrained encoder
-_LARGE_PATCH = 192
+_LARGE_OBJECTS = 40  # pixels thick; these get one more stage of a pretrained encoder
+_ENCODER_PATCHES = {0: 96, 20: 128, _LARGE_OBJECTS: 192}  # the side, from each thickness on
 _FILLS_THE_FRAME = 0.08  # of a photo's side; the size of such a subject follows that of its photo
 
 _STEP_PIXELS = {1: 1 << 14, 2: 1 << 17, 3: 1 << 17}
 _BATCH_SIZES = (2, 32)
 _FEWEST_STEPS_A_PASS = 8
-_STEPS_AT_ONE_A_PASS = 80  # a set that fills k steps is trained for this times the root of k
-_STEP_LIMITS = (200, 4000)
+_STEPS_AT_ONE_A_PASS = 230  # a set that fills k steps is trained for this times the root of k
+_STEP_LIMITS = (400, 6000)
 _USUAL_CLASSES = 3
-_STEPS_BY_EFFORT = {"quick": 0.25, "normal": 1.0, "best": 3.0}
+_STEPS_BY_EFFORT = {"quick": 0.15, "normal": 1.0, "best": 3.0}
 _EPOCHS = 8
 _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
 
@@ -66,12 +66,13 @@ class UNetDesign(Design):
         return self.preprocessing.size_for(self._measures.shape)
 
     @property
-    def _has_large_objects(self) -> bool:
-        return self._measures.thickness * self._size[-1] / self._measures.shape[-1] >= _LARGE_OBJECTS
+    def _thickness(self) -> float:
+        """Of the thinner objects, as they are loaded."""
+        return self._measures.thickness * self._size[-1] / self._measures.shape[-1]
 
     @property
     def _encoder_strides(self) -> tuple[int, ...]:
-        return (4, 8, 16, 32) if self._has_large_objects else (4, 8, 16)
+        return (4, 8, 16, 32) if self._thickness >= _LARGE_OBJECTS else (4, 8, 16)
 
     def _patch(self) -> Shape:
         """The typical sample, with its longest sides in space cut until it is small enough."""
@@ -79,7 +80,7 @@ class UNetDesign(Design):
         multiple, most = _PATCH_MULTIPLE[rank], _PATCH_PIXELS[rank]
         if self._encoder:
             multiple = self._encoder_strides[-1]
-            most = _LARGE_PATCH**2 if self._has_large_objects else most
+            most = max(side for least, side in _ENCODER_PATCHES.items() if self._thickness >= least) ** 2
         if size:
             return tuple(_nearest_multiple(length, multiple) for length in size)
         patch = np.array([_nearest_multiple(length, multiple) for length in self._size])

@@ -13,7 +13,7 @@ from striate.graph import Array, Shape
 from striate.report import outlines
 from striate.report.canvas import grid, plot
 from striate.report.pictures import filled
-from striate.tasks.segment.legend import IGNORED
+from striate.tasks.segment.legend import IGNORED, Legend
 
 COLOURS = np.array([ImageColor.getrgb(colour) for colour in outlines.COLOURS], np.uint8)
 
@@ -24,15 +24,11 @@ _PAPER = 242
 
 
 class Section(NamedTuple):
-    """The pixels of a source that a picture shows: a few lists of positions, one for each axis."""
+    """The pixels of a source that a picture shows."""
 
     shape: Shape  # of the source
     slice: int  # of a volume
     size: int  # the longer side
-
-    @classmethod
-    def through(cls, classes_in_slices: Array, shape: Shape, size: int) -> "Section":
-        return cls(shape, int(classes_in_slices.argmax()) if classes_in_slices.any() else shape[0] // 2, size)
 
     def places(self, shape: Shape | None = None) -> tuple[Array, ...]:
         """Into the source, or into an array of another shape that covers the same space."""
@@ -68,9 +64,10 @@ class Preview(NamedTuple):
         return overlaid(self.section.cut(scene.pixels), marks)
 
 
-def marks_of(classes: Array, *, has_background: bool) -> Array:
+def marks_of(classes: Array, legend: Legend) -> Array:
     """What `overlaid` takes."""
-    return np.where(classes == IGNORED, -1, classes.astype(np.int32) + (not has_background))
+    marks = classes.astype(np.int32) + (0 if legend.has_background else 1)
+    return np.where(classes == IGNORED, -1, marks)
 
 
 def overlaid(pixels: Array, marks: Array) -> Image.Image:

@@ -20,7 +20,7 @@ def explanation(
     scene, legend, patch = answer.scene, answer.legend, model.input_shape[:-1]
     kinds, sizes, centres = objects.measured(answer.objects, answer.classes)
     if kind is None:
-        kind = int(kinds[sizes.argmax()]) if len(sizes) else int(legend.has_background)
+        kind = int(kinds[sizes.argmax()]) if len(sizes) else legend.foreground.start
     count = int((kinds == kind).sum())
     centre: Array = (
         centres[np.where(kinds == kind, sizes, 0).argmax()] if count else np.divide(scene.source_shape, 2)

@@ -1,5 +1,6 @@
 """An ONNX file that takes a raw sample of any size, and gives the mask that `predict` does."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,17 +38,7 @@ def export(task: "Segment", model: nn.Model, tiling: data.Preprocessing, path: P
     axes: list[str | int] = [1, *scenes.AXES[tiling.rank]]
     outputs: dict[str, scenes.Output] = {}
     if legend.separates:
-        is_rim = emit("Greater", emit("Gather", logits, np.array(count), axis=-1), np.zeros(1, FLOAT))
-        shrinkage = emit("Div", emit.cast(source, scenes.DOUBLE), emit.cast(size, scenes.DOUBLE))
-        reach = emit(
-            "Mul",
-            emit("Max", emit("ReduceMax", shrinkage), np.ones(1)),
-            np.array(objects.RIM_REACH, scenes.DOUBLE),
-        )
-        numbers = _Flat(emit, classes, tiling.rank).separated(
-            is_rim, task.smallest, emit.cast(emit("Ceil", reach), INT)
-        )
-        classes = emit("Where", emit("Equal", numbers, [0]), [0], classes)
+        numbers = _separated(emit, task, logits, classes, source, size, tiling.rank)
         outputs["mask" if legend.is_numbered else "objects"] = numbers, INT, axes
     if not legend.is_numbered:
         table = legend.table
@@ -58,6 +49,17 @@ def export(task: "Segment", model: nn.Model, tiling: data.Preprocessing, path: P
     outputs["probabilities"] = emit("Softmax", of_classes, axis=-1), FLOAT, [*axes, count]
     scenes.write_file(emit, tiling, outputs, task.export_metadata(), path)
     return difference
+
+
+def _separated(
+    emit: Writer, task: "Segment", logits: str, classes: str, source: str, size: str, rank: int
+) -> str:
+    depths = emit("Gather", logits, np.array(len(task.names)), axis=-1)
+    is_core = emit("Greater", depths, np.array(objects.CORE_LOGIT, FLOAT))
+    shrinkage = emit("Div", emit.cast(source, scenes.DOUBLE), emit.cast(size, scenes.DOUBLE))
+    most = emit("Max", emit("ReduceMax", shrinkage), np.ones(1))
+    reach = emit("Ceil", emit("Mul", most, np.array(objects.RIM_REACH, scenes.DOUBLE)))
+    return _Flat(emit, classes, rank).separated(is_core, task.smallest, emit.cast(reach, INT))
 
 
 class _Flat:
@@ -82,17 +84,25 @@ class _Flat:
     def _flat(self, x: str) -> str:
         return self.emit("Reshape", self.emit("Pad", x, [0, *[1] * self._rank] * 2), [-1])
 
-    def separated(self, is_rim: str, smallest: int, reach: str) -> str:
+    def separated(self, is_core: str, smallest: int, reach: str) -> str:
         emit = self.emit
-        cores = emit("Mul", self._classes, emit("Sub", [1], self._flat(emit.cast(is_rim, INT))))
+        cores = emit("Mul", self._classes, self._flat(emit.cast(is_core, INT)))
         seeds = self._without_small(self._components(cores), smallest // objects.SEED_FRACTION)
-        grown = scenes.write_loop(
-            emit, reach, seeds, lambda _, numbers: self._grown(numbers), dtype=INT, rank=1
-        )
-        rest = emit("Where", emit("Equal", grown, [0]), emit("Min", self._classes, [1]), [0])
-        numbers = self._renumbered(self._without_small(emit("Add", grown, self._components(rest)), smallest))
+        grown = self._until_steady(reach, seeds, self._grown)
+        numbers = self._renumbered(self._without_small(grown, smallest))
         inside = [1] * self._rank, [-1] * self._rank, list(range(1, self._rank + 1))
         return emit("Slice", emit("Reshape", numbers, self._shape), *inside)
+
+    def _until_steady(self, most_turns: str, first: str, turn: Callable[[str], str]) -> str:
+        return scenes.write_loop(
+            self.emit,
+            most_turns,
+            first,
+            lambda _, numbers: turn(numbers),
+            dtype=INT,
+            rank=1,
+            until_steady=True,
+        )
 
     def _offers(self, numbers: str, kinds: str, otherwise: str) -> list[str]:
         """The numbers of each pixel's neighbours, where those are of its own kind."""
@@ -108,12 +118,12 @@ class _Flat:
         """Each pixel hands the lowest number around it to the pixel that its own number names."""
         emit = self.emit
 
-        def joined(_: str, numbers: str) -> str:
+        def joined(numbers: str) -> str:
             lowest = emit("Min", numbers, *self._offers(numbers, kinds, numbers))
             return emit("Gather", emit("ScatterElements", lowest, numbers, lowest, reduction="min"), lowest)
 
         first = emit("Where", emit("Equal", kinds, [0]), [0], self._places)
-        return scenes.write_loop(emit, self._count, first, joined, dtype=INT, rank=1, until_steady=True)
+        return self._until_steady(self._count, first, joined)
 
     def _grown(self, numbers: str) -> str:
         offer = self.emit("Max", *self._offers(numbers, self._classes, self._zeros))

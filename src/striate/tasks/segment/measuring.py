@@ -14,6 +14,7 @@ from striate.data.masks import Mask
 from striate.data.scene_decoding import header_of
 from striate.errors import StriateError
 from striate.graph import Array, Shape
+from striate.tasks.segment.conventions import legend_of
 from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.truth import Truth
 from striate.text import listed
@@ -41,14 +42,14 @@ class Measures:
     spacing: tuple[float, ...] | None  # to resample to
     shape: Shape  # the median, at that spacing
     thickness: float  # of the thinner objects, in pixels at that spacing
-    mirrorable: tuple[int, ...]  # the axes along which no class keeps to one side
+    mirrorable: tuple[int, ...]  # the axes along which a sample may be mirrored
     limits: tuple[float, float] | None  # of the objects' values, if the samples are CT
 
 
 def measure(samples: data.Samples, survey: data.Survey) -> Measures:
     cases = _cases(samples, survey.rank)
     try:
-        legend = Legend.of([case.mask for case in cases])
+        legend = legend_of([case.mask for case in cases])
     except StriateError:  # the objects may be rare; if there are none, all the masks together will say so
         legend = Legend((0, 1), ("background", "foreground"))
     spacing = _common_spacing([case.spacing for case in cases if case.spacing])
@@ -109,21 +110,19 @@ def _chords(truth: Truth, scale: Array, legend: Legend) -> list[float]:
     for axis in axes:
         is_first = np.diff(classes, axis=axis, prepend=np.uint8(IGNORED)) != 0
         entries += np.bincount(classes[is_first], minlength=IGNORED + 1) / (step * scale[axis] * len(axes))
-    return [pixels[kind] / entries[kind] for kind in range(legend.has_background, IGNORED) if pixels[kind]]
+    return [pixels[kind] / entries[kind] for kind in range(IGNORED)[legend.foreground] if pixels[kind]]
 
 
 def _mirrorable(truths: list[Truth], legend: Legend) -> tuple[int, ...]:
-    """A mirror would put the left kidney where the right one belongs, and the road above the sky."""
-    rank = len(truths[0].shape)
-    is_sided = np.zeros(rank, bool)
-    kinds = range(legend.has_background, len(legend.codes))
-    for kind in kinds if len(kinds) > 1 else ():
-        having = [truth for truth in truths if kind < len(truth.places) and len(truth.places[kind])]
-        offsets = np.array([(truth.places[kind].mean(0) + 0.5) / truth.shape - 0.5 for truth in having])
-        if len(offsets) > 1:
-            chance = _STANDARD_ERRORS * offsets.std(0, ddof=1) / math.sqrt(len(offsets))
-            is_sided |= np.abs(offsets.mean(0)) > np.maximum(chance, _OFF_CENTRE)
-    return tuple(np.flatnonzero(~is_sided).tolist())
+    """A mirror could turn one class into another, or put the left kidney where the right one belongs."""
+    if len(legend.codes[legend.foreground]) > 1:
+        return ()
+    centres = [truth.places[1].mean(0) / truth.shape for truth in truths if len(truth.places) > 1]
+    if len(centres) < 2:
+        return tuple(range(len(truths[0].shape)))
+    offsets = np.array(centres) - 0.5
+    chance = _STANDARD_ERRORS * offsets.std(0, ddof=1) / math.sqrt(len(offsets))
+    return tuple(np.flatnonzero(abs(offsets.mean(0)) <= np.maximum(chance, _OFF_CENTRE)).tolist())
 
 
 def _ct_limits(cases: list[_Case], truths: list[Truth]) -> tuple[float, float] | None:

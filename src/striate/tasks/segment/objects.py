@@ -8,30 +8,25 @@ import numpy as np
 from striate.graph import Array
 from striate.tasks.segment.runs import Runs, slabs
 
-RIM_REACH = 6  # pixels of the network's, by which a core may grow
-SEED_FRACTION = 4  # a core of less than this part of the smallest object is a gap in a rim
+CORE_LOGIT = -0.4  # a depth of 0.4; a deeper cut parts more objects that touch, but breaks up long ones
+RIM_REACH = 32  # pixels of the network's, by which a core may grow
+SEED_FRACTION = 2  # a core of less than this part of the smallest object is a speck
 _LEAST_OVERLAP = 0.5  # over the union; above it, an object can match only one other
 
 
 def separated(classes: Array, cores: Array, smallest: int, reach: int) -> Runs:
     """Each core is an object, and grows by up to `reach` pixels into the rim around it. What no core
-    reaches makes objects of its own. `cores` holds the classes, with 0 on the rims.
+    reaches is no object. `cores` holds the classes, with 0 on the rims.
     """
     seeds = Runs.of(cores).components().without_small(smallest // SEED_FRACTION)
 
     def grown() -> Iterator[Array]:
-        """Numbers from 2 on. The rest of the foreground is 1."""
         for rows in slabs(classes):
             wider = slice(max(rows.start - reach, 0), rows.stop + reach)
             numbers = _grown(seeds.painted(wider), classes[wider], reach)
-            numbers += classes[wider] > 0
             yield numbers[rows.start - wider.start : rows.stop - wider.start]
 
-    runs = Runs.of_slabs(classes.shape, grown())
-    is_rest = runs.values == 1
-    rest = Runs(runs.shape, *(column[is_rest] for column in runs[1:])).components()
-    runs.values[is_rest] = rest.values + runs.values.max(initial=0)
-    return runs.without_small(smallest)
+    return Runs.of_slabs(classes.shape, grown()).without_small(smallest)
 
 
 def _grown(numbers: Array, classes: Array, reach: int) -> Array:
@@ -44,7 +39,9 @@ def _grown(numbers: Array, classes: Array, reach: int) -> Array:
         offers = [
             np.where(kinds[waiting + step] == kinds[waiting], flat[waiting + step], 0) for step in steps
         ]
-        flat[waiting] = np.maximum.reduce(offers)
+        flat[waiting] = joined = np.maximum.reduce(offers)
+        if not joined.any():
+            break
         waiting = waiting[flat[waiting] == 0]
     return padded[(slice(1, -1),) * padded.ndim]
 

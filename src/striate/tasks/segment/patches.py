@@ -11,16 +11,17 @@ from striate.augment import Mask
 from striate.graph import FLOAT, Array, Node, Shape, cast
 from striate.optim import Muon, Optimizer
 from striate.tasks.design import Feed, Lesson, Places
+from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED, Legend
 
 _FOREGROUND_PATCHES = 1 / 3  # these are centred near an object, as in nnU-Net
 _OVERHANG = 0.125  # of a patch; it may reach so far past an edge, so that the edges are seen as often
 _MOST_MARGIN = 1.3  # a window is up to so much larger than its patch, for turns and zooms to draw on
 _SMOOTHING = 1.0  # pixels, added to both sides of Dice's fraction
-_CONTACT = 5  # the side of the window within which another object makes a pixel part of a rim
-_NO_NUMBER = 2.0**24
+_DEPTH_WEIGHT, _CONTACT_WEIGHT = 2.0, 10.0  # the second is added where objects meet, as Ronneberger did
+_FEWEST_OBJECT_PIXELS = 100  # in a patch; a batch with next to no objects must not weigh without bound
 _WATCHED_PIXELS = 1 << 22
-_ENCODER_RATE = 0.1  # of the decoder's
+_ENCODER_RATE = 0.3  # of the decoder's
 
 
 class Patches(Feed):
@@ -30,23 +31,29 @@ class Patches(Feed):
         self._patch = lesson.model.input_shape[:-1]
         self.augmentation = replace(lesson.augmentation, crop=self._patch, mixup=0)
         self._window = _window_for(self._patch, lesson)
+        self.draws_samples = self._legend.separates
+        if self.draws_samples:  # crowded samples teach most about telling objects apart
+            counts = [len(truth.classes_by_rank) for truth in lesson.targets[lesson.rows]]
+            self._odds = np.cumsum(np.sqrt(counts) * lesson.weights[lesson.rows])
 
     def batch(
         self, rows: Array, generators: Sequence[np.random.Generator], places: Places
     ) -> tuple[Array, ...]:
-        """Pixels, classes, the augmentation's random numbers, and perhaps the objects' numbers."""
+        """Pixels, classes, the augmentation's random numbers, and perhaps the depths in the objects."""
         return tuple(map(np.stack, zip(*map(self._cut, rows.tolist(), generators), strict=True)))
 
     def _cut(self, row: int, generator: np.random.Generator) -> list[Array]:
+        if self.draws_samples:
+            row = self._lesson.rows[np.searchsorted(self._odds, generator.uniform(0, self._odds[-1]))]
         scene, truth = self._lesson.samples[row], self._lesson.targets[row]
         patch, window = np.array(self._patch), np.array(self._window)
         spare = np.array(scene.shape) - patch
         overhang = np.minimum(_OVERHANG * patch, np.array(scene.shape) // 2)
         lowest, highest = np.minimum(spare, 0) / 2 - overhang, np.maximum(spare, spare / 2) + overhang
         start = generator.uniform(lowest, highest)
-        objects = [some for some in truth.places[int(self._legend.has_background) :] if len(some)]
-        if objects and generator.random() < _FOREGROUND_PATCHES:
-            place = generator.choice(objects[generator.integers(len(objects))]) * scene.scale
+        present = [some for some in truth.places[self._legend.foreground] if len(some)]
+        if present and generator.random() < _FOREGROUND_PATCHES:
+            place = generator.choice(present[generator.integers(len(present))]) * scene.scale
             start = np.clip(place - patch * generator.uniform(0.25, 0.75, len(patch)), lowest, highest)
         corner = np.round(start - (window - patch) / 2).astype(int)
         corner = corner.clip(1 - window, np.array(scene.shape) - 1).tolist()
@@ -56,22 +63,25 @@ class Patches(Feed):
             self.augmentation.draw(generator, 1, len(patch))[0],
         ]
         if self._legend.separates:
-            arrays.append(truth.window(corner, self._window, scene.scale, numbered=True).astype(np.float32))
+            numbers = truth.window(corner, self._window, scene.scale, numbered=True)
+            arrays += [depths(numbers), contacts(numbers).astype(np.uint8)]
         return arrays
 
     def losses(self, *batch: Node) -> tuple[Node, Node]:
-        pixels, classes, drawn, *numbers = batch
-        masks = [Mask(classes, ignore=IGNORED), *(Mask(each) for each in numbers)]
-        pixels, classes, *numbers = self.augmentation(pixels, *masks, numbers=drawn)
+        pixels, classes, drawn, *of_objects = batch
+        masks = [Mask(classes, ignore=IGNORED), *(Mask(each) for each in of_objects)]
+        pixels, classes, *of_objects = self.augmentation(pixels, *masks, numbers=drawn)
         logits, count = self._lesson.forward(pixels), len(self._legend.codes)
         is_known = cast(classes != IGNORED, FLOAT)[..., None]
         truth = cast(classes[..., None] == np.arange(count), FLOAT)
         log_probabilities = st.log_softmax(logits[..., :count])
         cross_entropy = -_summed(truth * log_probabilities).sum(-1) / math.prod(self._patch)
-        dice = _dice(st.exp(log_probabilities) * is_known, truth)[int(self._legend.has_background) :]
+        dice = _dice(st.exp(log_probabilities) * is_known, truth)[self._legend.foreground]
         losses = cross_entropy + 1 - dice.mean()
-        if numbers:
-            losses += _rim_loss(logits[..., count:], numbers[0][..., None])
+        if of_objects:
+            depth, is_contact = (each[..., None] for each in of_objects)
+            weights = is_known * (_DEPTH_WEIGHT + _CONTACT_WEIGHT * cast(is_contact, FLOAT))
+            losses += _depth_loss(logits[..., count:], depth, weights)
         return losses, st.broadcast_to(dice.mean(), losses.shape)
 
     def watched(self, samples: Array, rows: Array) -> Array:
@@ -115,18 +125,7 @@ def _dice(probabilities: Node, truth: Node) -> Node:
     return (2 * shared + _SMOOTHING) / (both + _SMOOTHING)
 
 
-def rims(numbers: Node) -> Node:
-    """Where an object is next to the background, or within two pixels of another object."""
-    is_outermost = st.max_pool(cast(numbers == 0, FLOAT), 3, stride=1, padding=1) > 0
-    highest = st.max_pool(numbers, _CONTACT, stride=1, padding=_CONTACT // 2)
-    negated = st.where(numbers > 0, -numbers, -_NO_NUMBER)
-    lowest = -st.max_pool(negated, _CONTACT, stride=1, padding=_CONTACT // 2)
-    return (numbers > 0) & (is_outermost | (highest != lowest))
-
-
-def _rim_loss(logits: Node, numbers: Node) -> Node:
-    """Dice plus cross-entropy again, within the objects."""
-    is_object, truth = cast(numbers > 0, FLOAT), cast(rims(numbers), FLOAT)
-    costs = st.binary_cross_entropy(logits, truth, reduction="none") * is_object
-    cross_entropy = _summed(costs)[:, 0] / (_summed(is_object).mean() + _SMOOTHING)
-    return cross_entropy + 1 - _dice(st.sigmoid(logits) * is_object, truth)[0]
+def _depth_loss(logits: Node, depth: Node, weights: Node) -> Node:
+    """The cross-entropy, for each pixel of an object."""
+    costs = st.binary_cross_entropy(logits, depth, reduction="none") * weights
+    return _summed(costs)[:, 0] / (_summed(cast(depth > 0, FLOAT)).mean() + _FEWEST_OBJECT_PIXELS)

@@ -6,10 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from striate import data
 from striate.graph import Array
 from striate.report.blocks import Table
 from striate.tasks.metrics import Metric, Scores, intervals, mean_of_known, ratio
 from striate.tasks.metrics.intervals import Interval
+from striate.tasks.segment import objects
+from striate.tasks.segment.answers import Segmentation
+from striate.tasks.segment.legend import IGNORED
+from striate.tasks.segment.runs import slabs
+from striate.tasks.segment.truth import Truth
 from striate.text import decimal
 
 
@@ -101,6 +107,29 @@ class ObjectScores(MaskScores):
     def details(self) -> dict[str, Any]:
         counts = dict(zip(("found", "made_up", "missed"), self.matches.sum(0).tolist(), strict=True))
         return super().details() | {"objects": counts}
+
+
+def scores_of(truth: Truth, answer: Segmentation) -> MaskScores:
+    """Those of one sample."""
+    legend, count = answer.legend, len(answer.legend.names)
+    predicted, shared = np.zeros((2, 1, count), np.int64)
+    for rows in slabs(answer.classes):
+        true, ours = truth.classes(rows), answer.classes[rows]
+        predicted += np.bincount(ours[true != IGNORED], minlength=count)
+        shared += np.bincount(ours[true == ours], minlength=count)
+    pixels, preview = truth.pixels(count)[None], truth.preview(legend)
+    columns: dict[str, Any] = {
+        "names": list(legend.names[legend.foreground]),
+        "truth": pixels[:, legend.foreground],
+        "predicted": predicted[:, legend.foreground],
+        "shared": shared[:, legend.foreground],
+        "known": pixels.sum(1),
+        "previews": data.objects([(preview, answer.preview(preview.section))]),
+    }
+    if not legend.separates:
+        return MaskScores(**columns)
+    matches = objects.matches(answer.objects, truth.numbers, slabs(answer.classes))
+    return ObjectScores(**columns, matches=np.array([matches]))
 
 
 def _each_dice(shared: Array, both: Array) -> Array:

@@ -1,8 +1,8 @@
-"""One logit a class for each pixel; and one for the objects' rims, where touching ones must come apart."""
+"""One logit a class for each pixel; and its depth in its object, where touching ones must come apart."""
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,17 +20,17 @@ from striate.tasks.design import Design, Wishes
 from striate.tasks.probabilities import log_softmax
 from striate.tasks.segment import objects, tiles
 from striate.tasks.segment.answers import Segmentation
-from striate.tasks.segment.drawing import Preview, Section, marks_of
-from striate.tasks.segment.legend import IGNORED, Legend, spelled
+from striate.tasks.segment.conventions import legend_of
+from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.runs import slabs
-from striate.tasks.segment.scores import MaskScores, ObjectScores
+from striate.tasks.segment.scores import MaskScores, scores_of
 from striate.tasks.segment.truth import Truth
-from striate.tasks.task import Columns, Explanation, Labels, Task
+from striate.tasks.task import MOST_NAMES_SHOWN, Columns, Explanation, Labels, Task
 from striate.text import counted, listed, percent
 
-_SMALLEST_QUANTILE = 0.01  # of the training objects' sizes; what is under half of that is a speck
+# An object is a speck if it is smaller than nearly all in training, and far smaller than most.
+_SMALLEST_QUANTILE, _SPECKS_A_MEDIAN = 0.01, 8
 _LOSS_STEP = 3  # the validation loss looks at every so many pixels along each axis
-_PREVIEW_SIZE = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,14 +58,15 @@ class Segment(DenseTask):
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
-        masks = labels.values.tolist()
-        legend = Legend.of(masks)
+        legend = legend_of(labels.values.tolist())
         if not legend.separates:
             return cls(legend)
-        sizes = np.concatenate(
-            [mask.census[1][np.isin(legend.classes_of(mask), (0, IGNORED), invert=True)] for mask in masks]
+        sizes = np.concatenate([Truth.of(mask, legend).object_sizes for mask in labels.values])
+        if not len(sizes):
+            raise StriateError("the masks hold no objects")
+        return cls(
+            legend, int(min(np.quantile(sizes, _SMALLEST_QUANTILE), np.median(sizes) / _SPECKS_A_MEDIAN))
         )
-        return cls(legend, int(np.quantile(sizes, _SMALLEST_QUANTILE) / 2) if len(sizes) else 0)
 
     @property
     def names(self) -> list[Any]:
@@ -79,9 +80,8 @@ class Segment(DenseTask):
         return model.output_shape == (*model.input_shape[:-1], *self.output_shape)
 
     def has_outputs_of(self, other: Task) -> bool:
-        return isinstance(other, Segment) and (other.names, other.output_shape) == (
-            self.names,
-            self.output_shape,
+        return (
+            other.name == self.name and other.names == self.names and other.output_shape == self.output_shape
         )
 
     def encode(self, labels: Array) -> Array:
@@ -93,22 +93,10 @@ class Segment(DenseTask):
         return sorted({name for mask in labels for name in self.legend.unknown(mask)})
 
     def describe(self, targets: Array) -> list[str]:
-        legend, pixels = self.legend, np.sum([truth.pixels(len(self.names)) for truth in targets], 0)
-        shares = [
-            f"{name} ({percent(count / max(pixels.sum(), 1))})"
-            for name, count in zip(self.names, pixels, strict=True)
-        ]
-        lines = [f"{len(self.names)} classes: {listed(shares, 12)}"]
-        codes, ignored = (listed(list(map(spelled, each))) for each in (legend.codes, legend.ignored))
-        if legend.is_numbered:
-            lines.append(
-                "each value in a mask is one object; if the values are classes, give --masks classes"
-            )
-        if legend.is_blurred:
-            lines.append(f"the masks are blurred, so each value is read as the nearest of {codes}")
-        if legend.ignored:
-            lines.append(f"pixels of {ignored} are ignored; --ignore none makes them a class")
-        return lines
+        pixels = np.sum([truth.pixels(len(self.names)) for truth in targets], 0)
+        fractions = pixels / max(pixels.sum(), 1)
+        classes = [f"{name} ({percent(part)})" for name, part in zip(self.names, fractions, strict=True)]
+        return [f"{len(classes)} classes: {listed(classes, MOST_NAMES_SHOWN)}", *self.legend.remarks()]
 
     def strata(self, targets: Array) -> Array:
         """Each sample's rarest class, so that a rare one lies on both sides of a split."""
@@ -117,46 +105,38 @@ class Segment(DenseTask):
 
     # Answers
 
-    def predict_one(
-        self, view: View, observe: Callable[[tiles.Place, Array], None] | None = None
-    ) -> Segmentation:
-        scene, count = view.scene, len(self.names)
+    def predict_one(self, view: View) -> Segmentation:
+        return self._answer(view.scene, tiles.logits_of(view))
+
+    def _answer(self, scene: data.Scene, blocks: Iterable[tuple[tiles.Place, Array]]) -> Segmentation:
+        count = len(self.names)
         classes = np.empty(scene.source_shape, np.uint8)
         cores = np.empty_like(classes) if self.legend.separates else None
-        for place, logits in tiles.logits_of(view):
+        for place, logits in blocks:
             classes[place] = logits[..., :count].argmax(-1)
             if cores is not None:
-                cores[place] = np.where(logits[..., count] > 0, 0, classes[place])
-            if observe:
-                observe(place, logits[..., :count])
+                cores[place] = np.where(logits[..., count] > objects.CORE_LOGIT, classes[place], 0)
         if cores is None:
             return Segmentation(scene, self.legend, classes)
-        found = objects.separated(
-            classes,
-            cores,
-            self.smallest,
-            math.ceil(objects.RIM_REACH * max(*np.divide(scene.source_shape, scene.shape), 1)),
-        )
-        for rows in slabs(classes):
-            classes[rows][found.painted(rows) == 0] = 0
+        shrinkage = max(*np.divide(scene.source_shape, scene.shape), 1)
+        found = objects.separated(classes, cores, self.smallest, math.ceil(objects.RIM_REACH * shrinkage))
+        if self.legend.is_numbered:  # such a mask has no pixels but its objects'
+            for rows in slabs(classes):
+                classes[rows][found.painted(rows) == 0] = 0
         return Segmentation(scene, self.legend, classes, found)
 
     def validate_one(self, view: View, target: Truth) -> tuple[float, MaskScores]:
         """The loss is the mean cross-entropy, plus 1 less the Dice score."""
         total, pixels = 0.0, 0
 
-        def observe(place: tiles.Place, logits: Array) -> None:
+        def watched() -> Iterator[tuple[tiles.Place, Array]]:
             nonlocal total, pixels
-            some = (slice(None, None, _LOSS_STEP),) * len(place)
-            truth = target.classes(place)[some]
-            costs = -log_softmax(logits[some][truth != IGNORED])
-            total += float(np.take_along_axis(costs, truth[truth != IGNORED, None], 1).sum())
-            pixels += len(costs)
+            for place, logits in tiles.logits_of(view):
+                costs = _cross_entropies(logits[..., : len(self.names)], target.classes(place))
+                total, pixels = total + float(costs.sum()), pixels + len(costs)
+                yield place, logits
 
-        try:
-            scores = self.score(data.objects([target]), data.objects([self.predict_one(view, observe)]))
-        except tiles.Overflow:
-            return math.nan, None  # type: ignore[return-value]
+        scores = self.score(data.objects([target]), data.objects([self._answer(view.scene, watched())]))
         return total / max(pixels, 1) + float(np.nan_to_num(1 - scores.metrics["dice"])), scores
 
     def written(self, predictions: Array, names: list[str], folder: OutputFolder | None) -> Array:
@@ -172,10 +152,11 @@ class Segment(DenseTask):
         return ["mask", "table", "objects"]
 
     def cells(self, predictions: Array) -> list[list[str]]:
-        return [
-            [x["mask"], x["table"] or "", "" if x["counts"] is None else str(sum(x["counts"].values()))]
-            for x in self.records(predictions)
-        ]
+        rows = []
+        for record in self.records(predictions):
+            count = "" if record["counts"] is None else str(sum(record["counts"].values()))
+            rows.append([record["mask"], record["table"] or "", count])
+        return rows
 
     def records(self, predictions: Array) -> list[dict[str, Any]]:
         records = []
@@ -187,36 +168,26 @@ class Segment(DenseTask):
     # Showing
 
     def captions(self, targets: Array) -> list[str]:
-        captions = []
-        for truth in targets:
-            kinds = truth.classes_by_rank[
-                ~np.isin(truth.classes_by_rank, (IGNORED, *range(self.legend.has_background)))
-            ]
-            if self.legend.is_numbered:
-                captions.append(counted(len(kinds), "object"))
-            else:
-                captions.append(listed([self.names[kind] for kind in np.unique(kinds)], 3) or "nothing")
-        return captions
+        return list(map(self._caption, targets))
+
+    def _caption(self, truth: Truth) -> str:
+        if self.legend.is_numbered:
+            return counted(len(truth.object_sizes), "object")
+        present = np.array(self.names)[truth.pixels(len(self.names)) > 0].tolist()
+        return (
+            listed([name for name in present if name in self.names[self.legend.foreground]], 3) or "nothing"
+        )
 
     def pictured(self, sample: data.Scene, target: Truth) -> Array:
-        return np.asarray(self._true_preview(target).drawn(sample))
-
-    def _true_preview(self, truth: Truth) -> Preview:
-        depths = (
-            [places[:, 0].astype(int) for places in truth.places[self.legend.has_background :]]
-            if len(truth.shape) == 3
-            else []
-        )
-        section = Section.through(np.bincount(np.concatenate([[0], *depths]))[1:], truth.shape, _PREVIEW_SIZE)
-        index = section.places()
-        if self.legend.is_numbered:
-            return Preview.of(section, truth.numbers(index))
-        return Preview.of(section, marks_of(truth.classes(index), has_background=self.legend.has_background))
+        return np.asarray(target.preview(self.legend).drawn(sample))
 
     def comparison(self, targets: Array, predictions: Array) -> Columns:
         scores = self.score(targets, predictions)
-        each = [scores.measure(slice(row, row + 1)) for row in range(len(targets))]
-        return {key: ["" if math.isnan(x[key]) else f"{x[key]:.4f}" for x in each] for key in scores.METRICS}
+        columns: Columns = {key: [] for key in scores.METRICS}
+        for row in range(len(targets)):
+            for key, value in scores.measure(slice(row, row + 1)).items():
+                columns[key].append("" if math.isnan(value) else f"{value:.4f}")
+        return columns
 
     def explanation(
         self,
@@ -242,32 +213,8 @@ class Segment(DenseTask):
     # Scores
 
     def score(self, targets: Array, predictions: Array, groups: Array | None = None) -> MaskScores:
-        counts = np.array([self._counts(*pair) for pair in zip(targets, predictions, strict=True)])
-        truths = [self._true_preview(truth) for truth in targets]
-        previews = data.objects(
-            (x, answer.preview(x.section)) for x, answer in zip(truths, predictions, strict=True)
-        )
-        first = int(self.legend.has_background)
-        truth, predicted, shared = counts.swapaxes(0, 1)[..., first:]
-        columns: dict[str, Any] = {"truth": truth, "predicted": predicted, "shared": shared, "groups": groups}
-        columns |= {"names": self.names[first:], "known": counts[:, 0].sum(1), "previews": previews}
-        if not self.legend.separates:
-            return MaskScores(**columns)
-        pairs = zip(targets, predictions, strict=True)
-        matches = [
-            objects.matches(answer.objects, truth.numbers, slabs(answer.classes)) for truth, answer in pairs
-        ]
-        return ObjectScores(**columns, matches=np.array(matches))
-
-    def _counts(self, truth: Truth, answer: Segmentation) -> Array:
-        """Each class's true pixels, its predicted ones, and those that are both."""
-        count = len(self.names)
-        predicted, shared = np.zeros((2, count), np.int64)
-        for rows in slabs(answer.classes):
-            true, ours = truth.classes(rows), answer.classes[rows]
-            predicted += np.bincount(ours[true != IGNORED], minlength=count)
-            shared += np.bincount(ours[true == ours], minlength=count)
-        return np.stack([truth.pixels(count), predicted, shared])
+        pieces = list(map(scores_of, targets, predictions))
+        return replace(type(pieces[0]).joined(pieces), groups=groups)
 
     def sections(self, scores: MaskScores, examples: Examples) -> list[Row]:
         from striate.tasks.segment import report
@@ -284,6 +231,14 @@ class Segment(DenseTask):
         if type(saved["smallest"]) is not int or not 0 <= saved["smallest"] < 2**31:
             raise ValueError("its smallest object cannot be right")
         return cls(Legend.from_json(saved["legend"]), saved["smallest"])
+
+
+def _cross_entropies(logits: Array, classes: Array) -> Array:
+    """Of some evenly spread pixels, less those that are ignored."""
+    some = (slice(None, None, _LOSS_STEP),) * classes.ndim
+    is_known = classes[some] != IGNORED
+    costs = -log_softmax(logits[some][is_known])
+    return costs[np.arange(len(costs)), classes[some][is_known]]
 
 
 def _require_masks(labels: Array | None) -> None:

@@ -13,9 +13,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from striate import nn
-from striate.errors import StriateError
 from striate.graph import Array, Shape
-from striate.inference import View
+from striate.inference import Overflow, View
 from striate.nn.summary import receptive_fields
 
 TILE_PIXELS = {1: 1 << 20, 2: 1 << 21, 3: 7 << 20}  # by rank; each takes some hundred bytes in a U-Net
@@ -97,13 +96,9 @@ def logits_of(view: View) -> Iterator[tuple[Place, Array]]:
             for axis, positions in enumerate([some, *(positions for _, positions in others)]):
                 block = _interpolated(block, axis, positions)
             if not np.isfinite(block).all():
-                raise Overflow("its values overflow the network")
+                raise Overflow("a sample's values overflow the network")
             own_rows = slice(rows.start + first, rows.start + first + len(some))
             yield (own_rows, *(place for place, _ in others)), block
-
-
-class Overflow(StriateError):
-    """A scene has no finite answer."""
 
 
 def _sources(span: Span, length: int, source_length: int) -> tuple[slice, Array]:

@@ -1,5 +1,6 @@
 """A mask as classes and as numbered objects, read a window at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,12 @@ import numpy as np
 from striate.data.cache import release
 from striate.data.masks import Mask
 from striate.graph import Array, Shape
+from striate.tasks.segment.drawing import Preview, Section, marks_of
 from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.runs import slabs
 
 _PLACES_A_CLASS = 128
+_PREVIEW_SIZE = 192
 _LARGEST_TABLE = 1 << 16
 
 
@@ -34,6 +37,11 @@ class Truth:
     def pixels(self, count: int) -> Array:
         """Those of each of so many classes."""
         return np.bincount(self.classes_by_rank, self.mask.census[1], IGNORED + 1)[:count].astype(np.int64)
+
+    @property
+    def object_sizes(self) -> Array:
+        """The pixels of each code that is neither the first class nor ignored."""
+        return self.mask.census[1][np.isin(self.classes_by_rank, (0, IGNORED), invert=True)]
 
     def classes(self, place: Any) -> Array:
         """At an index of the mask."""
@@ -73,18 +81,26 @@ class Truth:
         window[tuple(inside)] = part
         return window
 
+    def preview(self, legend: Legend) -> Preview:
+        """Of a volume, the slice that holds most of the foreground."""
+        busiest = self.shape[0] // 2
+        if len(self.shape) == 3 and (foreground := self.places[legend.foreground]):
+            busiest = int(np.bincount(np.concatenate(foreground)[:, 0], minlength=1).argmax())
+        section = Section(self.shape, busiest, _PREVIEW_SIZE)
+        if legend.is_numbered:
+            return Preview.of(section, self.numbers(section.places()))
+        return Preview.of(section, marks_of(self.classes(section.places()), legend))
+
     @cached_property
     def places(self) -> list[Array]:
-        """For each class that is present, some of its pixels, evenly spread: `(count, rank)`."""
+        """For each class up to the last that is present, some evenly spread pixels: `(count, rank)`."""
         pixels = self.pixels(IGNORED)
-        found: dict[int, list[Array]] = {int(kind): [] for kind in np.flatnonzero(pixels)}
+        present = np.flatnonzero(pixels).tolist()
+        found = [[np.empty((0, len(self.shape)), np.int32)] for _ in range(max(present, default=0) + 1)]
         for rows in slabs(self.mask.codes):
             classes = self.classes(rows)
-            for kind, parts in found.items():
-                some = np.flatnonzero(classes == kind)[:: -(-pixels[kind] // _PLACES_A_CLASS)]
+            for kind in present:
+                some = np.flatnonzero(classes == kind)[:: math.ceil(pixels[kind] / _PLACES_A_CLASS)]
                 first, *others = np.unravel_index(some, classes.shape)
-                parts.append(np.stack([first + rows.start, *others], 1).astype(np.int32))
-        return [
-            np.concatenate(found.get(kind) or [np.empty((0, len(self.shape)))])
-            for kind in range(max(found, default=0) + 1)
-        ]
+                found[kind].append(np.stack([first + rows.start, *others], 1).astype(np.int32))
+        return list(map(np.concatenate, found))
