@@ -94,6 +94,14 @@ def test_many_channels_are_learned_from():
     assert st.Classifier().fit(among_many(X, 2), IS_QUICK).score(among_many(NEW, 3), NEW_IS_QUICK) > 0.9
 
 
+def test_a_signal_may_have_as_many_steps_as_channels():
+    signals = [np.zeros((steps, 12)) for steps in (26, 12, 7)]
+    dataset = st.data.read(signals)
+    assert [item.shape for item in dataset.splits["train"].items] == [(26, 12), (12, 12), (7, 12)]
+    hints = st.data.Hints(expected=(39, 12), schema=dataset.schema)
+    assert st.data.read(signals[1:], hints=hints).splits["train"].items[0].shape == (12, 12)
+
+
 def test_unequal_lengths_and_one_sample_a_class():
     def cut(x):
         return [signal[: 14 + number % 7] for number, signal in enumerate(x)]

@@ -8,6 +8,7 @@ import numpy as np
 from striate import nn, zoo
 from striate.data.degrading import degraded
 from striate.data.samples import row_blocks
+from striate.embeddings import embedder
 from striate.graph import FLOAT, Array
 from striate.inference import Inference
 from striate.program import cluster
@@ -19,7 +20,7 @@ from striate.training.part import Part, Round
 from striate.training.plan import Plan
 from striate.training.progress import Monitor
 from striate.training.step import Learner, Tick
-from striate.training.transfer import Probe, backbone
+from striate.training.transfer import Probe
 from striate.zoo.sound import LEVEL_FEATURES
 
 _LEAST_DEVIATION = 0.1  # of its pool's mean one: a feature that is nearly constant must not become loud
@@ -81,7 +82,7 @@ class BankFeatures(FrozenFeatures):
 
     @classmethod
     def of(cls, plan: Plan, model: nn.Model, monitor: Monitor, forecast: Forecast) -> "BankFeatures":
-        body, training = Inference(backbone(model), plan.preprocessing), plan.splits.final.training
+        body, training = Inference(embedder(model), plan.preprocessing), plan.splits.final.training
         copies = min(_COPIES_A_SOUND * len(training), _MOST_COPIES) if plan.preprocessing.is_sound else 0
         with counter(sum(map(len, plan.loaded)) + copies, monitor, forecast) as count:
             features = {each: body.shared(each.array, np.arange(len(each)), count) for each in plan.loaded}

@@ -87,7 +87,7 @@ def _with_channels_last(items: list[Any], hints: Hints) -> tuple[list[Any], Layo
     layout = None
     if arrays and not hints.model_shape:
         largest, layout = arrange(max(arrays, key=np.size)[None], hints)
-        hints = replace(hints, expected=largest.shape[1:])
+        hints = replace(hints, expected=largest.shape[1:], schema=Schema(layout=layout))
     arranged = [
         channels_last(item[None], hints)[0] if isinstance(item, np.ndarray) else item for item in items
     ]
