@@ -5,13 +5,16 @@ from PIL import Image
 
 from striate.graph import Array
 from striate.report.blocks import Axis, Caption, Chart, Example, Examples, Gallery, Row, Section, Series
+from striate.report.canvas import HEAT, cells, colour
+from striate.report.outlines import as_picture
 from striate.report.pictures import draw_heat
 from striate.tasks.anomaly.pixels import enlarged
 from striate.tasks.anomaly.scores import AnomalyScores
 from striate.tasks.metrics import curves
 
-EXPLAINED_SIZE, _GALLERY_PIXELS = 440, 200
-_SHOWN = 8  # samples in a gallery
+EXPLAINED_SIZE, _GALLERY_PIXELS = 440, 240
+_MOST_OPAQUE = 0.6  # so that the fault itself still shows
+_SHOWN = 6  # samples in a gallery
 _COLDEST, _HOTTEST = 0.8, 1.25  # scores; the same in every picture, unless its own peak is higher still
 _BINS = 30
 
@@ -41,8 +44,13 @@ def sections(scores: AnomalyScores, examples: Examples) -> list[Row]:
 
 
 def heat_picture(sample: Array, scores: Array, size: int) -> Image.Image:
+    """A picture keeps its own colours wherever its scores are usual."""
     warmth = (enlarged(scores, sample.shape[:-1]) - _COLDEST).clip(0)
-    return draw_heat(sample, warmth, size=size, least_peak=_HOTTEST - _COLDEST)
+    if sample.ndim != 3:
+        return draw_heat(sample, warmth, size=size, least_peak=_HOTTEST - _COLDEST)
+    warmth /= max(warmth.max(), _HOTTEST - _COLDEST)
+    opacity = _MOST_OPAQUE * np.sqrt(warmth)[..., None]
+    return cells((1 - opacity) * np.asarray(as_picture(sample)) + opacity * colour(warmth, HEAT), size)
 
 
 def _spread(scores: AnomalyScores) -> Section:
