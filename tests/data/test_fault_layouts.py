@@ -92,6 +92,22 @@ def test_numbered_folders_are_groups(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("header", "first", "labels"),
+    [
+        ("", range(500, 530), {"good"}),
+        ("temperature,t0,t1,t2\n", np.arange(30) % 17 / 4, {"good"}),
+        ("", [0, 1] * 15, {0, 1}),
+    ],
+)
+def test_a_column_of_readings_is_not_taken_for_labels(tmp_path, header, first, labels):
+    rows = np.c_[
+        np.random.default_rng(0).permutation(first), np.random.default_rng(0).integers(0, 999, (30, 3))
+    ]
+    (tmp_path / "rows.csv").write_text(header + "\n".join(",".join(f"{x:g}" for x in row) for row in rows))
+    assert set(data.read(tmp_path / "rows.csv", hints=ASKED).splits["train"].labels.tolist()) == labels
+
+
 def test_several_products_are_refused(tmp_path):
     with pytest.raises(StriateError, match=r"\(bottle, cable\); a model learns one kind"):
         found(tmp_path, "bottle/train/good/0.png cable/train/good/0.png")

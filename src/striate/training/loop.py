@@ -38,7 +38,10 @@ class Loop:
         self.solved: Solved | None = None  # if the last round held out its training samples in turn
 
     def _inference_of(self, model: nn.Model) -> Inference:
-        return self.plan.task.inference(model, self.plan.preprocessing, sum(map(len, self.plan.loaded)))
+        plan, expected = self.plan, sum(map(len, self.plan.loaded))
+        if plan.task.validates_itself:  # its threshold was set at the run's precision
+            return Inference(model, plan.preprocessing, expected, precision=plan.precision)
+        return plan.task.inference(model, plan.preprocessing, expected)
 
     @property
     def model(self) -> nn.Model:

@@ -28,7 +28,7 @@ _EFFORTS = {
     "best": Effort("resnet50", 256, 8192, 256, 20_000),
 }
 _SMALLEST_SIDE = 128  # a smaller picture is enlarged, or the network's maps would have too few cells
-_COARSEST_STRIDE = 16
+_COARSEST_STRIDE, _FEWEST_CELLS = 16, 2
 _SMALLEST_GREY, _SMALLEST_COLOUR = 64, 24  # pixels; in fewer, the values say more than a network does
 _RAW_SHARE = 4  # a raw patch is short, and needs so many times fewer in its memory
 
@@ -101,7 +101,8 @@ def _network(survey: data.Survey, wishes: Wishes, effort: Effort) -> tuple[str, 
     size, hub_name = wishes.size or _size(survey, effort.side), zoo.BACKBONES[effort.backbone].hub_name
     require_feasible(size)
     loaded = interop.load_pretrained(hub_name, input_size=size, channels=survey.shape[-1])
-    return hub_name, loaded.model, loaded.preprocessing.adapted(survey)
+    # Bilinear resizing is quicker than the bicubic that it was trained on, and finds faults as well.
+    return hub_name, loaded.model, replace(loaded.preprocessing.adapted(survey), filter="bilinear")
 
 
 def _given(trained: Trained, survey: data.Survey, wishes: Wishes) -> tuple[nn.Model, data.Preprocessing]:
@@ -119,6 +120,5 @@ def _size(survey: data.Survey, side: int) -> Shape:
     height, width = survey.shape[:-1]
     own_side = math.sqrt(height * width)
     scale = min(max(own_side, _SMALLEST_SIDE), side) / own_side
-    return tuple(
-        max(round(length * scale / _COARSEST_STRIDE), 2) * _COARSEST_STRIDE for length in (height, width)
-    )
+    cells = (round(length * scale / _COARSEST_STRIDE) for length in (height, width))
+    return tuple(max(count, _FEWEST_CELLS) * _COARSEST_STRIDE for count in cells)

@@ -24,7 +24,6 @@ from striate.tasks.anomaly.coreset import coreset
 from striate.tasks.anomaly.network import Stored, combined, distances, projected, squared_distances
 from striate.tasks.design import Solved, Study
 from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT
-from striate.text import counted
 
 SAMPLES_FOR_AXES = 64
 _PATCHES_FOR_AXES = 8192
@@ -116,7 +115,7 @@ class Filling:
         whole, outlines = [], []
         for memory, patches in zip(self._memories, maps, strict=True):
             coordinates, leftover = projected(patches, memory.centre, memory.axes)
-            whole.append((coordinates, leftover + 0 * coordinates[..., :1]))
+            whole.append((coordinates, leftover))
             side = round(_OUTLINE_CELLS ** (1 / (patches.ndim - 2)))
             some = coordinates[..., :: math.ceil(coordinates.shape[-1] / _OUTLINE_FEATURES)]
             outline = adaptive_avg_pool(some, [min(side, length) for length in patches.shape[1:-1]])
@@ -208,10 +207,9 @@ class Filling:
                 # Other entries take the fold's own slots, so that one program serves every fold.
                 others = np.flatnonzero(owner != fold_of[places[0]])
                 entries = memory.entries.storage.take(np.resize(others, len(owner)), axis=1)
-                coordinates, leftovers = (
-                    np.stack([scored[x // size][number][part][x % size] for x in np.resize(places, size)])
-                    for part in range(2)
-                )
+                spots = [divmod(place, size) for place in np.resize(places, size).tolist()]
+                coordinates = np.stack([scored[batch][number][0][row] for batch, row in spots])
+                leftovers = np.stack([scored[batch][number][1][row] for batch, row in spots])
                 maps.append(self._distances(coordinates, leftovers, entries)[: len(places)])
             done += cluster.size()
             self.study.advance(_CHOSEN + (1 - _CHOSEN) * min(done / len(jobs), 1))
@@ -229,18 +227,14 @@ class Filling:
             limit = "the time budget" if read < len(self._rows) else "this effort"
             notes.append(f"the memory is of {read:,} samples, drawn at random, as {limit} allows no more")
         if division.look_alikes:
-            notes.append(
-                f"{counted(division.look_alikes, 'sample')} were held out with others that look alike"
-            )
+            notes.append(f"{division.look_alikes:,} samples were held out with others that look alike")
         if division.is_leaky:
             warnings.append(
                 "nearly all good samples are of one group, or copies of each other, so the threshold knows "
                 "nothing of others and may raise too many alarms"
             )
         if good < FEWEST_FOR_A_CUT:
-            warnings.append(
-                f"with only {good} good samples, about one new one in {good + 1} may raise an alarm"
-            )
+            warnings.append(f"with only {good} good samples, one new one in {good + 1} may raise an alarm")
         return notes, warnings
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from striate import nn
-from striate.functional import argmin, concatenate, conv, max_pool, maximum, resize, sqrt, take
+from striate.functional import argmin, concatenate, conv, max_pool, maximum, resize, sqrt, take, zeros_like
 from striate.graph import FLOAT, Node, Variable
 
 _BLUR, _BLUR_RADIUS = 1.0, 2  # cells; a fault shows in neighbouring patches too, and noise does not
@@ -82,14 +82,14 @@ class Stored(NamedTuple):
         ]
 
 
-def projected(patches: Node, centre: Variable, axes: Variable | None) -> tuple[Node, Node | float]:
+def projected(patches: Node, centre: Variable, axes: Variable | None) -> tuple[Node, Node]:
     """A patch's coordinates, and the square of what they leave out.
 
     Good patches hardly vary in the directions that are left out, so a fault may well lie there.
     """
     offsets = patches - centre
     if axes is None:
-        return offsets, 0.0
+        return offsets, zeros_like(offsets[..., :1])
     coordinates = offsets @ axes
     return coordinates, _squared_length(offsets - coordinates @ axes.T)
 
@@ -100,7 +100,7 @@ def squared_distances(coordinates: Node, entries: Node | Variable) -> Node:
     return _squared_length(coordinates - take(entries.T, nearest, axis=0))
 
 
-def distances(coordinates: Node, leftover: Node | float, entries: Node | Variable) -> Node:
+def distances(coordinates: Node, leftover: Node, entries: Node | Variable) -> Node:
     """The smoothed map, as (batch, *positions, 1)."""
     lengths = sqrt(squared_distances(coordinates, entries) + leftover + _TINY)
     bell = np.exp(-0.5 * (np.arange(-_BLUR_RADIUS, _BLUR_RADIUS + 1) / _BLUR) ** 2)

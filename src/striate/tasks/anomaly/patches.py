@@ -1,6 +1,7 @@
 """Layers that describe each place of a sample. Each gives a tuple of (batch, *positions, features) maps."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -35,10 +36,8 @@ class NetworkPatches(nn.Layer):
 
     def forward(self, x: Node) -> tuple[Node]:
         # The zeros round the edge count: they quieten the border, where a network's own padding makes noise.
-        finest, *others = (
-            avg_pool(maps, _NEIGHBOURHOOD, stride=1, padding=_NEIGHBOURHOOD // 2)
-            for maps in self.maps(x, training=False)
-        )
+        averaged = partial(avg_pool, size=_NEIGHBOURHOOD, stride=1, padding=_NEIGHBOURHOOD // 2)
+        finest, *others = map(averaged, self.maps(x, training=False))
         return (concatenate([finest, *(resize(maps, finest.shape[1:-1]) for maps in others)], axis=-1),)
 
 

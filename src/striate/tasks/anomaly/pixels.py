@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from striate import data
+from striate.cpu import thread_count
 from striate.data.resizing import fit_block
+from striate.data.threads import in_order
 from striate.graph import Array, Shape
 
 _ENLARGEMENT = 8  # masks are compared at the size that the network saw, which is so many times its map's
@@ -24,13 +26,16 @@ def enlarged(scores: Array, space: Shape) -> Array:
 def histograms(maps: Array, are_faulty: Array, masks: Array) -> Array:
     """(samples, 2, bins): outside the faults, and inside. A faulty sample with no mask counts for nothing."""
     space = tuple(length * _ENLARGEMENT for length in maps.shape[1:])
-    counts = np.zeros((len(maps), 2, _BINS), np.int64)
-    for own, scores, is_faulty, sources in zip(counts, maps, are_faulty, masks, strict=True):
-        if sources or not is_faulty:
-            places = np.log2(enlarged(scores, space).clip(2.0**-_OCTAVES)) / _OCTAVES + 0.5
-            bins = (places * _BINS).clip(0, _BINS - 1).astype(np.intp) + _BINS * marked(sources, space)
-            own[:] = np.bincount(bins.ravel(), minlength=2 * _BINS).reshape(2, _BINS)
-    return counts
+
+    def counts(row: int) -> Array:
+        if are_faulty[row] and not masks[row]:
+            return np.zeros(2 * _BINS, np.intp)
+        places = np.log2(enlarged(maps[row], space).clip(2.0**-_OCTAVES)) / _OCTAVES + 0.5
+        bins = (places * _BINS).clip(0, _BINS - 1).astype(np.intp)
+        bins[marked(masks[row], space)] += _BINS
+        return np.bincount(bins.ravel(), minlength=2 * _BINS)
+
+    return np.reshape(list(in_order(counts, range(len(maps)), thread_count())), (-1, 2, _BINS))
 
 
 def marked(masks: Sequence[Any], space: Shape) -> Array:

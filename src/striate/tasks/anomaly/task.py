@@ -44,9 +44,7 @@ class Anomaly(Task):
     validates_itself = True
     pools_by_peak = True
     refits = False
-    calibration_caveat = (
-        "the same good samples set the threshold, so they are no test of the false alarm rate"
-    )
+    calibration_caveat = "the same good samples set the threshold, so they do not test its false alarms"
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:
@@ -56,8 +54,7 @@ class Anomaly(Task):
     def of(cls, labels: Labels) -> Self:
         """Labels that say good are good. Where none does, so are all that do not say faulty."""
         names = sorted(set(_names(labels.values)))
-        good = [name for name in names if _means_good(name, set(names))]
-        good = good or [name for name in names if not says_faulty(name)]
+        good = sorted(_good_among(set(names))) or [name for name in names if not says_faulty(name)]
         if not good:
             raise StriateError(f"faults are found from good samples, and these are all {listed(names)}")
         return cls(tuple(good))
@@ -73,13 +70,13 @@ class Anomaly(Task):
     def encode(self, labels: Array) -> Array:
         names = _names(labels)
         distinct = set(names)
-        # Once training has named a number as good, no convention overrules it.
-        conventional = {"good", *distinct} if any(map(_is_number, self.good)) else distinct
-        good = {name for name in distinct if name in self.good or _means_good(name, conventional)}
+        if any(map(_is_number, self.good)):  # then no convention for numbers overrules it
+            good = {*self.good, *filter(says_good, distinct)}
+        else:
+            good = {*self.good, *_good_among(distinct)}
         masks = (label.masks if isinstance(label, Condition) else () for label in labels)
-        return data.objects(
-            Target(name, name not in good, own) for name, own in zip(names, masks, strict=True)
-        )
+        are_faulty = (name not in good for name in names)
+        return data.objects(map(Target, names, are_faulty, masks))
 
     def are_faulty(self, targets: Array) -> Array:
         return np.array([target.is_faulty for target in targets], bool)
@@ -124,9 +121,11 @@ class Anomaly(Task):
     def embedder(self, model: nn.Model) -> nn.Model:
         """The mean patch of each kind."""
         maps = [model.layers[memory.patches].output for memory in Stored.all_of(model)]
-        return with_ending(
-            model, lambda *_: concatenate([x.mean(range(1, x.ndim - 1)) for x in maps], axis=-1)
-        )
+
+        def means(outputs: Node, embeddings: Node) -> Node:
+            return concatenate([patches.mean(range(1, patches.ndim - 1)) for patches in maps], axis=-1)
+
+        return with_ending(model, means)
 
     def stacked(self, predictions: list[Any]) -> Array:
         return np.array(predictions) if predictions else np.zeros((0, 1))
@@ -175,9 +174,8 @@ class Anomaly(Task):
         peak = nn.Model(nn.Sequential(distances=model, score=nn.GlobalMaxPool()), model.input_shape)
         answer = "How far each part lies from the good samples. What glows is near the threshold or past it."
         picture = report.heat_picture(sample, prediction, report.EXPLAINED_SIZE)
-        return Explanation(
-            peak, preprocessing.scale(sample), *self.explained(prediction, wanted), [(answer, picture)]
-        )
+        output, title = self.explained(prediction, wanted)
+        return Explanation(peak, preprocessing.scale(sample), output, title, [(answer, picture)])
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         maps = self.activate(outputs)
@@ -215,8 +213,8 @@ def _is_number(name: str) -> bool:
     return name.removeprefix("-").isdecimal()
 
 
-def _means_good(name: str, among: set[str]) -> bool:
-    """By its words, or by one of two conventions: 0 beside 1, or scikit-learn's 1 beside -1."""
-    if among <= {"0", "1"}:
-        return name == "0"
-    return name == "1" if among <= {"1", "-1"} else says_good(name)
+def _good_among(names: set[str]) -> set[str]:
+    """By their words, or by one of two conventions: 0 beside 1, or scikit-learn's 1 beside -1."""
+    if names <= {"0", "1"}:
+        return names & {"0"}
+    return {"1"} if names == {"1", "-1"} else set(filter(says_good, names))

@@ -24,6 +24,7 @@ from striate.errors import StriateError
 from striate.text import counted, listed
 
 _NEVER_VALUES = {*headings.LABELS, *headings.RARER_LABELS, "fold", "kfold"} - {"y"}
+_MOST_CONDITIONS = 12  # good, and kinds of fault
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,14 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     ids = free.take_all(_identifiers(free)) if table.header else []
     if file is None and not values:
         values = free.take_all(_value_columns(free, hints, has_labels=bool(labels)))
-    if is_guessing and not labels and not hints.predicting:
+    is_unheaded = is_guessing and not labels
+    if is_unheaded and not hints.predicting:
         spare = [*ids, id] if file is not None and id is not None else ids
         labels = labels_left_over(free, hints) or last_resort(free, [*spare, *groups])
     if is_guessing and not labels:
         labels = label_at_an_end(table, values, hints)
+    if is_unheaded and hints.wanted == "faults" and not _could_be_conditions(table, labels):
+        labels = []
     values = [column for column in values if column not in labels]
     if not schema.values:
         values = _without_recoded_labels(free, values, labels)
@@ -74,6 +78,13 @@ def assign_columns(table: Table, finder: Finder, hints: Hints) -> Columns:
     used = {file, id, group, split, *labels, *values}
     unused = [column for column in range(table.width) if column not in used]
     return Columns(file, labels, id, group, split, values, unused)
+
+
+def _could_be_conditions(table: Table, labels: list[int | None]) -> bool:
+    """Good samples need no labels, so a guess must look like one: a single column of a few values."""
+    if len(labels) != 1 or labels[0] is None:
+        return False
+    return len(set(table.column(labels[0]))) <= _MOST_CONDITIONS
 
 
 def named_group(free: FreeColumns, hints: Hints) -> int | None:
