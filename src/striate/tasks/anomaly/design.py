@@ -15,17 +15,17 @@ from striate.tasks.design import Schedule, Solved, SolvedDesign, Study, Trained,
 
 
 class Effort(NamedTuple):
-    backbone: str
     side: int  # of a square with as many pixels as a picture is brought to
     patches: int  # in a memory
     width: int  # of a stored patch
     samples: int  # the most that are read
 
 
+_BACKBONE = zoo.BACKBONES["resnet18"]  # ResNet-50, ConvNeXt-Tiny and EfficientNet-B0 found faults less well
 _EFFORTS = {
-    "quick": Effort("resnet18", 160, 2048, 64, 500),
-    "normal": Effort("resnet18", 224, 4096, 128, 5000),
-    "best": Effort("resnet50", 256, 8192, 256, 20_000),
+    "quick": Effort(160, 2048, 64, 500),
+    "normal": Effort(224, 4096, 128, 5000),
+    "best": Effort(224, 16_384, 256, 20_000),
 }
 _SMALLEST_SIDE = 128  # a smaller picture is enlarged, or the network's maps would have too few cells
 _COARSEST_STRIDE, _FEWEST_CELLS = 16, 2
@@ -98,7 +98,7 @@ def _network(survey: data.Survey, wishes: Wishes, effort: Effort) -> tuple[str, 
         return str(wishes.name), *_given(wishes.trained, survey, wishes)
     from striate import interop  # slow to import
 
-    size, hub_name = wishes.size or _size(survey, effort.side), zoo.BACKBONES[effort.backbone].hub_name
+    size, hub_name = wishes.size or _size(survey, effort.side), _BACKBONE.hub_name
     require_feasible(size)
     loaded = interop.load_pretrained(hub_name, input_size=size, channels=survey.shape[-1])
     # Bilinear resizing is quicker than the bicubic that it was trained on, and finds faults as well.
