@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
+import striate
+
 Row = dict[str, str | int | float]
 LEAST_WIDTH = 9
 
@@ -59,6 +61,7 @@ def machine() -> dict[str, str]:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    libraries = "striate", "llvmlite", "torch", "onnxruntime", "openvino"
-    versions = {d.name: d.version for name in libraries for d in metadata.distributions(name=name)}
+    libraries = "llvmlite", "torch", "onnxruntime", "openvino"
+    versions = {"striate": striate.__version__}
+    versions |= {d.name: d.version for name in libraries for d in metadata.distributions(name=name)}
     return {"processor": next(names, platform.machine()), "python": platform.python_version(), **versions}
