@@ -141,9 +141,11 @@ def test_the_solver_finds_what_scikit_learn_does(samples, width):
         tasks.Tag: (numbers > numbers.mean(), LogisticRegression(C=1 / (0.1 * width), tol=1e-8)),
     }
     for task, (targets, peer) in peers.items():
-        weight, bias = Problem.of(
+        problem = Problem.of(
             task.of(tasks.Labels(targets)).linear_model, features, np.float32(targets), np.float32(weights)
-        ).solve(0.1)
+        )
+        weight, centre = problem.solve(0.1)
+        bias = centre - problem.mean @ weight
         peer.fit(features, targets[:, 0], sample_weight=weights)
         np.testing.assert_allclose(
             np.r_[weight[:, 0], bias], np.r_[peer.coef_.ravel(), peer.intercept_], atol=0.03

@@ -21,6 +21,9 @@ from striate.tasks.task import LinearModel
 _PENALTIES = np.logspace(3, -4, 22)
 _UNTUNED_PENALTY = 1.0
 _ONLY_BIAS = 1e9  # a penalty that leaves no weights
+# A penalty both steadies the weights and shrinks them. Trying each fit at these sizes too keeps a steady fit
+# from being passed over only because it is timid.
+_GAINS = (1.0, 1.5, 2.25, 3.4)
 _PATIENCE = 2  # penalties in a row that do worse
 _MOST_STEPS = 300
 _CLOSE_ENOUGH = 1e-6  # the gain that a step still promises, for each target
@@ -50,7 +53,7 @@ class Problem:
         return cls(model, mean, axes, inputs, wanted, weights[:, None], coefficients)
 
     def solve(self, penalty: float, tolerance: float = _CLOSE_ENOUGH) -> tuple[Array, Array]:
-        """The weight and the bias. The steps take Nesterov's momentum, which restarts when it overshoots."""
+        """The weight, and the outputs at the mean. Nesterov's momentum restarts when it overshoots."""
         penalties = np.full((self.inputs.shape[1], 1), penalty * len(self.mean), np.float32)
         penalties[-1] = 0
         bounds = self.model.curvature * (self.weights * self.inputs**2).sum(0)[:, None] + penalties
@@ -65,8 +68,7 @@ class Problem:
                 break
             streak = 0 if (gradient * change).sum() > 0 else streak + 1
             ahead = self.coefficients + streak / (streak + 3) * change
-        weight = self.axes @ self.coefficients[:-1]
-        return weight, self.coefficients[-1] - self.mean @ weight
+        return self.axes @ self.coefficients[:-1], self.coefficients[-1]
 
 
 class Solution(NamedTuple):
@@ -86,23 +88,27 @@ def solve(
     """The weight and bias under the penalty that gives the held-out rows of `folds` the lowest `losses`."""
     problems = [Problem.of(model, features[kept], targets[kept], weights[kept]) for kept, _ in folds]
 
-    def held_out_loss(penalty: float) -> float:
-        total = 0.0
+    def held_out_losses(penalty: float) -> Array:
+        """One for each gain."""
+        totals = np.zeros(len(_GAINS))
         for problem, (_, held) in zip(problems, folds, strict=True):
-            weight, bias = problem.solve(penalty, _CLOSE_ENOUGH_TO_COMPARE)
-            total += weights[held] @ losses(features[held] @ weight + bias, targets[held])
-        return float(total)
+            weight, centre = problem.solve(penalty, _CLOSE_ENOUGH_TO_COMPARE)
+            varying = (features[held] - problem.mean) @ weight
+            totals += [weights[held] @ losses(gain * varying + centre, targets[held]) for gain in _GAINS]
+        return totals
 
-    of_bias = held_out_loss(_ONLY_BIAS)
-    best, lowest, waited = _UNTUNED_PENALTY, math.inf, 0
+    of_bias = float(held_out_losses(_ONLY_BIAS)[0])
+    best, best_gain, lowest, waited = _UNTUNED_PENALTY, 1.0, math.inf, 0
     for penalty in _PENALTIES if folds else ():
-        total, waited = held_out_loss(penalty), waited + 1
-        if total < lowest:
-            best, lowest, waited = penalty, total, 0
+        totals, waited = held_out_losses(penalty), waited + 1
+        if totals.min() < lowest:
+            best, best_gain, lowest, waited = penalty, _GAINS[totals.argmin()], float(totals.min()), 0
         if waited > _PATIENCE and penalty < _UNTUNED_PENALTY:
             break
-    weight, bias = Problem.of(model, features, targets, weights).solve(best)
-    return Solution(weight, bias, lowest / of_bias if of_bias else 0.0)
+    whole = Problem.of(model, features, targets, weights)
+    weight, centre = whole.solve(best)
+    weight = best_gain * weight
+    return Solution(weight, centre - whole.mean @ weight, lowest / of_bias if of_bias else 0.0)
 
 
 def _principal_axes(centred: Array) -> Array:
