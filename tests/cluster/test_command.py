@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from cluster.launching import MPIEXEC, needs_mpi, run
+from toy_masks import write_pairs
 from toy_tables import write_task
 
 import striate as st
@@ -92,3 +93,11 @@ def test_other_tasks_cross_validate_as_they_do_alone(task, tmp_path):
     job, alone = (run(ranks, *train, "--out", tmp_path / str(ranks), "--json") for ranks in (2, 1))
     assert job.returncode == 0, job.stderr
     assert json.loads(job.stdout)["metrics"] == pytest.approx(json.loads(alone.stdout)["metrics"], rel=0.01)
+
+
+def test_ranks_share_a_segmenters_patches_and_its_validation(tmp_path):
+    write_pairs(tmp_path / "data", range(16), (16, 16))
+    options = "--effort", "quick", "--batch-size", 4, "--validation", 0.25, "--time-budget", 600, "--json"
+    job = run(2, *STRIATE, "train", tmp_path / "data", "--out", tmp_path / "run", *options)
+    assert job.returncode == 0, job.stderr
+    assert json.loads(job.stdout)["metrics"]["dice"] > 0.8

@@ -32,7 +32,9 @@ def run(tmp_path_factory):
     write_pairs(folder / "data/train", range(16), (16, 16), COLOURS)
     write_pairs(folder / "data/test", range(20, 24), (21, 27), COLOURS)
     (folder / "data/class_dict.csv").write_text("name,r,g,b\nbright,0,128,255\ndark,255,0,0\n")
-    return folder, striate("train", folder / "data", "--out", folder / "run", "--json").json
+    return folder, striate(
+        "train", folder / "data", "--out", folder / "run", "--effort", "quick", "--json"
+    ).json
 
 
 def test_the_command_sees_masks_and_trains_a_unet(run):
@@ -85,9 +87,16 @@ def test_explain_export_and_pickle_agree_with_predict(run, tmp_path):
     np.testing.assert_allclose(outputs["probabilities"], segmenter.predict_proba([pixels]), atol=1e-4)
 
 
+def test_a_sample_of_any_size_has_an_embedding(run):
+    vectors = st.load(run[0] / "run").embed([blobs((21, 27))[0], blobs((16, 16))[0]])
+    assert vectors.shape == (2, 64) and np.isfinite(vectors).all()
+
+
 def test_a_model_goes_on_to_other_classes(run):
     images, masks = zip(*(blobs((16, 16), seed) for seed in range(40, 52)), strict=True)
-    segmenter = st.Segmenter(run[0] / "run", epochs=4).fit(images, [mask == 2 for mask in masks])
+    segmenter = st.Segmenter(run[0] / "run", effort="quick", lr=0.01).fit(
+        images, [mask == 2 for mask in masks]
+    )
     assert (
         segmenter.classes_.tolist() == ["background", "foreground"]
         and segmenter.scores_.metrics["dice"] > 0.8

@@ -58,13 +58,15 @@ def _draw(numbers: Array, shape: Any, number: int) -> None:
     elif "counts" in shape:
         numbers[_run_lengths(shape, numbers.shape)] = number
     else:
-        (left, top), (height, width) = shape["corner"], shape["size"]
-        inside = (
-            np.unpackbits(np.frombuffer(shape["bits"], np.uint8), count=height * width).reshape(height, -1)
-            > 0
-        )
-        place = numbers[max(top, 0) : top + height, max(left, 0) : left + width]
-        place[inside[max(-top, 0) :, max(-left, 0) :][: len(place), : place.shape[1]]] = number
+        _paste(numbers, shape, number)
+
+
+def _paste(numbers: Array, record: dict[str, Any], number: int) -> None:
+    (left, top), size = record["corner"], record["size"]
+    bits = np.unpackbits(np.frombuffer(record["bits"], np.uint8), count=size[0] * size[1])
+    places = np.argwhere(bits.reshape(size)) + np.array([top, left])
+    is_inside = ((places >= 0) & (places < numbers.shape)).all(1)
+    numbers[tuple(places[is_inside].T)] = number
 
 
 def _fill(numbers: Array, corners: Array, number: int) -> None:

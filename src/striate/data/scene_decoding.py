@@ -89,15 +89,9 @@ def _of_array(values: Array, shape: Shape, tiling: Tiling, *, is_file: bool) -> 
     factor = _factor(values, tiling, is_file=is_file)
     if tiling.limits:
         values = values.clip(*np.array(tiling.limits, np.float32))
-    if (
-        values.dtype == np.uint8
-        and tiling.units == "bytes"
-        and values.shape[2:] in ((1,), (3,))
-        and shape != values.shape[:-1]
-    ):
-        values = np.atleast_3d(
-            np.concatenate(list(_of_picture(as_picture(values), shape)))
-        )  # as a file's would be
+    is_picture = values.dtype == np.uint8 and tiling.units == "bytes" and values.shape[2:] in ((1,), (3,))
+    if is_picture and shape != values.shape[:-1]:  # with the very arithmetic that a file gets
+        values = np.atleast_3d(np.concatenate(list(_of_picture(as_picture(values), shape))))
     values = resampled(values, shape)
 
     def converted(rows: slice) -> Array:

@@ -76,19 +76,19 @@ def content_of(picture: "Image", request: Request) -> Content:
     """Of an animation, a model of stills gets the frame on show, which in a file is the first."""
     if request.frames:
         return _animation(picture, request.frames, request.channels)
-    is_plain = picture.mode == ("L" if request.channels == 1 else "RGB") and not picture.has_transparency_data
-    if (
-        request.is_large
-        and is_plain
-        and _depth(picture) == "bytes"
-        and not request.at_least
-        and orientation_of(picture) == 1
-    ):
+    if request.is_large and _needs_no_change(picture, request):
         picture.load()
         return iter([picture])  # a copy would double the memory
     if _depth(picture) == "bytes":
         return iter([still(picture, request.channels, request.at_least)])
     return upright(_deep_values(picture), orientation_of(picture))
+
+
+def _needs_no_change(picture: "Image", request: Request) -> bool:
+    has_mode = picture.mode == ("L" if request.channels == 1 else "RGB") and _depth(picture) == "bytes"
+    return (
+        has_mode and not (request.at_least or picture.has_transparency_data) and orientation_of(picture) == 1
+    )
 
 
 def still(picture: "Image", channels: int, at_least: Shape | None, background: int | None = None) -> "Image":

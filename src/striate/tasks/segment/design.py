@@ -49,6 +49,10 @@ class UNetDesign(Design):
         self._wishes, self._measures = wishes, measure(samples, survey)
         self._earlier = self._encoder = None
         if wishes.trained and isinstance(wishes.trained.preprocessing, data.Tiling):
+            if wishes.trained.task.label_kind != "masks":
+                raise StriateError(
+                    f"{wishes.name} is for the task {wishes.trained.task.name}, and has no masks"
+                )
             self._earlier, self.name = wishes.trained, str(wishes.name)
             self.preprocessing = _continued(wishes.trained.preprocessing, survey, wishes)
             return
@@ -120,6 +124,8 @@ class UNetDesign(Design):
     def _augmentation(self, task: "Segment") -> Augmentation:
         """Only the axes of one spacing are turned. Time is never mirrored, nor a colour photo upside down."""
         rank, tiling, axes = self.preprocessing.rank, self.preprocessing, self._measures.mirrorable
+        if len(task.names[task.legend.foreground]) > 1:
+            axes = ()  # one class may be another's mirror image
         if rank == 1:
             return Augmentation(scale=(0.9, 1.1), contrast=0.1)
         steps = np.array(tiling.spacing or [1.0] * rank)

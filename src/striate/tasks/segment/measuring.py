@@ -38,11 +38,10 @@ class _Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Measures:
-    legend: Legend  # as far as these samples show it
     spacing: tuple[float, ...] | None  # to resample to
     shape: Shape  # the median, at that spacing
     thickness: float  # of the thinner objects, in pixels at that spacing
-    mirrorable: tuple[int, ...]  # the axes along which a sample may be mirrored
+    mirrorable: tuple[int, ...]  # the axes along which the objects keep to no side
     limits: tuple[float, float] | None  # of the objects' values, if the samples are CT
 
 
@@ -61,11 +60,10 @@ def measure(samples: data.Samples, survey: data.Survey) -> Measures:
     ]
     is_scan = survey.units == "raw" and survey.rank > 1 and survey.shape[-1] == 1
     return Measures(
-        legend,
         spacing,
         tuple(np.ceil(shape).astype(int).tolist()),
         float(np.quantile(chords, _THIN_QUANTILE)) if chords else 1.0,
-        _mirrorable(truths, legend),
+        _mirrorable(truths),
         _ct_limits(cases, truths) if is_scan else None,
     )
 
@@ -113,10 +111,8 @@ def _chords(truth: Truth, scale: Array, legend: Legend) -> list[float]:
     return [pixels[kind] / entries[kind] for kind in range(IGNORED)[legend.foreground] if pixels[kind]]
 
 
-def _mirrorable(truths: list[Truth], legend: Legend) -> tuple[int, ...]:
-    """A mirror could turn one class into another, or put the left kidney where the right one belongs."""
-    if len(legend.codes[legend.foreground]) > 1:
-        return ()
+def _mirrorable(truths: list[Truth]) -> tuple[int, ...]:
+    """A mirror would put the left kidney where the right one belongs."""
     centres = [truth.places[1].mean(0) / truth.shape for truth in truths if len(truth.places) > 1]
     if len(centres) < 2:
         return tuple(range(len(truths[0].shape)))

@@ -8,13 +8,16 @@ import numpy as np
 
 import striate.functional as st
 from striate.augment import Mask
+from striate.data import Scene
 from striate.graph import FLOAT, Array, Node, Shape, cast
 from striate.optim import Muon, Optimizer
 from striate.tasks.design import Feed, Lesson, Places
 from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED, Legend
+from striate.tasks.segment.truth import Truth
 
 _FOREGROUND_PATCHES = 1 / 3  # these are centred near an object, as in nnU-Net
+_MIDDLE = (0.25, 0.75)  # of a patch, where that object falls
 _OVERHANG = 0.125  # of a patch; it may reach so far past an edge, so that the edges are seen as often
 _MOST_MARGIN = 1.3  # a window is up to so much larger than its patch, for turns and zooms to draw on
 _SMOOTHING = 1.0  # pixels, added to both sides of Dice's fraction
@@ -46,26 +49,31 @@ class Patches(Feed):
         if self.draws_samples:
             row = self._lesson.rows[np.searchsorted(self._odds, generator.uniform(0, self._odds[-1]))]
         scene, truth = self._lesson.samples[row], self._lesson.targets[row]
-        patch, window = np.array(self._patch), np.array(self._window)
-        spare = np.array(scene.shape) - patch
-        overhang = np.minimum(_OVERHANG * patch, np.array(scene.shape) // 2)
-        lowest, highest = np.minimum(spare, 0) / 2 - overhang, np.maximum(spare, spare / 2) + overhang
-        start = generator.uniform(lowest, highest)
-        present = [some for some in truth.places[self._legend.foreground] if len(some)]
-        if present and generator.random() < _FOREGROUND_PATCHES:
-            place = generator.choice(present[generator.integers(len(present))]) * scene.scale
-            start = np.clip(place - patch * generator.uniform(0.25, 0.75, len(patch)), lowest, highest)
-        corner = np.round(start - (window - patch) / 2).astype(int)
-        corner = corner.clip(1 - window, np.array(scene.shape) - 1).tolist()
+        corner = self._corner(scene, truth, generator)
         arrays = [
             scene.window(corner, self._window),
             truth.window(corner, self._window, scene.scale, numbered=False),
-            self.augmentation.draw(generator, 1, len(patch))[0],
+            self.augmentation.draw(generator, 1, len(corner))[0],
         ]
         if self._legend.separates:
             numbers = truth.window(corner, self._window, scene.scale, numbered=True)
             arrays += [depths(numbers), contacts(numbers).astype(np.uint8)]
         return arrays
+
+    def _corner(self, scene: Scene, truth: Truth, generator: np.random.Generator) -> list[int]:
+        """Where a window starts. A scene that is smaller than the patch lies about its middle."""
+        patch, window, size = np.array(self._patch), np.array(self._window), np.array(scene.shape)
+        spare, overhang = size - patch, np.minimum(_OVERHANG * patch, size // 2)
+        lowest = np.minimum(spare / 2, 0) - overhang
+        highest = np.maximum(spare / 2, spare) + overhang
+        start = generator.uniform(lowest, highest)
+        present = [some for some in truth.places[self._legend.foreground] if len(some)]
+        if present and generator.random() < _FOREGROUND_PATCHES:
+            of_one_class = present[generator.integers(len(present))]
+            place = generator.choice(of_one_class) * scene.scale
+            start = np.clip(place - patch * generator.uniform(*_MIDDLE, len(patch)), lowest, highest)
+        corner = np.round(start - (window - patch) / 2).astype(int)
+        return list(corner.clip(1 - window, size - 1).tolist())
 
     def losses(self, *batch: Node) -> tuple[Node, Node]:
         pixels, classes, drawn, *of_objects = batch

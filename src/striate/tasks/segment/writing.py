@@ -21,15 +21,13 @@ _FASTEST_COMPRESSION = 1
 def write(answer: Segmentation, name: str, folder: OutputFolder) -> tuple[Path, Path | None]:
     """The paths of the mask and of the table. A mask that is all specks gets no table."""
     source = answer.scene.item if isinstance(answer.scene.item, Path) else None
-    suffix = _suffix(answer, source)
-    base = folder.claim(name)
+    suffix, base = _suffix(answer, source), folder.claim(name)
+    mask = folder.path / f"{base}{suffix}"
     if source and suffix in (*dicom.SUFFIXES, ""):
-        mask = folder.path / f"{base}{suffix}"
         for slice_name, dataset in dicom.mask_files(_numbers(answer), source).items():
-            with folder.writing(f"{base}{suffix or '/' + slice_name}") as path:
+            with folder.writing(mask.name if suffix else f"{base}/{slice_name}") as path:
                 dataset.save_as(path, enforce_file_format=True)
     else:
-        mask = folder.path / f"{base}{suffix}"
         with folder.writing(mask.name) as path:
             _write_mask(answer, path, suffix, source)
     try:
