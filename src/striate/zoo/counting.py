@@ -30,6 +30,7 @@ _MOST_MIXED = 9  # channels that are drawn for one source
 _WIDEST_SMOOTHING = 31  # steps
 _OWN_SHARE = 0.4  # of a part's own count in its feature. The rest is the whole signal's, which is steadier.
 _STEPS_A_STRIDE, _LONGEST_STRIDE = 1024, 7  # long signals are counted at every few steps
+_ROUNDING = 1e-5  # a response to scaled signals that varies no more is constant, and must not be magnified
 _EXAMPLES, _STEPS_AN_EXAMPLE = 8, 64  # from which a source's thresholds are taken
 
 
@@ -159,7 +160,7 @@ def _filters(
     responses = (by_source @ taps).reshape(len(weights), -1)
     responses.sort()
     deviations = responses.std(1)
-    steepness = 1 / (softness * np.where(deviations > 0, deviations, 1))
+    steepness = 1 / (softness * np.where(deviations > _ROUNDING, deviations, 1))
     quantiles = (np.arange(thresholds)[:, None] + random.random((thresholds, len(weights)))) / thresholds
     levels = responses[np.arange(len(weights)), (quantiles * responses.shape[1]).astype(int)]
     return (weights.T * steepness)[:, None], levels * steepness - 0.5
