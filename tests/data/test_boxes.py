@@ -220,6 +220,13 @@ def test_a_table_may_lie_in_a_folder_beside_its_pictures(tmp_path):
     assert boxes(data.read(tmp_path / "data/boxes.csv").splits["train"]) == [CAT]
 
 
+def test_two_columns_that_could_be_the_classes_ask(tmp_path):
+    folder(tmp_path, "a.png", {"boxes.csv": "image,pet,coat,x1,y1,x2,y2\na.png,cat,black,10,5,30,25"})
+    with pytest.raises(StriateError, match="choose with --label"):
+        data.read(tmp_path)
+    assert boxes(data.read(tmp_path, hints=data.Hints(label="pet")).splits["train"]) == [CAT]
+
+
 def test_a_frame_with_splits_and_groups(tmp_path):
     paths = [str(put(tmp_path / f"{name}.png", PICTURE)) for name in "aabc"]
     corners = {"xmin": 10, "ymin": 5, "xmax": 30, "ymax": 25}

@@ -67,7 +67,7 @@ class Columns:
     file: int
     form: str
     numbers: tuple[int, ...]  # four columns, or one whose cells hold all four
-    label: int | None
+    label: int | None = None  # where there is a header, it is looked for only once the table is read
 
 
 def find_columns(table: Table, hints: Hints) -> Columns | None:
@@ -92,8 +92,7 @@ def find_columns(table: Table, hints: Hints) -> Columns | None:
     numbers = tuple(short[name] for name in names)
     if not with_suffixes and table.heading(file).lower() in ("id", "frame") and hints.task is None:
         return None  # rows of measurements, whose headings only happen to be a box's
-    free = {name: place for name, place in places.items() if place != file and place not in numbers}
-    return Columns(file, form, numbers, _label_column(table, free, hints))
+    return Columns(file, form, numbers)
 
 
 def _places(table: Table) -> dict[str, int]:
@@ -104,7 +103,9 @@ def _first(places: dict[str, int], names: Sequence[str]) -> int | None:
     return next((places[name] for name in names if name in places), None)
 
 
-def _label_column(table: Table, free: dict[str, int], hints: Hints) -> int | None:
+def _label_column(table: Table, columns: Columns, hints: Hints) -> int | None:
+    taken = columns.file, *columns.numbers
+    free = {name: place for name, place in _places(table).items() if place not in taken}
     wanted = hints.labels or (hints.schema.labels if hints.schema else ())
     if not wanted:
         usual = _first(free, _CLASSES)
@@ -130,6 +131,8 @@ def _only_column_of_words(table: Table, free: dict[str, int], hints: Hints) -> i
 
 def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Dataset:
     """A row with no numbers says that its picture shows nothing. A picture with no row is not in the set."""
+    if table.header is not None:
+        columns = replace(columns, label=_label_column(table, columns, hints))
     places, rows = _places(table), table.text_rows()
     decimal = table.decimal_mark(columns.numbers) if len(columns.numbers) > 1 else "."
     boxes = {line: _box(cells, line, columns, places, decimal) for line, cells in rows.items()}
