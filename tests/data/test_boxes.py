@@ -236,6 +236,8 @@ def test_a_frame_with_splits_and_groups(tmp_path):
     train, test = data.read(frame).splits.values()
     assert list(map(len, boxes(train))) == [2, 1] and boxes(test) == [[("object", CAT[0][1])]]
     assert train.groups.tolist() == [1, 2]
+    with pytest.raises(StriateError, match="line 4: the split 'tset'"):
+        data.read(frame.replace("test", "tset"))
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,7 @@ class Boxes(Annotation):
         assert decoded is not None
         height, width = scene.source_shape[:2]
         corners = np.clip(decoded, 0, [width, height] * 2).round(_DECIMALS)
-        has_area = (corners[:, 2:] > corners[:, :2]).all(1)
+        has_area = (corners[:, 2:] - corners[:, :2]).min(1) > 0
         moved = [
             box._replace(corners=tuple(row)) for box, row in zip(self.boxes, corners.tolist(), strict=True)
         ]

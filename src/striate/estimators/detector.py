@@ -53,6 +53,10 @@ class Detector(Estimator):
         """Each picture with its boxes."""
         return list(map(self._task_at(min_probability).drawn, self._predictions(X)))
 
+    def preprocess(self, X: Any) -> Any:
+        """A list of the pictures, zoomed and scaled. `model_` takes any whose sides are multiples of 32."""
+        return [self.preprocessing_.scale(scene.pixels) for scene in self._load(X).array]
+
     def score(self, X: Any, y: Any = None) -> float:
         """The mAP50."""
         loaded = self._load_labelled(X, y)

@@ -12,6 +12,7 @@ from striate.augment import Augmentation
 from striate.data.scene_decoding import header_of
 from striate.errors import StriateError
 from striate.graph import Array
+from striate.tasks.classify import Classify
 from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
 from striate.tasks.detect import network
 from striate.tasks.detect.feeds import USES, MosaicFeed, ReplayFeed
@@ -75,7 +76,7 @@ class PyramidDesign(Design):
         backbone = wishes.name or _BACKBONE.hub_name
         self.name = backbone if self._is_continued else f"pyramid on {backbone}"
 
-        zoom, longest, patch = _geometry(measures, self._effort, wishes.size and max(wishes.size))
+        zoom, longest, patch = _geometry(measures, self._effort, max(wishes.size) if wishes.size else None)
         self.preprocessing = data.Tiling(
             (patch, patch, scaling.shape[-1]),
             units=scaling.units,
@@ -92,7 +93,8 @@ class PyramidDesign(Design):
         shape, wishes = self.preprocessing.shape, self._wishes
         if self._start is None:
             assert wishes.build is not None
-            return network.on_backbone(wishes.build(shape, task, seed), shape, len(task.names), seed)
+            classifier = wishes.build(shape, Classify.named(np.array(task.classes)), seed)
+            return network.on_backbone(classifier, shape, len(task.names), seed)
         if self._is_continued:
             assert wishes.trained is not None
             return network.continued(self._start, shape, task.positions_in(wishes.trained.task), seed)

@@ -39,11 +39,11 @@ class MosaicFeed(Feed):
 
     def __init__(self, lesson: Lesson) -> None:
         self._lesson = lesson
-        training = (column[lesson.rows] for column in (lesson.samples, lesson.targets, lesson.weights))
-        self._mosaics = Mosaics(*training, lesson.preprocessing, lesson.augmentation)
+        scenes, truth, weights = (x[lesson.rows] for x in (lesson.samples, lesson.targets, lesson.weights))
+        self._mosaics = Mosaics(scenes, truth, weights, lesson.preprocessing, lesson.augmentation)
         # One divisor for the whole run, so that a step's loss does not depend on how ranks share it.
-        weights = [objective.object_weight(targets) for targets, _ in self._measured_mosaics()]
-        self._object_weight = max(float(np.mean(weights)), 1.0)
+        measured = [objective.object_weight(targets) for targets, _ in self._measured_mosaics()]
+        self._object_weight = max(float(np.mean(measured)), 1.0)
 
     def _mosaic(self, generator: np.random.Generator) -> Patch:
         pixels, boxes, labels = self._mosaics.draw(generator)
@@ -105,7 +105,7 @@ class ReplayFeed(MosaicFeed):
 
         measure = compile(moments, precision=lesson.precision)
         each = [measure(pixels[None]) for _, pixels in self._measured_mosaics()]
-        levels = [np.mean(level, 0, np.float64) for level in zip(*each, strict=True)]
+        levels = [np.stack(level).mean(0, np.float64) for level in zip(*each, strict=True)]
         means = [mean for mean, _ in levels]
         deviations = [np.sqrt(np.maximum(square - mean**2, 0)) for mean, square in levels]
         network.assign_statistics(lesson.model, means, deviations)

@@ -68,7 +68,9 @@ class Pyramid(nn.Layer):
 def on_backbone(classifier: nn.Model, shape: Shape, classes: int, seed: int) -> nn.Model:
     """It copies the classifier's weights, and whether they are frozen."""
     present = zoo.stages_by_stride(classifier)
-    strides = [stride for stride in _STRIDES if stride in present or stride == STRIDE]
+    if STRIDE not in present:
+        raise StriateError(f"a detector's backbone needs maps at a stride of {STRIDE}, as convnet has")
+    strides = [stride for stride in _STRIDES if stride in present]
     model = _with_answers(Pyramid(zoo.FeatureMaps(classifier, strides), classes), shape, classes, seed)
     if model.output_shape[:-1] != tuple(length // STRIDE for length in shape[:-1]):
         raise StriateError(

@@ -40,13 +40,13 @@ class Detections(NamedTuple):
         return cls(np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0))
 
     def take(self, chosen: Array) -> Self:
-        return self._make(column[chosen] for column in self)
+        return type(self)(*(column[chosen] for column in self))
 
     def above(self, cut: float) -> Self:
         return self.take(self.probabilities >= cut)
 
     def with_area(self) -> Self:
-        return self.take((sides(self.boxes) > 0).all(1))
+        return self.take(sides(self.boxes).min(1) > 0)
 
     def likeliest_first(self) -> Self:
         return self.take(np.argsort(-self.probabilities, kind="stable"))

@@ -1,7 +1,10 @@
 """A detector's part of the report."""
 
+from typing import cast
+
 import numpy as np
 
+from striate.data import Scene
 from striate.graph import Array
 from striate.report.blocks import Axis, Caption, Chart, Example, Examples, Gallery, Row, Section, Series
 from striate.report.outlines import Outline
@@ -58,7 +61,8 @@ def _counts(scores: DetectionScores) -> Section:
 def _cases(scores: DetectionScores, examples: Examples, rows: Array) -> Gallery:
     items = []
     for row in rows.tolist():
-        scene, name = examples(row)[:2]
+        sample, name = examples(row)[:2]
+        scene = cast(Scene, sample)
         objects, hits, false_alarms = (int(counts[row]) for counts in scores.by_picture)
         wrong = counted(false_alarms, "wrong box", "wrong boxes")
         picture = np.asarray(over_scene(scene, _verdicts(scores, row), _CASE_SIDE))

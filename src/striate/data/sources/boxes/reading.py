@@ -44,7 +44,7 @@ def read_file(path: Path, hints: Hints) -> Dataset | None:
 
 def read_table(table: Table, hints: Hints, root: Path) -> Dataset | None:
     columns = tables.find_columns(table, hints) if _are_wanted(hints) and not hints.labels_given else None
-    return columns and tables.read_table(table, columns, hints, root)
+    return tables.read_table(table, columns, hints, root) if columns else None
 
 
 def _are_wanted(hints: Hints) -> bool:

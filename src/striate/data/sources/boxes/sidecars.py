@@ -50,7 +50,7 @@ def read_folder(root: Path, files: list[Entry], *, takes_outlines: bool) -> Data
 def read_config(path: Path) -> Dataset | None:
     """The set that a `data.yaml` describes, if its training pictures can be found."""
     config = yolo.read_config(path)
-    return config and _read_configured(config, {})
+    return _read_configured(config, {}) if config else None
 
 
 def recognised(root: Path, files: list[Entry], pictures: list[Entry], kind: str) -> dict[Entry, Path]:

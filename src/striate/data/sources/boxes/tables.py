@@ -75,14 +75,11 @@ def find_columns(table: Table, hints: Hints) -> Columns | None:
     if table.width > _WIDEST:
         return None
     if table.header is None:
-        file, *numbers, label = table.head[0] if table.width == _BARE_WIDTH else ("", "")
-        is_bare = is_media(file) and all(map(is_number, numbers)) and not is_number(label)
-        return Columns(0, "corners", (1, 2, 3, 4), 5) if is_bare else None
+        return Columns(0, "corners", (1, 2, 3, 4), 5) if _is_bare_row(table.head[0]) else None
     places = _places(table)
     # `bbox_width` is the box's, where a plain `width` is the picture's.
-    short = places | {
-        _PREFIX.sub("", name, 1): place for name, place in places.items() if _PREFIX.match(name)
-    }
+    prefixed = {_PREFIX.sub("", name, 1): place for name, place in places.items() if _PREFIX.match(name)}
+    short = places | prefixed
     forms = [(form, names) for form, sets in _FORMS.items() for names in sets if {*names} <= short.keys()]
     with_suffixes = [place for place, cell in enumerate(table.head[0]) if is_media(cell)]
     file = next(iter(with_suffixes), _first(places, _FILES))
@@ -93,6 +90,13 @@ def find_columns(table: Table, hints: Hints) -> Columns | None:
     if not with_suffixes and table.heading(file).lower() in ("id", "frame") and hints.task is None:
         return None  # rows of measurements, whose headings only happen to be a box's
     return Columns(file, form, numbers)
+
+
+def _is_bare_row(cells: list[str]) -> bool:
+    if len(cells) != _BARE_WIDTH:
+        return False
+    file, *numbers, label = cells
+    return is_media(file) and all(map(is_number, numbers)) and not is_number(label)
 
 
 def _places(table: Table) -> dict[str, int]:
@@ -137,16 +141,16 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     decimal = table.decimal_mark(columns.numbers) if len(columns.numbers) > 1 else "."
     boxes = {line: _box(cells, line, columns, places, decimal) for line, cells in rows.items()}
     largest = max((max(box.corners) for box in boxes.values() if box), default=0)
-    group, split = _group_column(places, hints), _first(places, headings.SPLITS)
-    own_split = split_of(table.path.stem) if table.path else None
-    near, far = Finder(root, own_split), Finder(top_of(root), own_split)
+    group, split = _group_column(places, hints), _split_column(table, places)
+    named_split = split_of(table.path.stem) if table.path else None
+    near, far = Finder(root, named_split), Finder(top_of(root), named_split)
 
     lines_of = defaultdict(list)
     for line, cells in rows.items():
         lines_of[cells[columns.file]].append(line)
     firsts = [rows[lines[0]] for lines in lines_of.values()]
     groups = [None] * len(firsts) if group is None else from_cells([cells[group] for cells in firsts])
-    splits = defaultdict(list)
+    splits: dict[str, list[Marked]] = defaultdict(list)
     for (written, lines), cells, own_group in zip(lines_of.items(), firsts, groups, strict=True):
         canvas = FRACTIONS if 0 < largest <= _LARGEST_FRACTION else _stated_size(cells, columns, places)
         name = PureWindowsPath(written).name if PureWindowsPath(written).root else written
@@ -154,15 +158,14 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
             own = Boxes.of(filter(None, map(boxes.get, lines)), canvas)
         item = near.find(written) or far.find(written) or StriateError("No such file")
         marked = Marked(item, name, own, own_group)
-        splits[_split(marked, None if split is None else cells[split], root)].append(marked)
+        own_split = _split_of_file(item, root) if split is None else _split_of_row(cells[split], lines[0])
+        splits[own_split].append(marked)
 
-    if None in splits or "train" not in splits:
-        splits = defaultdict(list, train=[marked for part in splits.values() for marked in part])
+    if len(splits) == 1:  # the data is undivided, whatever its folder is called
+        splits = {"train": splits.popitem()[1]}
     numbers = listed([table.name(column) for column in columns.numbers])
-    classes = (
-        "all of one class" if columns.label is None else f"with classes from {table.name(columns.label)}"
-    )
-    dataset = as_dataset(splits, [*table.notes, f"boxes are from {numbers}, as {columns.form}, {classes}"])
+    classes = "" if columns.label is None else f", and their classes from {table.name(columns.label)}"
+    dataset = as_dataset(splits, [*table.notes, f"boxes are from {numbers}, as {columns.form}{classes}"])
     labels = (table.heading(columns.label),) if columns.label is not None and table.header else ()
     schema = Schema(labels=labels, group=None if group is None else table.heading(group))
     return replace(dataset, schema=schema)
@@ -209,11 +212,20 @@ def _group_column(places: dict[str, int], hints: Hints) -> int | None:
     return min(ranks, key=ranks.__getitem__, default=None)
 
 
-def _split(marked: Marked, cell: str | None, root: Path) -> str | None:
-    """By the table's column, or else by the folder that the picture lies in."""
-    if cell is not None:
-        return split_of_cell(cell, "split")
-    if not isinstance(marked.item, Path):
-        return "train"
-    folders = marked.item.relative_to(root).parts[:-1] if marked.item.is_relative_to(root) else ()
-    return next(filter(None, map(split_of_folder, folders)), None)
+def _split_column(table: Table, places: dict[str, int]) -> int | None:
+    """A column `dataset` may only say where each picture came from."""
+    columns = [places[name] for name in headings.SPLITS if name in places]
+    return next((column for column in columns if split_of_cell(table.head[0][column], "split")), None)
+
+
+def _split_of_row(cell: str, line: int) -> str:
+    if split := split_of_cell(cell, "split"):
+        return split
+    raise StriateError(f"line {line}: the split {cell[:40]!r} is not train, validation or test")
+
+
+def _split_of_file(item: Path | StriateError, root: Path) -> str:
+    folders = (
+        item.relative_to(root).parts[:-1] if isinstance(item, Path) and item.is_relative_to(root) else ()
+    )
+    return next(filter(None, map(split_of_folder, folders)), "train")
