@@ -67,7 +67,9 @@ def peer_inputs(fitted: estimators.Estimator, samples: data.Samples) -> Pair:
     loaded = predictor.load(samples)
     targets = predictor.task.encode(loaded.labels)
     if fitted.history_[0]["stage"] == "head":
-        return Inference(backbone(predictor.model), predictor.preprocessing)(loaded.array), targets
+        return Inference(backbone(predictor.model), predictor.preprocessing, precision="int16")(
+            loaded.array
+        ), targets
     return loaded.array.reshape(len(loaded), -1).astype(float), targets
 
 
@@ -78,13 +80,17 @@ def measure(names: list[str], root: Path) -> Iterator[Row]:
             source = case.source(root, Path(scratch))
             fitted = estimators.train(source, case.task, **case.options)
             splits = data.read(source, hints=fitted.input_hints_).splits
-            peer = case.peer(*(peer_inputs(fitted, splits[split]) for split in ("train", "test")))
+            frozen = fitted
+            if any(record["stage"].startswith("unfreeze") for record in fitted.history_):
+                frozen = estimators.train(source, case.task, unfreeze=0, **case.options)
+            peer = case.peer(*(peer_inputs(frozen, splits[split]) for split in ("train", "test")))
         metric = fitted.scores_.headline
         ours = fitted.scores_.metrics[metric]
         yield {
             "case": name.ljust(14),
             "metric": metric.ljust(22),
             "Striate": f"{ours:.4f}",
+            "kept frozen": f"{frozen.scores_.metrics[metric]:.4f}",
             "scikit-learn": f"{peer:.4f}",
         }
 
