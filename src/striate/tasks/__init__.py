@@ -12,6 +12,7 @@ from striate.tasks.regress import Regress
 from striate.tasks.segment import Segment
 from striate.tasks.tag import Tag
 from striate.tasks.task import Labels, Task
+from striate.tasks.whole import LabelTask, SampleTask
 from striate.text import listed
 
 __all__ = [
@@ -19,8 +20,10 @@ __all__ = [
     "Anomaly",
     "Classify",
     "Detect",
+    "LabelTask",
     "Labels",
     "Regress",
+    "SampleTask",
     "Scores",
     "Segment",
     "Tag",

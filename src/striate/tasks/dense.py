@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from striate import data, nn
-from striate.graph import Array, Node
+from striate.graph import Array
 from striate.inference import Inference, SceneInference, View
 from striate.tasks.metrics import Scores
 from striate.tasks.task import Task
@@ -43,12 +43,6 @@ class DenseTask(Task):
     def strata(self, targets: Array) -> Array:
         return np.zeros(len(targets), np.int64)
 
-    def loss(self, outputs: Node, loss_targets: Node, label_smoothing: float) -> tuple[Node, Node]:
-        raise NotImplementedError("a dense task's design has its loss")
-
-    def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
-        raise NotImplementedError("a dense task validates one sample at a time")
-
     def format_measure(self, value: float) -> str:
         return decimal(value)
 
@@ -60,9 +54,3 @@ class DenseTask(Task):
 
     def decide(self, predictions: Array) -> Array:
         return predictions
-
-    def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
-        raise NotImplementedError("a dense task has an `explanation` of its own")
-
-    def export_outputs(self, outputs: Node) -> dict[str, Node]:
-        raise NotImplementedError("a dense task has an `export` of its own")

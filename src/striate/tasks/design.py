@@ -117,9 +117,13 @@ class Design(ABC):
     def schedule(self, task: Any, samples: int) -> Schedule:
         """For this many training samples."""
 
+
+class TrainedDesign(Design):
+    """Its model is trained by gradients, on patches."""
+
+    @abstractmethod
     def feed(self, lesson: Lesson) -> Feed:
-        """Called once for each model that is trained by gradients."""
-        raise NotImplementedError
+        """Called once for each model."""
 
 
 class Study(NamedTuple):

@@ -1,6 +1,8 @@
 """What differs from one job to another. The rest of Striate calls these members and asks nothing else.
 
-labels --encode--> targets --loss_targets--> loss <-- outputs --activate--> predictions --decide--> answers
+labels --encode--> targets; outputs --activate--> predictions --decide--> answers
+
+Its subclasses are in `whole.py`, for one answer a sample, and in `dense.py`, for where things are.
 """
 
 from abc import ABC, abstractmethod
@@ -16,7 +18,7 @@ from striate.data.samples import LabelKind
 from striate.embeddings import embedder
 from striate.errors import StriateError
 from striate.files import OutputFolder
-from striate.graph import Array, Node, Shape
+from striate.graph import Array, Shape
 from striate.inference import Inference
 from striate.report.blocks import Examples, Row
 from striate.tasks.design import Design, Wishes
@@ -151,18 +153,6 @@ class Task(ABC):
         """The record as the model keeps it, once it has been fitted to the training samples."""
         return preprocessing
 
-    def loss_targets(self, targets: Array) -> Array:
-        """The targets in the units of the network's outputs."""
-        return targets
-
-    @abstractmethod
-    def loss(self, outputs: Node, loss_targets: Node, label_smoothing: float) -> tuple[Node, Node]:
-        """Each sample's loss and `measure`, traced."""
-
-    @abstractmethod
-    def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
-        """The same for arrays, with no smoothing."""
-
     @property
     def linear_model(self) -> LinearModel | None:
         """With one, a head on frozen features is solved for."""
@@ -240,9 +230,6 @@ class Task(ABC):
         """The truth beside the prediction, for the run's table of samples."""
 
     @abstractmethod
-    def explained(self, prediction: Array, wanted: str | None) -> tuple[int, str]:
-        """The output to explain for one sample, and a title for it. `wanted` is one of `names`."""
-
     def explanation(
         self,
         model: nn.Model,
@@ -252,24 +239,10 @@ class Task(ABC):
         wanted: str | None,
     ) -> Explanation:
         """For one loaded sample."""
-        return Explanation(model, preprocessing.scale(sample), *self.explained(prediction, wanted))
-
-    def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
-        """Write an ONNX file. Returns the most that ONNX Runtime's answers differ from ours."""
-        from striate.interop import to_onnx
-
-        return to_onnx(
-            model,
-            path,
-            preprocessing=preprocessing,
-            activation=self.export_outputs,
-            metadata=self.export_metadata(),
-            pools_by_peak=self.pools_by_peak,
-        )
 
     @abstractmethod
-    def export_outputs(self, outputs: Node) -> dict[str, Node]:
-        """The outputs of an ONNX file, by name."""
+    def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
+        """Write an ONNX file. Returns the most that ONNX Runtime's answers differ from ours."""
 
     @abstractmethod
     def export_metadata(self) -> dict[str, str]: ...

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from striate import tasks
 from striate.training import recipes, ridge
 from striate.training.loop import Loop
 from striate.training.plan import Plan
@@ -45,5 +46,6 @@ def _validation_loss(loop: Loop) -> float:
     task, own = loop.plan.task, loop.plan.splits.final.validation
     held = [(own, loop.outputs(own, own.rows))] if own else loop.trials
     outputs = np.concatenate([each for _, each in held])
+    assert isinstance(task, tasks.LabelTask)
     targets = task.loss_targets(np.concatenate([part.truth for part, _ in held]))
     return min(float(task.validation_loss(scale * outputs, targets)[0].mean()) for scale in ridge.SCALES)

@@ -18,7 +18,18 @@ from striate.inference import Overflow
 from striate.optim import Optimizer
 from striate.program import cluster
 from striate.tasks.dense import DenseTask
-from striate.tasks.design import Design, Feed, Lesson, Places, Schedule, Solved, SolvedDesign, Study, Wishes
+from striate.tasks.design import (
+    Design,
+    Feed,
+    Lesson,
+    Places,
+    Schedule,
+    Solved,
+    SolvedDesign,
+    Study,
+    TrainedDesign,
+    Wishes,
+)
 from striate.text import counted, listed
 from striate.training.networks import Network
 from striate.training.options import Options
@@ -128,11 +139,21 @@ class PatchTrainer(Trainer):
 
     @cached_property
     def _feed(self) -> Feed:
-        part, preprocessing = self.part, self.inference.preprocessing
-        assert preprocessing is not None
-        samples = part.samples, part.targets, part.rows
-        settings = self.recipe.augmentation, part.weights, self.seed, self.precision
-        return self.recipe.design.feed(Lesson(self.task, self.model, preprocessing, *samples, *settings))
+        part, preprocessing, design = self.part, self.inference.preprocessing, self.recipe.design
+        assert preprocessing is not None and isinstance(design, TrainedDesign)
+        lesson = Lesson(
+            task=self.task,
+            model=self.model,
+            preprocessing=preprocessing,
+            samples=part.samples,
+            targets=part.targets,
+            rows=part.rows,
+            augmentation=self.recipe.augmentation,
+            weights=part.weights,
+            seed=self.seed,
+            precision=self.precision,
+        )
+        return design.feed(lesson)
 
     def _new_optimizer(self) -> Optimizer:
         return self._feed.optimizer(self.recipe.weight_decay) or super()._new_optimizer()
@@ -176,6 +197,7 @@ class PatchTrainer(Trainer):
 class DesignSolver(Learner):
     """A checkpoint holds only the model, so a run that resumes after the one epoch solves it again."""
 
+    task: tasks.SampleTask
     recipe: DesignedRecipe
     _tick: Tick | None = None
     _steps = 0

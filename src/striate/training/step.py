@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
-from striate import data, nn, random, tasks
+from striate import data, nn, random
 from striate.augment.appearance import blended, partners
 from striate.errors import StriateError
 from striate.graph import Array, Graph, Node, Variable, grad
@@ -40,7 +41,7 @@ class Learner(ABC):
     """Trains a model in place. Each epoch depends only on the variables, the seed and its own number."""
 
     inference: Inference
-    task: tasks.Task
+    task: Any  # a `tasks.LabelTask`, unless a subclass says otherwise
     part: Part
     recipe: Recipe
     seed: int

@@ -20,7 +20,8 @@ from striate.tasks.anomaly.scores import AnomalyScores, Target, peaks
 from striate.tasks.design import Design, Wishes
 from striate.tasks.evidence import holds_tuples
 from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT, cut_of
-from striate.tasks.task import DECIMALS, Columns, Explanation, Labels, Task, saved_names, saved_numbers
+from striate.tasks.task import DECIMALS, Columns, Explanation, Labels, saved_names, saved_numbers
+from striate.tasks.whole import SampleTask
 from striate.text import listed, number
 
 # The model's own unit is about a high score among good samples, unless those are all but identical. Then it
@@ -29,7 +30,7 @@ _LEAST_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Anomaly(Task):
+class Anomaly(SampleTask):
     """The outputs are a map of distances. score = the map's peak / threshold, and above 1 is anomalous."""
 
     good: tuple[str, ...]  # the training labels that mean good
@@ -101,9 +102,6 @@ class Anomaly(Task):
         """Strange values are what is sought. None is refused or clipped, or lost in a constant channel."""
         std = tuple(std or 1.0 for std in preprocessing.std)
         return replace(preprocessing, std=std, low=(), high=(), bounds=Bounds())
-
-    def loss(self, outputs: Node, loss_targets: Node, label_smoothing: float) -> tuple[Node, Node]:
-        raise NotImplementedError("a memory is filled, not trained")
 
     def validation_loss(self, outputs: Array, loss_targets: Array) -> tuple[Array, Array]:
         return outputs.reshape(len(outputs), -1).mean(1), peaks(outputs)

@@ -21,6 +21,7 @@ from striate.tasks.evidence import Reading, holds_tuples, readings
 from striate.tasks.novelty import Novelty
 from striate.tasks.probabilities import SCALE_LIMITS, calibrate, log_softmax, softmax
 from striate.tasks.task import DECIMALS, Columns, Labels, LinearModel, Task, saved_numbers
+from striate.tasks.whole import LabelTask
 from striate.text import percent
 
 _IMBALANCE_ALLOWED = 4  # mild imbalance is worth learning, but a rare class would never be predicted
@@ -29,7 +30,7 @@ _LARGEST_CLASS_BYTES = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Classify(Task):
+class Classify(LabelTask):
     """probabilities = softmax(logits / temperature - log(weights)).
 
     Training weighs a rare class more, which inflates its logit. The probabilities undo that, and the answer

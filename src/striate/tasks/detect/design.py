@@ -13,7 +13,7 @@ from striate.data.scene_decoding import header_of
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.tasks.classify import Classify
-from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
+from striate.tasks.design import Feed, Lesson, Schedule, TrainedDesign, Wishes
 from striate.tasks.detect import network
 from striate.tasks.detect.feeds import USES, MosaicFeed, ReplayFeed
 from striate.tasks.detect.objects import areas, sides
@@ -61,7 +61,7 @@ class _Measures(NamedTuple):
         return float(np.quantile(values, fraction, weights=self.weights, method="inverted_cdf"))
 
 
-class PyramidDesign(Design):
+class PyramidDesign(TrainedDesign):
     preprocessing: data.Tiling
 
     def __init__(self, samples: data.Samples, survey: data.Survey, wishes: Wishes) -> None:

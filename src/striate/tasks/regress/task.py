@@ -13,7 +13,8 @@ from striate.tasks.evidence import Reading, holds_tuples, readings
 from striate.tasks.probabilities import softplus
 from striate.tasks.regress import report
 from striate.tasks.regress.scores import NumberScores
-from striate.tasks.task import Columns, Labels, LinearModel, Task, saved_names, saved_numbers
+from striate.tasks.task import Columns, Labels, LinearModel, saved_names, saved_numbers
+from striate.tasks.whole import LabelTask
 from striate.text import counted, listed, number
 
 _MOST_STRATA = 10
@@ -24,7 +25,7 @@ _DIGITS = 7  # all that float32 holds
 
 
 @dataclass(frozen=True, eq=False)
-class Regress(Task):
+class Regress(LabelTask):
     """values = outputs * std + mean, so that one recipe suits numbers of any size.
 
     Counts and amounts crowd against 0 and trail off upwards. For such a column the line bends, so that it

@@ -10,7 +10,7 @@ from striate import data, nn, zoo
 from striate.augment import Augmentation
 from striate.errors import ShapeError, StriateError
 from striate.graph import Shape, describe
-from striate.tasks.design import Design, Feed, Lesson, Schedule, Wishes
+from striate.tasks.design import Feed, Lesson, Schedule, TrainedDesign, Wishes
 from striate.tasks.segment.measuring import Measures, measure
 from striate.tasks.segment.patches import Patches
 from striate.zoo import unets
@@ -42,7 +42,7 @@ _EPOCHS = 8
 _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
 
 
-class UNetDesign(Design):
+class UNetDesign(TrainedDesign):
     preprocessing: data.Tiling
 
     def __init__(self, samples: data.Samples, survey: data.Survey, wishes: Wishes) -> None:

@@ -106,7 +106,8 @@ class Legend:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Legend":
         fields: dict[str, Any] = dict(saved)
-        legend = cls(**fields | {name: tuple(x) for name, x in fields.items() if isinstance(x, list)})
+        fields |= {name: tuple(x) for name, x in fields.items() if isinstance(x, list)}
+        legend = cls(**fields)
         numbers = (*legend.codes, *legend.ignored, *(legend.palette or ()))
         is_sound = (
             2 <= len(legend.codes) == len(legend.names) <= MOST_CLASSES

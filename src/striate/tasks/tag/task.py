@@ -23,10 +23,10 @@ from striate.tasks.task import (
     Columns,
     Labels,
     LinearModel,
-    Task,
     saved_names,
     saved_numbers,
 )
+from striate.tasks.whole import LabelTask
 from striate.text import counted, listed, percent
 
 _EVEN_ODDS = 0.5
@@ -34,7 +34,7 @@ _FEWEST_TO_TUNE = 3  # held-out samples with a tag, and without it
 
 
 @dataclass(frozen=True, eq=False)
-class Tag(Task):
+class Tag(LabelTask):
     """probabilities = sigmoid(logits * scales + offsets). A tag is given if it reaches its threshold."""
 
     tags: tuple[str, ...]
