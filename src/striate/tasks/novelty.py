@@ -25,7 +25,8 @@ _MOST_AXES = 64  # more told unfamiliar samples apart no better
 _SAMPLES_AN_AXIS = 8  # with as many axes as samples, the samples could be worked out from them
 _ENOUGH_FOR_AXES = 2048  # samples
 _POWER_STEPS = 2
-_SHRINKAGE = 0.1  # of the mean variance, added along every axis, since unseen samples stray along them all
+_SHRINKAGE = 10  # times the mean variance, added to every axis: a new class differs along the main ones too
+_CONTRAST = 0.75  # with 0, a new class among the known ones passes; with 1, so does much that is far from all
 _TINY = 1e-12  # added to squares, for embeddings that are zero or all alike
 
 
@@ -51,12 +52,15 @@ def directions_of(embeddings: Any) -> Any:
             embeddings = (pieces * signs).sum(1)
         else:  # with no copy as large as the embeddings
             embeddings = np.einsum("nfw,fw->nw", pieces, signs)
-    return embeddings / ((embeddings * embeddings).sum(-1, keepdims=True) + _TINY) ** 0.5
+    return embeddings / _lengths(embeddings)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """whitened = x - (x @ axes) @ axes.T;  novelty = |whitened - nearest centre| / cut."""
+    """novelty = |z - nearest centre| / |z - mean centre| ** contrast / cut, with z = x - x @ axes @ axes.T.
+
+    Much of a distance from any centre is the sample's own background, which the second distance cancels.
+    """
 
     axes: Array  # (width, count); each is as long as it takes to shrink its spread to that of the rest
     centres: Array  # (pools, width), whitened
@@ -93,8 +97,9 @@ class Novelty:
             nearest = take(self.centres, argmin(remoteness, axis=-1), axis=0)
         else:
             nearest = self.centres[remoteness.argmin(-1)]
-        offsets = whitened - nearest  # taken afresh, since a difference of large products is too coarse
-        return (offsets * offsets).sum(-1) ** 0.5 / self.cut
+        # Both are taken afresh, since a difference of large products is too coarse.
+        near, far = _lengths(whitened - nearest), _lengths(whitened - self.centres.mean(0))
+        return near / far**_CONTRAST / self.cut
 
     def to_arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -162,6 +167,10 @@ def _orthonormal(columns: Array) -> Array:
     squares, turn = np.linalg.eigh(exact.T @ exact)
     squares[squares <= _TINY * squares.max()] = np.inf
     return (exact @ (turn / np.sqrt(squares))).astype(FLOAT)
+
+
+def _lengths(vectors: Any) -> Any:
+    return ((vectors * vectors).sum(-1) + _TINY) ** 0.5
 
 
 def _whitened(directions: Any, axes: Array) -> Any:
