@@ -96,7 +96,7 @@ CASES: dict[str, Case] = {
     "best-cifar": partial(converted, "cifar", datasets.as_npz, "--effort best --validation 0.1"),
     "default-osuleaf": partial(command, "OSULeaf", ""),
     "default-videos": partial(converted, "moving-digits", datasets.as_videos, ""),
-    "default-flowers": partial(command, "flowers", "", seeds=SEEDS),
+    "default-flowers": partial(command, "flowers", ""),
     "quick-flowers": partial(command, "flowers", "--effort quick"),
     "grey-flowers": grey_flowers,
     **{f"{kind}-arrows": partial(drawn_arrows, kind) for kind in arrows.KINDS},

@@ -14,6 +14,7 @@ from benchmarks import datasets
 from benchmarks.report import Row, show
 
 CASES = "convnet", "resnet20", "flowers"
+HEAD_EPOCHS = 25
 UNFROZEN_EPOCHS = 3
 
 
@@ -21,7 +22,14 @@ def accuracy(case: str, precision: str, seed: int, options: argparse.Namespace) 
     if case == "flowers":
         folder = options.data / "flowers"
         # With nothing held out, the unfrozen network is kept whether or not it beats the head alone.
-        classifier = st.Classifier(unfreeze=UNFROZEN_EPOCHS, validation=0, precision=precision, seed=seed)
+        classifier = st.Classifier(
+            "timm/resnet18.a1_in1k",
+            epochs=HEAD_EPOCHS,
+            unfreeze=UNFROZEN_EPOCHS,
+            validation=0,
+            precision=precision,
+            seed=seed,
+        )
         return classifier.fit(folder / "train").score(folder / "test")
     splits = datasets.arrays(datasets.locate(options.data, "fashion-mnist"))
     samples, labels = (array[: options.samples] for array in splits["train"])
