@@ -22,7 +22,8 @@ def exported(estimator, folder, sample, **inputs):
     estimator.save(folder / "model.safetensors")
     assert striate("export", folder / "model.safetensors", "--out", folder / "model.onnx").status == 0
     session = onnxruntime.InferenceSession(folder / "model.onnx")
-    results = session.run(None, {"samples": sample[None, ..., None], **inputs})
+    channels = estimator.preprocessing_.shape[-1]
+    results = session.run(None, {"samples": sample[None, ..., None].repeat(channels, -1), **inputs})
     return {output.name: result for output, result in zip(session.get_outputs(), results, strict=True)}
 
 
@@ -105,9 +106,9 @@ def test_a_model_goes_on_to_other_classes(run):
 
 def test_touching_objects_come_apart_in_predict_and_in_onnx(tmp_path):
     images, masks = map(np.array, zip(*(touching(seed=seed) for seed in range(20)), strict=True))
-    segmenter = st.Segmenter(tiny_net(3), lr=0.03).fit(images, masks)
+    segmenter = st.Segmenter(tiny_net(3), lr=0.03).fit(images[..., None].repeat(3, -1), masks)
     pixels, numbers = touching((72, 48), seed=99)
-    scores = segmenter.evaluate([pixels], [numbers])
+    scores = segmenter.evaluate([pixels[..., None]], [numbers])
     assert scores.metrics["dice"] > 0.95 and scores.metrics["object_accuracy"] == 1
     assert len(segmenter.predict_objects([pixels])[0]) == numbers.max()
     noisy = np.where(np.random.default_rng(0).random(pixels.shape) < 0.1, 130, pixels).astype(np.uint8)

@@ -69,8 +69,7 @@ class Segmentation:
             "size": sizes.tolist(),
         }
         if self.scene.spacing:
-            columns[f"size_mm{len(self.scene.spacing)}"] = (
-                (sizes * np.prod(self.scene.spacing)).round(6).tolist()
-            )
+            measures = (sizes * np.prod(self.scene.spacing)).tolist()
+            columns[f"size_mm{len(self.scene.spacing)}"] = [float(f"{measure:.6g}") for measure in measures]
         axes = _AXES[self.classes.ndim]
         return columns | {axis: centres[:, axes.index(axis)].round(2).tolist() for axis in reversed(axes)}

@@ -27,8 +27,9 @@ def export(task: "Segment", model: nn.Model, tiling: data.Preprocessing, path: P
 
     loaded = scenes.write_loading(emit, tiling)
     size, source = scenes.space_of(emit, loaded), scenes.space_of(emit, scenes.SAMPLES)
-    margins = emit("Concat", [0] * tiling.rank, emit("Mod", emit("Neg", size), strides), axis=0)
-    padded = emit("Pad", loaded, margins, "", space, mode="edge")
+    # Every axis gets its margins, since ONNX Runtime's optimiser overlooks Pad's list of axes.
+    margins = emit("Concat", [0] * (tiling.rank + 3), emit("Mod", emit("Neg", size), strides), [0], axis=0)
+    padded = emit("Pad", loaded, margins, mode="edge")
     (logits,) = write_graph(emit, graph, [emit("Mul", emit("Sub", padded, tiling.offset), tiling.factor)])
     logits = emit("Slice", logits, [0] * tiling.rank, size, space)
     logits = scenes.write_resampling(emit, logits, source, tiling.rank, antialias=False)
