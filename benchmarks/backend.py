@@ -50,13 +50,31 @@ def network(name: str) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
     return timm.create_model(name, num_classes=TIMM_CLASSES), x, torch.randint(TIMM_CLASSES, (TIMM_BATCH,))
 
 
+def to_channels_last(module: nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """Changes the module, and returns its input.
+
+    In that layout PyTorch 2.13 crashes on the gradient of RepVGG's first layer, a strided 1x1 convolution of
+    the image. So such a layer and the image stay as they are.
+    """
+    layout = pytorch.CHANNELS_LAST[x.ndim - 2]
+    module.to(memory_format=layout)
+    for layer in module.modules():
+        if (
+            isinstance(layer, nn.Conv2d)
+            and layer.weight.shape[1:] == (x.shape[1], 1, 1)
+            and layer.stride[0] > 1
+        ):
+            layer.weight.data = layer.weight.data.clone(memory_format=torch.contiguous_format)
+            return x
+    return x.contiguous(memory_format=layout)
+
+
 def training_step(
     module: nn.Module, x: torch.Tensor, labels: torch.Tensor, side: str
 ) -> Callable[[], torch.Tensor]:
     """`side` is a layout for eager PyTorch, or a backend. The step returns the logits."""
     if side == "channels last":
-        layout = pytorch.CHANNELS_LAST[x.ndim - 2]
-        module, x = module.to(memory_format=layout), x.contiguous(memory_format=layout)
+        x = to_channels_last(module, x)
     optimizer = torch.optim.Adam(module.parameters(), RATE, fused=True)
     run = torch.compile(module, backend=BACKENDS[side]) if side in BACKENDS else module
 
