@@ -19,10 +19,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+import striate as st
 from benchmarks import tiles
 from benchmarks.accuracy import train
 from benchmarks.report import Row, show
 from benchmarks.timing import ALLOCATOR
+from striate.tasks.metrics.curves import roc_auc
+from striate.training.options import Effort
 
 
 def scores(folders: dict[str, Path], effort: str) -> Iterator[Row]:
@@ -30,6 +35,15 @@ def scores(folders: dict[str, Path], effort: str) -> Iterator[Row]:
         result = train(folder, "--effort", effort)
         low, high = result["interval"]
         yield {"split": split.ljust(11), **result["metrics"], "AUROC's interval": f"{low:.2f} to {high:.2f}"}
+
+
+def with_copies_kept(folder: Path, effort: Effort) -> str:
+    """Training never sees the test split, so it drops no near copies. Published figures drop none."""
+    detector = st.AnomalyDetector(effort=effort).fit(folder / "train")
+    pictures = sorted(folder.glob("test/*/*"))
+    is_good = np.array([path.parent.name == "good" for path in pictures])
+    found = detector.anomaly_score(pictures)
+    return f"AUROC {roc_auc(~is_good, found):.3f}, false alarms {np.mean(found[is_good] > 1):.1%}"
 
 
 def in_pytorch(folder: Path, *options: str) -> dict[str, Any]:
@@ -78,6 +92,8 @@ def main() -> None:
         }
         if not arguments.turns:
             show(f"--effort {arguments.effort}", scores(folders, arguments.effort))
+            if "random" in folders:
+                print("Random, with copies kept:", with_copies_kept(folders["random"], arguments.effort))
             return
         os.environ["STRIATE_CACHE"] = str(Path(root, "cache"))
         first = folders[arguments.splits[0]]

@@ -36,6 +36,17 @@ def test_most_new_samples_pass_and_another_kind_does_not(validation):
     assert model.familiar(crosses()).mean() < 0.2
 
 
+def test_new_samples_pass_although_training_has_pulled_its_own_together():
+    random, classes = np.random.default_rng(0), np.arange(600) % 4
+    centres = 4 * np.eye(4, 64) + 1
+    learned, new = (random.normal(0, 0.2, (600, 64)) for _ in range(2))
+    learned[:, :4] *= 0.1
+    new[:, :4] *= 2
+    learned, new = (directions_of((x + centres[classes]).astype(np.float32)) for x in (learned, new))
+    record = Novelty.around(Embedded(learned[:400], classes[:400], are_learned=True))
+    assert (record.with_cut(record(learned[400:]), are_learned=True)(new) <= 1).mean() > 0.9
+
+
 def test_the_cut_keeps_its_promise_with_few_samples():
     scores = np.random.default_rng(0).random((4000, 30))
     assert np.mean([cut_of(row) for row in scores]) == pytest.approx(0.95, abs=0.003)
@@ -72,7 +83,7 @@ def test_a_model_of_format_1_says_that_it_cannot_tell(run):
 
 def test_the_export_agrees(run, tmp_path):
     assert striate("export", run, "--out", tmp_path / "model.onnx").status == 0
-    samples, model = np.concatenate([bars(30, seed=3)[0], crosses(10)]), st.load(run)
+    samples, model = np.concatenate([bars(30, seed=3)[0], crosses(10), crosses(1) * 0]), st.load(run)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     probabilities, novelty, familiar = session.run(
         ["probabilities", "novelty", "familiar"], {"samples": samples}

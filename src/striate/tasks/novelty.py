@@ -17,7 +17,7 @@ import numpy as np
 from striate.data.samples import row_blocks
 from striate.functional import argmin, take
 from striate.graph import FLOAT, Array, Node
-from striate.tasks.metrics.cuts import cut_of
+from striate.tasks.metrics.cuts import PASSED, cut_of
 
 SMALLEST_POOL = 3  # different samples behind a centre; from the mean of two, either gives the other away
 _WIDEST = 1024  # a longer embedding is folded to this, which changes its distances by a few percent
@@ -27,6 +27,9 @@ _ENOUGH_FOR_AXES = 2048  # samples
 _POWER_STEPS = 2
 _SHRINKAGE = 10  # times the mean variance, added to every axis: a new class differs along the main ones too
 _CONTRAST = 0.75  # with 0, a new class among the known ones passes; with 1, so does much that is far from all
+_PASSED_IF_LEARNED = 0.975  # learned samples lie a little closer along the other axes too
+_PARTING_KEPT = 0.4  # of a length along the axes that part the classes; with none, a blend of two passes
+_MOST_PARTING = 0.25  # of the width
 _TINY = 1e-12  # added to squares, for embeddings that are zero or all alike
 
 
@@ -35,9 +38,10 @@ class Embedded(NamedTuple):
 
     directions: Array
     classes: Array
+    are_learned: bool = False  # the network was trained on them, and no others are there to set the cut
 
     def take(self, rows: Array) -> "Embedded":
-        return Embedded(self.directions[rows], self.classes[rows])
+        return Embedded(self.directions[rows], self.classes[rows], self.are_learned)
 
 
 def directions_of(embeddings: Any) -> Any:
@@ -64,6 +68,7 @@ class Novelty:
 
     axes: Array  # (width, count); each is as long as it takes to shrink its spread to that of the rest
     centres: Array  # (pools, width), whitened
+    contrast: Array
     cut: Array  # the distance up to which a sample is familiar
 
     @classmethod
@@ -77,12 +82,20 @@ class Novelty:
         # In a pool of rare classes, a sample's offset is large, and could become an axis all by itself.
         rows = np.flatnonzero(is_own_class[pools])
         rows = rows[:: max(1, len(rows) // _ENOUGH_FOR_AXES)]
-        axes = _whitening_axes(directions[rows] - centres[pools[rows]])
-        return cls(axes, _whitened(centres, axes), np.ones((), FLOAT))
+        offsets = directions[rows] - centres[pools[rows]]
+        if samples.are_learned:
+            # Training pulls its own samples closest along the axes that part the classes: shrink those.
+            parting = _parting_axes(centres)
+            axes = np.c_[parting * math.sqrt(1 - _PARTING_KEPT), _whitening_axes(_whitened(offsets, parting))]
+            contrast = 0.0  # it would bring back what lies along them
+        else:
+            axes, contrast = _whitening_axes(offsets), _CONTRAST
+        return cls(axes, _whitened(centres, axes), np.array(contrast, FLOAT), np.ones((), FLOAT))
 
-    def with_cut(self, held_out: Array) -> "Novelty":
+    def with_cut(self, held_out: Array, *, are_learned: bool) -> "Novelty":
         """Given the distances of held-out samples."""
-        return replace(self, cut=np.array(max(cut_of(held_out), _TINY**0.5), FLOAT))
+        cut = cut_of(held_out, _PASSED_IF_LEARNED if are_learned else PASSED)
+        return replace(self, cut=np.array(max(cut, _TINY**0.5), FLOAT))
 
     def __call__(self, directions: Any) -> Any:
         """One novelty a sample, for an array or a traced value."""
@@ -99,7 +112,7 @@ class Novelty:
             nearest = self.centres[remoteness.argmin(-1)]
         # Both are taken afresh, since a difference of large products is too coarse.
         near, far = _lengths(whitened - nearest), _lengths(whitened - self.centres.mean(0))
-        return near / far**_CONTRAST / self.cut
+        return near / far ** float(self.contrast) / self.cut
 
     def to_arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -110,8 +123,8 @@ class Novelty:
         record = cls(*(arrays[field.name] for field in fields(cls)))
         width = directions_of(np.zeros((1, embedding_length), FLOAT)).shape[1]
         are_numbers = all(x.dtype == FLOAT and x.size and np.isfinite(x).all() for x in arrays.values())
-        shapes = record.axes.shape[:-1], record.centres.shape[1:], record.cut.shape
-        if not are_numbers or shapes != ((width,), (width,), ()) or record.cut <= 0:
+        shapes = record.axes.shape[:-1], record.centres.shape[1:], record.contrast.shape, record.cut.shape
+        if not are_numbers or shapes != ((width,), (width,), (), ()) or record.cut <= 0:
             raise ValueError("its record of what is familiar does not fit its network")
         return record
 
@@ -149,9 +162,7 @@ def _whitening_axes(offsets: Array) -> Array:
     count = min(_MOST_AXES, len(offsets) // _SAMPLES_AN_AXIS, width)
     if not count:
         return np.zeros((width, 1), FLOAT)
-    basis = np.random.default_rng(0).standard_normal((width, count), FLOAT)
-    for _ in range(_POWER_STEPS):
-        basis = _orthonormal(offsets.T @ (offsets @ basis))
+    basis = _main_space(offsets, count)
     along = offsets @ basis
     variances, turn = np.linalg.eigh(along.T @ along / len(offsets))
     total = np.square(offsets).sum() / len(offsets)
@@ -159,6 +170,22 @@ def _whitening_axes(offsets: Array) -> Array:
     elsewhere = max(total - variances.sum(), 0) / max(width - count, 1)
     factors = np.sqrt((elsewhere + added) / (variances.clip(elsewhere) + added))
     return (basis @ turn * np.sqrt(1 - factors)).astype(FLOAT)
+
+
+def _parting_axes(centres: Array) -> Array:
+    """The main axes of the centres, at unit length."""
+    width = centres.shape[1]
+    count = min(_MOST_AXES, len(centres) - 1, int(_MOST_PARTING * width))
+    if not count:
+        return np.zeros((width, 0), FLOAT)
+    return _main_space(centres - centres.mean(0), count)
+
+
+def _main_space(offsets: Array, count: int) -> Array:
+    basis = np.random.default_rng(0).standard_normal((offsets.shape[1], count), FLOAT)
+    for _ in range(_POWER_STEPS):
+        basis = _orthonormal(offsets.T @ (offsets @ basis))
+    return basis
 
 
 def _orthonormal(columns: Array) -> Array:

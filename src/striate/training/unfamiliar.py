@@ -19,7 +19,7 @@ from striate.training.part import Part
 _ENOUGH_TO_FIT = 2048  # training samples; more would only cost time
 _ENOUGH_OF_A_CLASS = 8  # where the classes are many
 _ENOUGH_TO_JUDGE = 1000  # held-out samples; they place the cut to within a point or so
-_ENOUGH_VALIDATION = 200  # with fewer, the training samples are held out in turn as well
+_ENOUGH_VALIDATION = 200  # with fewer, a frozen network's training samples are held out in turn as well
 _FOLDS = 5
 
 
@@ -48,17 +48,24 @@ class Acquaintance:
         if len(training) <= SMALLEST_POOL:
             self._loop.monitor.note("so few samples would be given away by a record of what is familiar")
             return task
-        samples = Embedded(self._directions(training), task.strata(training.truth))
-        record, validation = Novelty.around(samples), self._splits.final.validation
+        validation, is_frozen = (
+            self._splits.final.validation,
+            self._loop.frozen_features(training) is not None,
+        )
+        # Samples that the network has learned set a cut only where there are next to no others.
+        needs_folds = len(validation or ()) < (_ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_CUT)
+        are_learned = needs_folds and not is_frozen
+        samples = Embedded(self._directions(training), task.strata(training.truth), are_learned)
+        record = Novelty.around(samples)
         if validation:
             validation = _spread(validation)
             self._validated = Judged("validation", validation, record(self._directions(validation)))
-        if len(validation or ()) < _ENOUGH_VALIDATION:
+        if needs_folds:
             self._crossed = self._in_turn(training, samples)
         distances = np.concatenate([held.novelties for held in (self._validated, self._crossed) if held])
         if len(distances) < FEWEST_FOR_A_CUT:
             self._loop.monitor.note("with so few samples, more than 5% of new ones may be called unfamiliar")
-        self._record = record.with_cut(distances)
+        self._record = record.with_cut(distances, are_learned=are_learned)
         return task.with_novelty(self._record)
 
     def judged(self) -> Judged | None:

@@ -8,10 +8,10 @@ PASSED = 0.95  # the fraction of usual samples that should pass
 FEWEST_FOR_A_CUT = 19  # held-out samples; a new one passes the largest of n with a chance of n / (n + 1)
 
 
-def cut_of(held_out: Array) -> float:
+def cut_of(held_out: Array, passed: float = PASSED) -> float:
     """From the scores of usual samples that played no part in how scores are worked out.
 
     A new sample is as likely to fall in any of the n + 1 gaps among n scores. Weibull's quantile counts those
     gaps, so the promise also holds for few samples.
     """
-    return float(np.quantile(held_out, PASSED, method="weibull"))
+    return float(np.quantile(held_out, passed, method="weibull"))
