@@ -81,9 +81,8 @@ class OutputFolder:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, durable=False) as temporary:
             yield temporary
-            with self._list.open(
-                "a"
-            ) as listed:  # first, so that an interruption leaves no file of ours off it
+            # The list goes first, so that an interruption leaves no file of ours off it.
+            with self._list.open("a") as listed:
                 listed.write(f"\n{_hash(temporary)}")
 
 

@@ -98,9 +98,7 @@ class Tuning:
 
     # lower/site.py: the distance from one position's channels to the next's
     alignment_waste: float = 1 / 8  # of the channels: the most that is added so that each starts on a vector
-    crowded_channels: int = (
-        256  # at multiples of this, a column of positions falls on a few sets of the cache
-    )
+    crowded_channels: int = 256  # at multiples of this, a column of positions falls on few cache sets
 
     # lower/rows.py
     largest_whole_copy: float = 1  # times L2

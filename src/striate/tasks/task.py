@@ -80,9 +80,7 @@ class Task(ABC):
     refits: ClassVar[bool] = True  # whether a small set, once validated, is trained on again in full
     small_hold_out: ClassVar[float] = 0.2  # the fraction of a small set that validates
     validates_itself: ClassVar[bool] = False  # its design holds out the training samples in turn
-    pools_by_peak: ClassVar[bool] = (
-        False  # a recording answers as its strangest window does, not as their mean
-    )
+    pools_by_peak: ClassVar[bool] = False  # a recording answers as its strangest window, not as their mean
     judges_novelty: ClassVar[bool] = False  # if so, a run ends by calling `with_novelty`
     signal_network: ClassVar[str] = "fcn"  # where one learns its filters
     is_graded: ClassVar[bool] = False  # whether a target changes by degrees as its sample does

@@ -48,10 +48,8 @@ class Acquaintance:
         if len(training) <= SMALLEST_POOL:
             self._loop.monitor.note("so few samples would be given away by a record of what is familiar")
             return task
-        validation, is_frozen = (
-            self._splits.final.validation,
-            self._loop.frozen_features(training) is not None,
-        )
+        validation = self._splits.final.validation
+        is_frozen = self._loop.frozen_features(training) is not None
         # Samples that the network has learned set a cut only where there are next to no others.
         needs_folds = len(validation or ()) < (_ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_CUT)
         are_learned = needs_folds and not is_frozen

@@ -190,9 +190,10 @@ class _MaskFinder:
     @staticmethod
     def _fits(folders: Entry, file: _Placed) -> bool:
         """Masks that name no split are those of the test samples, if the set is divided."""
-        splits = [split for split in map(_split_of, folders) if split is not None] or ["test", None]
+        named = [split for split in map(_split_of, folders) if split is not None]
+        is_of_split = file.split in named if named else file.split in ("test", None)
         telling = {x for x in folders if not (_is_mask_folder(x) or is_store(x) or _split_of(x))}
-        return file.split in splits and telling <= set(file.entry[:-1])
+        return is_of_split and telling <= set(file.entry[:-1])
 
 
 def _samples(root: Path, names: dict[_Placed, str], find_masks: _MaskFinder, hints: Hints) -> Samples:

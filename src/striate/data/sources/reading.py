@@ -34,7 +34,8 @@ from striate.data.sources.folders import Entry, shown, unknown_files, walk
 from striate.data.sources.groups import with_groups, with_groups_alike
 from striate.data.sources.joining import all_samples, with_labels_alike
 from striate.data.sources.levels import are_people
-from striate.data.sources.logs.files import LOG_SUFFIXES, read_log_folder
+from striate.data.sources.logs.files import read_log_folder
+from striate.data.sources.logs.lists import LOG_SUFFIXES
 from striate.data.sources.masks import arrays as mask_arrays
 from striate.data.sources.masks import reading as masks
 from striate.data.sources.memory import from_memory

@@ -30,7 +30,7 @@ _CENTRES = (
     ("cx", "cy"),
     ("xc", "yc"),
 )
-_FORMS = {
+_FORMS: dict[str, Sequence[tuple[str, ...]]] = {
     "corners": [
         ("xmin", "ymin", "xmax", "ymax"),
         ("minx", "miny", "maxx", "maxy"),
@@ -40,7 +40,7 @@ _FORMS = {
         ("xtl", "ytl", "xbr", "ybr"),
     ],
     "centre and size": [(*centre, *size) for size in _SIZES for centre in _CENTRES],
-    "corner and size": [(*start, *size) for size in _SIZES for start in _STARTS] + [("bbox",)],
+    "corner and size": [*((*start, *size) for size in _SIZES for start in _STARTS), ("bbox",)],
 }
 _PREFIX = re.compile(r"(bbox|box|roi|bb)(?=.)")
 _FILES = (
