@@ -29,6 +29,7 @@ from striate.text import counted, listed
 
 _MASK_FOLDERS = {"groundtruth", "groundtruths", "gt", "mask", "masks", "pixelmask", "annotations", "labels"}
 _MASK_ENDING = re.compile(r"(?i)[-_ .](mask|gt|label)$")
+_VISAS_FAULTS = {"anomaly", "anomalous"}  # the folder beside `Normal`
 _FEWEST_GROUPS = 3  # with fewer, half of the samples would be held out at a time
 
 
@@ -131,7 +132,7 @@ def _looks_meant(placed: list[_Placed], own_name: str, *, has_masks: bool) -> bo
         return is_named_good or has_good_tests or (bool(training) and all(map(_says_good, training)))
     in_folders = [file for file in training if file.folders]
     faults = {word for file in in_folders if not _says_good(file) for word in words(file.folders[0])}
-    is_like_visa = has_masks and any(map(_says_good, in_folders)) and faults <= {"anomaly", "anomalous"}
+    is_like_visa = has_masks and any(map(_says_good, in_folders)) and faults <= _VISAS_FAULTS
     return not faults or is_like_visa
 
 

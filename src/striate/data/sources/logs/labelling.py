@@ -17,6 +17,7 @@ UNLABELLED = -1
 STEADY_SHARE = 0.9  # of a window's steps
 SHORTEST_EPISODE = 16  # steps; labels that change sooner set no limit to a window
 
+_TAG_HEADINGS = ("tags", "tag")
 _MANY_NUMBERS = 20
 _BRIEF_EPISODE = 64  # steps; many whole numbers that change sooner are counts, and no classes
 
@@ -65,7 +66,7 @@ def typical(lengths: Array) -> int:
 def from_cells(vocabulary: Vocabulary, names: Sequence[str], hints: Hints) -> tuple[Array, Array]:
     """The different labels, and for each entry of the vocabulary its place among them, or `UNLABELLED`."""
     distinct = {cell for cells in vocabulary.cells for cell in cells}
-    are_tags = are_flags(distinct) if len(names) > 1 else headings.bare(names[0]) in ("tags", "tag")
+    are_tags = are_flags(distinct) if len(names) > 1 else headings.bare(names[0]) in _TAG_HEADINGS
     are_words = not all(map(is_number, distinct))
 
     def is_labelled(cells: tuple[str, ...]) -> bool:

@@ -63,9 +63,9 @@ class _Call(torch.autograd.Function):
         outputs, kept = passes.forward(inputs)
         ctx.segment, ctx.passes = segment, passes
         ctx.unread = {at: (inputs[at], _version(inputs[at])) for at in passes.unread}
-        ctx.save_for_backward(
-            kept, *(inputs[at] for at in passes.saved), *(inputs[at].clone() for at in passes.copied)
-        )
+        with torch.enable_grad():  # so that a second derivative reaches the originals
+            copies = [inputs[at].clone() for at in passes.copied]
+        ctx.save_for_backward(kept, *(inputs[at] for at in passes.saved), *copies)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(outputs[at] for at in passes.constant_outputs))
         return tuple(outputs)
