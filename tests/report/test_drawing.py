@@ -53,3 +53,17 @@ def test_any_sample_has_a_thumbnail(shape, value):
 def test_a_picture_keeps_its_brightness(darkest):
     sample = np.random.default_rng(0).integers(darkest, darkest + 30, (8, 8, 3), np.uint8)
     assert np.mean(thumbnail(sample)) == pytest.approx(sample.mean(), abs=1)
+
+
+def test_templates_are_compiled_once_and_damaged_copies_are_mended(tmp_path, monkeypatch):
+    def page():
+        html._environment.cache_clear()
+        return html.render("<title>", {"fact": "a & b"}, [[Section("one", "One", "None.")]])
+
+    monkeypatch.setenv("STRIATE_CACHE", str(tmp_path))
+    first = page()
+    for file in (tmp_path / "templates").iterdir():
+        file.write_bytes(file.read_bytes()[:-9])
+    assert page() == first
+    monkeypatch.delattr("jinja2.Environment.compile")
+    assert page() == first

@@ -13,6 +13,7 @@ _CONTENTS = {
     "decoded": "copies of your samples, at the network's size, and their frozen features",
     "kernels": "compiled code",
     "programs": "whole compiled programs",
+    "templates": "the report's templates, compiled",
     "downloads": "public data sets",
 }
 

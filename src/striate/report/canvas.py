@@ -46,9 +46,11 @@ def plot(
 ) -> Image.Image:
     """(length, lines) levels from 0 to 1 as a line plot, with any rule at `zero`, on (length, 3) colours."""
     width, height = (side * _SMOOTHING for side in size)
-    behind = np.array([GLOW[0]]) if backdrop is None else backdrop
-    picture = Image.fromarray(behind[np.newaxis].round().astype(np.uint8))
-    picture = picture.resize((width, height), Image.Resampling.BOX)
+    if backdrop is None:
+        picture = Image.new("RGB", (width, height), GLOW[0])
+    else:
+        strip = Image.fromarray(backdrop[np.newaxis].round().astype(np.uint8))
+        picture = strip.resize((width, height), Image.Resampling.BOX)
     pen = ImageDraw.Draw(picture)
     levels = _envelope(levels, size[0])
     across = (np.arange(len(levels)) + 0.5) / len(levels) * width

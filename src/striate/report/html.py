@@ -3,20 +3,22 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from striate.report import charts, thumbnails
 from striate.report.blocks import Row
+from striate.report.template_cache import TemplateCache
 from striate.text import printable
 
+_TEMPLATES = Path(__file__).with_name("templates")
 _MOST_TABLE_ROWS = 200
 
 
 def render(title: str, facts: Mapping[str, str], rows: Sequence[Row]) -> str:
-    style = Markup(files("striate.report").joinpath("templates/page.css").read_text("utf-8"))
+    style = Markup((_TEMPLATES / "page.css").read_text("utf-8"))
     page = _environment().get_template("page.html")
     return page.render(title=title, facts=facts, rows=rows, style=style)
 
@@ -24,7 +26,8 @@ def render(title: str, facts: Mapping[str, str], rows: Sequence[Row]) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("striate.report"),
+        loader=FileSystemLoader(_TEMPLATES),
+        bytecode_cache=TemplateCache(set_up_in=Path(__file__)),
         autoescape=True,
         finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         undefined=StrictUndefined,

@@ -2,10 +2,13 @@
 
 import base64
 import io
+from collections.abc import Callable
 
 import numpy as np
 from PIL import Image
 
+from striate.cpu import thread_count
+from striate.data.threads import in_order
 from striate.graph import Array
 from striate.report import signals
 from striate.report.blocks import Gallery
@@ -21,17 +24,22 @@ _OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest o
 
 
 def data_urls(gallery: Gallery) -> list[str]:
-    """Its signals share their scale."""
     examples = [example for example, _ in gallery.items]
+    samples = [example.sample for example in examples]
+    return list(in_order(_url_maker(gallery, samples, examples[0].rate), samples, thread_count()))
+
+
+def _url_maker(gallery: Gallery, samples: list[Array], rate: float | None) -> Callable[[Array], str]:
+    """A gallery's signals share their scale."""
     if gallery.is_large:
-        return [_encoded(Image.fromarray(example.sample), "jpeg") for example in examples]
-    if examples[0].sample.ndim > 2:
-        return [data_url(example.sample) for example in examples]
+        return lambda sample: _encoded(Image.fromarray(sample), "jpeg")
+    if samples[0].ndim > 2:
+        return data_url
     size = _SIZE_BY_RANK[1]
-    if rate := examples[0].rate:
-        return [_encoded(signals.spectrogram(example.sample, rate, size), "jpeg") for example in examples]
-    ranges = signals.usual_ranges([example.sample for example in examples])
-    return [_encoded(signals.lines(example.sample, size, ranges), "png") for example in examples]
+    if rate:
+        return lambda sample: _encoded(signals.spectrogram(sample, rate, size), "jpeg")
+    ranges = signals.usual_ranges(samples)
+    return lambda sample: _encoded(signals.lines(sample, size, ranges), "png")
 
 
 def data_url(sample: Array) -> str:
