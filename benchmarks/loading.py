@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import loky
 import numpy as np
 from PIL import Image
 
 from benchmarks.processes import memory_mb
 from benchmarks.timing import interleave
 from striate import data
+from striate.resources import usable_cores
 
 
 def _photo(width: int, height: int) -> Image.Image:
@@ -49,7 +49,7 @@ def _pillow(folder: Path, side: int, resampling: Image.Resampling) -> np.ndarray
             picture.load()
             return np.asarray(picture.resize((side, side), resampling))
 
-    with ThreadPoolExecutor(loky.cpu_count()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         return np.stack(list(pool.map(decode, folder.iterdir())))
 
 

@@ -6,13 +6,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-import loky
-
 import striate as st
 from benchmarks import networks
 from benchmarks.networks import Workload
 from benchmarks.report import Row
 from benchmarks.timing import interleave
+from striate.resources import usable_cores
 
 
 def _step_on(workload: Workload, threads: int) -> tuple[Callable[[], object], list[bytes]]:
@@ -27,7 +26,7 @@ def _step_on(workload: Workload, threads: int) -> tuple[Callable[[], object], li
 
 def scaling(workload: Workload, seconds: float, threads: int) -> Row:
     """The last two ratios are the time taken over the time that the step's share of the cores explains."""
-    cores = loky.cpu_count()
+    cores = usable_cores()
     steps = {count: _step_on(workload, count) for count in (1, cores, 4 * cores, threads)}
     runs = {str(count): run for count, (run, _) in steps.items()} | {"neighbour": steps[cores][0]}
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:

@@ -22,9 +22,9 @@ def default_threads(sharers: int = 1) -> int:
 @cache
 def usable_cores() -> int:
     """By affinity, and by the quota of this process's cgroup and of each one above it."""
-    import loky
-
-    limits = [loky.cpu_count()]
+    limits = [os.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):  # macOS and Windows lack it
+        limits.append(len(os.sched_getaffinity(0)))
     for folder in _cgroups("cpu"):
         version_2 = _numbers(folder / "cpu.max")
         version_1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")

@@ -2,13 +2,13 @@
 
 import sys
 
-import loky
 import numpy as np
 import pytest
 from cluster import scenarios
 from cluster.launching import MPIEXEC, needs_mpi, run
 
 import striate as st
+from striate.resources import usable_cores
 
 pytestmark = needs_mpi
 JOIN = "import striate as st; print(st.cluster.size())"
@@ -84,7 +84,7 @@ def test_a_rank_that_leaves_ends_the_job(scenario, message, tmp_path):
 
 def test_ranks_on_one_host_share_its_cores(tmp_path):
     assert play(2, "report_threads", tmp_path).returncode == 0
-    assert [int(file.read_text()) for file in tmp_path.iterdir()] == [max(1, loky.cpu_count() // 2)] * 2
+    assert [int(file.read_text()) for file in tmp_path.iterdir()] == [max(1, usable_cores() // 2)] * 2
 
 
 def test_a_launch_without_the_extra_names_it():

@@ -45,7 +45,8 @@ def machine(tmp_path, monkeypatch):
         return resources
 
     monkeypatch.setattr(resources, "PROCESS", tmp_path / "proc")
-    monkeypatch.setattr("loky.cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for name in "usable_cores", "memory_limit":
         monkeypatch.setattr(resources, name, getattr(resources, name).__wrapped__)
