@@ -13,6 +13,12 @@ def test_importing_loads_nothing_heavy():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_a_classifier_loads_no_other_task_and_draws_nothing():
+    unneeded = {"striate.tasks.segment", "striate.tasks.detect", "striate.tasks.anomaly", "PIL", "jinja2"}
+    script = f"import striate, sys; striate.Classifier; assert not {unneeded} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_type_checkers_see_the_names_that_load():
     tree = ast.parse(Path(st.__file__).read_text())
     declared = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}

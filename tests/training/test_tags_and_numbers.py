@@ -184,7 +184,7 @@ def test_an_answer_that_is_not_finite_is_an_error():
 
 def test_no_module_outside_tasks_asks_which_task_it_has():
     root = Path(st.__file__).parent
-    marks = set(tasks.TASKS) | {task.__name__ for task in tasks.TASKS.values()}
+    marks = {mark for task in tasks.every_task() for mark in (task.name, task.__name__)}
 
     def mentions_a_task(node):
         parts = list(ast.walk(node))

@@ -1,15 +1,15 @@
 """One class a task, each with `fit`, `predict`, `evaluate` and `save`."""
 
 import os
+from collections.abc import Iterable
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from striate.estimators.anomaly_detector import AnomalyDetector
 from striate.estimators.classifier import Classifier
-from striate.estimators.detector import Detector
 from striate.estimators.estimator import Estimator, open_predictor
 from striate.estimators.regressor import Regressor
-from striate.estimators.segmenter import Segmenter
 from striate.estimators.tagger import Tagger
 from striate.training.options import Options
 
@@ -25,6 +25,23 @@ __all__ = [
     "pretrained",
     "train",
 ]
+
+# Like their tasks, these are imported only when they are needed.
+_ON_DEMAND = {"Segmenter": "segmenter", "Detector": "detector", "AnomalyDetector": "anomaly_detector"}
+
+
+def _imported(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+
+
+if TYPE_CHECKING:
+    from striate.estimators.anomaly_detector import AnomalyDetector
+    from striate.estimators.detector import Detector
+    from striate.estimators.segmenter import Segmenter
+else:
+    __getattr__ = _imported
 
 
 def load(path: str | Path) -> Any:
@@ -48,5 +65,8 @@ def train(source: Any, task: str | None = None, **options: Any) -> Estimator:
 
 
 def _for_task(name: str) -> type[Estimator]:
-    """The first is ours; a user may have made further subclasses."""
-    return next(kind for kind in Estimator.__subclasses__() if kind.task_type.name == name)
+    """Ours come first; a user may have made further subclasses."""
+    kinds: Iterable[type[Estimator]] = chain(
+        (Classifier, Regressor, Tagger), map(_imported, _ON_DEMAND), Estimator.__subclasses__()
+    )
+    return next(kind for kind in kinds if kind.task_type.name == name)

@@ -1,15 +1,14 @@
 """The jobs that a network can be trained for, and the choice among them."""
 
-from typing import Any
+from collections.abc import Iterator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from striate.data.annotation import are_annotations
 from striate.errors import StriateError
-from striate.tasks.anomaly import Anomaly
 from striate.tasks.classify import Classify
-from striate.tasks.detect import Detect
 from striate.tasks.metrics import Scores
 from striate.tasks.regress import Regress
-from striate.tasks.segment import Segment
 from striate.tasks.tag import Tag
 from striate.tasks.task import Labels, Task
 from striate.tasks.whole import LabelTask, SampleTask
@@ -29,25 +28,49 @@ __all__ = [
     "Tag",
     "Task",
     "choose",
+    "every_task",
     "named",
     "restore",
 ]
 
-TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (Classify, Tag, Regress, Segment, Detect, Anomaly)
-}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress)}
+# The tasks of annotations bring many modules, which would slow the start of every command.
+_ON_DEMAND = {"Segment": "segment", "Detect": "detect", "Anomaly": "anomaly"}
+
+
+def _imported(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+
+
+if TYPE_CHECKING:
+    from striate.tasks.anomaly import Anomaly
+    from striate.tasks.detect import Detect
+    from striate.tasks.segment import Segment
+else:
+    __getattr__ = _imported
+
+
+def every_task() -> Iterator[type[Task]]:
+    """Each is imported only once it is reached."""
+    yield from TASKS.values()
+    yield from map(_imported, _ON_DEMAND)
 
 
 def named(name: str) -> type[Task]:
-    if name not in TASKS:
-        raise StriateError(f"there is no task named {name!r}; choose from {', '.join(TASKS)}")
-    return TASKS[name]
+    for task in every_task():
+        if task.name == name:
+            return task
+    names = ", ".join(task.name for task in every_task())
+    raise StriateError(f"there is no task named {name!r}; choose from {names}")
 
 
 def choose(labels: Labels, preferred: Task | None = None) -> type[Task]:
     """The task that the labels show. Where they could mean two, only a `preferred` one settles it."""
     kind = labels.kind if are_annotations(labels.values) else None
-    suited = [task for task in TASKS.values() if task.label_kind == kind and task.suits(labels)]
+    candidates = TASKS.values() if kind is None else every_task()
+    suited = [task for task in candidates if task.label_kind == kind and task.suits(labels)]
     if len(suited) == 1:
         return suited[0]
     if preferred is not None and type(preferred) in suited:
