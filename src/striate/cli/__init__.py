@@ -11,11 +11,13 @@ import sys
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 # Imports make many objects and little garbage. At Python's 700, collecting takes a tenth of a prediction.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BEFORE_THE_FIRST = 160_000  # the imports of training alone leave over 100,000
 
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # spares the exit a last collection, which takes a twentieth of a prediction
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BEFORE_THE_FIRST)
+    gc.callbacks.append(_collect_as_usual)
     _use_utf8()
     try:
         from striate.cli.app import app
@@ -30,6 +32,12 @@ def main(arguments: list[str] | None = None) -> None:
             raise
         report_mistake(error)
         sys.exit(1)
+
+
+def _collect_as_usual(*_: object) -> None:
+    """The collector calls it once, at its first collection."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.callbacks.remove(_collect_as_usual)
 
 
 def _use_utf8() -> None:
