@@ -1,5 +1,6 @@
 """The caches of kernels and of whole programs."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import striate as st
 from striate import cpu, nn
 from striate.cpu import cache, compiler
+from striate.cpu.runtime import linking
 
 DOUBLE = "import numpy as np, striate as st; print(st.compile(lambda x: x * 2 + 1)(np.arange(3.0)).tolist())"
 DOUBLED = "[1.0, 3.0, 5.0]\n"
@@ -144,3 +146,16 @@ def test_no_weight_and_no_constant_array_is_written_to_the_cache(compilations, t
     (stored,) = [file.read_bytes() for file in (tmp_path / "programs").iterdir()]
     assert weights.tobytes() not in stored
     assert constant.tobytes() not in stored
+
+
+def test_programs_share_routines_which_outlive_the_program_that_linked_them(monkeypatch):
+    first = st.compile(lambda x: st.tanh(x) * 7)
+    expected = first(X)
+    with monkeypatch.context() as patch:
+        patch.delattr(linking, "Library")
+        second = st.compile(lambda x: st.tanh(x) * 7)
+        second(X)
+    del first
+    linking._latest.clear()
+    gc.collect()
+    np.testing.assert_array_equal(second(X), expected)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from striate.codegen import Library
 from striate.cpu.ir.views import Home, Reserved
 from striate.cpu.kernels import dispatch
 from striate.cpu.kernels.dispatch import Header
 from striate.cpu.runtime import arenas
 from striate.cpu.runtime.image import Image
+from striate.cpu.runtime.linking import linked
 from striate.cpu.runtime.threads import entry_point, team_of
 from striate.cpu.settings import Settings
 from striate.graph import Array, Variable
@@ -21,7 +21,7 @@ class NativeProgram:
     def __init__(self, image: Image, arguments: int, settings: Settings) -> None:
         require_memory(image.arena_size, "this program")
         self.image, self.target, self._guard = image, settings.machine, settings.guard
-        self._library = Library(image.codes, self.target)
+        self._routines = linked(image.codes, self.target)
         self.header = np.zeros(len(Header), np.int64)
         self._address = self.header.ctypes.data
         self._tables = {
@@ -41,7 +41,7 @@ class NativeProgram:
     def _calls(self) -> Array:
         calls = self.image.calls.copy()
         for call in calls:
-            call[dispatch.Call.ROUTINE] = self._library.addresses[call[dispatch.Call.ROUTINE]]
+            call[dispatch.Call.ROUTINE] = self._routines[call[dispatch.Call.ROUTINE]].address
         return calls
 
     def _operands(self) -> Array:
