@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 
-import timm
 import torch
 from torch import nn
 from torch.nn import functional
@@ -51,21 +50,40 @@ class UNet(nn.Module):
         return self.head(x)
 
 
+class Block(nn.Module):
+    """ResNet-18's."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        stride, self.shortcut = width // channels, nn.Identity()
+        first = nn.Conv2d(channels, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(True)
+        self.body = nn.Sequential(*first, *unit(2, width, width)[:-1])
+        if stride > 1:
+            self.shortcut = nn.Sequential(
+                nn.Conv2d(channels, width, 1, stride, bias=False), nn.BatchNorm2d(width)
+            )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (self.body(x) + self.shortcut(x)).relu_()
+
+
 class EncoderUNet(nn.Module):
     """ResNet-18 to a stride of 16."""
 
     def __init__(self, shape: tuple[int, ...], outputs: int) -> None:
         super().__init__()
-        self.encoder = timm.create_model(
-            "resnet18", features_only=True, out_indices=(1, 2, 3), in_chans=shape[-1]
-        )
+        stem = nn.Conv2d(shape[-1], 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(True)
+        first = nn.Sequential(*stem, nn.MaxPool2d(3, 2, 1), Block(64, 64), Block(64, 64))
+        later = [nn.Sequential(Block(width // 2, width), Block(width, width)) for width in (128, 256)]
+        self.encoder = nn.ModuleList([first, *later])
         self.fine, self.halved = unit(2, shape[-1], 16), nn.Sequential(nn.MaxPool2d(2), unit(2, 16, 32))
         self.bottom = unit(2, 256, 96, 1)
         widths = (96, 128, 64), (64, 64, 64), (64, None, 32), (32, None, 16)
         self.up, self.head = nn.ModuleList(Rise(2, *each) for each in widths), nn.Conv2d(16, outputs, 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        fine, (*coarser, deepest) = self.fine(x), self.encoder(x)
+        fine = self.fine(x)
+        *coarser, deepest = [x := stage(x) for stage in self.encoder]
         x = self.bottom(deepest)
         for rise, features in zip(self.up, [fine, self.halved(fine), *coarser][::-1], strict=True):
             x = rise(x, features)

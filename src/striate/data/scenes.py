@@ -64,7 +64,9 @@ def window(values: Array, start: Sequence[int], shape: Shape, fill: Any = None) 
         inside.append(slice(max(first, 0), first + length))
         margins[axis] = max(-first, 0), max(first + length - values.shape[axis], 0)
     part = values[tuple(inside)]
-    if fill is None:
+    if not any(map(any, margins)):
+        copy = part.copy()
+    elif fill is None:
         copy = np.pad(part, margins, "edge")
     else:
         copy = np.full((*shape, *values.shape[len(shape) :]), fill, values.dtype)

@@ -1,63 +1,74 @@
-"""What a network learns in order to part touching objects: how deep each pixel lies in its own."""
+"""What a network learns in order to part touching objects: how deep each pixel lies in its own.
 
-from collections.abc import Iterable, Iterator
+Both functions run for every patch. They work on bordered, flattened pixels, where a neighbour is a fixed
+step away and NumPy is several times faster.
+"""
+
+import math
 
 import numpy as np
 
-from striate.graph import Array
+from striate.graph import Array, Shape
 
 _DEEPEST, _CONTACT = 12, 3  # pixels
+_UNKNOWN = -1
 
 
 def depths(numbers: Array) -> Array:
-    """How deep each pixel lies in its object: 0 outside, and 1 at its deepest or at `_DEEPEST` pixels.
+    """0 outside the objects, and 1 at each one's deepest or at `_DEEPEST` pixels.
 
-    Objects are worn away a layer at a time. Negative numbers, which are not known, wear nothing.
+    Objects are worn away a layer at a time. Pixels that are not known wear nothing.
     """
-    is_inside, padded = numbers > 0, np.pad(numbers, 1, "edge")
+    flat, steps = _flattened(numbers, 1)
+    is_inside, is_unknown = flat > 0, flat < 0
     layers = is_inside.astype(np.uint8)
-    for neighbours in _neighbours(padded, range(numbers.ndim)):
-        is_inside &= (neighbours == numbers) | (neighbours < 0)
-    every_axis = [range(numbers.ndim)]
-    each_axis = [[axis] for axis in range(numbers.ndim)]
-    # Wearing away a cross and a box by turns keeps a disc nearly round.
+    for step in steps:
+        is_same = flat[step:] == flat[:-step]
+        is_inside[step:] &= is_same | is_unknown[:-step]
+        is_inside[:-step] &= is_same | is_unknown[step:]
+    # Wearing away a box and a cross by turns keeps a disc nearly round.
+    box, cross = [[step] for step in steps], [steps]
     for turn in range(_DEEPEST - 1):
-        layers += is_inside
-        for axes in every_axis if turn % 2 else each_axis:
-            padded = _bordered(is_inside | (numbers < 0))
-            for neighbours in _neighbours(padded, axes):
-                is_inside &= neighbours
-    owners, deepest = numbers.clip(0), np.ones(max(numbers.max(), 0) + 1, np.uint8)
-    np.maximum.at(deepest, owners.ravel(), layers.ravel())
-    return np.divide(layers, deepest[owners], dtype=np.float32)
+        if not is_inside.any():
+            break
+        layers += is_inside.view(np.uint8)
+        for together in cross if turn % 2 else box:
+            is_solid = is_inside | is_unknown
+            for step in together:
+                is_inside[step:] &= is_solid[:-step]
+                is_inside[:-step] &= is_solid[step:]
+
+    places = np.flatnonzero(flat > 0)
+    owners, own_layers = flat[places], layers[places]
+    deepest, result = np.ones(owners.max(initial=0) + 1, np.uint8), np.zeros(len(flat), np.float32)
+    np.maximum.at(deepest, owners, own_layers)
+    result[places] = np.divide(own_layers, deepest[owners], dtype=np.float32)
+    return _unflattened(result, numbers.shape, 1)
 
 
 def contacts(numbers: Array) -> Array:
     """The pixels within `_CONTACT` of two objects, where the network is most apt to join them."""
-    highest, lowest = numbers, np.where(numbers > 0, numbers, np.iinfo(numbers.dtype).max)
-    for axis in range(numbers.ndim):
-        highest, lowest = _spread(np.maximum, highest, axis), _spread(np.minimum, lowest, axis)
-    return highest > lowest
+    highest, steps = _flattened(numbers, _CONTACT)
+    lowest = np.where(highest > 0, highest, np.iinfo(highest.dtype).max)
+    for step in steps:
+        highest, lowest = _spread(np.maximum, highest, step), _spread(np.minimum, lowest, step)
+    return _unflattened(highest > lowest, numbers.shape, _CONTACT)
 
 
-def _spread(extreme: np.ufunc, values: Array, axis: int) -> Array:
-    result = values.copy()
-    source, target = values.swapaxes(0, axis), result.swapaxes(0, axis)
-    for step in range(1, _CONTACT + 1):
-        extreme(target[step:], source[:-step], out=target[step:])
-        extreme(target[:-step], source[step:], out=target[:-step])
+def _spread(extreme: np.ufunc, flat: Array, step: int) -> Array:
+    result = flat.copy()
+    for distance in range(step, (_CONTACT + 1) * step, step):
+        extreme(result[distance:], flat[:-distance], out=result[distance:])
+        extreme(result[:-distance], flat[distance:], out=result[:-distance])
     return result
 
 
-def _bordered(flags: Array) -> Array:
-    """With True around them. `np.pad` takes longer than all else that is done with a patch."""
-    padded = np.ones([length + 2 for length in flags.shape], bool)
-    padded[(slice(1, -1),) * flags.ndim] = flags
-    return padded
+def _flattened(numbers: Array, border: int) -> tuple[Array, list[int]]:
+    """Also the step to the next pixel along each axis."""
+    bordered = np.full([length + 2 * border for length in numbers.shape], _UNKNOWN, numbers.dtype)
+    bordered[(slice(border, -border),) * numbers.ndim] = numbers
+    return bordered.ravel(), [math.prod(bordered.shape[axis + 1 :]) for axis in range(numbers.ndim)]
 
 
-def _neighbours(padded: Array, axes: Iterable[int]) -> Iterator[Array]:
-    """Views of an array that has a border of one, each moved by a step along one of the axes."""
-    for axis in axes:
-        for moved in slice(None, -2), slice(2, None):
-            yield padded[tuple(moved if other == axis else slice(1, -1) for other in range(padded.ndim))]
+def _unflattened(flat: Array, shape: Shape, border: int) -> Array:
+    return flat.reshape([length + 2 * border for length in shape])[(slice(border, -border),) * len(shape)]

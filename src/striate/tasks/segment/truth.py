@@ -50,8 +50,9 @@ class Truth:
     def numbers(self, place: Any) -> Array:
         """Each object's own number; 0 for the background, and -1 for what is ignored."""
         classes = self.classes_by_rank
-        numbers = np.select([classes == 0, classes == IGNORED], [0, -1], 1 + np.arange(len(classes)))
-        return self._translated(place, numbers.astype(np.int32))
+        numbers = np.arange(1, len(classes) + 1, dtype=np.int32)
+        numbers[classes == 0], numbers[classes == IGNORED] = 0, -1
+        return self._translated(place, numbers)
 
     def _translated(self, place: Any, by_rank: Array) -> Array:
         codes, known = self.mask.codes[place], self.mask.census[0]
