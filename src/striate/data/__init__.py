@@ -4,7 +4,6 @@
 `Preprocessing` prescribes. `split` and `batches` then feed a training loop.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from striate.data.annotation import Annotation, objects
@@ -22,6 +21,7 @@ from striate.data.splitting import Duplicate, duplicates, folds, shared_groups, 
 from striate.data.statistics import Survey, survey
 from striate.data.tiling import Tiling
 from striate.data.windows.views import Spans, Windows
+from striate.on_demand import importer
 
 __all__ = [
     "SAMPLE_FOLDER",
@@ -62,8 +62,4 @@ if TYPE_CHECKING:
     from striate.augment import Augmentation
     from striate.data.batching import batches
 else:
-
-    def __getattr__(name: str) -> object:
-        if name in ("Augmentation", "batches"):
-            return getattr(import_module("striate.data.batching"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    __getattr__ = importer(__name__, {"Augmentation": "batching", "batches": "batching"})

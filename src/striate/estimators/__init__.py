@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ from striate.estimators.classifier import Classifier
 from striate.estimators.estimator import Estimator, open_predictor
 from striate.estimators.regressor import Regressor
 from striate.estimators.tagger import Tagger
+from striate.on_demand import importer
 from striate.training.options import Options
 
 __all__ = [
@@ -28,13 +28,7 @@ __all__ = [
 
 # Like their tasks, these are imported only when they are needed.
 _ON_DEMAND = {"Segmenter": "segmenter", "Detector": "detector", "AnomalyDetector": "anomaly_detector"}
-
-
-def _imported(name: str) -> Any:
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
-
+_imported = importer(__name__, _ON_DEMAND)
 
 if TYPE_CHECKING:
     from striate.estimators.anomaly_detector import AnomalyDetector

@@ -1,11 +1,11 @@
 """The jobs that a network can be trained for, and the choice among them."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from striate.data.annotation import are_annotations
 from striate.errors import StriateError
+from striate.on_demand import importer
 from striate.tasks.classify import Classify
 from striate.tasks.metrics import Scores
 from striate.tasks.regress import Regress
@@ -36,13 +36,7 @@ __all__ = [
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress)}
 # The tasks of annotations bring many modules, which would slow the start of every command.
 _ON_DEMAND = {"Segment": "segment", "Detect": "detect", "Anomaly": "anomaly"}
-
-
-def _imported(name: str) -> Any:
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
-
+_imported = importer(__name__, _ON_DEMAND)
 
 if TYPE_CHECKING:
     from striate.tasks.anomaly import Anomaly
