@@ -90,9 +90,9 @@ class Task(ABC):
     # From labels to targets
 
     @classmethod
-    @abstractmethod
     def suits(cls, labels: Labels) -> bool:
         """Whether a user who names no task could mean this one."""
+        return labels.kind == cls.label_kind
 
     @classmethod
     @abstractmethod

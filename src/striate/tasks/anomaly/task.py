@@ -48,10 +48,6 @@ class Anomaly(SampleTask):
     calibration_caveat = "the same good samples set the threshold, so they do not test its false alarms"
 
     @classmethod
-    def suits(cls, labels: Labels) -> bool:
-        return labels.kind == cls.label_kind
-
-    @classmethod
     def of(cls, labels: Labels) -> Self:
         """Labels that say good are good. Where none does, so are all that do not say faulty."""
         names = sorted(set(_names(labels.values)))

@@ -58,10 +58,6 @@ class Detect(DenseTask):
     calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
-    def suits(cls, labels: Labels) -> bool:
-        return labels.kind == cls.label_kind
-
-    @classmethod
     def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
         from striate.tasks.detect.design import PyramidDesign  # prediction starts sooner without it
 

@@ -46,10 +46,6 @@ class Segment(DenseTask):
     record_keys = ("mask", "table", "counts")
 
     @classmethod
-    def suits(cls, labels: Labels) -> bool:
-        return labels.kind == "masks"
-
-    @classmethod
     def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
         from striate.tasks.segment.design import UNetDesign  # prediction starts sooner without the zoo
 
