@@ -1,12 +1,11 @@
 import os
 import shutil
 import tempfile
+from importlib import import_module
 
 import pytest
 from back_ends import TARGETS, on_cpu
 from hypothesis import settings
-from playwright.sync_api import Error as BrowserError
-from playwright.sync_api import sync_playwright
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,12 +32,14 @@ def lanes(request):
 @pytest.fixture(scope="module")
 def browser(request):
     """Chromium from the PATH, or else Playwright's own."""
-    with sync_playwright() as playwright:
+    required = request.config.getoption("--require-browser")
+    api = import_module("playwright.sync_api") if required else pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
         installed = shutil.which("chromium") or shutil.which("google-chrome")
         try:
             launched = playwright.chromium.launch(executable_path=installed)
-        except BrowserError:
-            if request.config.getoption("--require-browser"):
+        except api.Error:
+            if required:
                 raise
             pytest.skip("no browser starts here; install Chromium to test the pages in one")
         yield launched
