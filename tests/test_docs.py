@@ -1,14 +1,12 @@
-"""Runs the ```python blocks of each page in order, in a process and folder of their own."""
+"""Runs the ```python and ```bash blocks of each page in order, in a process and folder of their own."""
 
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from scripts.run_pages import BLOCK, program_of, run_page
+
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -16,21 +14,17 @@ PAGES = [
 ]
 
 
-def script(text):
-    """The blocks, each on the lines that it has in the page, so that a traceback points into the page."""
-    lines = []
-    for block in BLOCK.finditer(text):
-        lines += [""] * (text.count("\n", 0, block.start(1)) - len(lines)) + block[1].splitlines()
-    return "\n".join(lines)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    program = tmp_path / f"{page.stem}_md.py"
-    program.write_text(script(page.read_text("utf-8")), "utf-8")
-    if "import torch" in program.read_text("utf-8"):
+    if "import torch" in program_of(page.read_text("utf-8")):
         pytest.importorskip("torch")
-    result = subprocess.run(
-        [sys.executable, program], cwd=tmp_path, capture_output=True, text=True, timeout=600
-    )
+    result = run_page(page, tmp_path, capture_output=True, encoding="utf-8", errors="replace", timeout=600)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_command_that_fails_fails_its_page(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```bash\nstriate --version  # a comment\nstriate --nonsense\n```\n", "utf-8")
+    result = run_page(page, tmp_path, capture_output=True, text=True)
+    assert result.returncode != 0 and result.stdout.startswith("striate ")
+    assert 'page_md.py", line 3' in result.stderr
