@@ -2,12 +2,18 @@
 
 
 class StriateError(ValueError):
-    """Bad input, with a message that names the cause."""
+    """Bad data, a damaged file or a wrong option. The message names the cause.
+
+    Every error that Striate raises on purpose is one of these. It is also a `ValueError`.
+    """
 
 
 class ShapeError(StriateError):
-    """Shapes or options that do not fit together."""
+    """Shapes that do not fit together, such as a window that is larger than its input."""
 
 
 class TraceError(StriateError, TypeError):
-    """A traced value used where it cannot be."""
+    """Code in a compiled function or a layer that cannot be traced, such as an `if` on a traced value.
+
+    A traced value stands for an array whose numbers are not known until the compiled function runs.
+    """

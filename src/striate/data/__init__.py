@@ -1,7 +1,18 @@
-"""Files to arrays.
+"""From files to arrays, for a training loop of your own. The estimators take these steps for you.
 
 `read` finds samples and labels, `survey` says what they are like, and `load` decodes them as a
-`Preprocessing` prescribes. `split` and `batches` then feed a training loop.
+`Preprocessing` prescribes. `split` and `batches` then feed the loop::
+
+    samples = data.read("photos/").splits["train"]
+    preprocessing = data.Preprocessing.choose(data.survey(samples))
+    loaded = data.load(samples, preprocessing)
+    labels = data.encode(loaded.labels, classes=np.unique(loaded.labels))
+    training, validation = data.split(labels, fraction=0.1, seed=0)
+    preprocessing = preprocessing.fitted(loaded.array, training)
+    for x, y in data.batches(loaded.array, labels, size=64, seed=0, rows=training):
+        step(preprocessing.scale(x), y)
+
+`SAMPLE_FOLDER` is the path of 3,000 training and 1,000 test images of Fashion-MNIST, which come with Striate.
 """
 
 from typing import TYPE_CHECKING

@@ -14,28 +14,35 @@ if TYPE_CHECKING:
 
 
 class Annotation(ABC):
-    """One sample's mask or boxes, in the pixels of the upright sample as its file holds it."""
+    """The base class of labels that say where things are: one sample's mask or boxes.
+
+    Positions are in the pixels of the upright sample, at the size that it has in its file. For segmentation
+    and detection, `read` gives one for each sample in `Samples.labels`.
+    """
 
     labels_whole_sample = False  # if so, `str` gives that label, and copies must share it
 
     @abstractmethod
     def key(self) -> Any:
-        """Its `repr` changes whenever the annotation does, but for what lies in its `files`.
+        """A value whose `repr` changes whenever the annotation does, apart from the contents of `files`.
 
-        That of a loaded annotation holds no path, so that a run resumes after its data has moved.
+        The key of a loaded annotation holds no path, so that a run can resume after its data has moved.
         """
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """Those that `decode` reads."""
+        """The files that `decode` reads."""
         return ()
 
     def decode(self, source_shape: Shape, item: Any) -> Array | None:
-        """Any bulk, which is then kept beside the decoded sample. It raises if the two do not fit."""
+        """Read any large part, such as a mask's pixels, which is then stored beside the decoded sample.
+
+        It raises a `StriateError` if that part does not fit the sample.
+        """
         return None
 
     def loaded(self, scene: "Scene", decoded: Array | None) -> "Annotation":
-        """What a task gets, once the sample has been loaded."""
+        """The annotation that a task gets, given the loaded sample and the result of `decode`."""
         return self
 
     def __repr__(self) -> str:
@@ -43,7 +50,7 @@ class Annotation(ABC):
 
 
 def objects(values: Iterable[Any]) -> Array:
-    """An array with one element for each value, even if those are arrays or tuples."""
+    """Return an array of objects with one element for each value, even if those are arrays or tuples."""
     return np.fromiter(values, object)
 
 

@@ -26,11 +26,22 @@ def batches(
     augment: Augmentation | None = None,
     drop_last: bool = False,
 ) -> Iterator[Any]:
-    """One pass over arrays of equal length, `size` rows at a time: a tuple a batch, or an array if given one.
+    """Yield mini-batches for one pass over arrays of equal length.
 
-    A `seed`, such as `epoch` or `(seed, epoch)`, shuffles the rows and decides the augmentation of the first
-    array, which masks and other pictures follow. Without one the rows come in order. `rows` picks a subset
-    without copying it first.
+    For example::
+
+        for x, y in st.batches(images, labels, size=64, seed=epoch):
+            step(x, y)
+
+    Args:
+        arrays: One or more arrays, with a sample a row. A batch is a tuple, or an array if only one is given.
+        size: The number of rows in a batch.
+        seed: Shuffles the rows and decides the augmentation. Give another for each epoch, such as `epoch` or
+            `(seed, epoch)`. Without one, the rows come in order.
+        rows: The row numbers to use, such as those of the training split. The arrays are not copied first.
+        augment: Random changes to the first array, which masks and other pictures follow. It needs a `seed`.
+        drop_last: Leave out a last batch that is smaller than `size`, which would need a compilation of its
+            own.
     """
     columns = [_as_column(array.values if isinstance(array, Role) else array) for array in arrays]
     if not columns or any(column.ndim == 0 or len(column) != len(columns[0]) for column in columns):

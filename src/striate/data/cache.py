@@ -115,7 +115,10 @@ def expire() -> None:
 
 
 def clear_cache() -> int:
-    """Delete the decoded copies of the user's files, but any being written. Returns the bytes freed."""
+    """Delete the cached decoded copies of your files and their features, and return the bytes freed.
+
+    An entry that a run is still writing is left alone.
+    """
     folder = _folder()
     return _evict(folder, -1) if folder else 0
 

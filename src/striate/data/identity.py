@@ -20,10 +20,14 @@ _FEWEST_VALUES_TO_HIDE = 128  # a smaller sample could be worked out from its ro
 
 
 def copies(parts: Sequence[Loaded]) -> list[Array]:
-    """A cluster number for each sample of each part. Copies share one, within a part and across parts.
+    """Find exact and near copies, within each of the loaded sets and across them.
 
-    Equal samples are always copies. Near copies (mirrored, turned, dimmed, resized or compressed again) must
-    have equal labels too: a left arrow is no copy of a right one, and only an equal label flatters a score.
+    Near copies are mirrored, rotated by right angles, dimmed, resized or compressed again. They must have
+    equal labels too: a left arrow is no copy of a right one, and only an equal label inflates a score.
+
+    Returns:
+        An array for each set, with a cluster number for each sample. Copies share a number. Give it to
+        `split` as `fingerprints`.
     """
     exact = np.concatenate([part.fingerprints for part in parts])
     rough = np.concatenate([part.rough_fingerprints for part in parts])
@@ -38,20 +42,33 @@ def copies(parts: Sequence[Loaded]) -> list[Array]:
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """The samples and groups that a model has met, as fingerprints and hashes."""
+    """A record of the samples and groups that a model was trained on. It holds hashes, and no sample.
+
+    A model file saves one, so that `evaluate` can leave those samples out. `a | b` joins two records::
+
+        is_new = ~data.Seen.of(training).includes(test)
+
+    Attributes:
+        exact: A hash of each sample's values.
+        rough: A few bytes for each sample, which are nearly equal for near copies.
+        labels: A hash of each sample's label.
+        groups: A hash of each group, and for logs the hashes that stand for stretches of time.
+    """
 
     exact: Array
     rough: Array
     labels: Array
-    groups: Array  # with the landmarks of any logs, each of which stands for a stretch of time
+    groups: Array
 
     @classmethod
     def empty(cls) -> "Seen":
+        """The record of no samples."""
         nothing = np.empty(0, np.uint64)
         return cls(nothing, np.empty((0, ROUGH_LENGTH), np.int8), np.empty(0, np.uint32), nothing)
 
     @classmethod
     def of(cls, loaded: Loaded, rows: Array | None = None) -> "Seen":
+        """The record of the loaded samples at these row numbers, or of all."""
         chosen = slice(None) if rows is None else rows
         groups = np.empty(0, np.uint64) if loaded.subjects is None else _group_hashes(loaded.subjects[chosen])
         if loaded.spans is not None:
@@ -75,7 +92,7 @@ class Seen:
         return Seen(exact[rows], rough.take(rows, axis=0), labels[rows], np.unique(groups))
 
     def includes(self, loaded: Loaded) -> Array:
-        """For each sample, whether it, a copy of it or its group has been met; or any step of a window."""
+        """For each sample, whether the record has it, a copy of it, its group or an overlapping window."""
         met, spans = self.includes_copies(loaded), loaded.spans
         if spans is not None:
             met = overlap.overlaps(spans.windows, spans.windows.only(met))
@@ -83,11 +100,13 @@ class Seen:
         return met | self.includes_groups(loaded)
 
     def includes_groups(self, loaded: Loaded) -> Array:
+        """For each sample, whether the record has its group."""
         if loaded.subjects is None:
             return np.zeros(len(loaded), bool)
         return np.isin(_group_hashes(loaded.subjects), self.groups)
 
     def includes_copies(self, loaded: Loaded) -> Array:
+        """For each sample, whether the record has it or a near copy of it."""
         met = np.isin(loaded.fingerprints, self.exact)
         new = np.flatnonzero(~met)
         if not len(self) or not len(new):
@@ -100,10 +119,12 @@ class Seen:
         return met
 
     def to_arrays(self) -> dict[str, Array]:
+        """The fields by name, for a model file."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Seen":
+        """The record that `to_arrays` gave. Anything else raises a `StriateError`."""
         forms = cls.empty().to_arrays()
         is_whole = arrays.keys() == forms.keys() and all(
             (arrays[name].dtype, arrays[name].ndim, arrays[name].shape[1:])

@@ -119,9 +119,10 @@ def respellings(labels: Iterable[str]) -> dict[str, str]:
 
 
 def encode(labels: ArrayLike, classes: ArrayLike, *, unknown: int | None = None) -> Array:
-    """Each label's position among `classes`, matched by name: the folder "1" is the class 1.
+    """Return each label's position among `classes`, as the integers that a loss takes.
 
-    A label that is no class gets `unknown` if that is given, and is an error otherwise.
+    Labels match by name, so the folder `"1"` is the class 1. A label that is not among the classes gets the
+    number `unknown` if that is given, and otherwise raises a `StriateError`.
     """
     known = np.asarray(classes).tolist()
     positions = {_name(value): position for position, value in enumerate(known)}

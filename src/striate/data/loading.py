@@ -33,6 +33,8 @@ _FINGERPRINTED_PIXELS = 1 << 20  # of a scene; a rough fingerprint sees far fewe
 
 
 class Skipped(NamedTuple):
+    """A sample that `load` could not read: its row among the `Samples`, its name and the reason."""
+
     row: int
     name: str
     reason: str
@@ -40,16 +42,28 @@ class Skipped(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """Samples at the network's size, not yet scaled. `array` may be the caller's own, or memory-mapped."""
+    """What `load` gives: samples at the network's size, not yet scaled.
+
+    Attributes:
+        array: The samples, one a row, with the channels last. It may be the caller's own array or a memory
+            map, so do not write to it.
+        labels: The label of each row, or None.
+        groups: The group of each row, or None. Windows always have groups.
+        kept: The row that each sample had before any were skipped. The windows of one file share its row.
+        skipped: The samples that could not be read.
+        names: The samples' names, by the rows that `kept` refers to.
+        threads: How many threads loaded it, which further work on it may use too.
+        spans: If the samples are windows, where each lies in its recording.
+    """
 
     array: Array
     labels: Array | None
     groups: Array | None
-    kept: Array  # the row that each sample had before any were skipped; a file's windows share its row
+    kept: Array
     skipped: list[Skipped]
-    names: list[str] | None = None  # by those earlier rows
-    threads: int | None = None  # that loaded it, and that further work on it may use
-    spans: Spans | None = None  # where they lie, if they are windows; those always have groups
+    names: list[str] | None = None
+    threads: int | None = None
+    spans: Spans | None = None
 
     def __len__(self) -> int:
         return len(self.array)
@@ -70,11 +84,12 @@ class Loaded:
 
     @property
     def scored_groups(self) -> Array | None:
-        """Those that a score is resampled by."""
+        """The groups that a score's confidence interval resamples."""
         return self.subjects if self.has_pooled_scores else self.groups
 
     @property
     def rank(self) -> int:
+        """The number of spatial axes: 1 for signals, 2 for images and 3 for volumes and clips."""
         return self.array.ndim - 2
 
     @property
@@ -83,6 +98,7 @@ class Loaded:
         return math.prod(self.array.shape[1:])
 
     def name(self, row: int) -> str:
+        """What the user calls the sample in this row: a file's name, an id, or else its number from 1."""
         return str(self.kept[row] + 1) if self.names is None else self.names[self.kept[row]]
 
     @cached_property
@@ -142,14 +158,19 @@ def load(
     threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Loaded:
-    """Decode and resize the samples. Unreadable ones are an error, or with `skip` are left out and listed.
-    Even then, it is an error to lose most of a labelled set, or a whole class.
+    """Decode the samples and bring them to the size and units of `preprocessing`. They are not scaled.
 
-    With `cache`, decoded files are kept for the next run. `progress` is told how many are done, of how many.
-    Decoding uses all cores unless `threads` says otherwise.
+    A sound or video that is longer than one sample becomes several windows, which `Loaded.spans` locates.
 
-    Sound and video that is longer than a sample becomes several: windows, with their `spans`. With
-    `in_windows`, short files have spans too.
+    Args:
+        samples: One of the splits that `read` found.
+        preprocessing: The size and the units.
+        skip: Leave out unreadable samples and list them in `Loaded.skipped`, instead of raising a
+            `StriateError`. Losing most of a labelled set, or a whole class, still raises.
+        cache: Keep the decoded files on disk for the next run.
+        in_windows: Give short sounds and videos `spans` too.
+        threads: How many files to decode at once. By default, one for each core.
+        progress: Called with the number of samples done and the total.
     """
     expire()
     items = samples.items

@@ -49,16 +49,36 @@ _ADDED_IN_VERSION_2 = (
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Convert to `units`, resize to `content_shape`, add `margin` zeros on every side, then `scale`.
+    """How raw samples become a network's input. A model file saves it.
 
-    "stretch" keeps the whole frame and "pad" keeps its proportions too. "crop" keeps the proportions and
-    the middle, of which it takes only `crop_fraction`. "repeat" plays a signal again until the length is
-    full, and so keeps its time scale; "silence" fills out a sound with zeros.
-    `mean` and `std` are in `units`, with one number for each channel or
-    one for all. `original` is the shape that all the training arrays had, if they had one.
+    `load` converts each sample to `units`, resizes it to `content_shape` and adds the `margin`. `scale` then
+    standardises it. To make a record, call `choose`, and then `fitted` on the loaded training samples.
 
-    Raw values may have an `origin`, which is taken off before they are rounded to float32, and limits from
-    `low` to `high`, to which `scale` clips them. Each is empty, or has a number for each channel.
+    Attributes:
+        shape: The shape of the network's input, with the channels last and no batch axis.
+        resize: `"stretch"` keeps the whole frame, and `"pad"` keeps its proportions too. `"crop"` keeps the
+            proportions and the middle. `"repeat"` plays a signal again until the length is full, which keeps
+            its time scale. `"silence"` pads a sound with zeros.
+        filter: The interpolation: `"bilinear"`, `"bicubic"` or `"nearest"`.
+        crop_fraction: How much of each side a crop keeps.
+        margin: The number of zeros added on every side.
+        units: `"bytes"` for pixels from 0 to 255, `"fractions"` for those from 0 to 1, or `"raw"` for values
+            as they are.
+        mean: What `scale` subtracts, in `units`: a number for each channel, or one for all.
+        std: What `scale` then divides by, in the same form.
+        original: The shape that all the training arrays had, if they had one.
+        whole_floats_are_bytes: Whether floats that are all 0 or 1 are nearly black bytes, and not black and
+            white.
+        bounds: The lengths and the scale past which a sample is refused as unlike training's.
+        origin: For each channel, an offset that is taken off raw values before they are rounded to float32.
+            It is empty unless the offset is huge beside what varies.
+        low: For each channel, the least raw value, to which `scale` clips. It is empty unless training had
+            outliers.
+        high: The greatest raw value, likewise.
+        rate: The steps a second to which sound and video are brought.
+        hop: The steps from one window to the next, in a recording that is longer than `shape`.
+        longest_clip: A video of up to this many steps is spread over one sample, and not cut into windows.
+        version: That of the model file's format, which decides how files are decoded.
     """
 
     shape: Shape
@@ -70,15 +90,15 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     original: Shape | None = None
-    whole_floats_are_bytes: bool = False  # whether floats of 0 and 1 alone are dark, or black and white
+    whole_floats_are_bytes: bool = False
     bounds: Bounds = field(default_factory=Bounds)
     origin: tuple[float, ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
-    rate: float | None = None  # steps a second, to which recordings are brought
-    hop: int | None = None  # steps between the windows of a recording that is longer than `shape`
-    longest_clip: int | None = None  # in steps; a video up to this long is spread over one sample
-    version: int = VERSION  # of the model format, which decides how files are read
+    rate: float | None = None
+    hop: int | None = None
+    longest_clip: int | None = None
+    version: int = VERSION
 
     def __post_init__(self) -> None:
         for option, choices in (("resize", Resize), ("filter", Filter), ("units", Units)):
@@ -124,10 +144,18 @@ class Preprocessing:
         resize: Resize | None = None,
         longest: int | None = None,
     ) -> "Preprocessing":
-        """Geometry for the surveyed samples: the `space` that a network demands, or else their own, shrunk
-        until no side exceeds `longest`. Samples a little smaller than `space` get a margin, not a resize.
+        """Choose a size and units for the surveyed samples. The scaling is left for `fitted`.
 
-        Signals keep their own length and time scale: those of unequal length are repeated to one length.
+        Signals keep their length and time scale, and those of unequal length are repeated to one length.
+
+        Args:
+            survey: What `survey` found.
+            space: The size that the network needs, without the channels. Images that are 2 or 4 pixels
+                smaller get a margin, and are not resized. By default it is the samples' own size.
+            channels: The channels that the network needs. By default, the samples' own.
+            resize: How to bring a sample to that size.
+            longest: Without `space`, the samples are shrunk until no side is longer than this. By default it
+                is 64 for images and volumes.
         """
         native = survey.shape[:-1]
         if survey.rate and survey.rank == 1:
@@ -173,7 +201,8 @@ class Preprocessing:
     def adapted(self, survey: Survey, resize: Resize | None = None) -> "Preprocessing":
         """A trained network's record, for training it further on the surveyed samples.
 
-        Its scaling is kept, unless the samples are deeper than the pixels that it knew: see `is_fitted`.
+        The scaling is kept, unless the network knew pixels and these samples are raw values. The result then
+        has none, and `is_fitted` is false.
         """
         record = replace(
             self,
@@ -195,10 +224,12 @@ class Preprocessing:
 
     @property
     def is_fitted(self) -> bool:
+        """Whether `mean` and `std` have been set."""
         return (self.mean, self.std) != ((0.0,), (1.0,))
 
     @property
     def is_sound(self) -> bool:
+        """Whether the samples are sounds."""
         return self.resize == "silence"
 
     @property
@@ -208,10 +239,12 @@ class Preprocessing:
 
     @property
     def rank(self) -> int:
+        """The number of spatial axes: 1 for signals, 2 for images and 3 for volumes and clips."""
         return len(self.shape) - 1
 
     @property
     def content_shape(self) -> Shape:
+        """`shape` without the margin."""
         return (*(length - 2 * self.margin for length in self.shape[:-1]), self.shape[-1])
 
     @property
@@ -226,6 +259,7 @@ class Preprocessing:
 
     @property
     def offset(self) -> Array:
+        """`mean`, as an array with a number for each channel."""
         return np.full(self.shape[-1], self.mean, np.float32)
 
     @property
@@ -234,7 +268,7 @@ class Preprocessing:
         return np.full(self.shape[-1], [1 / std if std > 1e-37 else 0.0 for std in self.std], np.float32)
 
     def scale(self, loaded: Any) -> Any:
-        """What the network sees. It takes an array, or a traced value inside a compiled function."""
+        """Standardise loaded samples for the network. It works inside a compiled function too."""
         if self.low:
             loaded = _clipped(loaded, np.array(self.low, np.float32), np.array(self.high, np.float32))
         if not isinstance(loaded, np.ndarray) or loaded.ndim < 2:
@@ -254,8 +288,16 @@ class Preprocessing:
         threads: int | None = None,
         on_outliers: Callable[[outliers.Outliers], object] | None = None,
     ) -> "Preprocessing":
-        """This record with each channel's mean and standard deviation over the given rows, and with the
-        bounds past which raw values are too unlike those rows. Any outliers among those are clipped.
+        """Return a copy with each channel's mean and standard deviation over the training samples.
+
+        For raw values it also gets `bounds`, and limits that clip any outliers.
+
+        Args:
+            loaded: The `array` that `load` gave.
+            rows: The row numbers of the training samples. By default, all.
+            keep_scaling: Leave `mean` and `std` as they are, as a pretrained network needs.
+            threads: How many threads to use. By default, one for each core.
+            on_outliers: Called with the outliers, if any are found.
         """
         rows = np.arange(len(loaded)) if rows is None else np.sort(rows)
         if not len(rows):
@@ -279,6 +321,7 @@ class Preprocessing:
         return replace(record, bounds=self.bounds.fitted(blocks))
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as a dict of plain values."""
         record = asdict(self, dict_factory=_with_lists)
         if self.version == 1:
             return {name: value for name, value in record.items() if name not in _ADDED_IN_VERSION_2}
@@ -286,6 +329,7 @@ class Preprocessing:
 
     @classmethod
     def from_json(cls, record: Any) -> "Preprocessing":
+        """The record that `to_json` described. Anything else raises a `StriateError`."""
         try:
             bounds = Bounds(**_with_tuples(record.get("bounds", {})))
             return cls(**{"version": 1, **_with_tuples(record), "bounds": bounds})

@@ -28,24 +28,45 @@ KINDS = {1: "signal", 2: "image", 3: "volume"}
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What a reader cannot tell from the data alone."""
+    """What `read` cannot tell from the data alone. Most data needs none of these.
 
-    label: str | Sequence[str] | None = None  # target columns, by name or number from 1; commas part several
-    group: str | None = None  # a column or an .npz key whose equal values stay in one split, or "none"
-    group_pattern: str | None = None  # a regular expression that finds the group in a sample's name
-    task: str | None = None  # the user's --task; giving one says that the data is meant for it
-    wanted: LabelKind | None = None  # the labels that this task needs, if they are not a table's plain cells
-    schema: Schema | None = None  # how a model's training data was read; the hints above override it
-    layout: Layout | None = None  # where an array's channels are
-    shape: Shape | None = None  # (*space, channels) of one row of a table or of an (n, values) array
-    expected: Shape | None = None  # a trained model's `Preprocessing.expected_shape`; it settles ambiguities
-    masks: str | None = None  # whether a mask's values are "classes" or "objects"
-    ignore: str | None = None  # the value or colour in a mask that says nothing of its pixel, or "none"
-    predicting: bool = False  # labels are not needed, and a bad row is one unreadable sample, not a bad file
-    labels_given: bool = False  # the caller has the labels, so no column of a table is taken for them
-    window: float | None = None  # the rows in each window of a log, and from one to the next
+    Attributes:
+        label: A table's label column, by name or by number from 1. For several, give a list or use commas.
+        group: The column or `.npz` key that names each sample's group, or `"none"`.
+        group_pattern: A regular expression whose first brackets match the group in a sample's name.
+        task: The task that the user named. It settles data that could serve several.
+        wanted: The kind of labels that the task needs, unless they are a table's plain cells.
+        schema: How a model's training data was read, so that this data is read alike. The hints above
+            override it.
+        layout: Where an array's channels are: `"channels-last"`, `"channels-first"` or `"no-channels"`.
+        shape: The shape of the sample in one flat row, with the channels last.
+        expected: A trained model's `Preprocessing.expected_shape`, which settles an ambiguous shape.
+        masks: Whether a mask's values are `"classes"`, or number the `"objects"`.
+        ignore: The value or colour that marks a mask's unlabelled pixels, or `"none"`.
+        predicting: If true, labels are not needed, and a bad row is one unreadable sample and not a bad file.
+        window: The number of rows in each window of a log.
+        hop: The number of rows from one window to the next.
+        labels_given: Set by `read`: the caller has the labels, so no column is taken for them.
+        row_labels: Set by `read`: the caller's labels, which a log needs before it is cut into windows.
+        row_groups: Set by `read`: the caller's groups, likewise.
+    """
+
+    label: str | Sequence[str] | None = None
+    group: str | None = None
+    group_pattern: str | None = None
+    task: str | None = None
+    wanted: LabelKind | None = None
+    schema: Schema | None = None
+    layout: Layout | None = None
+    shape: Shape | None = None
+    expected: Shape | None = None
+    masks: str | None = None
+    ignore: str | None = None
+    predicting: bool = False
+    labels_given: bool = False
+    window: float | None = None
     hop: float | None = None
-    row_labels: Any = None  # the caller's labels and groups, which a log needs before it is cut
+    row_labels: Any = None
     row_groups: Any = None
 
     @property
@@ -69,22 +90,25 @@ class Hints:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Raw samples, not yet decoded or resized.
+    """The raw samples of one split, with their labels. They are not yet decoded or resized: `load` does that.
 
-    `items` is one array `(n, *space, channels)`, or a list of paths, PIL images and single samples.
-    In a list, a `StriateError` stands for a sample that is already known to be unreadable.
-
-    `labels` is `(n,)` with a number, a truth value or a text for each sample; or `(n, k)` numbers, from
-    several target columns; or `(n,)` objects, each a tuple of texts or an `Annotation`. What they mean is
-    for a task to say.
+    Attributes:
+        items: One array with a sample a row and the channels last, or a list of paths, PIL images and single
+            samples. In a list, a `StriateError` stands for a sample that is known to be unreadable.
+        labels: None, or an array with a row for each sample: a number, a truth value, a text, several
+            numbers, a tuple of tags or an `Annotation`.
+        names: What the user calls each sample, such as its file's name.
+        groups: Each sample's group, such as its patient, or None.
+        spans: If the samples are the windows of a log, where each lies. `names` then gives its file.
+        notes: What a user who is only predicting should know of how they were read.
     """
 
     items: Array | list[Any]
     labels: Array | None = None
     names: Sequence[str] | None = None
     groups: Array | None = None
-    spans: Spans | None = None  # where they lie, if they are the windows of a log; `names` are then its files
-    notes: Sequence[str] = ()  # what a user who is only predicting should know of how they were read
+    spans: Spans | None = None
+    notes: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -107,6 +131,7 @@ class Samples:
         return place
 
     def take(self, rows: Array) -> "Samples":
+        """The samples at these row numbers, with their labels, names and groups."""
         spans = None if self.spans is None else self.spans.take(rows)
         if isinstance(self.items, list):
             items: Array | list[Any] = [self.items[row] for row in rows]
@@ -124,21 +149,29 @@ class Samples:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`splits` has some of "train", "validation" and "test"; undivided data is "train"."""
+    """What `read` found.
+
+    Attributes:
+        splits: The `Samples` of `"train"`, `"validation"` and `"test"`, where the data has them. Data that is
+            not divided is all `"train"`.
+        notes: Sentences on what was assumed or left out.
+        schema: How the data was read. Pass it in `Hints` to read further data in the same way.
+        label_kind: What the labels are, if the source itself says so, as class folders do.
+    """
 
     splits: dict[str, Samples]
     notes: list[str] = field(default_factory=list)
     schema: Schema = field(default_factory=Schema)
-    label_kind: LabelKind | None = None  # where the source itself declares it, as class folders do
+    label_kind: LabelKind | None = None
 
     def for_evaluation(self) -> tuple[str, Samples]:
-        """The name and samples of the split that is held out furthest, among those with labels."""
+        """The name and samples of the split to score: the first of test, validation and train with labels."""
         present = [name for name in ("test", "validation", "train") if name in self.splits]
         name = next((name for name in present if self.splits[name].labels is not None), present[0])
         return name, self.splits[name]
 
     def describe(self, *, classes: bool = True) -> list[str]:
-        """What was understood, a line at a time. Class and file names in it are the user's own text.
+        """Lines that say what was found. Class and file names in them are not escaped for a terminal.
 
         With `classes`, labels that are single names or whole numbers are counted.
         """

@@ -15,30 +15,36 @@ from striate.graph import Array, Shape
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """One sample, upright and not yet scaled.
+    """One loaded sample of any size, for segmentation or detection. It is upright, and not yet scaled.
 
-    Its geometry is `scale`: a point of the source, in pixels from the corner, times that is a point here.
+    Attributes:
+        pixels: Its values, with the channels last. They may be memory-mapped.
+        source_shape: The size of the upright sample in its file, before any resampling.
+        spacing: The millimetres from one of the file's pixels to the next along each axis, if it says.
+        item: The path, picture or array that it came from.
     """
 
-    pixels: Array  # (*space, channels), perhaps memory-mapped
-    source_shape: Shape  # the size of the upright sample in its file
-    spacing: tuple[float, ...] | None = None  # of the source's pixels, in millimetres
-    item: Any = None  # the path, picture or array that it came from
+    pixels: Array
+    source_shape: Shape
+    spacing: tuple[float, ...] | None = None
+    item: Any = None
 
     @property
     def shape(self) -> Shape:
+        """The size of `pixels`, without the channels."""
         return self.pixels.shape[:-1]
 
     @property
     def scale(self) -> Array:
+        """For each axis, the factor that takes a position in the file to one in `pixels`."""
         return np.divide(self.shape, self.source_shape)
 
     def window(self, start: Sequence[int], shape: Shape, fill: Any = None) -> Array:
-        """A copy of these pixels. Past the scene's edges it holds `fill`, or else the nearest pixel."""
+        """A copy of the box of `shape` at `start`. Past the edges it holds `fill`, or the nearest pixel."""
         return window(self.pixels, start, shape, fill)
 
     def thinned(self, most: int) -> Array:
-        """A copy of evenly spread pixels: about so many, or all."""
+        """A copy of every n-th pixel along each axis, with n chosen to leave about `most` pixels or fewer."""
         step = math.ceil((math.prod(self.shape) / most) ** (1 / len(self.shape)))
         some = self.pixels[tuple(slice(None, None, step) for _ in self.shape)]
         thin = np.empty_like(some, order="C")

@@ -17,7 +17,12 @@ LONGEST_HOP = 1 << 24  # steps, as in the longest sample
 
 @dataclass(frozen=True, kw_only=True)
 class Schema:
-    """Names are spelled as the training data had them. Whatever did not apply to that data is left empty."""
+    """How the training data was read: which columns held what, where the channels were, and so on.
+
+    `read` gives one as `Dataset.schema`, and a model file saves it. With `Hints(schema=...)`, later data is
+    read in the same way, and nothing is guessed again. Names are spelled as in the training data, and
+    whatever did not apply to that data is left empty.
+    """
 
     labels: tuple[str, ...] = ()  # the target columns, or the key of the targets' array
     label_positions: tuple[int, ...] = ()  # the target columns of a table with no header, from 0
@@ -46,16 +51,18 @@ class Schema:
 
     @property
     def is_log(self) -> bool:
+        """Whether the data was a log, with one row for each time step."""
         return self.hop is not None
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as a dict of plain values."""
         return {
             key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()
         }
 
     @classmethod
     def from_json(cls, saved: Any) -> "Schema":
-        """Anything but what `to_json` gives is a `StriateError`."""
+        """The schema that `to_json` described. Anything else raises a `StriateError`."""
         if not isinstance(saved, dict) or saved.keys() != {field.name for field in fields(cls)}:
             raise StriateError("the saved schema is damaged: it does not have a schema's fields")
         for key, value in saved.items():

@@ -15,7 +15,7 @@ from striate.errors import StriateError
 
 
 class Duplicate(NamedTuple):
-    """A sample that an earlier split holds too."""
+    """A sample that an earlier split holds too: its split and name, and those of the earlier copy."""
 
     split: str
     name: str
@@ -32,11 +32,18 @@ def split(
     fingerprints: ArrayLike | None = None,
     pinned: ArrayLike | None = None,
 ) -> tuple[Array, Array]:
-    """Rows for training and rows for validation, with about `fraction` of each class held out.
+    """Return the row numbers to train on and those to hold out, stratified by label.
 
-    `labels` are classes, or any other strata. Samples that share a group or a fingerprint stay on one side;
-    the clusters of `copies` serve as fingerprints too. Every class keeps a training sample. The rows that
-    are true in `pinned` stay in training, with all that are tied to them.
+    Every class keeps at least one training sample.
+
+    Args:
+        labels: Each sample's class, or any other stratum.
+        fraction: About how much of each class to hold out, between 0 and 1.
+        seed: Decides which rows those are.
+        groups: Each sample's group. A group stays on one side.
+        fingerprints: Samples with equal values here stay on one side too. Give `Loaded.fingerprints` for
+            exact copies, or the result of `copies` for near copies as well.
+        pinned: True for each row that must stay in training, along with its group and its copies.
     """
     if not 0 < fraction < 1:
         raise StriateError(f"the validation fraction must lie between 0 and 1, but got {fraction}")
@@ -69,7 +76,10 @@ def folds(
     fingerprints: ArrayLike | None = None,
     pinned: ArrayLike | None = None,
 ) -> list[tuple[Array, Array]]:
-    """`count` splits like those of `split`, which between them hold out every row that is not pinned once."""
+    """Return `count` pairs of training rows and held-out rows, for cross-validation.
+
+    Every row that is not pinned is held out exactly once. The other arguments are those of `split`.
+    """
     if count < 2:
         raise StriateError(f"cross-validation needs 2 folds or more, but got {count}")
     _, classes, totals = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
@@ -167,7 +177,10 @@ def _hold_clusters(
 
 
 def duplicates(splits: Mapping[str, Loaded]) -> list[Duplicate]:
-    """The samples of each split that an earlier one holds too, value for value once loaded."""
+    """Find the samples that are in more than one of your own splits, which are given as a dict by name.
+
+    Only samples that are equal once loaded count. `copies` finds near copies too.
+    """
     found = []
     for (earlier, originals), (later, copies) in combinations(splits.items(), 2):
         rows = np.flatnonzero(np.isin(copies.fingerprints, originals.fingerprints))
@@ -179,6 +192,6 @@ def duplicates(splits: Mapping[str, Loaded]) -> list[Duplicate]:
 
 
 def shared_groups(splits: Mapping[str, Loaded]) -> list[str]:
-    """The groups that appear in more than one split."""
+    """Return the groups that are in more than one of your own splits, which are given as a dict by name."""
     groups = [set(map(str, part.groups.tolist())) for part in splits.values() if part.groups is not None]
     return sorted({group for one, other in combinations(groups, 2) for group in one & other})

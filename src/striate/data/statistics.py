@@ -29,21 +29,39 @@ _BLOCK_VALUES = 1 << 17  # as float64, they stay in the processor's cache
 
 @dataclass(frozen=True)
 class Survey:
-    shape: Shape  # the median size of each axis of space, then the channels
-    uniform: bool  # whether every sample that was looked at has that size
+    """What `survey` found out about raw samples. `Preprocessing.choose` takes it.
+
+    Attributes:
+        shape: The median length of each spatial axis, and then the number of channels.
+        uniform: Whether every sample that was looked at has that size.
+        units: The units that would lose nothing: `"bytes"`, `"fractions"` or `"raw"`.
+        files: Whether the samples need decoding.
+        clips: Whether they are videos or animations.
+        lengths: Those of the shortest and the longest signal.
+        whole_floats_are_bytes: As in `Preprocessing`.
+        origin: As in `Preprocessing`.
+        rate: The sample rate to bring sounds to. `shape` holds a typical sound at that rate.
+        footage: The durations and frame rates of videos.
+        window: The seconds in a window of sound or video, if the user chose them.
+        hop: The seconds from one window to the next, likewise.
+    """
+
+    shape: Shape
+    uniform: bool
     units: Units
-    files: bool  # whether there are pictures or clips to decode
+    files: bool
     clips: bool = False
-    lengths: tuple[int, int] | None = None  # of the shortest and the longest signal
+    lengths: tuple[int, int] | None = None
     whole_floats_are_bytes: bool = False
-    origin: tuple[float, ...] = ()  # of each channel, if it is too large beside what varies
-    rate: float | None = None  # of sound files: the one to bring them to, at which `shape` holds a usual one
-    footage: Footage | None = None  # of video files
-    window: float | None = None  # the seconds in a window of sound or video, if the user chose them
+    origin: tuple[float, ...] = ()
+    rate: float | None = None
+    footage: Footage | None = None
+    window: float | None = None
     hop: float | None = None
 
     @property
     def rank(self) -> int:
+        """The number of spatial axes: 1 for signals, 2 for images and 3 for volumes and clips."""
         return len(self.shape) - 1
 
     @property
@@ -54,9 +72,10 @@ class Survey:
 
 
 def survey(samples: Samples, window: float | None = None, hop: float | None = None) -> Survey:
-    """Arrays are measured in full. Of files, only some evenly spread headers are read.
+    """Find the typical size and the units of raw samples, for `Preprocessing.choose`.
 
-    `window` and `hop`, in seconds, are for sound and video. A log's have already cut it.
+    Arrays are measured in full. Of files, only the headers of up to 256 are read. `window` and `hop` are in
+    seconds, and are for sound and video: a log has been cut into windows already, by `read`.
     """
     found = _survey(samples)
     if samples.spans is not None or (window is None and hop is None):

@@ -16,15 +16,26 @@ _MOST_ZOOM = 16
 
 @dataclass(frozen=True)
 class Tiling(Preprocessing):
-    """`shape` is that of a patch. A sample is resampled to `spacing` if it states its own, and magnified by
-    `zoom`; it is then shrunk if a side exceeds `longest`. Proportions in space are kept.
+    """The preprocessing for segmentation and detection, where samples keep their own proportions and sizes.
+
+    `shape` is that of the patches which the network is trained on. With a `Tiling`, `load` gives a `Scene`
+    for each sample.
+
+    Attributes:
+        spacing: The millimetres from one pixel to the next along each axis. A sample that states its own
+            spacing is resampled to this one.
+        zoom: The factor by which every sample is then magnified.
+        longest: A sample with a side longer than this is then shrunk to fit.
+        standardises: Whether each sample is scaled by its own mean and standard deviation, as suits MRI's
+            arbitrary units.
+        limits: The least and the greatest raw value. Others are clipped.
     """
 
-    spacing: tuple[float, ...] | None = None  # millimetres from one pixel to the next, along each axis
+    spacing: tuple[float, ...] | None = None
     zoom: float = 1.0
     longest: int | None = None
-    standardises: bool = False  # each sample by its own mean and deviation, as suits MRI's arbitrary units
-    limits: tuple[float, float] | None = None  # raw values are clipped to these
+    standardises: bool = False
+    limits: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -78,7 +89,7 @@ class Tiling(Preprocessing):
 
     @classmethod
     def from_json(cls, record: Any) -> Preprocessing:
-        """Either kind of record."""
+        """The `Tiling` or the plain `Preprocessing` that `to_json` described."""
         if isinstance(record, dict) and record.get("resize") == "tile":
             return super().from_json(record | {"resize": "stretch"})
         return Preprocessing.from_json(record)

@@ -1,4 +1,4 @@
-"""One class a task, each with `fit`, `predict`, `evaluate` and `save`."""
+"""One estimator for each task. All have `fit`, `predict`, `evaluate` and `save`, and share `Options`."""
 
 import os
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ __all__ = [
     "Classifier",
     "Detector",
     "Estimator",
+    "Options",
     "Regressor",
     "Segmenter",
     "Tagger",
@@ -39,18 +40,47 @@ else:
 
 
 def load(path: str | Path) -> Any:
-    """The estimator of a model file, a run folder or pretrained weights, whatever its task."""
+    """Open a trained model as the estimator of its task, ready to predict.
+
+    For example::
+
+        model = st.load("runs/photos-1")
+        print(model.predict(["cat.jpg"]))
+
+    Args:
+        path: A model file, a run folder, a hub name such as `"timm/resnet18.a1_in1k"`, or a folder of timm's
+            files. A file that `Model.save` wrote has no task, so open it with `Model.load`.
+
+    Returns:
+        A `Classifier`, `Tagger`, `Regressor`, `Segmenter`, `Detector` or `AnomalyDetector`.
+    """
     predictor = open_predictor(path)
     return _for_task(predictor.task.name)(os.fspath(path))._hold(predictor)
 
 
 def pretrained(name_or_folder: str | Path) -> Classifier:
-    """A classifier of timm's weights, by hub name or from a folder, with their preprocessing and classes."""
+    """Open one of timm's pretrained networks as a `Classifier`, with its own preprocessing and classes.
+
+    For example::
+
+        st.pretrained("timm/resnet18.a1_in1k").predict(["cat.jpg"])
+
+    Args:
+        name_or_folder: A hub name, whose files are downloaded once and cached, or a folder that holds
+            `config.json` and `model.safetensors`.
+    """
     return Classifier.load(name_or_folder)
 
 
 def train(source: Any, task: str | None = None, **options: Any) -> Estimator:
-    """An estimator that is fitted to labelled data, for the task that is named or that the labels show."""
+    """Train on labelled data as `striate train` does, and return the fitted estimator.
+
+    Args:
+        source: A path to labelled data.
+        task: `"classify"`, `"tag"`, `"regress"`, `"segment"`, `"detect"` or `"anomaly"`. By default the
+            labels decide.
+        options: Any of `Options`.
+    """
     from striate.training.fit import fit  # prediction starts sooner without these
     from striate.training.inputs import Inputs
 

@@ -15,16 +15,28 @@ from striate.text import listed
 
 
 class Classifier(Estimator):
-    """Gives each sample one of its `classes_`."""
+    """Gives each picture, signal, sound, clip or volume one label.
+
+    For example::
+
+        classifier = st.Classifier().fit("photos/")  # one folder for each class
+        classifier = st.Classifier("lenet5", epochs=3).fit(images, labels)
+        print(classifier.predict(new_images))
+
+    `y` has a name or a whole number for each sample. `Estimator` describes the forms of `X`, and `Options`
+    the constructor's arguments.
+    """
 
     task_type = Classify
 
     @property
     def task_(self) -> Classify:
+        """The fitted task, which holds the classes, their weights and the calibration."""
         return cast(Classify, self.predictor_.task)
 
     @property
     def classes_(self) -> Array:
+        """The classes, sorted, in the order of the columns of `predict_proba`."""
         return self.task_.classes
 
     def _check(self, X: Any, y: Any) -> None:
@@ -32,18 +44,29 @@ class Classifier(Estimator):
         scikit_learn.warn_of_column(y)
 
     def predict(self, X: Any) -> Array:
-        """The likeliest class, once each has been weighed as it was in training."""
+        """Return one of `classes_` for each sample.
+
+        It is the class with the largest probability times class weight. So a rare class can be the answer
+        without being the likeliest, unless the model was trained with `class_weight="none"`.
+        """
         return self.classes_[super().predict(X)]
 
     def predict_proba(self, X: Any) -> Array:
-        """(samples, classes), with the columns in the order of `classes_`."""
+        """Return the probabilities, as an array of shape `(samples, classes)` in the order of `classes_`.
+
+        They are calibrated on the validation samples, if training had any.
+        """
         return self._predictions(X)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """Return the natural logarithms of `predict_proba`, which stay finite where those round to 0."""
         return log_softmax(self.task_.calibrated_logits(self.predictor_.whole_outputs(self._load(X))))
 
     def novelty(self, X: Any) -> Array:
-        """How unlike the training samples each one is. About 95% of new samples like them stay within 1."""
+        """Return a number for each sample that grows as it gets less like the training samples.
+
+        About 95% of new samples of the kind that training had score 1 or less.
+        """
         if self.task_.novelty is None:
             raise StriateError(
                 "this model has no record of what is familiar: pretrained weights, files of release 0.1 and "
@@ -52,11 +75,15 @@ class Classifier(Estimator):
         return self._predictions(X, self.predictor_.answering)[:, -1]
 
     def familiar(self, X: Any) -> Array:
-        """Whether each sample is like those in training. For one that is not, do not trust the answer."""
+        """Return whether each sample's `novelty` is at most 1. If it is not, do not trust the prediction."""
         return self.novelty(X) <= 1
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The accuracy. A class that training never saw counts as missed, as it may in cross-validation."""
+        """Return the accuracy on all the samples, weighted by any `sample_weight`.
+
+        A class that training never saw, as can happen in cross-validation, counts as an error and gives a
+        warning. `evaluate` gives more figures, and leaves out samples that the model was trained on.
+        """
         labels, predictions = self._labels_and_predictions(X, y)
         truth = self.task_.encode(labels, unknown=-1)
         if unknown := [str(label) for label in np.unique(labels[truth < 0])]:

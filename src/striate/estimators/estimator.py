@@ -21,19 +21,32 @@ if TYPE_CHECKING:
 
 
 class Estimator(scikit_learn.Conventions):
-    """A `Model` with its preprocessing and its task. It takes raw samples: arrays, pictures or paths.
+    """What the six estimators share: a `Model` with its preprocessing and task, in scikit-learn's style.
 
-    `model` is a network's name, a hub name, a model file, a layer, a `Model` or a PyTorch module.
-    `Options` lists the rest.
+    The constructor takes the arguments that `Options` lists.
+
+    The methods take raw samples as `X`, and resize and scale them as training did. `X` may be an array with
+    one sample a row and the channels last; a list of paths, PIL images or arrays of any sizes; a pandas
+    DataFrame; or the path of a file, folder or table. A path may hold the labels too, and then `y` is left
+    out. A sample that cannot be read raises a `StriateError`.
+
+    Attributes:
+        history_: A dict for each epoch, with its `stage`, `epoch`, `loss`, `seconds` and any validation
+            figures.
+        warnings_: The warnings of the run, such as files that were skipped.
+        split_: The split that `fit` scored: `"test"`, or else `"cross-validation"` or `"validation"`. It is
+            None for arrays of which nothing was held out.
+        scores_: The `Scores` on that split, or None.
+        folds_: The `Scores` of each fold, if the `folds` option was given.
     """
 
     task_type: ClassVar[type[tasks.Task]]
 
-    history_: list[Record]  # one record an epoch
+    history_: list[Record]
     warnings_: list[str]
-    split_: str | None  # the one that `fit` scored, if any
-    scores_: tasks.Scores | None  # on that split
-    folds_: list[tasks.Scores]  # one for each fold of a cross-validation
+    split_: str | None
+    scores_: tasks.Scores | None
+    folds_: list[tasks.Scores]
     _fitted: Predictor | None = None
 
     def fit(
@@ -45,7 +58,16 @@ class Estimator(scikit_learn.Conventions):
         sample_weight: Any = None,
         validation_data: Any = None,
     ) -> Self:
-        """Train afresh on samples and their labels, or on a path that holds both."""
+        """Train a new model, in place of any earlier one, and return this estimator.
+
+        Args:
+            X: The samples, or a path to samples and their labels.
+            y: The labels, in the form that the estimator's class describes.
+            groups: A name or number for each sample, such as its patient. A group stays on one side of every
+                split.
+            sample_weight: A weight for each sample in the loss.
+            validation_data: A validation set of your own: `(X, y)`, `(X, y, groups)` or a path.
+        """
         from striate.training.fit import fit  # prediction starts sooner without these
         from striate.training.inputs import Inputs
 
@@ -73,6 +95,7 @@ class Estimator(scikit_learn.Conventions):
 
     @property
     def predictor_(self) -> Predictor:
+        """The model, preprocessing, schema and task together: all that `save` writes."""
         if self._fitted is None:
             name = type(self).__name__
             raise scikit_learn.not_fitted(f"this {name} is not fitted yet; call fit, or {name}.load")
@@ -80,16 +103,17 @@ class Estimator(scikit_learn.Conventions):
 
     @property
     def model_(self) -> nn.Model:
-        """The model inside. It takes `preprocess(samples)`, and the task makes predictions of its outputs."""
+        """The trained `Model`. It takes `preprocess(X)`, and gives raw outputs such as logits."""
         return self.predictor_.model
 
     @property
     def preprocessing_(self) -> data.Preprocessing:
+        """The record of how raw samples are resized and scaled for `model_`."""
         return self.predictor_.preprocessing
 
     @property
     def n_features_in_(self) -> int:
-        """The number of values in one raw sample, where all had the same."""
+        """The number of values in one raw sample. It exists only if all training samples had one size."""
         original = self.preprocessing_.original
         if original is None:
             raise AttributeError("the training samples had no one size")
@@ -97,36 +121,58 @@ class Estimator(scikit_learn.Conventions):
 
     @property
     def cross_validation_(self) -> tasks.Scores | None:
-        """The scores of all the folds' samples together."""
+        """The `Scores` of all the folds' held-out samples together, or None without the `folds` option."""
         return type(self.folds_[0]).joined(self.folds_) if self.folds_ else None
 
     @property
     def input_hints_(self) -> data.Hints:
-        """How to read samples for this model."""
+        """The `data.Hints` with which `data.read` reads new samples as the training samples were read."""
         predictor = self.predictor_
         return self.hints(predictor.task.name, predictor.preprocessing.expected_shape, predictor.schema)
 
     def preprocess(self, X: Any) -> Array:
-        """The samples resized and scaled, as `model_` takes them."""
+        """Return the samples resized and scaled, as `model_` takes them."""
         return self.preprocessing_.scale(self._load(X).array)
 
     def predict(self, X: Any) -> Array:
-        """The task's answers, one row a sample."""
+        """Return the task's answer for each sample."""
         return self.predictor_.task.decide(self._predictions(X))
 
     def predict_windows(self, X: Any) -> list[dict[str, Any]]:
-        """The objects of `striate predict --windows --json`: an answer, a `start` and an `end` a window."""
+        """Return an answer for each window of a log, a sound or a video.
+
+        Each is a dict with the `input`, the window's `start` and `end`, and the task's answer, as `striate
+        predict --windows --json` prints it. The `hop` option spaces the windows.
+        """
         predictor, records = answers.for_windows(self.predictor_.answering, self.window, self.hop), []
         for some in answers.answers(predictor, self._unlabelled(X), by_window=True):
             records += answers.records(predictor, some, answers.predictions_of(predictor, some))
         return records
 
     def embed(self, X: Any) -> Array:
-        """(samples, length): what the last layer takes. Where answers are maps, the deepest map's mean."""
+        """Return an embedding for each sample, as an array of shape `(samples, length)`.
+
+        An embedding is the input of the network's last layer. For a network whose output is a map, it is the
+        mean of the deepest feature map.
+        """
         return self._predictions(X, self.predictor_.embedding)
 
     def evaluate(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
-        """The task's `Scores`, on those of the samples that the model has never met, if there are any."""
+        """Score the model on labelled samples, and return the task's `Scores`.
+
+        Samples that the model was trained on, their copies and their groups are left out, with a warning. If
+        that leaves none, all are scored, also with a warning.
+
+        Args:
+            X: The samples, or a path to labelled data. Of a path, the test split is scored, or else the
+                validation split, or else everything.
+            y: The labels, as for `fit`.
+            groups: Each sample's group. The confidence intervals then resample whole groups.
+
+        Returns:
+            `Scores`, whose `metrics` is a dict of figures by name, and whose `intervals` has the 95%
+            confidence interval of each.
+        """
         evaluation = self.predictor_.evaluate(self._read(X, y, groups))
         for warning in evaluation.warnings:
             Quiet().warn(warning)
@@ -149,7 +195,7 @@ class Estimator(scikit_learn.Conventions):
         return self.predictor_.load(self._read(X, y).for_evaluation()[1])
 
     def _labels_and_predictions(self, X: Any, y: Any) -> tuple[Array, Array]:
-        """With one for each file of sound or video, however long."""
+        """A file of sound or video has one label and one prediction, however many windows it makes."""
         loaded = self._load_labelled(X, y)
         labels = labels_of(loaded)
         rows, outputs = self.predictor_.pooled_outputs(loaded)
@@ -164,14 +210,20 @@ class Estimator(scikit_learn.Conventions):
         return data.read(X, y, groups=groups, hints=hints)
 
     def save(self, path: str | Path) -> None:
-        """Write the graph, weights, preprocessing and task to one file. Under MPI, only rank 0 does."""
+        """Write the network, its weights, its preprocessing and its task to one `.safetensors` file.
+
+        `st.load` opens it again. Under MPI, only rank 0 writes.
+        """
         predictor = self.predictor_
         if cluster.rank() == 0:
             predictor.save(path)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Open a model file, a run folder, or pretrained weights. A later `fit` starts from these weights."""
+        """Open a model file, a run folder or pretrained weights, which must be for this class's task.
+
+        A later `fit` starts from these weights. `st.load` opens a model of any task.
+        """
         predictor = open_predictor(path)
         if predictor.task.name != cls.task_type.name:
             raise StriateError(

@@ -75,9 +75,11 @@ class Conventions(Options):
     """Parameters, tags and metadata routing, without `BaseEstimator`."""
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the options as a dict. `deep` is accepted for scikit-learn, and changes nothing."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
+        """Change options by name, for the next `fit`, and return this estimator."""
         if unknown := params.keys() - self.get_params().keys():
             raise StriateError(
                 f"{type(self).__name__} has no option {min(unknown)!r}; it has {', '.join(self.get_params())}"
@@ -100,6 +102,7 @@ class Conventions(Options):
         )
 
     def get_metadata_routing(self) -> Any:
+        """Return the metadata that `fit` and `score` have asked for. scikit-learn calls this."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
         if hasattr(self, "_metadata_request"):  # `clone` carries over the attribute of this name
@@ -111,11 +114,14 @@ class Conventions(Options):
         return request
 
     def set_fit_request(self, **requests: bool | str | None) -> Self:
-        """Ask a meta-estimator for `groups`, `sample_weight` or `validation_data`."""
+        """Ask a scikit-learn meta-estimator to pass `groups`, `sample_weight` or `validation_data` to `fit`.
+
+        For example, `set_fit_request(groups=True)`. It needs scikit-learn's metadata routing to be on.
+        """
         return self._request("fit", requests)
 
     def set_score_request(self, **requests: bool | str | None) -> Self:
-        """Ask a meta-estimator for `sample_weight`."""
+        """Ask a scikit-learn meta-estimator to pass `sample_weight` to `score`."""
         return self._request("score", requests)
 
     def _request(self, method: str, requests: dict[str, bool | str | None]) -> Self:

@@ -18,29 +18,42 @@ from striate.tasks.segment.answers import Segmentation
 
 
 class Segmenter(Estimator):
-    """`y` has a mask for each sample: one array, or a list of arrays, pictures or paths.
+    """Gives a class to each pixel of a picture, voxel of a volume or step of a signal.
 
-    Samples may differ in size. Results are one array where they do not, and otherwise a list. Those of a
-    file are upright, as `data.load` shows it.
+    For example::
+
+        segmenter = st.Segmenter().fit("cells/")  # images/ beside masks/
+        masks = segmenter.predict(["new.png"])
+        segmenter.write_masks("new-cells/", "masks/")
+
+    `y` has a mask for each sample: one array, or a list of arrays, pictures or paths. `Estimator` describes
+    the forms of `X`, and `Options` the constructor's arguments.
+
+    Samples may differ in size. Results come as one array if all have the same size, and otherwise as a list.
+    The results for a file are upright: its EXIF or scanner orientation has been applied.
     """
 
     task_type = Segment
 
     @property
     def task_(self) -> Segment:
+        """The fitted task, which holds the classes and the values that stand for them in a mask."""
         return cast(Segment, self.predictor_.task)
 
     @property
     def classes_(self) -> Array:
-        """Their names, in the order of `predict_proba`'s last axis."""
+        """The classes' names, in the order of the last axis of `predict_proba`."""
         return np.array(self.task_.names)
 
     def predict(self, X: Any) -> Any:
-        """Masks, with the values or colours of the training masks, or with a number for each object."""
+        """Return a mask for each sample, at the sample's own size.
+
+        It has the values or colours of the training masks. If those numbered their objects, so does it.
+        """
         return _together([answer.codes() for _, answer in self._answers(X)])
 
     def predict_proba(self, X: Any) -> Any:
-        """For each sample, (*space, classes)."""
+        """Return each sample's probabilities, with the sample's own size and a last axis for `classes_`."""
         results, count = [], len(self.classes_)
         for view in self.predictor_.outputs(self._load(X).array):
             results.append(np.empty((*view.scene.source_shape, count), np.float32))
@@ -49,12 +62,16 @@ class Segmenter(Estimator):
         return _together(results)
 
     def predict_objects(self, X: Any) -> list[list[dict[str, Any]]]:
-        """For each sample, a record for each object: its number, class, size and centre."""
+        """Return a list for each sample, with a dict for each object: its number, class, size and centre."""
         tables = (answer.table() for _, answer in self._answers(X))
         return [[dict(zip(x, row, strict=True)) for row in zip(*x.values(), strict=True)] for x in tables]
 
     def write_masks(self, X: Any, folder: str | os.PathLike[str]) -> list[Path]:
-        """As `striate predict --out` does: in each input's format and geometry, beside a table of objects."""
+        """Write each sample's mask and a table of its objects to `folder`, and return the masks' paths.
+
+        A mask has its input's format and geometry, as with `striate predict --out`. A file that Striate did
+        not write is never replaced.
+        """
         out, paths = OutputFolder(Path(folder)), []
         for name, answer in self._answers(X):
             (written,) = self.task_.written(data.objects([answer]), [name], out)
@@ -62,11 +79,12 @@ class Segmenter(Estimator):
         return paths
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean Dice, over all the samples."""
+        """Return the mean Dice score on all the samples."""
         loaded = self._load_labelled(X, y)
         return self.predictor_.score(loaded, np.arange(len(loaded))).metrics["dice"]
 
     def preprocess(self, X: Any) -> Any:
+        """Return the whole samples, resampled and scaled. `predict` gives them to `model_` in tiles."""
         return _together([self.preprocessing_.scale(scene.pixels) for scene in self._load(X).array])
 
     def _answers(self, X: Any) -> Iterator[tuple[str, Segmentation]]:

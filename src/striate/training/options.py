@@ -29,46 +29,99 @@ _LIMITS = {
 
 @dataclass(eq=False, repr=False)
 class Options:
-    """An option left at None is chosen to suit the network and the data."""
+    """The options that every estimator takes, as in `st.Classifier("resnet20", epochs=10)`.
 
-    model: str | Path | nn.Layer | None = None  # a network's name, a hub name, a model file or a layer
+    An option left at None is chosen to suit the network and the data. All but `model` are keyword arguments,
+    and `fit` checks them.
+
+    Args:
+        model: The network to train: a name such as `"resnet20"`, pretrained weights such as
+            `"timm/resnet18.a1_in1k"`, a model file or run folder to continue from, a layer, a `Model` or a
+            PyTorch module.
+        effort: `"quick"`, `"normal"` or `"best"`. More effort takes longer and is usually more accurate.
+        epochs: The number of passes over the training samples.
+        batch_size: The number of samples in a training step. Multiples of 16 are fastest.
+        lr: The peak learning rate of the schedule.
+        seed: Decides the split, the initial weights, the order of the samples and the augmentation. None
+            draws a new seed for each run.
+        weight_decay: AdamW's weight decay. Biases and batch norm are not decayed.
+        label_smoothing: The fraction of each target that is spread over all the classes.
+        class_weight: `"auto"` gives rare classes more weight, and `"balanced"` gives every class the same
+            total weight. It may also be `"none"`, or a dict with a weight for each class.
+        shift: The largest random shift in training, as a fraction of each side.
+        flip: True mirrors training samples left to right at random, a tuple names the spatial axes to mirror,
+            and False forbids mirroring.
+        augment: True also rotates, zooms, recolours and erases at random. An `Augmentation` says exactly how.
+        size: The size that samples are resized to: one length for every axis, or one for each.
+        resize: How they are resized: `"stretch"`, `"pad"` (which keeps proportions), `"crop"` (which loses
+            the edges) or, for signals, `"repeat"`.
+        unfreeze: After a new head has been fitted to a trained network, train the whole network for this many
+            epochs. 0 keeps it frozen.
+        validation: The fraction of the training samples to hold out as a validation set.
+        folds: Cross-validate in this many folds, and then train on all the samples.
+        refit: Whether a small data set is trained on again, whole, once it has been validated. False keeps
+            the validated model.
+        test: Labelled data to score the final model on: a path, or `(samples, labels)`.
+        patience: Stop after this many epochs without a lower validation loss, and keep the best epoch.
+        time_budget: The seconds that the training steps may take. The schedule is shortened to fit.
+        precision: What the training steps multiply in: `"float32"` or `"int16"`. By default, whichever is
+            quicker.
+        callback: Called with each epoch's record, as `history_` holds it. Returning True stops that stage of
+            training.
+        label: A table's label column, by name or by number from 1, or a list of several.
+        group: The column or `.npz` key that names each sample's group, such as its patient. A group stays on
+            one side of every split. `"none"` turns groups off.
+        group_pattern: A regular expression whose first brackets match the group in a file's name.
+        layout: Where an array's channels are: `"channels-last"`, `"channels-first"` or `"no-channels"`.
+        shape: The shape of the sample in one flat row, with the channels last, such as `(28, 28, 1)`.
+        window: The length of a window: in rows for a log, and in seconds for sound or video.
+        hop: The distance from one window to the next, in the same units. By default, half a window.
+        masks: Whether the values in a segmentation mask are `"classes"`, or number the `"objects"`.
+        ignore: The value or colour that marks a mask's unlabelled pixels, or `"none"`.
+        out: A run folder, which gets the model, a checkpoint, the scores and a report.
+        resume: Continue the interrupted run in `out`.
+        verbose: Print what was read, what was chosen and the progress to standard error.
+    """
+
+    model: str | Path | nn.Layer | None = None
     _: KW_ONLY
-    effort: Effort = "normal"  # the choice between seconds and the last point of accuracy
+    effort: Effort = "normal"
     epochs: int | None = None
     batch_size: int | None = None
-    lr: float | None = None  # the peak of the one-cycle schedule
+    lr: float | None = None
     seed: int | None = 0
     weight_decay: float | None = None
     label_smoothing: float | None = None
-    class_weight: str | Mapping[Any, float] | None = "auto"  # or "balanced", "none", or a weight a class
-    shift: float | None = None  # the largest random shift, as a fraction of each side
-    flip: bool | tuple[int, ...] | None = None  # mirror left to right, or along these spatial axes
-    augment: bool | Augmentation = False  # True also turns, zooms, recolours and erases at random
-    size: int | Shape | None = None  # the lengths that samples are brought to
-    resize: str | None = None  # "stretch", "crop", "pad", or for signals "repeat"
-    unfreeze: int | None = None  # epochs for all of a trained network, after those for its new head
-    validation: float | None = None  # the fraction of the training samples to hold out
-    folds: int | None = None  # cross-validate on so many folds, before training on them all
-    refit: bool = True  # after a hold-out of a small set, or folds, train again on all the samples
-    test: Any = None  # labelled data to score the model on: a path, or (samples, labels)
-    patience: int | None = None  # stop after this many epochs without a lower validation loss
-    time_budget: float | None = None  # seconds; the schedule is squeezed to end within them
-    precision: str | None = None  # of the training steps: "float32" or "int16"; by default, the quicker
-    callback: Callable[[Record], bool | None] | None = None  # sees each epoch's record; True stops
-    label: str | Sequence[str] | None = None  # this and the next four are those of `data.Hints`
+    class_weight: str | Mapping[Any, float] | None = "auto"
+    shift: float | None = None
+    flip: bool | tuple[int, ...] | None = None
+    augment: bool | Augmentation = False
+    size: int | Shape | None = None
+    resize: str | None = None
+    unfreeze: int | None = None
+    validation: float | None = None
+    folds: int | None = None
+    refit: bool = True
+    test: Any = None
+    patience: int | None = None
+    time_budget: float | None = None
+    precision: str | None = None
+    callback: Callable[[Record], bool | None] | None = None
+    label: str | Sequence[str] | None = None
     group: str | None = None
     group_pattern: str | None = None
     layout: data.Layout | None = None
     shape: Shape | None = None
-    window: float | None = None  # the length of a window: in a log's rows, or in seconds of sound or video
-    hop: float | None = None  # from one window to the next; by default, half of that
-    masks: str | None = None  # whether the values in a mask are "classes", or number the "objects"
-    ignore: int | str | None = None  # the value or colour in a mask that says nothing of its pixel, or "none"
-    out: str | Path | None = None  # a run folder, for the model, the checkpoint and the report
+    window: float | None = None
+    hop: float | None = None
+    masks: str | None = None
+    ignore: int | str | None = None
+    out: str | Path | None = None
     resume: bool = False
     verbose: bool = False
 
     def hints(self, task: str | None, expected: Shape | None, schema: data.Schema | None) -> data.Hints:
+        """The options that say how to read data, in the form that `data.read` takes."""
         return data.Hints(
             label=self.label,
             group=self.group,
@@ -86,7 +139,10 @@ class Options:
         )
 
     def check(self) -> None:
-        """scikit-learn wants a constructor that only stores, so `fit` calls this."""
+        """Raise a `StriateError` for an option that is out of range, or for two that conflict.
+
+        `fit` calls this, because scikit-learn requires a constructor that only stores its arguments.
+        """
         for name, least in _LEAST_COUNTS.items():
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Integral) and int(value) >= least):

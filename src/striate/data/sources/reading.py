@@ -65,10 +65,19 @@ _ADVICE = {
 def read(
     source: Any, labels: ArrayLike | None = None, *, groups: ArrayLike | None = None, hints: Hints = _NO_HINTS
 ) -> Dataset:
-    """Find the samples and labels in a folder, a file, a named set, an array or a list. Nothing is decoded.
+    """Find the samples, labels, groups and splits in a source. No picture or sound is decoded yet.
 
-    `labels` and `groups` give one value for each sample of undivided data, or of its training split; or for
-    each row of a log.
+    Args:
+        source: The path of a folder, a table or an array file; `"mnist"` or `"fashion-mnist"`; an array; a
+            pandas DataFrame; or a list of paths, PIL images or arrays.
+        labels: A label for each sample, if the source holds none. For data with splits they are those of the
+            training split, and for a log there is one for each row.
+        groups: A group for each sample, in the same way.
+        hints: What cannot be told from the data, such as which column has the labels.
+
+    Raises:
+        StriateError: If the source cannot be read, or could be read in two ways. The message names the option
+        that settles it.
     """
     if labels is not None and hints.wanted == "boxes":
         labels = as_annotations(labels)
@@ -140,7 +149,11 @@ def _check_saved_labels(dataset: Dataset, hints: Hints, source: str) -> None:
 
 
 def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_HINTS) -> Iterator[Samples]:
-    """Everything to predict, in order. What cannot be read becomes a sample that `load` reports."""
+    """Yield the samples of several files, folders and tables in order, as `striate predict` takes them.
+
+    Labels are not needed, and every split is included. An input that cannot be read does not raise here: it
+    becomes a sample that `load` reports.
+    """
     hints = replace(hints, predicting=True)
     names = [os.fspath(given) for given in inputs]
     for single, run in groupby(names, lambda name: not _holds_many(name)):

@@ -16,12 +16,17 @@ _MOST_WINDOWS_A_CLIP = 8
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Stands in for an array `(windows, length, *step)`, and holds each step once, however they overlap.
+    """The overlapping windows of recordings, which stand in for an array but hold each time step only once.
 
-    Indexing it by rows copies just those windows.
+    Indexing it by rows gives an array of just those windows, and `np.asarray` copies them all.
+
+    Attributes:
+        steps: The time steps of every recording, end to end.
+        starts: The first step of each window.
+        length: The number of steps in a window.
     """
 
-    steps: Array  # (steps, *step): those of every recording, end to end
+    steps: Array
     starts: Array
     length: int
 
@@ -63,7 +68,7 @@ class Windows:
         return np.asarray(self[:], dtype)
 
     def take(self, rows: Array, axis: Literal[0]) -> Array:
-        """The same as indexing, for one pass: steps that lie in a file do not then gather in memory."""
+        """The windows in these rows, as indexing gives them. Any mapped pages are released afterwards."""
         from striate.data.cache import release  # which needs the records that hold windows
 
         chosen = self[rows]
@@ -81,16 +86,28 @@ class Windows:
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Where windows lie. Each array has an entry a window, and those of one recording come in time order."""
+    """Where windows lie in their recordings. Each array has an entry for each window, in time order.
 
-    windows: Windows  # as they were cut, before any resizing
-    recording: Array  # numbers the files, and within a log each subject or trial
-    start: Array  # a log's first row, or else seconds
-    end: Array  # the row after its last, or else seconds
-    elapsed: Array  # at the window's start, since its recording's: seconds, or steps if `interval` is None
-    interval: float | None  # seconds from step to step, if they are known
-    weights: Array | None = None  # of sound and video: how much each counts towards its file's one answer
-    has_subjects: bool = False  # once loaded: whether the groups are the data's own, and not stretches
+    Attributes:
+        windows: The windows as they were cut, before any resizing.
+        recording: The number of the window's file or, within a log, of its subject or trial.
+        start: The window's first row in a log, or its start in seconds in a sound or video.
+        end: The row after its last, or its end in seconds.
+        elapsed: The time from the recording's start to the window's: in seconds, or in steps if `interval` is
+            None.
+        interval: The seconds from one step to the next, if they are known.
+        weights: For sound and video, how much each window counts towards its file's one answer.
+        has_subjects: Whether the loaded groups are the data's own, and not stretches of time.
+    """
+
+    windows: Windows
+    recording: Array
+    start: Array
+    end: Array
+    elapsed: Array
+    interval: float | None
+    weights: Array | None = None
+    has_subjects: bool = False
 
     @property
     def are_rows(self) -> bool:
@@ -105,6 +122,7 @@ class Spans:
         return bool(np.median(np.unique(self.recording, return_counts=True)[1]) <= _MOST_WINDOWS_A_CLIP)
 
     def take(self, rows: Array) -> "Spans":
+        """The spans of the windows in these rows."""
         return replace(
             self,
             windows=self.windows.only(rows),
@@ -116,12 +134,14 @@ class Spans:
         )
 
     def place(self, row: int) -> dict[str, Any]:
+        """The `start` and the `end` of one window, as a dict."""
         return {"start": self.start[row].item(), "end": self.end[row].item()}
 
     def pooled(self, rows: Array, outputs: Array, *, by_peak: bool = False) -> tuple[Array, Array]:
-        """For each file among these windows: its heaviest one, and the weighted mean of their outputs.
+        """Pool the windows' outputs into one for each file, and return a row that stands for each with them.
 
-        Or else, `by_peak`, the one that has the highest output, and its outputs.
+        The output is the weighted mean, and the row is the file's heaviest window. With `by_peak`, both are
+        those of the window with the highest output.
         """
         if self.weights is None or not len(rows):
             return rows, outputs
@@ -136,7 +156,7 @@ class Spans:
         return rows[firsts], means.astype(outputs.dtype)
 
     def describe(self, first: int, last: int | None = None) -> str:
-        """Of one window, or of all from the `first` to the `last`."""
+        """The place in words, of one window or of all from the `first` to the `last`."""
         start, end = self.start[first], self.end[first if last is None else last]
         return f"rows {start}:{end}" if self.are_rows else f"{start:g} to {end:g} s"
 
