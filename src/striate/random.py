@@ -49,7 +49,7 @@ def uniform(shape: int | Sequence[int] = (), *, low: Value | None = None, high: 
 
 @on_arrays
 def normal(shape: int | Sequence[int] = (), *, mean: Value = 0.0, std: Value = 1.0) -> Node:
-    """Floats from a normal distribution, by the Box-Muller transform."""
+    """Floats from a normal distribution with this mean and standard deviation, which may be arrays."""
     draw = Draw("uniform", _shape(shape, mean, std))
     radius = apply("sqrt", -2 * apply("log", 1 - draw()))
     return radius * apply("cos", draw() * math.tau) * std + mean
@@ -108,11 +108,17 @@ def seed(seed: int | None) -> None:
 
 
 class Generator(Stream):
-    """Random numbers that neither disturb nor depend on the default generator. `save_state` can hold one."""
+    """An independent source of random numbers, made from a `seed` outside any compiled function.
+
+    It neither disturbs nor depends on the default generator, and `save_state` can hold it.
+    """
 
     @contextmanager
     def as_default(self) -> Iterator[None]:
-        """In this block and thread, stand in for the default generator: in layers and `save_state` too."""
+        """A `with` block in which this stands in for the default generator, in layers and `save_state` too.
+
+        Other threads are not affected.
+        """
         trace = current_trace()
         if trace is None:
             token = default_stream.set(self)
@@ -133,21 +139,26 @@ class Generator(Stream):
             trace.generator = outer
 
     def uniform(self, shape: int | Sequence[int] = (), **bounds: Value) -> Any:
+        """`st.random.uniform`, from this generator."""
         with self.as_default():
             return uniform(shape, **bounds)
 
     def normal(self, shape: int | Sequence[int] = (), **moments: Value) -> Any:
+        """`st.random.normal`, from this generator."""
         with self.as_default():
             return normal(shape, **moments)
 
     def integers(self, low: Value, high: Value | None = None, shape: int | Sequence[int] = ()) -> Any:
+        """`st.random.integers`, from this generator."""
         with self.as_default():
             return integers(low, high, shape)
 
     def bernoulli(self, p: Value = 0.5, shape: int | Sequence[int] = ()) -> Any:
+        """`st.random.bernoulli`, from this generator."""
         with self.as_default():
             return bernoulli(p, shape)
 
     def permutation(self, count: int) -> Any:
+        """`st.random.permutation`, from this generator."""
         with self.as_default():
             return permutation(count)

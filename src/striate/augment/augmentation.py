@@ -24,7 +24,29 @@ Numbers = dict[str, Node]  # each is (batch, some), from 0 up to 1
 
 
 class Augmentation(Settings):
-    """Call it on a batch of images and whatever goes with them: inside a compiled step, or on arrays."""
+    """Random changes to a batch of images, signals or volumes, and to the masks and boxes that go with them.
+
+    Call it inside a compiled step, or on arrays: `images = augment(images)`, or
+    `images, masks = augment(images, Mask(masks))`. The images are `(batch, *space, channels)`. Each sample
+    gets its own random change. Every change is off by default, since a mirrored arrow or a turned digit may
+    be another class.
+
+    Args:
+        shift: The largest translation, as a fraction of each side, up to 0.5. It moves by whole pixels.
+        flip: The spatial axes that are mirrored half of the time. `(-1,)` swaps left and right.
+        rotation: The largest angle, in degrees.
+        scale: The least and the most magnification.
+        aspect: The most that one axis is magnified beyond another.
+        axes: The spatial axes that rotate and scale. By default they are the last two.
+        crop: The size of the result, which is a window at a random place.
+        outside: What lies beyond the picture: its repeated "edge", or "zeros".
+        brightness: Multiplies the values by a factor from `1 - brightness` to `1 + brightness`.
+        contrast: Does the same to the distance from each channel's mean.
+        saturation: Does the same to the distance from grey. It acts only on three channels.
+        hue: The largest change of hue, as a fraction of the colour wheel. It acts only on three channels.
+        erase: The probability that a random box is filled with the sample's mean.
+        mixup: Mixup's alpha. Each sample is blended with another, by a weight from Beta(alpha, alpha).
+    """
 
     def __call__(self, images: Any, *others: Any, numbers: Value | None = None) -> Any:
         """The same arrays, changed. `numbers` are rows of `draw`; without them `st.random` decides."""
@@ -33,7 +55,7 @@ class Augmentation(Settings):
         return tuple(results) if others else results[0]
 
     def roles(self, images: Any, *others: Any) -> list[Role]:
-        """What each array is. This raises if one does not fit."""
+        """The arguments of a call, each wrapped in its role, such as `Image` or `Mask`. A misfit raises."""
         first, *given = (_with_shape(x) for x in (images, *others))
         parts = [first if isinstance(first, Role) else Image(first)]
         if not isinstance(parts[0], Image):
@@ -55,7 +77,11 @@ class Augmentation(Settings):
         return parts
 
     def draw(self, generator: np.random.Generator, count: int, rank: int) -> Array:
-        """A row of `numbers` for each sample, whose fate then depends on no batch, thread or MPI rank."""
+        """Random numbers for `count` samples with `rank` spatial axes, to pass to a call as `numbers=`.
+
+        Each sample has one row, which alone decides its changes. So they depend on no batch, thread or MPI
+        rank.
+        """
         columns = [generator.random((count, width)) for width in self._widths(rank).values()]
         return np.minimum(np.hstack(columns, dtype=np.float32), np.nextafter(np.float32(1), 0))
 
@@ -66,7 +92,7 @@ class Augmentation(Settings):
         return changed
 
     def mixup_shares(self, numbers: Node, rank: int) -> Node:
-        """How much of each mixed sample is its own, for a loss that cannot take blended labels."""
+        """Each sample's own weight in its mixup, from rows of `draw`, for a loss that blends no labels."""
         return appearance.mixup_shares(self.mixup, self._by_name(numbers, rank)["mixup"])
 
     def _widths(self, rank: int) -> dict[str, int]:
@@ -91,7 +117,7 @@ class Augmentation(Settings):
         return {name: numbers[:, end - widths[name] : end] for name, end in ends.items()}
 
     def traced(self, parts: Sequence[Role], numbers: Value | None) -> list[Node]:
-        """The work of a call, once each value has its role."""
+        """What a call does inside a compiled function, given the result of `roles`."""
         images = parts[0].values
         space, rank = images.shape[1:-1], images.ndim - 2
         needed = images.shape[0], sum(self._widths(rank).values())

@@ -14,10 +14,12 @@ from striate.ops.sampling import Interpolation, Outside
 
 @dataclass(frozen=True)
 class Geometry:
-    """Takes a point p of the source to `linear @ p + offset` in the target. It works on traced values.
+    """An invertible affine map for each sample, which moves its image, its mask and its boxes alike.
 
-    Points are in pixels from the centre, in the order of the axes. Each member has an axis of samples in
-    front, whose length may be 1.
+    It takes a point p of the source to `linear @ p + offset` in the target, and works on traced values.
+    Points are in pixels from the centre, in the order of the axes. `source` and `target` are spatial sizes.
+    `linear` is `(batch, rank, rank)` and `offset` is `(batch, rank)`, where the batch may have a length of 1.
+    Start from `centred`; each further method adds a move after those so far.
     """
 
     source: Shape  # the lengths of the spatial axes
@@ -28,19 +30,21 @@ class Geometry:
 
     @staticmethod
     def centred(source: Shape, target: Shape) -> Geometry:
-        """The target is a window on the middle of the source."""
+        """The map that moves nothing, so that the target is a window on the middle of the source."""
         identity = as_node(np.eye(len(source))[None])
         return Geometry(source, target, identity, identity, as_node(np.zeros((1, len(source)))))
 
     @property
     def rank(self) -> int:
+        """The number of spatial axes."""
         return len(self.source)
 
     def shifted(self, pixels: Value) -> Geometry:
+        """Translate by so many pixels along each axis, `(batch, rank)`."""
         return replace(self, offset=self.offset + pixels)
 
     def scaled(self, factors: Value) -> Geometry:
-        """By a factor for each axis, (batch, rank). One of -1 mirrors."""
+        """Magnify by a factor for each axis, `(batch, rank)`. A factor of -1 mirrors."""
         along = cast(factors, FLOAT).reshape(-1, self.rank)
         return replace(
             self,
@@ -50,7 +54,7 @@ class Geometry:
         )
 
     def rotated(self, radians: Value, axes: tuple[int, int]) -> Geometry:
-        """By an angle for each sample, from the first of two axes towards the second."""
+        """Rotate by an angle for each sample, from the first of two spatial axes towards the second."""
         identity, angle = np.eye(self.rank), as_node(radians).reshape(-1, 1, 1)
         first, second = identity[list(axes)]
         plane = np.outer(first, first) + np.outer(second, second)
@@ -64,7 +68,7 @@ class Geometry:
         )
 
     def inverse(self) -> Geometry:
-        """The way back, as for a prediction."""
+        """The map from the target back to the source, as for a prediction."""
         offset = -_applied(self.inverse_linear, self.offset)
         return Geometry(self.target, self.source, self.inverse_linear, self.linear, offset)
 
@@ -80,17 +84,17 @@ class Geometry:
         )
 
     def pixels(self, x: Node, mode: Interpolation = "linear", outside: Outside = "edge") -> Node:
-        """Move (batch, *space, channels), of any resolution."""
+        """Move images or masks `(batch, *space, channels)` of any resolution, by `st.warp`."""
         back = self.at_size(x.shape[1:-1]).inverse()
         linear = st.broadcast_to(back.linear, (x.shape[0], self.rank, self.rank))
         offset = st.broadcast_to(back.offset[:, :, None], (x.shape[0], self.rank, 1))
         return st.warp(x, st.concatenate([linear, offset], axis=-1), back.source, mode=mode, outside=outside)
 
     def boxes(self, boxes: Node, least_visible: float = 0.0) -> Node:
-        """Move (batch, count, columns): the low corner, the high corner, and any more, such as a class.
+        """Move boxes `(batch, count, columns)`, whose columns are as in `Boxes`.
 
-        A result encloses the moved box, clipped to the target. One with no more than `least_visible` of it
-        left becomes zeros, as does one that was empty.
+        Each result encloses the moved box, and is clipped to the target. A box becomes zeros if it was empty,
+        or if no more than the fraction `least_visible` of it is left.
         """
         low, high, others = st.split(cast(boxes, FLOAT), [self.rank, 2 * self.rank], axis=-1)
         linear, source, target = self.linear[:, None], np.array(self.source), np.array(self.target)

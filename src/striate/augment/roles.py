@@ -16,12 +16,12 @@ class Role:
 
 @dataclass(frozen=True)
 class Image(Role):
-    """(batch, *space, channels). It is moved, interpolated and recoloured as the first array is."""
+    """Marks `(batch, *space, channels)` as more images, which are moved and recoloured as the first are."""
 
 
 @dataclass(frozen=True)
 class Mask(Role):
-    """(batch, *space), or with channels. Each pixel is copied from the nearest.
+    """Marks `(batch, *space)`, perhaps with channels, as masks, which move by nearest-neighbour sampling.
 
     Pixels from outside the picture become `ignore`, or without it are filled as the image's are.
     """
@@ -31,10 +31,12 @@ class Mask(Role):
 
 @dataclass(frozen=True)
 class Boxes(Role):
-    """(batch, count, columns): the low corner and the high corner, in pixels and in the order of the axes.
+    """Marks `(batch, count, columns)` as bounding boxes, in pixels.
 
-    Further columns, such as a class, go with their box. A row of zeros is no box: it pads a sample that has
-    fewer, and marks one of which no more than `least_visible` is left in the picture.
+    The columns are the low corner and then the high corner, each in the order of the axes: for an image, top,
+    left, bottom and right. Further columns, such as a class, go with their box. A row of zeros is no box. It
+    pads a sample that has fewer, and replaces a box of which no more than the fraction `least_visible` is
+    left in the picture.
     """
 
     least_visible: float = 0.1
@@ -47,7 +49,7 @@ class Label(Role):
 
 @dataclass(frozen=True)
 class Fixed(Role):
-    """Nothing changes it."""
+    """Marks an array that no augmentation changes, not even mixup."""
 
 
 def spatial_shape(role: Role, rank: int) -> Shape:

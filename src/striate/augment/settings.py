@@ -25,22 +25,22 @@ _MOST_AXES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Nothing happens unasked, since a mirrored arrow or a turned digit is another class."""
+    """The options of `Augmentation`, whose docstring says what each means."""
 
-    shift: float = 0.0  # the largest, as a fraction of each side; it moves by whole pixels
-    flip: tuple[int, ...] = ()  # the spatial axes that may be mirrored: (-1,) swaps left and right
-    rotation: float = 0.0  # the largest, in degrees
-    scale: tuple[float, float] = (1.0, 1.0)  # the least and the most magnification
-    aspect: float = 1.0  # the most that one axis is magnified beyond another
-    axes: tuple[int, ...] | None = None  # those that rotate and scale: the last two, unless given
-    crop: int | Shape | None = None  # the size of the result, a window at a random place
-    outside: Outside = "edge"  # what lies beyond the picture: its repeated "edge", or "zeros"
-    brightness: float = 0.0  # this and the next two change by a factor within 1 +- their value
+    shift: float = 0.0
+    flip: tuple[int, ...] = ()
+    rotation: float = 0.0
+    scale: tuple[float, float] = (1.0, 1.0)
+    aspect: float = 1.0
+    axes: tuple[int, ...] | None = None
+    crop: int | Shape | None = None
+    outside: Outside = "edge"
+    brightness: float = 0.0
     contrast: float = 0.0
     saturation: float = 0.0
-    hue: float = 0.0  # the largest change, as a fraction of the colour wheel
-    erase: float = 0.0  # the probability that a box is blanked out
-    mixup: float = 0.0  # alpha: each sample is blended with another, by a share from Beta(alpha, alpha)
+    hue: float = 0.0
+    erase: float = 0.0
+    mixup: float = 0.0
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():

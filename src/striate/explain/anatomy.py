@@ -21,7 +21,7 @@ from striate.program import compile
 
 
 def filters(model: Model) -> dict[str, Array]:
-    """The (*window, channels // groups, filters) weights of each convolution, by its layer's path."""
+    """The weights of each convolution, `(*window, channels // groups, filters)`, in a dict by layer path."""
     found: dict[str, Array] = {}
     varying = downstream(model.graph, model.graph.inputs)
     for node in _first_uses(x for x in model.graph.nodes if isinstance(x.op, Conv | ConvInputGradient)):

@@ -22,9 +22,10 @@ _programs: WeakKeyDictionary[Model, dict[Node, Callable[..., Array]]] = WeakKeyD
 
 
 def saliency(model: Model, samples: ArrayLike, *, target: ArrayLike | None = None) -> Array:
-    """The size of the score's gradient at each input cell, largest over channels: (batch, *space).
+    """Saliency maps: the magnitude of the gradient of a class's score with respect to each input pixel.
 
-    `target` is a class number, or one for each sample. By default it is the class that the model predicts.
+    `samples` is a batch as the model takes it. The result is `(batch, *space)`, with the largest value over
+    the channels. `target` is a class number, or one for each sample. By default it is the predicted class.
     """
     anatomy = Anatomy(model)
     return _attribute(model, anatomy, anatomy.input, samples, target)
@@ -38,10 +39,15 @@ def grad_cam(
     layer: str | None = None,
     resize: bool = True,
 ) -> Array:
-    """A layer's maps, each weighted by the score's mean gradient, summed and rectified: (batch, *space).
+    """Grad-CAM heat maps, `(batch, *space)`: the regions whose features raise a class's score.
 
-    `layer` is a path, by default the end of the last convolutional stage. With `resize`, the result is
-    interpolated to the input's space, allowing for any border that unpadded layers lost.
+    A layer's feature maps are each weighted by the score's mean gradient, summed, and passed through ReLU.
+
+    Args:
+        samples: A batch as the model takes it.
+        target: A class number, or one for each sample. By default it is the predicted class.
+        layer: A layer's path. By default it is the end of the last convolutional stage.
+        resize: Whether to interpolate to the input's size, allowing for any border that unpadded layers lost.
     """
     anatomy = Anatomy(model)
     feature_map = anatomy.last_map if layer is None else model.until(layer).graph.outputs[0]

@@ -58,12 +58,20 @@ def write(
     timeline: Timeline | None = None,
     keep: Iterable[str | os.PathLike[str]] = (),
 ) -> list[Path]:
-    """Explain one sample, as the model takes it less the batch axis. Returns the files, the page first.
+    """Write a page that explains one sample, with its saliency, Grad-CAM, filters and feature maps.
 
-    `classes` names the outputs; `target` and `layer` are those of `grad_cam`. Nothing is written if it would
-    replace a file in `keep`, or any file that an earlier explanation did not write.
-    `answers` are pictures to show first, each with its caption. With a `rate`, in samples a second, a signal
-    is drawn as sound. A `timeline` shows the recording that the sample is a window of.
+    Returns the files in `folder`, with index.html first. Nothing is written if that would replace a file that
+    an earlier explanation did not write.
+
+    Args:
+        sample: As the model takes it, without the batch axis.
+        classes: The names of the model's outputs.
+        target: The number of the class to explain. By default it is the predicted class.
+        layer: The path of the layer for Grad-CAM.
+        answers: Pairs of a caption and a Pillow image, to show first.
+        rate: A sample rate in Hz, with which a signal is drawn as a spectrogram.
+        timeline: Shows the recording that the sample is a window of.
+        keep: Files that must never be replaced, such as the input.
     """
     anatomy, batch = Anatomy(model), np.asarray(sample, FLOAT)[np.newaxis]
     output = model(batch)

@@ -1,4 +1,18 @@
-"""The public functions and losses. Each takes traced values, or arrays on which it computes at once."""
+"""The functions and losses that networks are written with.
+
+Inside a compiled function or a layer, each takes and returns traced values, which can be differentiated.
+Outside one, it takes NumPy arrays and computes at once. Values are float32, int64 or bool.
+
+Channels come last. `(batch, *space, channels)` stands for signals `(batch, steps, channels)`, images
+`(batch, height, width, channels)` and volumes or clips `(batch, depth, height, width, channels)`. An option
+of the spatial axes, such as `stride`, is one number for all of them, or a sequence with one for each.
+
+Functions with NumPy's names follow NumPy. In the reductions, `axis` is an axis, a tuple of axes, or None for
+all, and `keepdims=True` leaves each reduced axis in place with a length of 1.
+
+Losses take logits and not probabilities, and never broadcast their targets. Their `reduction` is "mean",
+"sum", or "none" for the unreduced losses.
+"""
 
 from striate.functional.activations import (
     elu,

@@ -11,42 +11,49 @@ from striate.graph import FLOAT, Node, StopGradient, Value, apply, cast, where
 
 @on_arrays
 def relu(x: Value) -> Node:
+    """The rectified linear unit: `max(x, 0)`."""
     return apply("relu", x)
 
 
 @on_arrays
 def tanh(x: Value) -> Node:
+    """The hyperbolic tangent, which lies between -1 and 1."""
     return apply("tanh", x)
 
 
 @on_arrays
 def sigmoid(x: Value) -> Node:
+    """The logistic function, `1 / (1 + exp(-x))`, which turns a logit into a probability."""
     return apply("sigmoid", x)
 
 
 @on_arrays
 def leaky_relu(x: Value, slope: float = 0.01) -> Node:
+    """`x` where it is positive, and `slope * x` elsewhere."""
     z = cast(x, FLOAT)
     return where(z > 0, z, z * slope)
 
 
 @on_arrays
 def gelu(x: Value) -> Node:
-    """x times the normal distribution's share below x: the exact form, not the tanh approximation."""
+    """The Gaussian error linear unit: x times the normal distribution's cumulative probability at x.
+
+    This is the exact form, and not the tanh approximation.
+    """
     z = cast(x, FLOAT)
     return z * (apply("erf", z * math.sqrt(0.5)) * 0.5 + 0.5)
 
 
 @on_arrays
 def silu(x: Value) -> Node:
-    """x * sigmoid(x)."""
+    """The sigmoid linear unit, also called swish: `x * sigmoid(x)`."""
     z = cast(x, FLOAT)
     return z * sigmoid(z)
 
 
 @on_arrays
 def hard_sigmoid(x: Value) -> Node:
-    """x / 6 + 1 / 2, held between 0 and 1."""
+    """`x / 6 + 1 / 2`, clipped to between 0 and 1."""
     return apply("minimum", relu(cast(x, FLOAT) * (1 / 6) + 0.5), 1.0)
 
 
@@ -79,7 +86,7 @@ def mish(x: Value) -> Node:
 
 @on_arrays
 def elu(x: Value, alpha: float = 1.0) -> Node:
-    """x where it is positive, and else alpha * (exp(x) - 1)."""
+    """The exponential linear unit: `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     z = cast(x, FLOAT)
     # exp(x) - 1 = 2t / (1 - t), for t = tanh(x / 2), and this form keeps its digits near zero.
     t = tanh(where(z > 0, 0.0, z) * 0.5)
@@ -88,13 +95,13 @@ def elu(x: Value, alpha: float = 1.0) -> Node:
 
 @on_arrays
 def relu6(x: Value) -> Node:
-    """x, held between 0 and 6."""
+    """`x`, clipped to between 0 and 6."""
     return apply("minimum", relu(x), 6.0)
 
 
 @on_arrays
 def glu(x: Value, axis: int = -1) -> Node:
-    """The first half of an axis, times the sigmoid of the second."""
+    """The gated linear unit: the first half of an axis, times the sigmoid of its second half."""
     values, gates = split(cast(x, FLOAT), 2, axis)
     return values * sigmoid(gates)
 
@@ -107,12 +114,14 @@ def _below_largest(x: Value, axis: int) -> Node:
 
 @on_arrays
 def softmax(x: Value, axis: int = -1) -> Node:
+    """Turn logits into probabilities that sum to 1 along an axis: `exp(x) / sum(exp(x))`."""
     powers = apply("exp", _below_largest(x, axis))
     return powers / powers.sum(axis, keepdims=True)
 
 
 @on_arrays
 def log_softmax(x: Value, axis: int = -1) -> Node:
+    """`log(softmax(x))` along an axis, without overflow or underflow."""
     shifted = _below_largest(x, axis)
     # The largest term of the sum is exactly 1. Leaving it to log1p keeps the digits of a confident answer.
     largest = cast(shifted == 0, FLOAT)

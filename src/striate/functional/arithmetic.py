@@ -16,11 +16,13 @@ from striate.ops import AllSum, InRange
 
 @on_arrays
 def exp(x: Value) -> Node:
+    """The exponential of each element."""
     return apply("exp", x)
 
 
 @on_arrays
 def log(x: Value) -> Node:
+    """The natural logarithm of each element."""
     return apply("log", x)
 
 
@@ -32,51 +34,58 @@ def log1p(x: Value) -> Node:
 
 @on_arrays
 def sqrt(x: Value) -> Node:
+    """The square root of each element."""
     return apply("sqrt", x)
 
 
 @on_arrays
 def sin(x: Value) -> Node:
+    """The sine of each element, in radians."""
     return apply("sin", x)
 
 
 @on_arrays
 def cos(x: Value) -> Node:
+    """The cosine of each element, in radians."""
     return apply("cos", x)
 
 
 @on_arrays
 def tan(x: Value) -> Node:
+    """The tangent of each element, in radians."""
     return apply("tan", x)
 
 
 @on_arrays
 def erf(x: Value) -> Node:
+    """The Gaussian error function of each element."""
     return apply("erf", x)
 
 
 @on_arrays
 def floor(x: Value) -> Node:
+    """Round each element down to a whole number. The dtype stays."""
     value = as_node(x)
     return apply("floor", value) if value.dtype == FLOAT else value
 
 
 @on_arrays
 def ceil(x: Value) -> Node:
+    """Round each element up to a whole number. The dtype stays."""
     value = as_node(x)
     return -floor(-value) if value.dtype == FLOAT else value
 
 
 @on_arrays
 def trunc(x: Value) -> Node:
-    """The whole part, towards zero."""
+    """Round each element towards zero. The dtype stays."""
     value = as_node(x)
     return where(value < 0, ceil(value), floor(value))
 
 
 @on_arrays
 def round(x: Value, decimals: int = 0) -> Node:
-    """To the nearest whole number, or to so many decimals. Halves go to the even neighbour."""
+    """Round to the nearest whole number, or to so many `decimals`. Halves go to the even neighbour."""
     value, scale = as_node(x), 10.0 ** whole_number("decimals", decimals, least=0)
     if value.dtype != FLOAT:
         return value
@@ -85,42 +94,45 @@ def round(x: Value, decimals: int = 0) -> Node:
 
 @on_arrays
 def sign(x: Value) -> Node:
-    """-1, 0 or 1, or NaN for a NaN."""
+    """The sign of each element: -1, 0 or 1, or NaN for a NaN."""
     value = StopGradient()(as_node(x))
     return where(value > 0, 1, where(value < 0, -1, value))
 
 
 @on_arrays
 def isnan(x: Value) -> Node:
+    """Whether each element is NaN."""
     value = as_node(x)
     return value != value
 
 
 @on_arrays
 def isinf(x: Value) -> Node:
+    """Whether each element is positive or negative infinity."""
     return abs(as_node(x)) == math.inf
 
 
 @on_arrays
 def isfinite(x: Value) -> Node:
+    """Whether each element is neither NaN nor infinite."""
     return abs(as_node(x)) < math.inf
 
 
 @on_arrays
 def maximum(a: Value, b: Value) -> Node:
-    """The larger of each pair. A tie splits the gradient."""
+    """The larger of `a` and `b`, element by element. Equal elements get half of the gradient each."""
     return apply("maximum", a, b)
 
 
 @on_arrays
 def minimum(a: Value, b: Value) -> Node:
-    """The smaller of each pair. A tie splits the gradient."""
+    """The smaller of `a` and `b`, element by element. Equal elements get half of the gradient each."""
     return apply("minimum", a, b)
 
 
 @on_arrays
 def clip(x: Value, low: Value | None = None, high: Value | None = None) -> Node:
-    """x, held between two limits. None sets no limit."""
+    """Limit each element to between `low` and `high`. None sets no limit on that side."""
     raised = as_node(x) if low is None else maximum(x, low)
     return raised if high is None else minimum(raised, high)
 
@@ -134,7 +146,10 @@ def where(mask: Value, yes: Value, no: Value) -> Node:
 
 @on_arrays
 def argmax(x: Value, axis: int | None = None, *, keepdims: bool = False) -> Node:
-    """The position of the first largest value, or of the first NaN. With no axis, in the flattened value."""
+    """The index of the first largest value along an axis, or of the first NaN.
+
+    With no axis, it is an index into the flattened array.
+    """
     values = as_node(x)
     if axis is None:
         return argmax(values.reshape(-1), 0).reshape((1,) * values.ndim if keepdims else ())

@@ -29,7 +29,14 @@ PAD_MODES: dict[str, PadMode] = {
 
 @on_arrays
 def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: float = 0.0) -> Node:
-    """Pad every axis, the batch and the channels too, by a number, a (before, after) pair or a pair each."""
+    """Pad an array, as `np.pad` does. `nn.Pad` pads only the spatial axes.
+
+    Args:
+        pad_width: A number or a `(before, after)` pair for all the axes, the batch and the channels too; or a
+            pair for each axis.
+        mode: "constant" (or "zeros"), "reflect", "replicate" (or "edge"), or "circular" (or "wrap").
+        constant_values: The number that the "constant" mode pads with.
+    """
     values = as_node(x)
     one_of("mode", mode, PAD_MODES)
     try:
@@ -45,6 +52,7 @@ def pad(x: Value, pad_width: Any, mode: str = "constant", *, constant_values: fl
 
 @on_arrays
 def concatenate(values: Sequence[Value], axis: int = 0) -> Node:
+    """Join arrays along an axis that they already have. For the channels, pass `axis=-1`."""
     parts = [as_node(value) for value in values]
     if not parts:
         raise ShapeError("concatenate needs at least one value")

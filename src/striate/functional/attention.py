@@ -22,10 +22,16 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
 ) -> Node:
-    """softmax(scale * queries @ keys.T) @ values, for (..., positions, width). The scale is 1 / sqrt(width).
+    """Scaled dot-product attention: `softmax(scale * queries @ keys.T) @ values`.
 
-    `mask` broadcasts to (..., queries, keys). It is true where a query may see a key, or else holds floats to
-    add to the scores. With `causal`, query i sees the keys up to i. A query that may see no key gives zeros.
+    Args:
+        queries: Of shape `(..., m, width)`. The leading axes, such as the batch and the heads, broadcast.
+        keys: Of shape `(..., n, width)`.
+        values: Of shape `(..., n, value_width)`. The result is `(..., m, value_width)`.
+        mask: Broadcasts to `(..., m, n)`. Booleans are true where a query may see a key, and floats are added
+            to the scores. A query that may see no key gives zeros.
+        causal: Whether query i sees only the keys up to i.
+        scale: By default `1 / sqrt(width)`.
     """
     q, k, v = (cast(x, FLOAT) for x in (queries, keys, values))
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -63,9 +69,11 @@ def _in_heads(x: Node, leading: Shape) -> Node:
 def multi_head_attention(
     queries: Value, keys: Value, values: Value, heads: int, mask: Value | None = None, *, causal: bool = False
 ) -> Node:
-    """Attention over all of (batch, *space, channels), with the channels shared out among the heads.
+    """Attention over all the positions of `(batch, *space, channels)`, with the channels split among heads.
 
-    Positions count in row-major order. `mask` broadcasts to (batch, heads, queries, keys).
+    It has no weights; `nn.Attention` adds the projections. Positions are counted in row-major order. `heads`
+    must divide the channels. `mask` and `causal` are as in `attention`, and the mask broadcasts to
+    `(batch, heads, queries, keys)`.
     """
     q, k, v = (cast(x, FLOAT) for x in (queries, keys, values))
 

@@ -27,16 +27,19 @@ def _part(x: Node, axis: int, part: slice) -> Node:
 
 @on_arrays
 def reshape(x: Value, shape: int | Sequence[int]) -> Node:
+    """The same elements, in row-major order, in another shape. One length may be -1."""
     return as_node(x).reshape(shape)
 
 
 @on_arrays
 def transpose(x: Value, axes: Sequence[int] | None = None) -> Node:
+    """Put the axes in the order `axes`, or by default reverse them."""
     return as_node(x).transpose(() if axes is None else axes)
 
 
 @on_arrays
 def expand_dims(x: Value, axis: int | Sequence[int]) -> Node:
+    """Insert an axis of length 1 at each of these positions of the result."""
     values = as_node(x)
     shape = list(values.shape)
     for position in sorted(resolve_axes(axis, values.ndim + len(_listed(axis)))):
@@ -46,7 +49,7 @@ def expand_dims(x: Value, axis: int | Sequence[int]) -> Node:
 
 @on_arrays
 def squeeze(x: Value, axis: Axes = None) -> Node:
-    """Drop these axes of length one, or all such. A layer's batch axis stays."""
+    """Remove these axes of length 1, or by default all such axes. In a layer, the batch axis stays."""
     values = as_node(x)
     axes = [at for at in resolve_axes(axis, values.ndim) if axis is not None or values.shape[at] == 1]
     if any(values.shape[at] != 1 for at in axes):
@@ -56,6 +59,7 @@ def squeeze(x: Value, axis: Axes = None) -> Node:
 
 @on_arrays
 def swapaxes(x: Value, axis1: int, axis2: int) -> Node:
+    """Exchange two axes."""
     values = as_node(x)
     (a,), (b,) = resolve_axes(axis1, values.ndim), resolve_axes(axis2, values.ndim)
     order = list(range(values.ndim))
@@ -65,6 +69,7 @@ def swapaxes(x: Value, axis1: int, axis2: int) -> Node:
 
 @on_arrays
 def moveaxis(x: Value, source: int | Sequence[int], destination: int | Sequence[int]) -> Node:
+    """Move the `source` axes to the positions `destination`. The others keep their order."""
     values = as_node(x)
     sources, places = resolve_axes(source, values.ndim), resolve_axes(destination, values.ndim)
     if len(sources) != len(places):
@@ -87,7 +92,7 @@ def stack(values: Sequence[Value], axis: int = 0) -> Node:
 
 @on_arrays
 def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Node]:
-    """Cut an axis into this many equal parts, or before each of these positions."""
+    """Cut an axis into this many equal parts, or before each of these indices. Returns a list."""
     values = as_node(x)
     (axis,) = resolve_axes(axis, values.ndim)
     length = values.shape[axis]
@@ -107,6 +112,7 @@ def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> 
 
 @on_arrays
 def flip(x: Value, axis: Axes = None) -> Node:
+    """Reverse the order of the elements along these axes, or by default along all."""
     values = as_node(x)
     for at in resolve_axes(axis, values.ndim):
         values = _part(values, at, slice(None, None, -1))
@@ -115,7 +121,10 @@ def flip(x: Value, axis: Axes = None) -> Node:
 
 @on_arrays
 def roll(x: Value, shift: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Node:
-    """Move values on along axes. Those that leave at the end come in at the start. A shift may be traced."""
+    """Shift the elements along axes, so that those which leave at the end come in at the start.
+
+    With no axis, the flattened array is shifted. A shift may be a traced integer.
+    """
     values = as_node(x)
     if axis is None:
         return roll(values.reshape(-1), shift, 0).reshape(values.shape)
@@ -153,7 +162,7 @@ def _repeated(x: Node, axis: int, count: int, *, as_a_whole: bool) -> Node:
 
 @on_arrays
 def tile(x: Value, reps: int | Sequence[int]) -> Node:
-    """Repeat the whole value this many times along its last axes."""
+    """Repeat the whole array `reps` times along its last axis, or by one count for each of its last axes."""
     values, counts = as_node(x), _listed(reps)
     values = values.reshape(*(1,) * (len(counts) - values.ndim), *values.shape)
     for axis, count in enumerate(counts, values.ndim - len(counts)):
@@ -163,7 +172,10 @@ def tile(x: Value, reps: int | Sequence[int]) -> Node:
 
 @on_arrays
 def repeat(x: Value, repeats: int | Sequence[int], axis: int | None = None) -> Node:
-    """Repeat each value along an axis, or of the flattened value: by one count, or by a fixed count each."""
+    """Repeat each element along an axis, or in the flattened array.
+
+    `repeats` is one count for all, or a fixed count for each element.
+    """
     values = as_node(x).reshape(-1) if axis is None else as_node(x)
     (axis,) = resolve_axes(axis or 0, values.ndim)
     counts = _listed(repeats)
@@ -177,7 +189,7 @@ def repeat(x: Value, repeats: int | Sequence[int], axis: int | None = None) -> N
 
 @on_arrays
 def diff(x: Value, n: int = 1, axis: int = -1) -> Node:
-    """Each value less the one before it, `n` times over."""
+    """The differences between neighbours along an axis, `x[i + 1] - x[i]`, taken `n` times over."""
     values = as_node(x)
     (axis,) = resolve_axes(axis, values.ndim)
     for _ in range(min(whole_number("n", n, 0), values.shape[axis])):

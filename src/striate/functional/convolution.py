@@ -45,10 +45,19 @@ def conv(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Node:
-    """Cross-correlate x, (batch, *space, channels), with w, (*window, channels // groups, filters).
+    """Convolution over one, two or three spatial axes. As is usual, the filters are not flipped.
 
-    `padding` is "valid", "same", "causal", a number, or for each axis a number or a (before, after) pair.
-    `padding_mode` is "zeros", "reflect", "replicate" or "circular".
+    Args:
+        x: The input, `(batch, *space, channels)`. The result is `(batch, *new_space, filters)`.
+        w: The weights, `(*window, channels // groups, filters)`.
+        stride: The step between neighbouring windows.
+        padding: "valid" for none; "same" for an output of `ceil(length / stride)`; "causal", which pads the
+            first spatial axis only at its start; a number for every side; or for each spatial axis a number
+            or a `(before, after)` pair.
+        padding_mode: What the padding holds: "zeros", "reflect", "replicate" or "circular".
+        dilation: The spacing of the inputs within a window.
+        groups: Splits the channels and the filters into this many groups, each convolved by itself. As many
+            groups as channels make a depthwise convolution.
     """
     x = spatial(x)
     w = _weights_for(x, w)
@@ -89,10 +98,16 @@ def conv_transpose(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Node:
-    """The transpose of `conv` with these weights and options, so w is (*window, filters // groups, channels).
+    """Transposed convolution, which enlarges: the gradient of `conv` with respect to its input.
 
-    An axis of n cells becomes (n - 1) * stride + the window's span - padding + output_padding.
-    With "same" it becomes n * stride.
+    An axis of length n becomes `(n - 1) * stride + dilation * (size - 1) + 1 - padding + output_padding`,
+    where the padding is that of both sides. With `padding="same"` it becomes `n * stride`.
+
+    Args:
+        x: The input, `(batch, *space, channels)`. The result is `(batch, *new_space, filters)`.
+        w: The weights, `(*window, filters // groups, channels)`.
+        padding: How much is cut from each side of the result, written as for `conv`. It cannot be "causal".
+        output_padding: How much is added at the end of each spatial axis of the result.
     """
     x = spatial(x)
     w = _weights_for(x, w)
@@ -133,10 +148,11 @@ def _tent(scale: int) -> Array:
 
 @on_arrays
 def upsample(x: Value, scale: PerAxis = 2, *, mode: str = "nearest") -> Node:
-    """Stretch each axis of space by a whole factor.
+    """Enlarge each spatial axis of `(batch, *space, channels)` by a whole factor. `resize` takes any size.
 
-    "nearest" repeats each cell. "linear" interpolates between the cells' centres and holds the edges, as
-    PyTorch does with align_corners=False.
+    Args:
+        mode: "nearest" repeats each pixel. "linear" interpolates between the pixels' centres and repeats the
+            edges, as PyTorch does with `align_corners=False`.
     """
     x = spatial(x)
     one_of("mode", mode, ("nearest", "linear"))

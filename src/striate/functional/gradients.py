@@ -27,15 +27,17 @@ from striate.graph import (
 
 @on_arrays
 def stop_gradient(x: Value) -> Node:
-    """x, through which no gradient flows."""
+    """The value of `x`, through which no gradient flows. PyTorch calls it `detach`."""
     return StopGradient()(as_node(x))
 
 
 def custom_gradient(rule: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a function its own gradient rule.
+    """A decorator that gives a function its own gradient rule.
 
-    rule(upstream, result, *arguments) returns each argument's gradient: one value, or a tuple in which None
-    stands for zero. The rule is traced, and so is saved with a model that uses it.
+    `rule(upstream, result, *arguments)` gets the gradient of the function's result, that result, and the
+    function's arguments. It returns each argument's gradient: one value, or a tuple in which None stands for
+    zero. The rule is traced, and so is saved with a model that uses it. This is a straight-through
+    estimator::
 
         @st.custom_gradient(lambda upstream, result, x: upstream)
         def rounded(x):

@@ -11,7 +11,10 @@ from striate.graph.shapes import resolve_axes
 
 @on_arrays
 def take(x: Value, indices: Value, axis: int | None = None) -> Node:
-    """x[indices] along an axis, or in the flattened value. Unlike `x[indices]`, x may be a NumPy array."""
+    """The elements at integer `indices` along an axis, or in the flattened array.
+
+    Unlike `x[indices]`, this works where `x` is a NumPy array and the indices are traced.
+    """
     table = as_node(x).reshape(-1) if axis is None else as_node(x)
     (axis,) = resolve_axes(axis or 0, table.ndim)
     return indexing.take(table, {axis: indexing.as_index(indices)}, axis)
@@ -19,7 +22,10 @@ def take(x: Value, indices: Value, axis: int | None = None) -> Node:
 
 @on_arrays
 def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Node:
-    """From each line of x along an axis, the values at that line's own indices. PyTorch calls it gather."""
+    """From each line of `x` along an axis, the elements at that line's own indices.
+
+    `indices` has as many axes as `x`. PyTorch calls this `gather`.
+    """
     table, index = as_node(x).reshape(-1) if axis is None else as_node(x), indexing.as_index(indices)
     if index.ndim != table.ndim:
         raise ShapeError(
@@ -30,7 +36,10 @@ def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Node:
 
 @on_arrays
 def dynamic_slice(x: Value, start: Value, length: int, axis: int = 0) -> Node:
-    """x[start : start + length] along an axis. `start` is one integer, or one for each sample."""
+    """`x[start : start + length]` along an axis, where `start` may be traced and `length` is fixed.
+
+    `start` is one integer, or an array `(batch,)` with one for each sample.
+    """
     table = as_node(x)
     (axis,) = resolve_axes(axis, table.ndim)
     return indexing.slice_at(table, axis, start, whole_number("length", length, 0))

@@ -125,11 +125,17 @@ def cross_entropy(
     sample_weight: Value | None = None,
     ignore_index: int | None = None,
 ) -> Node:
-    """-log softmax(logits)[label], for logits (..., classes) and integer labels (...).
+    """The softmax cross-entropy, for samples that have one class each: `-log(softmax(logits)[label])`.
 
-    Labels of the logits' own shape are probabilities. `label_smoothing` spreads that fraction of each target
-    evenly over the classes. A label equal to `ignore_index` does not count. The mean divides by the total of
-    `sample_weight`, (...), and for integer labels of `class_weight`, (classes,), as in PyTorch.
+    Args:
+        logits: Of shape `(..., classes)`, with the classes last.
+        labels: Class numbers `(...)`, or probabilities `(..., classes)`.
+        reduction: "mean", "sum" or "none". The mean divides by the total weight of the samples. As in
+            PyTorch, that includes `class_weight` for class numbers, and not for probabilities.
+        label_smoothing: The fraction of each target that is spread evenly over all the classes.
+        class_weight: A weight for each class, `(classes,)`.
+        sample_weight: A weight for each label, `(...)`.
+        ignore_index: A label that counts for nothing, such as 255 in a mask.
     """
     _require_between("label_smoothing", label_smoothing, 0, 1)
     costs = -log_softmax(_class_logits("cross_entropy", logits))
@@ -147,7 +153,13 @@ def binary_cross_entropy(
     positive_weight: float = 1.0,
     sample_weight: Value | None = None,
 ) -> Node:
-    """The cross-entropy of sigmoid(logits) against targets from 0 to 1, of the same shape."""
+    """The cross-entropy of `sigmoid(logits)`, for outputs that are each a yes or a no.
+
+    Args:
+        targets: Numbers from 0 to 1, of the logits' shape.
+        positive_weight: A factor on the loss of positive targets, to make up for their rarity.
+        sample_weight: A weight for each element, of the logits' shape. The mean divides by their total.
+    """
     logits = cast(logits, FLOAT)
     targets = _floats("targets", targets, logits.shape)
     losses = targets * positive_weight * softplus(-logits) + (1 - targets) * softplus(logits)
@@ -170,7 +182,10 @@ def focal_loss(
     sample_weight: Value | None = None,
     ignore_index: int | None = None,
 ) -> Node:
-    """`cross_entropy` times (1 - p) ** gamma, where p is the right class's probability."""
+    """`cross_entropy` times `(1 - p) ** gamma`, where p is the right class's probability.
+
+    A larger `gamma` gives easy samples less weight. The other arguments are those of `cross_entropy`.
+    """
     logs = log_softmax(_class_logits("focal_loss", logits))
     costs = -logs * _focus(1 - apply("exp", logs), gamma)
     return _against_labels(costs, labels, reduction, 0.0, class_weight, sample_weight, ignore_index)
@@ -186,9 +201,10 @@ def binary_focal_loss(
     reduction: str = "mean",
     sample_weight: Value | None = None,
 ) -> Node:
-    """`binary_cross_entropy` times (1 - p) ** gamma, as in RetinaNet.
+    """`binary_cross_entropy` times `(1 - p) ** gamma`, where p is the right answer's probability.
 
-    Targets of 1 are weighted by `alpha`, and those of 0 by 1 - alpha. None weights both by 1.
+    This is RetinaNet's loss. Targets of 1 are weighted by `alpha`, and those of 0 by `1 - alpha`. None
+    weights both by 1. The other arguments are those of `binary_cross_entropy`.
     """
     logits = cast(logits, FLOAT)
     targets = _floats("targets", targets, logits.shape)
@@ -232,10 +248,17 @@ def dice_loss(
     class_weight: Value | None = None,
     ignore_index: int | None = None,
 ) -> Node:
-    """1 - (2 sum(p t) + smoothing) / (sum(p) + sum(t) + smoothing), for each sample and class.
+    """One minus the soft Dice coefficient, for segmentation.
 
-    p is the softmax of logits (batch, *space, classes), and t marks the labels, which are as for
-    `cross_entropy`. The sums run over space, and without `per_sample` over the batch too.
+    For each sample and class it is `1 - (2 * sum(p * t) + smoothing) / (sum(p) + sum(t) + smoothing)`, where
+    p is the softmax of the logits, t is the one-hot target, and the sums run over the spatial axes.
+
+    Args:
+        logits: Of shape `(batch, *space, classes)`.
+        labels: Class numbers `(batch, *space)`, or probabilities of the logits' shape.
+        per_sample: If false, the sums run over the batch too.
+        class_weight: A weight for each class, `(classes,)`.
+        ignore_index: A label whose pixels count for nothing.
     """
     predicted = softmax(_class_logits("dice_loss", logits))
     if (targets := _soft_labels(predicted, labels, ignore_index)) is None:
@@ -255,7 +278,10 @@ def binary_dice_loss(
     reduction: str = "mean",
     class_weight: Value | None = None,
 ) -> Node:
-    """`dice_loss` of sigmoid(logits), against targets from 0 to 1 of the same shape: one mask a channel."""
+    """`dice_loss` of `sigmoid(logits)`, where each channel is a mask of its own.
+
+    The logits and the targets, which run from 0 to 1, are both `(batch, *space, channels)`.
+    """
     predicted = sigmoid(logits)
     masks = _floats("targets", targets, predicted.shape)
     return _dice(predicted, masks, per_sample, smoothing, class_weight, reduction)
@@ -270,7 +296,7 @@ def _errors(predictions: Value, targets: Value) -> Node:
 def mean_squared_error(
     predictions: Value, targets: Value, *, reduction: str = "mean", sample_weight: Value | None = None
 ) -> Node:
-    """The squared difference of two values of the same shape."""
+    """The L2 loss: `(predictions - targets) ** 2`. Targets and weights have the predictions' shape."""
     errors = _errors(predictions, targets)
     return _reduced(errors * errors, reduction, sample_weight)
 
@@ -279,7 +305,7 @@ def mean_squared_error(
 def mean_absolute_error(
     predictions: Value, targets: Value, *, reduction: str = "mean", sample_weight: Value | None = None
 ) -> Node:
-    """The absolute difference of two values of the same shape: the L1 loss."""
+    """The L1 loss: `abs(predictions - targets)`. Targets and weights have the predictions' shape."""
     return _reduced(abs(_errors(predictions, targets)), reduction, sample_weight)
 
 
@@ -292,7 +318,11 @@ def huber_loss(
     reduction: str = "mean",
     sample_weight: Value | None = None,
 ) -> Node:
-    """Half the squared difference while that is within `delta`, and a straight line beyond."""
+    """Half the squared error while the error is within `delta`, and a straight line beyond that.
+
+    Outliers therefore weigh less than in `mean_squared_error`. The targets and any weights have the
+    predictions' shape.
+    """
     if not delta > 0:
         raise StriateError(f"delta must be above 0, not {delta}")
     distance = abs(_errors(predictions, targets))

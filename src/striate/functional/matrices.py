@@ -16,6 +16,7 @@ from striate.graph import FLOAT, Node, Value, apply, as_node, cast, describe, is
 
 @on_arrays
 def matmul(a: Value, b: Value) -> Node:
+    """`a @ b`, for vectors, matrices, and stacks of matrices that broadcast. The result is float32."""
     return as_node(a) @ b
 
 
@@ -53,7 +54,11 @@ class _Labelled(NamedTuple):
 
 
 def einsum(subscripts: str, *operands: Value) -> Any:
-    """NumPy's sum of products, as in einsum("bic,bjc->bij", a, b). Operands multiply from left to right."""
+    """A sum of products in Einstein's notation, as in `einsum("bic,bjc->bij", a, b)`.
+
+    The operands are multiplied from left to right, and the result is float32. Unlike NumPy's, it takes no
+    diagonals, so a letter may not appear twice in one operand.
+    """
     return summed_products(subscripts, operands)
 
 

@@ -21,7 +21,11 @@ def _normalized(op: Op, x: Value, scale: Value | None, shift: Value | None) -> N
 def layer_norm(
     x: Value, scale: Value | None = None, shift: Value | None = None, *, eps: float = 1e-5
 ) -> Node:
-    """Normalise along the last axis: the channels of each cell."""
+    """Normalise the last axis, the channels of each position, to a mean of 0 and a variance of 1.
+
+    The result is then multiplied by `scale`, and `shift` is added; both are `(channels,)`. `eps` is added to
+    the variance.
+    """
     return _normalized(LayerNorm(float(eps)), x, scale, shift)
 
 
@@ -29,7 +33,10 @@ def layer_norm(
 def group_norm(
     x: Value, groups: int, scale: Value | None = None, shift: Value | None = None, *, eps: float = 1e-5
 ) -> Node:
-    """Normalise each group of neighbouring channels over all of a sample's space."""
+    """Normalise each sample of `(batch, *space, channels)` over its spatial axes and each group of channels.
+
+    `groups` must divide the channels. `scale`, `shift` and `eps` are as in `layer_norm`.
+    """
     return _normalized(GroupNorm(float(eps), whole_number("groups", groups)), x, scale, shift)
 
 
@@ -37,5 +44,8 @@ def group_norm(
 def instance_norm(
     x: Value, scale: Value | None = None, shift: Value | None = None, *, eps: float = 1e-5
 ) -> Node:
-    """Normalise each channel over all of a sample's space."""
+    """Normalise each channel of each sample of `(batch, *space, channels)` over its spatial axes.
+
+    `scale`, `shift` and `eps` are as in `layer_norm`.
+    """
     return group_norm(x, spatial(x).shape[-1], scale, shift, eps=eps)

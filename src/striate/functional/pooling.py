@@ -55,7 +55,15 @@ def max_pool(
     ceil_mode: bool = False,
     dilation: PerAxis = 1,
 ) -> Node:
-    """The largest value in each window. The stride is the size unless given, and padding never wins."""
+    """The largest value in each window of `(batch, *space, channels)`.
+
+    Args:
+        size: The window's length along each spatial axis.
+        stride: The step between neighbouring windows. By default it is the size.
+        padding: Written as for `conv`. The padding is never taken for the largest value.
+        ceil_mode: Whether pixels left over at the end get one more, partial window.
+        dilation: The spacing of the inputs within a window.
+    """
     x = spatial(x)
     window = sliding_window(x.shape[1:-1], size, size if stride is None else stride, dilation, padding)
     return MaxPool(_covering(window, x.shape[1:-1], ceil_mode))(x)
@@ -72,7 +80,10 @@ def avg_pool(
     count_include_pad: bool = True,
     dilation: PerAxis = 1,
 ) -> Node:
-    """The mean of each window. The cells that `ceil_mode` adds are never counted."""
+    """The mean of each window of `(batch, *space, channels)`. The window's options are those of `max_pool`.
+
+    With `count_include_pad`, the padding's zeros count towards the mean. What `ceil_mode` adds never does.
+    """
     x = spatial(x)
     space = x.shape[1:-1]
     window = sliding_window(space, size, size if stride is None else stride, dilation, padding)
@@ -84,14 +95,21 @@ def avg_pool(
 
 @on_arrays
 def global_avg_pool(x: Value, *, keepdims: bool = False) -> Node:
-    """(batch, *space, channels) -> (batch, channels)."""
+    """Each channel's mean: `(batch, *space, channels)` becomes `(batch, channels)`.
+
+    With `keepdims`, the spatial axes stay, with a length of 1.
+    """
     x = spatial(x)
     return x.mean(range(1, x.ndim - 1), keepdims=keepdims)
 
 
 @on_arrays
 def global_max_pool(x: Value, *, keepdims: bool = False) -> Node:
-    """(batch, *space, channels) -> (batch, channels). The first of equal values gets the whole gradient."""
+    """Each channel's largest value: `(batch, *space, channels)` becomes `(batch, channels)`.
+
+    With `keepdims`, the spatial axes stay, with a length of 1. The first of equal values gets the whole
+    gradient.
+    """
     x = spatial(x)
     pooled = max_pool(x, x.shape[1:-1])
     return pooled if keepdims else pooled.reshape(x.shape[0], x.shape[-1])

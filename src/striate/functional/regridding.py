@@ -43,7 +43,10 @@ def _windows(old: int, new: int) -> tuple[Array, Array]:
 
 @on_arrays
 def adaptive_avg_pool(x: Value, size: PerAxis) -> Node:
-    """The means of a grid of windows that gives this size from any input."""
+    """Average pooling to a given output size: `(batch, *space, channels)` becomes `(batch, *size, channels)`.
+
+    The windows are PyTorch's, and may overlap.
+    """
     x = spatial(x)
     lengths = _pooled_space(x, size)
     if max(lengths) == 1:
@@ -58,7 +61,10 @@ def adaptive_avg_pool(x: Value, size: PerAxis) -> Node:
 
 @on_arrays
 def adaptive_max_pool(x: Value, size: PerAxis) -> Node:
-    """The largest values of a grid of windows that gives this size from any input."""
+    """Max pooling to a given output size: `(batch, *space, channels)` becomes `(batch, *size, channels)`.
+
+    The windows are PyTorch's, and may overlap.
+    """
     x = spatial(x)
     lengths = _pooled_space(x, size)
     if window := _even_window(x, lengths):
@@ -70,11 +76,15 @@ def adaptive_max_pool(x: Value, size: PerAxis) -> Node:
 
 @on_arrays
 def pixel_shuffle(x: Value, factor: PerAxis) -> Node:
-    """Stretch each axis of space by a whole factor, filling its blocks from the channels as PyTorch does."""
+    """Move channels into the spatial axes (depth to space), in PyTorch's order.
+
+    With a factor r, `(batch, height, width, channels * r * r)` becomes
+    `(batch, height * r, width * r, channels)`. Signals and volumes work likewise.
+    """
     return PixelShuffle(per_axis("factor", factor, spatial(x).ndim - 2))(as_node(x))
 
 
 @on_arrays
 def pixel_unshuffle(x: Value, factor: PerAxis) -> Node:
-    """The inverse of `pixel_shuffle`: each block of cells becomes channels."""
+    """The inverse of `pixel_shuffle` (space to depth): each block of pixels becomes channels."""
     return PixelUnshuffle(per_axis("factor", factor, spatial(x).ndim - 2))(as_node(x))

@@ -80,11 +80,20 @@ def resize(
     cubic_coefficient: float | None = None,
     exclude_outside: bool | None = None,
 ) -> Node:
-    """Resize the space of (batch, *space, channels) to a size, or by a scale, rounding the size down.
+    """Resize the spatial axes of `(batch, *space, channels)` by interpolation.
 
-    `mode` is "nearest", which keeps the dtype, "linear" or "cubic". With `antialias`, shrinking averages all
-    the cells that it passes over. The other options are those of ONNX's Resize. The last two default as in
-    PyTorch: to -0.5 and True with `antialias`, and else to -0.75 and False.
+    Args:
+        size: The new spatial size.
+        mode: "nearest", which keeps the dtype, "linear" or "cubic".
+        scale: A factor, or one for each spatial axis, in place of a size. The size is rounded down.
+        antialias: Whether shrinking averages all the pixels that an output covers.
+        coordinates: Where each output lies in the input, as in ONNX's Resize: "half_pixel",
+            "pytorch_half_pixel", "half_pixel_symmetric", "align_corners" or "asymmetric".
+        rounding: How "nearest" picks a pixel: "round_prefer_ceil", "round_prefer_floor", "floor" or "ceil".
+        cubic_coefficient: That of the cubic kernel. As in PyTorch, it is -0.5 with `antialias`, and otherwise
+            -0.75.
+        exclude_outside: Whether positions beyond the edge get no weight, and do not repeat the edge. By
+            default it follows `antialias`.
     """
     x = as_node(x)
     one_of("mode", mode, RADII)

@@ -38,10 +38,17 @@ def spectrogram(
     padding: Padding = "valid",
     padding_mode: str = "zeros",
 ) -> Node:
-    """(batch, steps, channels) -> (batch, frames, size // 2 + 1 frequencies, channels).
+    """The power of a short-time Fourier transform.
 
-    A frame has `size` steps, and starts `hop` after the last: a quarter of the size unless given. The result
-    is the magnitude of each frame's Fourier transform to the `power` 1 or 2. Padding is as in `conv`.
+    `(batch, steps, channels)` becomes `(batch, frames, size // 2 + 1, channels)`, with the frequencies
+    rising.
+
+    Args:
+        size: The steps in one frame.
+        hop: The steps from one frame to the next. By default it is a quarter of the size.
+        window: "hann", "hamming" or "rectangular".
+        power: 2 for the power, or 1 for the magnitude.
+        padding: That of the signal, as in `conv`, and likewise `padding_mode`.
     """
     signal, size = cast(x, FLOAT), whole_number("size", size)
     one_of("window", window, WINDOWS)

@@ -18,37 +18,46 @@ def root(x: Node) -> Node:
 
 @on_arrays
 def sum(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """The sum along these axes, or of all the elements."""
     return as_node(x).sum(axis, keepdims=keepdims)
 
 
 @on_arrays
 def mean(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """The mean along these axes, or of all the elements."""
     return as_node(x).mean(axis, keepdims=keepdims)
 
 
 @on_arrays
 def max(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """The largest value along these axes, or of all. Equal values share the gradient."""
     return as_node(x).max(axis, keepdims=keepdims)
 
 
 @on_arrays
 def min(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """The smallest value along these axes, or of all. Equal values share the gradient."""
     return as_node(x).min(axis, keepdims=keepdims)
 
 
 @on_arrays
 def any(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """Whether any element is true or non-zero, along these axes or in the whole array."""
     return cast(x, BOOL).sum(axis, keepdims=keepdims) > 0
 
 
 @on_arrays
 def all(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
+    """Whether every element is true or non-zero, along these axes or in the whole array."""
     return ~any(~cast(x, BOOL), axis, keepdims=keepdims)
 
 
 @on_arrays
 def argmin(x: Value, axis: int | None = None, *, keepdims: bool = False) -> Node:
-    """The position of the first smallest value, or of the first NaN. With no axis, in the flattened value."""
+    """The index of the first smallest value along an axis, or of the first NaN.
+
+    With no axis, it is an index into the flattened array.
+    """
     values = as_node(x)
     # The lowest integer has no negative, but -1 - x reverses them all.
     return argmax(-values if values.dtype == FLOAT else -1 - cast(values, INT), axis, keepdims=keepdims)
@@ -56,7 +65,7 @@ def argmin(x: Value, axis: int | None = None, *, keepdims: bool = False) -> Node
 
 @on_arrays
 def var(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
-    """The sum of squared deviations over (count - ddof). PyTorch's default is ddof=1."""
+    """The variance: the sum of squared deviations, divided by `count - ddof`. PyTorch's has `ddof=1`."""
     values = cast(x, FLOAT)
     count = math.prod(values.shape[at] for at in resolve_axes(axis, values.ndim))
     deviations = values - values.mean(axis, keepdims=True)
@@ -66,12 +75,13 @@ def var(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -
 
 @on_arrays
 def std(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Node:
+    """The standard deviation: the square root of `var`. Where it is zero, so is its gradient."""
     return root(var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @on_arrays
 def logsumexp(x: Value, axis: Axes = None, *, keepdims: bool = False) -> Node:
-    """log(sum(exp(x))), without overflow."""
+    """`log(sum(exp(x)))` along these axes, or over all the elements, without overflow."""
     values = cast(x, FLOAT)
     largest = StopGradient()(values.max(axis, keepdims=True))
     shift = where(abs(largest) < math.inf, largest, 0.0)
@@ -93,5 +103,5 @@ def norm(x: Value, ord: float = 2, axis: Axes = None, *, keepdims: bool = False)
 
 @on_arrays
 def normalize(x: Value, axis: Axes = -1, *, eps: float = 1e-12) -> Node:
-    """x over its Euclidean length along an axis, or over `eps` if that is larger."""
+    """Scale vectors along an axis to a Euclidean length of 1. A length below `eps` counts as `eps`."""
     return cast(x, FLOAT) / apply("maximum", norm(x, axis=axis, keepdims=True), eps)

@@ -29,11 +29,17 @@ def warp(
     mode: Interpolation = "linear",
     outside: Outside = "zeros",
 ) -> Node:
-    """Move (batch, *space, channels) by an affine map: the output at p is x at matrix @ (*p, 1).
+    """An affine transformation of `(batch, *space, channels)`: the output at p is x at `matrix @ (*p, 1)`.
 
-    Positions are in cells, in the order of the axes, and measured from the centre of the input or the output.
-    `matrix` is (rank, rank + 1), or (batch, rank, rank + 1) for one a sample. The output has x's size unless
-    given one. Beyond the edges lie "zeros", or copies of the "edge". "nearest" keeps x's dtype, for masks.
+    Positions are in pixels, in the order of the axes, and measured from the centre of the input or the
+    output.
+
+    Args:
+        matrix: Of shape `(rank, rank + 1)`, where the rank is the number of spatial axes; or
+            `(batch, rank, rank + 1)` for one matrix a sample. It maps the output to the input.
+        size: The output's spatial size. By default it is the input's.
+        mode: "linear", or "nearest", which keeps the dtype and so suits masks.
+        outside: What lies beyond the edges: "zeros", or copies of the "edge".
     """
     x, maps = as_node(x), cast(matrix, FLOAT)
     space = spatial(x).shape[1:-1]
@@ -57,10 +63,10 @@ def warp(
 
 @on_arrays
 def sample_at(x: Value, points: Value, *, mode: Interpolation = "linear", outside: Outside = "zeros") -> Node:
-    """(batch, *space, channels) at points (batch, ..., rank) -> (batch, ..., channels).
+    """Interpolate `(batch, *space, channels)` at points `(batch, ..., rank)`.
 
-    A point holds a coordinate for each axis of space, in order. Cell i has its centre at i. The options are
-    those of `warp`.
+    The result is `(batch, ..., channels)`. A point holds a coordinate for each spatial axis, in order. Pixel
+    i has its centre at i. `mode` and `outside` are those of `warp`.
     """
     x, points = as_node(x), cast(points, FLOAT)
     rank = spatial(x).ndim - 2

@@ -15,7 +15,12 @@ from striate.graph.variable import Variable, current_trace
 
 @recorded
 def grad(scalar: Node, targets: Iterable[Operand]) -> list[Node]:
-    """The gradient of a traced scalar with respect to each variable, argument or intermediate value."""
+    """The gradients of a traced scalar, as a list with one for each of `targets`.
+
+    Call it inside a compiled function. A target is a float variable, argument or intermediate value. Each
+    gradient has its target's shape, and is zero if the scalar does not depend on that target. It can be
+    differentiated again.
+    """
     trace = current_trace()
     if trace is None or not isinstance(scalar, Operand):
         raise TraceError("st.grad works on traced values; call it inside a function under @st.compile")

@@ -24,7 +24,16 @@ _CACHE_LINE = 64  # bytes
 
 
 class Variable(Operand):
-    """A weight, an optimiser's moment, a running statistic or a counter."""
+    """An array that lasts between calls of compiled functions, such as a weight or a counter.
+
+    Make it outside any compiled function. Inside one, compute with it as with any traced value, and change it
+    with `assign`. Outside, read it with `numpy`. Its `shape` and `dtype` never change.
+
+    Args:
+        initial: The first value, which is copied. Floats become float32, and integers int64.
+        trainable: Whether optimisers update it. Only floats can be trainable.
+        name: What messages call it.
+    """
 
     clock: ClassVar[object] = object()  # replaced whenever any variable changes: one check covers them all
 
@@ -66,6 +75,7 @@ class Variable(Operand):
 
     @property
     def trainable(self) -> bool:
+        """Whether optimisers update this variable. Set it to False to freeze the variable."""
         if (trace := current_trace()) is not None:
             self._assume_trainable(trace)
         return self._trainable
@@ -91,13 +101,14 @@ class Variable(Operand):
 
     @staticmethod
     def mark_changed(*variables: Variable) -> None:
+        """Tell programs that the `storage` of these variables has been written to."""
         now = object()
         for variable in variables:
             variable.version = now
         Variable.clock = now
 
     def numpy(self) -> Array:
-        """A copy of the value."""
+        """A copy of the value, as a NumPy array. It cannot be called inside a compiled function."""
         if current_trace() is not None:
             raise TraceError(f"{self.name}.numpy() in a compiled function would go stale; use the variable")
         return self.storage.copy()
@@ -124,6 +135,7 @@ class Variable(Operand):
 
     @recorded
     def traced(self) -> Node:
+        """The current value as a traced value, inside a compiled function."""
         if (trace := current_trace()) is None:
             raise TraceError(f"outside a compiled function, compute with {self.name}.numpy()")
         return trace.read(self)

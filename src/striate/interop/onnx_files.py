@@ -17,11 +17,15 @@ PARAMETER, CONSTANT = "parameter", "constant"  # the doc strings that say which 
 
 
 def from_onnx(path: FilePath, *, input_shape: InputShape | None = None, weights: Sequence[str] = ()) -> Model:
-    """The network in an ONNX file, as a Model that takes and returns arrays as the file declares.
+    """Read an ONNX file as a `Model`, which takes and returns arrays in the layout that the file declares.
 
-    Where the file leaves axes open, the model takes any size that its operators allow, and `input_shape`
-    sets its own: one sample's shape in the file's layout, or a list of them for several inputs.
-    `weights` names further stored tensors that should train, with wildcards: ["*.pos_embed"].
+    Where the file has dynamic axes, the model takes any size that its operators allow.
+
+    Args:
+        input_shape: Sets the model's own size along dynamic axes. It is one sample's shape in the file's
+            layout, or a list of shapes for several inputs.
+        weights: The names of further stored tensors that should be trainable, with wildcards, as in
+            `["*.pos_embed"]`.
     """
     _require("onnx")
     from striate.interop.onnx_import import read
@@ -42,13 +46,19 @@ def to_onnx(
     metadata: Mapping[str, str] | None = None,
     pools_by_peak: bool = False,
 ) -> float:
-    """Write the model in evaluation mode, as one ONNX file.
+    """Write a model, in evaluation mode, as one ONNX file.
 
-    The batch axis is open, and so are the axes of space along which the model takes other sizes.
-    With `preprocessing`, the file takes raw samples of any size. With `classes`, it returns probabilities and
-    carries the names. For any other ending, `activation` turns the model's output into the file's, by name.
-    A long sound answers as the mean of its windows, or with `pools_by_peak` as the one with the top output.
-    Nothing is written unless ONNX Runtime agrees with the model; the largest difference is returned.
+    The batch axis is dynamic, and so are the spatial axes along which the model takes other sizes. Nothing is
+    written unless ONNX Runtime agrees with the model. Returns the largest difference between the two.
+
+    Args:
+        preprocessing: Goes into the file, which then takes raw samples of any size.
+        classes: The class names. With them, the file returns probabilities and carries the names.
+        activation: For any other ending, a function from the model's traced output to the file's outputs, by
+            name.
+        metadata: Text to store in the file, by key.
+        pools_by_peak: Whether a long sound is answered by its window with the highest output, and not by the
+            mean of its windows.
     """
     require_exporting()
     from striate.interop.onnx_export import write

@@ -49,11 +49,14 @@ class Slot:
 def load_torch_weights(
     model: Model, path: FilePath | Mapping[str, Any], *, order: Iterable[str] | None = None
 ) -> None:
-    """Set every variable of `model` from a state dict or its safetensors file, or refuse and change none.
+    """Set every variable of a model from a PyTorch state dict, or from a safetensors file of one.
 
-    Each layer takes the module of its own name, else the one whose tensors have its shapes. A safetensors
-    file forgets the order of its tensors, so modules of equal shapes must be numbered alike (conv1, conv2),
-    or else `order` must list all the modules, or their tensors' keys, in the order that the model uses them.
+    Each layer takes the PyTorch module of its own name, or else the one whose tensors have its shapes. The
+    axes are rearranged to Striate's order. If anything does not match, nothing changes.
+
+    A safetensors file forgets the order of its tensors. So modules of equal shapes must be numbered alike
+    (conv1, conv2), or else `order` must list all the modules, or their tensors' keys, in the order that the
+    model uses them.
     """
     if isinstance(path, Mapping):
         tensors, source = arrays_of(path), "the state dict"

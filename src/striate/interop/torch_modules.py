@@ -10,10 +10,11 @@ from striate.nn.habits import is_torch_module
 
 
 def from_torch(module: Any, example: Any) -> Model:
-    """A Model that takes and returns what the module does, in its layout, for any batch size.
+    """Convert a `torch.nn.Module` to a `Model`, which takes and returns arrays in the module's own layout.
 
-    `example` is a batch, or a tuple of them, of which only the shapes and dtypes matter. The variables are
-    copies, under the keys of the module's state dict. The module is left as it is.
+    `example` is an input batch, or a tuple of them, of which only the shapes and dtypes matter. The model
+    takes any batch size. Its variables are copies, named by the keys of the module's state dict. The module
+    is left as it is.
     """
     _require_module(module)
     from striate.interop.torch.conversion import convert
@@ -22,9 +23,10 @@ def from_torch(module: Any, example: Any) -> Model:
 
 
 def to_torch(model: Model, module: Any, *, order: Iterable[str] | None = None) -> None:
-    """Copy the model's weights and statistics into a module of the same network, or refuse and change none.
+    """Copy a model's weights and running statistics into a `torch.nn.Module` of the same network.
 
-    The model may be written in `striate.nn`, and is then matched as `load_torch_weights` matches it.
+    The model may come from `from_torch`. Or it may be written in `striate.nn`, and is then matched as in
+    `load_torch_weights`, which explains `order`. If anything does not match, nothing is copied.
     """
     _require_module(module)
     if not isinstance(model, Model):

@@ -1,4 +1,8 @@
-"""Layers, which describe a network, and `Model`, which gives one its weights."""
+"""Layers, which describe a network, and `Model`, which gives one its weights.
+
+Channels come last: `(batch, *space, channels)` has one, two or three spatial axes, and the same layers serve
+all three. No layer is told its input's channels, since a model sizes the weights from its input shape.
+"""
 
 from typing import TYPE_CHECKING
 

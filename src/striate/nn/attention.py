@@ -10,10 +10,17 @@ from striate.nn.layer import Layer
 
 @dataclass(frozen=True, eq=False)
 class Attention(Layer):
-    """Lets each position of (batch, *space, channels) attend to all of them, or to all those of `context`.
+    """Multi-head attention over all the positions of `(batch, *space, channels)`. The shape stays.
 
-    Four dense maps, "query", "key", "value" and "output", each have a weight (in, out) and a bias. With
-    `causal`, a position sees none that comes later in row-major order.
+    `layer(x)` is self-attention, and `layer(x, context)` attends to the positions of another value.
+    `layer(x, mask=...)` takes the mask of `st.attention`, which broadcasts to
+    `(batch, heads, queries, keys)`. The four projections are named "query", "key", "value" and "output", and
+    each weight is `(in, out)`.
+
+    Args:
+        heads: The number of heads, which must divide the channels.
+        causal: Whether a position sees none that comes later, in row-major order.
+        bias: Whether the projections have biases.
     """
 
     heads: int
@@ -22,7 +29,6 @@ class Attention(Layer):
     bias: bool = True
 
     def forward(self, x: Node, context: Node | None = None, *, mask: "Value | None" = None) -> Node:
-        """`mask` is that of `st.attention`, and broadcasts to (batch, heads, queries, keys)."""
         source, channels = x if context is None else context, x.shape[-1]
         queries = self._dense("query", x, channels)
         keys, values = self._dense("key", source, channels), self._dense("value", source, channels)

@@ -18,7 +18,7 @@ Part: TypeAlias = Layer | Callable[..., Any]
 
 @dataclass(frozen=True, eq=False)
 class Lambda(Layer):
-    """A function of traced values, as a layer. The containers wrap plain functions themselves."""
+    """A function of traced values, as a layer. `Sequential` and its kin wrap plain functions themselves."""
 
     function: Callable[..., Any]
 
@@ -76,7 +76,12 @@ class _Series(Layer):
 
 
 class Sequential(_Series):
-    """Each layer in turn. The first gets all the inputs."""
+    """Runs layers one after another. The first gets all the inputs.
+
+    Each may be a layer, a `Model` or a plain function. Its path in the model is its position, `net[0]`, or
+    the keyword that it was given by: `net.stem` in `Sequential(stem=Conv(8, 3))`. The container can be
+    indexed and sliced.
+    """
 
     def forward(self, *inputs: Any) -> Any:
         for layer in self.layers:
@@ -85,7 +90,10 @@ class Sequential(_Series):
 
 
 class Branches(_Series):
-    """Every layer on the same inputs, with their outputs joined along the channels."""
+    """Runs every layer on the same inputs, and concatenates their outputs along the channels.
+
+    The layers are given and named as in `Sequential`.
+    """
 
     def forward(self, *inputs: Node) -> Node:
         return concatenate([layer(*inputs) for layer in self.layers], axis=-1)
@@ -102,7 +110,10 @@ def residual_sum(change: Node, kept: Node) -> Node:
 
 
 class Residual(Layer):
-    """body(x) + shortcut(x). With no shortcut, body(x) + x."""
+    """A skip connection: `body(x) + shortcut(x)`, or with no shortcut `body(x) + x`.
+
+    The two must have the same shape.
+    """
 
     def __init__(self, body: Part, shortcut: Part | None = None) -> None:
         self.body = as_layer(body)

@@ -13,7 +13,11 @@ from striate.ops import InRange
 
 @dataclass(frozen=True, eq=False)
 class Embedding(Layer):
-    """Whole numbers (...) from 0 to count - 1 -> vectors (..., width). The weight is (count, width)."""
+    """Looks up a learned vector for each integer: indices `(...)` become vectors `(..., width)`.
+
+    The indices run from 0 to `count - 1`. The weight is `(count, width)`, and starts with a variance of 1
+    unless `init` says otherwise.
+    """
 
     count: int
     width: int

@@ -14,10 +14,12 @@ Initializer: TypeAlias = "Callable[[Shape, np.random.Generator], ArrayLike] | Ar
 
 
 def zeros(shape: Shape, random: "np.random.Generator") -> Array:
+    """An initialiser that gives zeros."""
     return np.zeros(shape, FLOAT)
 
 
 def ones(shape: Shape, random: "np.random.Generator") -> Array:
+    """An initialiser that gives ones."""
     return np.ones(shape, FLOAT)
 
 
@@ -29,10 +31,13 @@ def uniform(shape: Shape, random: "np.random.Generator", variance: float) -> Arr
 
 
 def he_uniform(shape: Shape, random: "np.random.Generator") -> Array:
-    """A variance of 2 / inputs, which keeps a signal's scale through a ReLU. The last axis is the outputs."""
+    """He (Kaiming) initialisation: uniform, with a variance of `2 / fan_in`. It suits a layer before a ReLU.
+
+    The last axis of the shape counts the outputs, and `fan_in` is the product of the others.
+    """
     return uniform(shape, random, 2 / math.prod(shape[:-1]))
 
 
 def lecun_uniform(shape: Shape, random: "np.random.Generator") -> Array:
-    """A variance of 1 / inputs, which keeps a signal's scale through a linear layer."""
+    """LeCun initialisation: uniform, with a variance of `1 / fan_in`. It suits a layer with no activation."""
     return uniform(shape, random, 1 / math.prod(shape[:-1]))

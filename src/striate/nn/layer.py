@@ -15,10 +15,15 @@ from striate.nn.initializers import Initializer, he_uniform
 
 
 class Layer(ABC):
-    """A description of part of a network. It holds no weights: each Model makes its own.
+    """The base class of layers. A layer describes a computation, and each `Model` makes weights for it.
 
-    A subclass defines `forward`, and makes any sublayers in `__init__`. To see the mode, it gives `forward`
-    a parameter `training`, or reads `self.training`.
+    A subclass makes any sublayers in `__init__`, and defines `forward`, which takes and returns traced
+    values. To know whether the model is training, it gives `forward` a parameter `training`, or reads
+    `self.training`::
+
+        class Scale(nn.Layer):
+            def forward(self, x):
+                return x * self.parameter("gain", x.shape[-1], init=1.0)
     """
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
@@ -72,9 +77,14 @@ class Layer(ABC):
         trainable: bool = True,
         dtype: str = FLOAT,
     ) -> Variable:
-        """This layer's variable of that name in the model being built, made on first use.
+        """This layer's variable of that name, which is made on first use. Call it in `forward`.
 
-        `init` is a function of the shape and a random generator, an array or a number.
+        Args:
+            shape: It may depend on the input's shape, but not on its batch size.
+            init: The first value: a number, an array, or a function of the shape and a NumPy random
+                generator.
+            trainable: Whether optimisers update it. Pass False for a buffer, such as a running statistic.
+            dtype: "float32", or "int64" for a counter.
         """
         if (builder := current_builder()) is None:
             raise StriateError(
@@ -87,7 +97,7 @@ class Layer(ABC):
         return builder.variable(self, name, lengths, dtype, init, trainable)
 
     def members(self) -> Iterator[tuple[str, object]]:
-        """What this layer holds, each with the suffix that it would add to this layer's path."""
+        """The objects that this layer holds, each after the suffix of its path, such as ".body"."""
         for name, value in vars(self).items():
             yield from _nested(f".{name}", value)
 

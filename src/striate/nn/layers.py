@@ -30,10 +30,25 @@ def _grouped(channels: int, filters: int, groups: int) -> tuple[int, int]:
 
 @dataclass(frozen=True, eq=False)
 class Conv(Layer):
-    """Convolution over one, two or three axes of space. The weight is (*size, channels // groups, filters).
+    """Convolution over one, two or three spatial axes.
 
-    `padding` is "valid", "same", "causal", a number, or for each axis a number or a (before, after) pair.
-    `padding_mode` is "zeros", "reflect", "replicate" or "circular".
+    `(batch, *space, channels)` becomes `(batch, *new_space, filters)`. The weight is
+    `(*size, channels // groups, filters)`. The size, stride and dilation are each one number, or one for each
+    spatial axis.
+
+    Args:
+        filters: The number of output channels.
+        size: The kernel size.
+        stride: The step between neighbouring windows.
+        padding: "valid" for none; "same" for an output of `ceil(length / stride)`; "causal", which pads the
+            first spatial axis only at its start; a number for every side; or for each spatial axis a number
+            or a `(before, after)` pair.
+        padding_mode: What the padding holds: "zeros", "reflect", "replicate" or "circular".
+        dilation: The spacing of the inputs within a window.
+        groups: Splits the channels and the filters into this many groups, each convolved by itself. As many
+            groups as channels make a depthwise convolution.
+        bias: Whether to add a learned bias, which starts at zero.
+        init: The weight's first value: a number, an array, or an initialiser such as `he_uniform`.
     """
 
     filters: int
@@ -64,9 +79,12 @@ class Conv(Layer):
 
 @dataclass(frozen=True, eq=False)
 class ConvTranspose(Layer):
-    """The transpose of a convolution, which enlarges. The weight is (*size, filters // groups, channels).
+    """Transposed convolution, which enlarges the spatial axes by about the stride.
 
-    With padding="same", each axis grows by exactly its stride.
+    With `padding="same"`, each length is multiplied by exactly its stride; `st.conv_transpose` gives the rule
+    for other paddings. `output_padding` adds to the end of each axis of the result. The other arguments are
+    those of `Conv`. The weight is `(*size, filters // groups, channels)`, and starts by He's rule unless
+    `init` is given.
     """
 
     filters: int
@@ -100,7 +118,11 @@ class ConvTranspose(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Layer):
-    """x @ weight + bias, along the last axis. The weight is (in, out)."""
+    """A fully connected (linear) layer on the last axis: `x @ weight + bias`.
+
+    `(batch, ..., channels)` becomes `(batch, ..., units)`, and the weight is `(channels, units)`. `bias` and
+    `init` are as in `Conv`.
+    """
 
     units: int
     _: KW_ONLY
@@ -121,10 +143,15 @@ def _channels(x: Node) -> int:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class BatchNorm(Layer):
-    """Normalises each channel: in training by the batch's statistics, and otherwise by their running means.
+    """Batch normalisation of each channel of `(batch, ..., channels)`, with a learned scale and shift.
 
-    `momentum` is the share of the running statistics that each batch replaces. While the scale and the shift
-    are both frozen, the running statistics serve in training too, and stay as they are.
+    Training uses the batch's mean and variance, and evaluation uses their running averages. While the scale
+    and the shift are both frozen, the running averages serve in training too, and stay as they are.
+
+    Args:
+        momentum: The fraction of the running averages that each batch replaces, as in PyTorch.
+        eps: Added to the variance.
+        scale_init: The scale's first value. Zero makes a residual block start as the identity.
     """
 
     momentum: float = 0.1
@@ -149,7 +176,10 @@ class BatchNorm(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Dropout(Layer):
-    """In training, zeroes each value with the chance `rate`, and scales the rest to keep the mean."""
+    """In training, zeroes each value with the probability `rate`, and scales the rest to keep the mean.
+
+    In evaluation it does nothing. Its random numbers follow the model's seed.
+    """
 
     rate: float = 0.5
 

@@ -35,11 +35,23 @@ class _Origin(NamedTuple):
 
 
 class Model(Layer):
-    """Sizes the weights of `net` for samples of `input_shape`, (*space, channels), and draws them by `seed`.
+    """A network together with its weights.
 
-    For several inputs, `input_shape` is a list of shapes, and `input_dtype` may be a list too. The model
-    then takes any other size that its layers allow. Variables whose paths are in `values` start from those.
-    A model can be a layer of another, which then starts from a copy of its variables.
+    `model(x)` evaluates a batch of arrays. Inside a compiled function, `model(x, training=True)` is a traced
+    forward pass that can be differentiated. A model takes any batch size, and any spatial size that its
+    layers allow. It can be a layer of another model, which then starts from a copy of its variables.
+
+    Layers and variables are named by paths, such as `net[0]` and `net.head.weight`, which `summary` shows.
+
+    Args:
+        net: A layer, or a function of traced values.
+        input_shape: The shape of one sample, `(*space, channels)`, which sizes the weights. For several
+            inputs, a list of shapes.
+        input_dtype: A dtype, or a list with one for each input. By default an input holds floats, unless it
+            goes only to an `Embedding`.
+        seed: Decides the first weights and dropout's random numbers. None takes one from the operating
+            system.
+        values: First values for some variables, by path, in place of their initialisers.
     """
 
     def __init__(
@@ -70,7 +82,7 @@ class Model(Layer):
     def from_network(
         cls, network: Network, rerun: Rerun | None = None, origin: _Origin | None = None
     ) -> Self:
-        """`rerun` gives the network for the sizes that its script refuses."""
+        """For importers: a model of a `Network`. `rerun` serves the sizes that its script refuses."""
         model = cls.__new__(cls)
         model._start(Sizes(network, rerun), origin)
         return model
@@ -107,6 +119,7 @@ class Model(Layer):
 
     @property
     def graph(self) -> Graph:
+        """The traced computation at the model's own input size. Print it to see each operation."""
         return self.network.graph
 
     @property
@@ -121,10 +134,12 @@ class Model(Layer):
 
     @property
     def input_shapes(self) -> list[Shape]:
+        """The shape of each input, without the batch axis."""
         return list(self.network.input_shapes)
 
     @property
     def output_shapes(self) -> list[Shape]:
+        """The shape of each output, without the batch axis."""
         return [of_one_sample(output) for output in self.graph.outputs]
 
     @property
@@ -134,21 +149,21 @@ class Model(Layer):
 
     @property
     def variables(self) -> dict[str, Variable]:
-        """Every variable by its path, running statistics too."""
+        """Every variable by its path: the weights, and state such as batch norm's running statistics."""
         return dict(self._sizes.network.variables)
 
     @property
     def weights(self) -> list[Variable]:
-        """The parameters and the frozen variables that could become parameters, in order of first use."""
+        """The learned variables, frozen or not, in order of first use. Running statistics are left out."""
         return list(self.network.weights)
 
     @property
     def parameters(self) -> list[Variable]:
-        """The trainable variables, in order of first use."""
+        """The weights that are not frozen, in order of first use. This is what an optimiser takes."""
         return Parameters(variable for variable in self.network.weights if variable.trainable)
 
     def freeze(self, frozen: bool = True) -> Self:
-        """Stop the training of all the weights, or with False resume it."""
+        """Make optimisers skip all the weights, or with False train them again. Returns the model."""
         for variable in self.network.weights:
             variable.trainable = not frozen
         return self
@@ -162,12 +177,13 @@ class Model(Layer):
         return self.trace(*inputs, training=training, layers=())[0]
 
     def forward(self, *inputs: Any) -> Any:
+        """The same as calling the model."""
         return self(*inputs)
 
     def activations(
         self, *inputs: Any, training: bool | None = None, layers: Iterable[str] | None = None
     ) -> dict[str, Any]:
-        """Each layer's output by its path, or those of the given `layers` alone."""
+        """Each layer's output for a batch, as a dict by path. `layers` lists the paths, if not all."""
         if training or current_trace() is not None:
             return self.trace(*inputs, training=training, layers=layers)[1]
         paths = _selected(self._current().at(self._evaluator.shapes_of(inputs)), layers)
@@ -176,7 +192,10 @@ class Model(Layer):
     def trace(
         self, *inputs: Any, training: bool | None = None, layers: Iterable[str] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """The output and the activations of one pass. In a compiled function, `grad` can relate the two."""
+        """The output and the `activations` of one forward pass, as a pair.
+
+        In a compiled function, `st.grad` can then differentiate the output with respect to an activation.
+        """
         if (trace := current_trace()) is None:
             paths = None if layers is None else _selected(self.network, layers)
             return self._compiled_trace(*map(np.asarray, inputs), training=training, layers=paths)
@@ -235,7 +254,7 @@ class Model(Layer):
         return compile(self.trace)
 
     def resized(self, input_shape: InputShape) -> Self:
-        """The model whose own size is `input_shape`. It shares this model's variables."""
+        """A model with another `input_shape`, as for an export. It shares this model's variables."""
         shapes = sample_shapes(input_shape)
         return self._derived(lambda: self._at(shapes), self._at)
 
@@ -255,7 +274,10 @@ class Model(Layer):
         return copy.deepcopy(self)
 
     def summary(self, input_shape: InputShape | None = None) -> Summary:
-        """Each layer's shape, weights, work and receptive field, at any size. It compiles nothing."""
+        """A table of each layer's output shape, parameters, multiply-adds and receptive field.
+
+        It is for the model's own input shape unless given another. Nothing is compiled.
+        """
         if input_shape is None:
             return summarize(self.network)
         return summarize(self._at(sample_shapes(input_shape)))
@@ -263,7 +285,11 @@ class Model(Layer):
     def save(
         self, path: FilePath, *, metadata: Any = None, extras: Mapping[str, Array] | None = None
     ) -> None:
-        """Write the graph and variables to one safetensors file, with JSON `metadata` and named arrays."""
+        """Write the network and its variables to one safetensors file.
+
+        `metadata` is anything that JSON can hold, and `extras` are further arrays by name. `load_with_extras`
+        reads them back.
+        """
         model_file.save(path, self.network, metadata, extras or {})
 
     @classmethod
@@ -273,10 +299,12 @@ class Model(Layer):
 
     @classmethod
     def load_with_metadata(cls, path: FilePath) -> tuple[Self, Any]:
+        """Read a saved model, and return `(model, metadata)`."""
         return cls.load_with_extras(path)[:2]
 
     @classmethod
     def load_with_extras(cls, path: FilePath) -> tuple[Self, Any, dict[str, Array]]:
+        """Read a saved model, and return `(model, metadata, extras)`."""
         network, metadata, extras = model_file.load(path)
         return cls.from_network(network), metadata, extras
 

@@ -21,7 +21,10 @@ class _SampleNorm(Layer):
 
 
 class LayerNorm(_SampleNorm):
-    """Normalises the channels of each cell."""
+    """Normalises the channels of each position to a mean of 0 and a variance of 1.
+
+    With `affine`, it learns a scale and a shift for each channel. `eps` is added to the variance.
+    """
 
     def forward(self, x: Node) -> Node:
         return functional.layer_norm(x, *self._scale_and_shift(x), eps=self.eps)
@@ -29,7 +32,10 @@ class LayerNorm(_SampleNorm):
 
 @dataclass(frozen=True, eq=False)
 class GroupNorm(_SampleNorm):
-    """Normalises each group of neighbouring channels over all of a sample's space."""
+    """Normalises each sample over its spatial axes and each group of neighbouring channels.
+
+    `groups` must divide the channels. `affine` and `eps` are as in `LayerNorm`.
+    """
 
     groups: int
 
@@ -38,7 +44,10 @@ class GroupNorm(_SampleNorm):
 
 
 class InstanceNorm(_SampleNorm):
-    """Normalises each channel over all of a sample's space."""
+    """Normalises each channel of each sample over its spatial axes.
+
+    `affine` and `eps` are as in `LayerNorm`.
+    """
 
     def forward(self, x: Node) -> Node:
         return functional.instance_norm(x, *self._scale_and_shift(x), eps=self.eps)

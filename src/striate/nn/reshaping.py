@@ -22,7 +22,10 @@ class _Pool(Layer):
 
 
 class MaxPool(_Pool):
-    """The largest value in each window. The stride is the size unless given."""
+    """Takes the largest value in each window of this `size`. By default the stride is the size.
+
+    The options are those of `st.max_pool`.
+    """
 
     def forward(self, x: Node) -> Node:
         return functional.max_pool(x, **vars(self))
@@ -30,7 +33,10 @@ class MaxPool(_Pool):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AvgPool(_Pool):
-    """The mean of each window. The stride is the size unless given."""
+    """Takes the mean of each window of this `size`. By default the stride is the size.
+
+    The options are those of `st.avg_pool`.
+    """
 
     count_include_pad: bool = True
 
@@ -40,7 +46,10 @@ class AvgPool(_Pool):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlobalAvgPool(Layer):
-    """(batch, *space, channels) -> (batch, channels)."""
+    """Takes each channel's mean: `(batch, *space, channels)` becomes `(batch, channels)`.
+
+    With `keepdims`, the spatial axes stay, with a length of 1.
+    """
 
     keepdims: bool = False
 
@@ -50,7 +59,10 @@ class GlobalAvgPool(Layer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlobalMaxPool(Layer):
-    """(batch, *space, channels) -> (batch, channels)."""
+    """Takes each channel's largest value: `(batch, *space, channels)` becomes `(batch, channels)`.
+
+    With `keepdims`, the spatial axes stay, with a length of 1.
+    """
 
     keepdims: bool = False
 
@@ -60,7 +72,7 @@ class GlobalMaxPool(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Upsample(Layer):
-    """Stretches each axis of space by a whole factor. `mode` is "nearest" or "linear"."""
+    """Enlarges each spatial axis by the whole factor `scale`. `mode` is "nearest" or "linear"."""
 
     scale: PerAxis = 2
     _: KW_ONLY
@@ -72,7 +84,12 @@ class Upsample(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Pad(Layer):
-    """Pads the axes of space by a number, or by one entry an axis: a number or a (before, after) pair."""
+    """Pads the spatial axes of `(batch, *space, channels)`.
+
+    Args:
+        padding: A number for every side, or for each spatial axis a number or a `(before, after)` pair.
+        mode: "zeros", "reflect", "replicate" or "circular".
+    """
 
     padding: int | Sequence[int | Sequence[int]]
     _: KW_ONLY
@@ -90,7 +107,10 @@ def pad_space(x: Node, padding: Padding, mode: str) -> Node:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Flatten(Layer):
-    """One vector a sample, in the order (*space, channels). `channels_first` gives PyTorch's order."""
+    """Makes one vector of each sample: `(batch, *space, channels)` becomes `(batch, features)`.
+
+    The channels vary fastest. `channels_first=True` gives PyTorch's order, in which they vary slowest.
+    """
 
     channels_first: bool = False
 

@@ -11,7 +11,10 @@ from striate.nn.layer import Layer
 
 @dataclass(frozen=True, eq=False)
 class Resize(Layer):
-    """Resizes to a size, or by a scale. `mode` is "nearest", "linear" or "cubic"."""
+    """Resizes the spatial axes to a `size`, or by a `scale`.
+
+    `mode` is "nearest", "linear" or "cubic". The other options are those of `st.resize`.
+    """
 
     size: PerAxis | None = None
     mode: str = "linear"
@@ -26,7 +29,7 @@ class Resize(Layer):
 
 @dataclass(frozen=True, eq=False)
 class AdaptiveAvgPool(Layer):
-    """The means of a grid of windows that gives this size from any input."""
+    """Average pooling whose output has this spatial `size`, whatever the input's."""
 
     size: PerAxis
 
@@ -36,7 +39,7 @@ class AdaptiveAvgPool(Layer):
 
 @dataclass(frozen=True, eq=False)
 class AdaptiveMaxPool(Layer):
-    """The largest values of a grid of windows that gives this size from any input."""
+    """Max pooling whose output has this spatial `size`, whatever the input's."""
 
     size: PerAxis
 
@@ -46,7 +49,7 @@ class AdaptiveMaxPool(Layer):
 
 @dataclass(frozen=True, eq=False)
 class PixelShuffle(Layer):
-    """Stretches each axis of space by a whole factor, and fills each block from the channels."""
+    """Enlarges each spatial axis by a whole factor, filling each block from channels (depth to space)."""
 
     factor: PerAxis
 
@@ -56,7 +59,7 @@ class PixelShuffle(Layer):
 
 @dataclass(frozen=True, eq=False)
 class PixelUnshuffle(Layer):
-    """Turns each block of cells into channels."""
+    """Shrinks each spatial axis by a whole factor, and turns each block into channels (space to depth)."""
 
     factor: PerAxis
 
@@ -66,7 +69,11 @@ class PixelUnshuffle(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Spectrogram(Layer):
-    """(batch, steps, channels) -> (batch, frames, frequencies, channels), which image layers can take."""
+    """Turns `(batch, steps, channels)` into `(batch, frames, frequencies, channels)`, for image layers.
+
+    A frame has `size` steps, and starts `hop` steps after the last. The options are those of
+    `st.spectrogram`.
+    """
 
     size: int
     hop: int | None = None

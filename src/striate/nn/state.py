@@ -29,9 +29,12 @@ def _variables(holders: Mapping[str, Any]) -> dict[str, Variable]:
 
 
 def save_state(path: FilePath, /, *, metadata: Any = None, **holders: Any) -> None:
-    """Write the variables of each named model, optimiser or variable, with any JSON `metadata`.
+    """Write a checkpoint, from which training can resume exactly.
 
-    The state of `st.random` goes with them.
+    Each keyword names a model, an optimiser, a variable or a list of them, as in
+    `save_state(path, model=model, optimizer=optimizer)`. The file holds their variables, the state of
+    `st.random`, and any `metadata` that JSON can hold. It does not hold the network; for that, use
+    `Model.save`.
     """
     variables = _variables(holders) | {_RANDOM: default_stream.get().state}
     document = {"metadata": metadata, "frozen": [name for name, x in variables.items() if not x.trainable]}
@@ -39,9 +42,10 @@ def save_state(path: FilePath, /, *, metadata: Any = None, **holders: Any) -> No
 
 
 def load_state(path: FilePath, /, **holders: Any) -> Any:
-    """Restore the named holders and `st.random`, and return the metadata. On a mismatch, nothing changes.
+    """Restore a checkpoint into the objects named as in `save_state`, and return its metadata.
 
-    What the file holds under other names is ignored, so `load_state(path)` only reads the metadata.
+    The state of `st.random` is restored too. If any variable does not match, nothing changes. What the file
+    holds under other names is ignored, so `load_state(path)` only reads the metadata.
     """
     variables = _variables(holders)
     document, arrays = tensor_file.read(path, "state")

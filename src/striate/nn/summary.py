@@ -44,7 +44,11 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Print it, show it in a notebook, or take `to_dict` for JSON."""
+    """What `Model.summary` returns. Print it, or show it in a notebook, to see the table.
+
+    `parameters` counts all the learned numbers, and `trainable` those that are not frozen. `multiply_adds` is
+    the work for one sample. `layers` has a row for each layer.
+    """
 
     input_shape: Shape
     parameters: int
@@ -55,6 +59,7 @@ class Summary:
     input_shapes: list[list[int]]  # `input_shape` is the first
 
     def to_dict(self) -> dict[str, Any]:
+        """The summary as plain dicts and lists, ready for JSON."""
         return asdict(self, dict_factory=lambda items: {key: _listed(value) for key, value in items})
 
     def _table(self) -> list[list[str]]:

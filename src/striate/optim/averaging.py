@@ -13,11 +13,15 @@ from striate.program import Compiled, compile
 
 
 class WeightAverage:
-    """`model` is a copy of the given one, whose variables `update` moves towards the original's.
+    """Keeps an average of a model's weights over training, which often does better than the last weights.
 
-    With a `decay`, it is an exponential moving average, and with None the plain mean. The first update
-    copies. Running statistics are averaged like the weights, so the copy is ready to evaluate at any time.
-    With `warmup`, a moving average starts as the plain mean, so that the first weights fade quickly.
+    Call `update` after each step, and evaluate `average.model`. Running statistics are averaged like the
+    weights, so that model is ready at any time.
+
+    Args:
+        decay: That of an exponential moving average (EMA), or None for the plain mean. The first update
+            copies the weights.
+        warmup: Whether a moving average starts as the plain mean, so that the first weights fade quickly.
     """
 
     def __init__(self, model: Any, decay: float | None = 0.999, *, warmup: bool = False) -> None:
@@ -32,6 +36,7 @@ class WeightAverage:
 
     @property
     def model(self) -> Any:
+        """A copy of the given model, which holds the averages."""
         return self._model
 
     @property

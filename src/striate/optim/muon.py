@@ -34,12 +34,20 @@ def _with_unit_filters(weight: Node) -> Node:
 
 
 class Muon(DecoupledDecay):
-    """Each weight is a matrix with one column a filter. Vectors, and the `plain` parameters, take `others`.
+    """Momentum whose update of each weight matrix is made nearly orthogonal (Jordan and others, 2024).
 
-    With `scale="adamw"`, a step is as large as AdamW's, so one rate suits all. "original" multiplies by
-    sqrt(max(1, columns / rows)) alone, as PyTorch does by default. "unit" first brings the filters' mean
-    square length to 1, so that the rate is about the fraction by which a step changes them; it suits filters
-    that batch norm follows. `rounds` are those of the orthogonalisation. `betas` and `eps` are for AdamW.
+    Each weight counts as a matrix with one column a filter. Vectors, such as biases, follow the rule
+    `others`. It also takes the options of `Optimizer`.
+
+    Args:
+        weight_decay: Decoupled, as in `AdamW`.
+        scale: How large a step is. With "adamw" it is as large as AdamW's, so one learning rate suits all
+            parameters. "original" multiplies by `sqrt(max(1, columns / rows))` alone, as PyTorch does by
+            default. "unit" first brings the filters' mean square length to 1, so that the learning rate is
+            about the fraction by which a step changes them; it suits filters that batch norm follows.
+        rounds: The Newton-Schulz iterations of the orthogonalisation.
+        others: "adamw", which takes `betas` and `eps`, or "sgd".
+        plain: Further parameters that follow the rule `others`, such as an embedding or the last layer.
     """
 
     @explains_keywords

@@ -36,12 +36,19 @@ def require_range(name: str, value: Any, below: float = math.inf) -> float:
 
 
 class Optimizer(ABC):
-    """`rate` is a number, or a function of the update count, which starts at 0.
+    """The base class of the optimisers, with the options and methods that they all have.
 
-    `weight_decay` adds that multiple of each parameter but the `undecayed` to its gradient.
-    `clip_norm` scales the gradients down together until their joint norm is at most that, and `clip_value`
-    limits each element. `multipliers` maps parameters to factors on their rate. Frozen ones are skipped.
-    With `accumulate`, only every so many calls take a step, by the mean of their gradients.
+    Args:
+        parameters: The variables to train, usually `model.parameters`. Frozen ones are skipped.
+        rate: The learning rate: a number, or a schedule such as `one_cycle`. A schedule is a function of the
+            traced count of steps, which starts at 0.
+        weight_decay: Adds this multiple of each parameter to its gradient (L2 regularisation). `AdamW` and
+            `Muon` shrink the parameter instead.
+        undecayed: Parameters that get no weight decay, such as biases.
+        clip_norm: Scales all the gradients down together until their joint norm is at most this.
+        clip_value: Limits each element of each gradient to between minus this and this.
+        multipliers: Maps parameters to factors on their learning rate.
+        accumulate: Takes one step for this many calls, with the mean of their gradients.
     """
 
     def __init__(
@@ -113,17 +120,17 @@ class Optimizer(ABC):
 
     @property
     def variables(self) -> dict[str, Variable]:
-        """The optimiser's own state, by name."""
+        """The optimiser's own state, such as its moments, by name. This is what `save_state` keeps."""
         return {variable.name: variable for variable in self._state}
 
     @property
     def accumulate(self) -> int:
-        """Fixed, unlike the other settings, since it decides what state there is."""
+        """The number of calls that make one step. Unlike the other settings, it cannot be changed."""
         return self._accumulator.length if self._accumulator else 1
 
     @property
     def rate(self) -> Any:
-        """Can be assigned at any time. Changing one number for another compiles nothing."""
+        """The learning rate or its schedule. Assign to it at any time; a new number compiles nothing."""
         if (trace := current_trace()) is not None:
             self._assume_settings(trace)
             trace.consulted.append(self._schedule)
@@ -138,7 +145,7 @@ class Optimizer(ABC):
         self._schedule = rate if callable(rate) else None
 
     def multiply_rate(self, parameters: Iterable[Variable], factor: float) -> None:
-        """From now on, update these parameters at `factor` times the rate."""
+        """From now on, update these parameters at `factor` times the learning rate."""
         factors = dict.fromkeys(self._own(parameters), require_range("a rate's multiplier", factor))
         self._multipliers = self._multipliers | factors
 
@@ -175,7 +182,7 @@ class Optimizer(ABC):
         return compile(self.update)
 
     def minimize(self, loss: Node) -> None:
-        """Take one step down the gradient of a traced scalar."""
+        """Compute the gradients of a scalar loss, and take one step. Call it inside a compiled function."""
         self.update(grad(loss, [x for x in self.parameters if x.trainable]))
 
     def update(self, gradients: Sequence[Value | None]) -> None:

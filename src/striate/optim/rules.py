@@ -12,7 +12,11 @@ from striate.optim.optimizer import Moments, Optimizer, Rate, Rule, require_rang
 
 
 class SGD(Optimizer):
-    """w -= rate * gradient. With momentum, the gradient first joins a velocity that keeps that share."""
+    """Stochastic gradient descent: `w -= rate * gradient`.
+
+    With `momentum`, each step follows `velocity = momentum * velocity + gradient` instead, and `nesterov`
+    makes that Nesterov's momentum. It also takes the options of `Optimizer`.
+    """
 
     @explains_keywords
     def __init__(
@@ -37,7 +41,11 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """w -= rate * mean / (sqrt(mean square) + eps), of running means of the gradient that `betas` keep."""
+    """Adam: `w -= rate * mean / (sqrt(mean_square) + eps)`.
+
+    The mean and the mean square are bias-corrected moving averages of the gradient, with the decay rates
+    `betas`. It also takes the options of `Optimizer`.
+    """
 
     @explains_keywords
     def __init__(
@@ -72,7 +80,10 @@ class DecoupledDecay(Optimizer):
 
 
 class AdamW(DecoupledDecay, Adam):
-    """Adam with decoupled weight decay."""
+    """Adam with decoupled weight decay: each step first multiplies a weight by `1 - rate * weight_decay`.
+
+    It also takes the options of `Adam` and `Optimizer`.
+    """
 
     @explains_keywords
     def __init__(

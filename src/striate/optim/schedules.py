@@ -35,9 +35,16 @@ class OneCycle:
 def one_cycle(
     peak: float, steps: int, *, warmup: float = 0.3, start: float = 1 / 25, end: float = 4e-6
 ) -> OneCycle:
-    """A rate that climbs for the `warmup` share of `steps` updates and then falls, each along half a cosine.
+    """The one-cycle learning rate schedule, to pass as an optimiser's `rate`.
 
-    It goes from start * peak to end * peak, and stays there. The defaults are those of PyTorch's OneCycleLR.
+    The rate rises and then falls, each along half a cosine. The defaults are those of PyTorch's OneCycleLR.
+
+    Args:
+        peak: The highest learning rate.
+        steps: The number of optimiser steps in the whole run.
+        warmup: The fraction of the steps during which the rate rises.
+        start: The first rate, as a fraction of the peak.
+        end: The last rate, as a fraction of the peak. Any further steps keep it.
     """
     peak, steps = require_range("peak", peak), whole_number("steps", steps)
     rise = max(0.0, require_range("warmup", warmup, below=1) * steps - 1)

@@ -1,14 +1,16 @@
 """Data-parallel training under mpiexec or srun. In a single process, nothing here costs anything.
 
-@st.compile
-def step(images, labels):
-    loss = st.cross_entropy(model(images, training=True), labels)
-    loss, *gradients = st.cluster.average([loss, *st.grad(loss, model.parameters)], weight=labels.size)
-    optimizer.update(gradients)
-    return loss
+Each process, or rank, takes its share of every batch, and the ranks average their gradients::
 
-for images, labels in st.batches(x, y, size=64, seed=epoch):
-    step(st.cluster.share(images), st.cluster.share(labels))
+    @st.compile
+    def step(images, labels):
+        loss = st.cross_entropy(model(images, training=True), labels)
+        loss, *gradients = st.cluster.average([loss, *st.grad(loss, model.parameters)], weight=labels.size)
+        optimizer.update(gradients)
+        return loss
+
+    for images, labels in st.batches(x, y, size=64, seed=epoch):
+        step(st.cluster.share(images), st.cluster.share(labels))
 """
 
 import hashlib
@@ -39,19 +41,20 @@ def size() -> int:
 
 
 def share(batch: Any) -> Any:
-    """This rank's run of the samples in a batch, which is an array or a list.
+    """This rank's slice of a batch, which is an array or a list.
 
-    A batch too small to go round goes whole to every rank, which leaves its average as it was.
+    A batch with fewer samples than there are ranks goes whole to every rank, which leaves its average as it
+    was.
     """
     count, ranks = len(batch), size()
     return batch if count < ranks else batch[count * rank() // ranks : count * (rank() + 1) // ranks]
 
 
 def average(values: Iterable[Value], *, weight: Value) -> list[Node]:
-    """Each traced value's mean over the ranks, in which this rank counts for `weight`: its samples.
+    """The weighted mean of each traced value over the ranks. `weight` is this rank's number of samples.
 
-    The float variables that the function has assigned so far, which are batch norm's running statistics,
-    are averaged too. All of it travels in one buffer.
+    Call it inside a compiled function. The float variables that the function has assigned so far, which are
+    batch norm's running statistics, are averaged too. All of it travels in one buffer.
     """
     if (trace := current_trace()) is None:
         raise TraceError("st.cluster.average works under @st.compile; for arrays, use st.cluster.gather")
@@ -80,7 +83,10 @@ def broadcast(value: T) -> T:
 
 
 def require_same(what: str, *values: Any) -> None:
-    """Raise on every rank unless all hold the same arrays, variables, numbers or text."""
+    """Raise on every rank unless all hold the same arrays, variables, numbers or text.
+
+    `what` names the values in the message.
+    """
     if size() == 1:
         return
     digest = hashlib.sha256()

@@ -123,19 +123,29 @@ def compile(
 def compile(
     function: Callable[..., Any] | None = None, /, *, debug: bool = False, precision: str | None = None
 ) -> Any:
-    """Turn a function of arrays, with all its gradients and updates, into one native program.
+    """A decorator that turns a function of arrays, with its gradients and updates, into one native program.
 
-    Arrays and numbers among the arguments are run-time inputs. New shapes, and new values of any other
-    argument, trace the function again. With `debug`, each call first names the layer and pass that would
-    give a non-finite value, and then updates nothing. With a `precision` of "int16", convolutions and dense
-    layers multiply 16-bit integers where that is quicker. The default is that of `set_precision`.
+    The first call traces the function: its Python runs once, on traced values that record operations and hold
+    no numbers. Later calls run only the program, and return NumPy arrays. Arrays and numbers among the
+    arguments are run-time inputs, and may be nested in tuples, lists and dicts. New shapes, and new values of
+    any other argument, trace the function again.
+
+    Args:
+        debug: Whether each call first looks for NaN and infinity. If it finds one, it raises an error that
+            names the layer and the pass, and updates nothing.
+        precision: "float32", or "int16" to let convolutions and dense layers multiply 16-bit integers where
+            that is quicker. The default is that of `set_precision`.
     """
     decorate = functools.partial(Compiled, debug=debug, precision=precision)
     return decorate if function is None else decorate(function)
 
 
 def profile(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Time each kernel of a compiled function on these arguments. Variables are left as they were."""
+    """Time each kernel of a compiled function on these arguments. Variables are left as they were.
+
+    Print the result for a table of each kernel's time, GFLOP/s and memory traffic. Its `rows` hold those
+    figures, and its `seconds` the time of a whole call.
+    """
     compiled = function if isinstance(function, Compiled) else compile(function)
     program, arrays = compiled.prepare(*args, **kwargs)
     return program.executable.profile(program.fed(arrays))

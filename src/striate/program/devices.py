@@ -27,7 +27,10 @@ class Executable(Protocol):
 
 
 def set_device(device: str) -> None:
-    """Run programs on "cpu", on "gpu", or on "xla": the GPU's back end on the CPU."""
+    """Choose where programs run: "cpu", "gpu", or "xla", which is the GPU's back end on the CPU.
+
+    The last two need JAX. The default is the environment variable STRIATE_DEVICE, or else "cpu".
+    """
     global _device
     if _known(device) != "cpu":
         from striate.xla import find_device
@@ -49,9 +52,10 @@ def _known(device: str) -> str:
 
 
 def set_precision(precision: str | None) -> None:
-    """Multiply in "float32", or in "int16" where that is quicker, in programs that name no precision.
+    """Choose the precision of products, for the compiled functions that name none.
 
-    With None, as at the start, that is float32, and a training run chooses for itself.
+    "int16" lets convolutions and dense layers multiply 16-bit integers where that is quicker, and "float32"
+    never does. With None, as at the start, programs use float32 and a training run chooses for itself.
     """
     global _precision
     if known_precision(precision) != _precision:
@@ -70,7 +74,10 @@ def known_precision(precision: str | None) -> str | None:
 
 
 def set_threads(count: int) -> None:
-    """Run programs on this many threads. Results do not depend on it."""
+    """Run programs on this many CPU threads. Results do not depend on the number.
+
+    The default is the environment variable OMP_NUM_THREADS, or else every usable core.
+    """
     global _threads_chosen
     from striate.cpu import configure
 

@@ -1,4 +1,9 @@
-"""Named networks and hand-designed filters."""
+"""Named networks and hand-designed filters.
+
+A network's function takes the shape of one sample, `(*space, channels)`, and the number of classes. It
+returns untrained layers that give logits, as in
+`st.Model(zoo.resnet20((32, 32, 3), 10), input_shape=(32, 32, 3))`.
+"""
 
 from striate.zoo.airbench import View, Views, airbench, airbench_wide, whiten, with_views
 from striate.zoo.backbones import BACKBONES, Backbone, FeatureMaps, backbone_of, stages_by_stride

@@ -42,7 +42,10 @@ def _both_signs(components: Array, shape: Shape) -> Array:
 
 
 def whiten(model: nn.Model, images: Array) -> None:
-    """Fit an airbench model's first layer to scaled images, so that its outputs are uncorrelated."""
+    """Set the first layer of an airbench model so that it whitens patches of these images.
+
+    `images` is `(count, height, width, channels)`, scaled as in training.
+    """
     weight = model.weights[0]
     *window, channels, _ = weight.shape
     windows = sliding_window_view(images, window, axis=(1, 2))
@@ -69,7 +72,11 @@ def _small(shape: Shape, random: "np.random.Generator") -> Array:
 
 
 def airbench(input_shape: Shape, classes: int, widths: Sequence[int] = NARROW) -> nn.Sequential:
-    """Whitening, and then pairs of 3x3 convolutions. Pooling comes before batch norm, to save work."""
+    """A network for small images that trains in few epochs, after airbench (Jordan, 2024).
+
+    A fixed whitening layer, which `whiten` sets, is followed by stages of two 3x3 convolutions. `widths`
+    gives each stage's channels. Pooling comes before batch norm, to save work.
+    """
     require_rank("airbench", input_shape, "height", "width")
     *space, channels = input_shape
     window = tuple(min(length, 2) if channels <= _FEW_CHANNELS else 1 for length in space)
@@ -85,7 +92,7 @@ def airbench(input_shape: Shape, classes: int, widths: Sequence[int] = NARROW) -
 
 
 def airbench_wide(input_shape: Shape, classes: int) -> nn.Sequential:
-    """At the published widths."""
+    """`airbench` at the published widths: 64, 256 and 256 channels."""
     return airbench(input_shape, classes, WIDE)
 
 
@@ -99,12 +106,13 @@ def _stage(width: int, pool: Sequence[int]) -> nn.Layer:
 
 
 class View(NamedTuple):
-    """A way to look at an image again."""
+    """A test-time augmentation: an image mirrored left to right, or shifted down and right by pixels."""
 
     is_mirrored: bool = False
     shift: int = 0  # pixels, down and to the right; the edge is repeated into the gap
 
     def of(self, x: Node) -> Node:
+        """This view of traced images, `(batch, height, width, channels)`."""
         if self.is_mirrored:
             x = functional.flip(x, -2)
         if not self.shift:
@@ -116,7 +124,7 @@ class View(NamedTuple):
 
 
 class Views(nn.Sequential):
-    """In evaluation, the mean of the layers' outputs for an image and for each further view of it."""
+    """A `Sequential` that, in evaluation, averages its outputs over an image and its `further` views."""
 
     def __init__(self, further: Sequence[View], /, *layers: Part) -> None:
         super().__init__(*layers)
@@ -132,7 +140,11 @@ class Views(nn.Sequential):
 
 
 def with_views(net: nn.Sequential, model: nn.Model, further: Sequence[View]) -> nn.Model:
-    """A copy of `model`, which is a trained `net`, that looks at further views before its head answers."""
+    """A copy of a trained airbench model with test-time augmentation.
+
+    `net` is the layer that `model` was built from. The copy averages the backbone's features over each image
+    and its `further` views, before the head.
+    """
     backbone, head = net
     assert isinstance(backbone, nn.Sequential)
     values = {path: variable.storage for path, variable in model.variables.items()}

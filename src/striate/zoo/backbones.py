@@ -22,11 +22,21 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Backbone:
+    """What Striate knows about one pretrained network. `BACKBONES` holds these by name.
+
+    Args:
+        hub_name: Its name on the Hugging Face hub.
+        stages: By stride, the path and the channels of the last layer at that resolution.
+        gflops: The work of a forward pass on one 224x224 picture. A multiply-add counts as two.
+        unfrozen_lr: AdamW's peak learning rate for fine-tuning all of it, in small batches.
+        licence: That of the weights, as their page on the hub states it.
+    """
+
     hub_name: str
-    stages: Mapping[int, Stage]  # by stride
-    gflops: float  # of one 224x224 picture, forward only, with two for a multiply-add
-    unfrozen_lr: float  # AdamW's peak when all of it is trained, in small batches
-    licence: str = "Apache-2.0"  # of the weights, as their page on the hub states it
+    stages: Mapping[int, Stage]
+    gflops: float
+    unfrozen_lr: float
+    licence: str = "Apache-2.0"
 
     def cost(self, pixels: int) -> float:
         """The GFLOP of one picture of so many pixels."""
@@ -55,7 +65,7 @@ BACKBONES = {
 
 
 def backbone_of(model: nn.Model) -> Backbone | None:
-    """The record of the model's architecture, if there is one, whatever weights and head it now has."""
+    """The entry of `BACKBONES` with the model's architecture, whatever its weights and head; or None."""
     widths = {path: tap.output.plain_shape[-1] for path, tap in model.layers.items() if tap.output.ndim == 4}
     for backbone in BACKBONES.values():
         if all(widths.get(path) == channels for path, channels in backbone.stages.values()):
@@ -64,7 +74,10 @@ def backbone_of(model: nn.Model) -> Backbone | None:
 
 
 def stages_by_stride(model: nn.Model) -> dict[int, Stage]:
-    """From the network's record, or else the last layer at each resolution, to the nearest power of two."""
+    """The path and the channels of an image model's last layer at each resolution, by its stride.
+
+    For a network that is not in `BACKBONES`, each stride is rounded to the nearest power of two.
+    """
     if backbone := backbone_of(model):
         return dict(backbone.stages)
     found, layers = {}, model.layers
@@ -77,10 +90,11 @@ def stages_by_stride(model: nn.Model) -> dict[int, Stage]:
 
 
 class FeatureMaps(nn.Layer):
-    """A model's maps at these strides, as a tuple. It takes any size, and leaves out the deeper layers.
+    """A layer that gives a model's feature maps at these strides, as a tuple: the encoder of a U-Net, say.
 
-    Like any model that is used as a layer, it starts from a copy of the weights. Called with
-    `training=False`, it keeps batch norm's statistics while the model around it trains.
+    It takes any image size, and leaves out the deeper layers. `channels` holds each map's channels. Like any
+    model that is used as a layer, it starts from a copy of the weights. Called with `training=False`, it
+    keeps batch norm's statistics while the model around it trains.
     """
 
     def __init__(self, model: nn.Model, strides: Sequence[int] = (4, 8, 16, 32)) -> None:

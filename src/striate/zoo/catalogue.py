@@ -19,7 +19,11 @@ from striate.zoo.unets import unet
 
 
 class Defaults(NamedTuple):
-    """How a network trains well. A small set gets more `epochs`, up to `most_epochs`, to make `steps`."""
+    """The training settings that suit a network.
+
+    A small data set gets more than `epochs` epochs, up to `most_epochs`, so as to make `steps` optimiser
+    steps. `lr` is the peak learning rate. The optimiser "muon" brings all of airbench's recipe with it.
+    """
 
     epochs: int = 12
     batch_size: int = 64
@@ -27,18 +31,29 @@ class Defaults(NamedTuple):
     weight_decay: float = 0.05
     steps: int = 1000
     most_epochs: int = 100
-    optimizer: Literal["adamw", "muon"] = "adamw"  # the latter with all of airbench's recipe
+    optimizer: Literal["adamw", "muon"] = "adamw"
 
 
 @dataclass(frozen=True)
 class Architecture:
-    build: Callable[[Shape, int], nn.Layer]  # from a sample's shape and the number of outputs
+    """What Striate knows about one named network. `NETWORKS` holds these by name.
+
+    Args:
+        build: Makes the layers from a sample's shape and the number of outputs.
+        defaults: Its training settings.
+        usual_input: The sample shape that it is usually shown with, and likewise `usual_classes`.
+        longest_side: That of the largest images that it takes unshrunk, if it is not the usual limit.
+        pads_digits: Whether 28x28 images are padded to `usual_input`.
+        is_bank: Whether its filters are fixed, so that only a linear read-out is fitted.
+    """
+
+    build: Callable[[Shape, int], nn.Layer]
     defaults: Defaults = field(default_factory=Defaults)
-    usual_input: Shape = (32, 32, 1)  # with `usual_classes`, how it is usually shown
+    usual_input: Shape = (32, 32, 1)
     usual_classes: int = 10
-    longest_side: int | None = None  # of the images that it takes unshrunk, if not the usual limit
-    pads_digits: bool = False  # whether 28x28 images get a margin that makes them `usual_input`
-    is_bank: bool = False  # whether its filters are fixed, and its read-out is solved for
+    longest_side: int | None = None
+    pads_digits: bool = False
+    is_bank: bool = False
 
 
 def _imagenet(build: Callable[[Shape, int], nn.Layer]) -> Architecture:
@@ -72,6 +87,7 @@ DENSE_NETWORKS = {"unet": Architecture(unet, usual_input=(128, 128, 3), usual_cl
 
 
 def architecture(name: str) -> Architecture:
+    """The record of the network with this name, such as "resnet20"."""
     if name in DENSE_NETWORKS:
         return DENSE_NETWORKS[name]
     if name not in NETWORKS:
@@ -99,6 +115,7 @@ def usual_input(name: str) -> Shape:
 
 
 def has_bank(model: nn.Model) -> bool:
+    """Whether the model has a fixed feature extractor: a `FilterBank` or `SoundFeatures`."""
     return any(tap.kind in (FilterBank.__name__, SoundFeatures.__name__) for tap in model.layers.values())
 
 

@@ -24,7 +24,10 @@ def lenet5(
     activation: Callable[[], nn.Layer] = nn.ReLU,
     pool: Callable[[int], nn.Layer] = nn.MaxPool,
 ) -> nn.Sequential:
-    """LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998). An axis shorter than 32 is padded to 32."""
+    """LeNet-5 (LeCun, Bottou, Bengio and Haffner, 1998). An axis shorter than 32 is padded to 32.
+
+    `activation` and `pool` are the classes of those layers.
+    """
     missing = [max(32 - length, 0) for length in input_shape[:-1]]
     padding = tuple((cells // 2, cells - cells // 2) for cells in missing)
     return nn.Sequential(

@@ -63,11 +63,20 @@ class Counts(nn.Layer):
 
 
 class FilterBank(nn.Layer):
-    """(batch, steps, channels) -> (batch, features). Its thresholds are quantiles of some scaled `examples`.
+    """Features of signals from 768 fixed, dilated filters, in MiniRocket's manner. Nothing in it is learned.
 
-    Each of its 768 filters has so many `thresholds`. So many `parts` of the length are counted apart, so that
-    a read-out can tell where something happens. A count rises from 0 to 1 over the fraction `softness` of
-    the responses' deviation: with a sheer step, rounding would change answers, and none could be explained.
+    `(batch, steps, channels)` becomes `(batch, features)`. Each feature is the fraction of the steps at which
+    one filter's response is above one threshold.
+
+    Args:
+        examples: Scaled signals, `(count, steps, channels)`. The thresholds are quantiles of the responses to
+            them.
+        parts: The stretches of the signal that are counted apart, so that a read-out can tell where something
+            happens.
+        thresholds: How many each filter has.
+        softness: The width over which a count rises from 0 to 1, as a fraction of the responses' standard
+            deviation. With a sheer step, rounding would change answers, and there would be no gradient to
+            explain them by.
     """
 
     def __init__(
@@ -102,7 +111,10 @@ class FilterBank(nn.Layer):
 
 
 def filter_bank(input_shape: Shape, classes: int) -> nn.Sequential:
-    """With thresholds that suit random walks. Training takes them from its own signals instead."""
+    """A `FilterBank` and a dense layer, for signals `(steps, channels)`.
+
+    Its thresholds suit random walks. A training run takes them from its own signals instead.
+    """
     require_rank("filterbank", input_shape, "length")
     walks = np.random.default_rng(0).standard_normal((_EXAMPLES, *input_shape)).cumsum(1)
     return nn.Sequential(bank=FilterBank(walks / walks.std()), head=nn.Dense(classes, init=nn.zeros))

@@ -21,9 +21,10 @@ _LUMA = np.array([[0.299], [0.587], [0.114]], FLOAT)  # ITU-R BT.601
 
 
 class FixedConv(nn.Layer):
-    """Frozen filters, by name or as (*window, 1, filters) weights. The options are those of `nn.Conv`.
+    """A convolution that never learns. `filters` is a name in `KERNELS`, or weights `(*window, 1, filters)`.
 
-    Every filter is applied to each channel on its own, so C channels and F filters give C * F maps.
+    Every filter is applied to each channel on its own, so C channels and F filters give `C * F` maps. The
+    other options are those of `nn.Conv`.
     """
 
     def __init__(
@@ -56,10 +57,11 @@ class FixedConv(nn.Layer):
 def filter_image(
     pixels: ArrayLike, name: str, *, stride: Any = 1, padding: Any = "valid", padding_mode: str = "zeros"
 ) -> Image.Image:
-    """The picture that a named kernel makes of grey or RGB pixels from 0 to 255, with one pixel an output.
+    """Apply the kernel with this name in `KERNELS` to a picture, and return the result as a Pillow image.
 
-    A blur keeps the colours. Other kernels work on brightness and are scaled to their largest response: one
-    filter draws zero as mid-grey, and a bank draws its strongest response on black.
+    `pixels` is `(height, width)` or `(height, width, 3)`, from 0 to 255. The options are those of `st.conv`.
+    A blur keeps the colours. Other kernels work on brightness, and are scaled to their largest response. A
+    single filter draws zero as mid-grey, and a bank of filters draws its strongest response on black.
     """
     from PIL import Image
 

@@ -11,14 +11,18 @@ from striate.graph import FLOAT, Array
 
 
 def kernel(name: str) -> Array:
-    """The weights of one of KERNELS."""
+    """The weights of a named filter, `(height, width, 1, filters)`, for `st.conv`.
+
+    The names are the keys of `KERNELS`: "vertical", "horizontal", "sobel-x", "sobel-y", "scharr-x",
+    "scharr-y", "prewitt-x", "prewitt-y", "laplacian", "gaussian" and "gabor".
+    """
     if name not in KERNELS:
         raise StriateError(f"there is no kernel named {name!r}; choose from {', '.join(KERNELS)}")
     return KERNELS[name]()
 
 
 def gaussian(size: int = 5, *, sigma: float | None = None) -> Array:
-    """A blur whose weights sum to 1. The default sigma is a fifth of the size."""
+    """A Gaussian blur, `(size, size, 1, 1)`, whose weights sum to 1. By default sigma is `size / 5`."""
     *_, envelope = _bell(size, size / 5 if sigma is None else sigma)
     return _bank(envelope)
 
@@ -31,10 +35,16 @@ def gabor(
     wavelength: float | None = None,
     sigma: float | None = None,
 ) -> Array:
-    """Waves under a Gaussian bell, the usual model of V1's simple cells: each orientation in each phase.
+    """A bank of Gabor filters, `(size, size, 1, filters)`: each orientation in each phase.
 
-    Phase 0 finds lines and phase pi/2 finds edges. The first orientation finds vertical ones. Each filter
-    sums to 0, so that it ignores brightness, and has length 1. By default, up to 1.5 waves fit the window.
+    These waves under a Gaussian bell are the usual model of V1's simple cells. Each filter sums to 0, so that
+    it ignores brightness, and has a norm of 1.
+
+    Args:
+        orientations: The number of evenly spaced angles. The first finds vertical features.
+        phases: In radians. Phase 0 finds lines, and phase pi/2 finds edges.
+        wavelength: In pixels. By default, up to 1.5 waves fit the window.
+        sigma: The bell's standard deviation, in pixels. By default it is `size / 4`.
     """
     wavelength = max(size / 1.5, 4) if wavelength is None else wavelength
     if size < 3 or orientations < 1 or not phases or not wavelength > 2:

@@ -6,7 +6,10 @@ from striate.zoo.parts import halvings, head, require_rank, unit
 
 
 def convnet(input_shape: Shape, classes: int) -> nn.Sequential:
-    """Pairs of 3x3 convolutions. The dense layer sees the whole last map, and so where things are."""
+    """A small VGG-like network: pairs of 3x3 convolutions with batch norm, between max pools.
+
+    It takes signals, images or volumes. The dense layer sees the whole last map, and so where things are.
+    """
     layers: list[nn.Layer] = []
     for width, pool in halvings(input_shape):
         layers += [*unit(width), *unit(width), pool]
@@ -32,7 +35,7 @@ def _inception_module(width: int) -> nn.Layer:
 
 
 def conv3d(input_shape: Shape, classes: int) -> nn.Sequential:
-    """For volumes and clips: 3x3x3 windows see motion as well as shape."""
+    """A small network for volumes and clips, `(depth, height, width, channels)`, of 3x3x3 convolutions."""
     require_rank("conv3d", input_shape, "depth or frames", "height", "width")
     layers: list[nn.Layer] = []
     for width, pool in halvings(input_shape):

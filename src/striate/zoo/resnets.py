@@ -8,15 +8,17 @@ from striate.zoo.parts import conv_norm, head, unit
 
 
 def resnet20(input_shape: Shape, classes: int) -> nn.Sequential:
-    """The network for small images: it keeps their full size through the first stage."""
+    """ResNet-20 (He and others, 2015), for small images. It keeps their full size through the first stage."""
     return nn.Sequential(*unit(16), *_stages(_basic, 16, {16: 3, 32: 3, 64: 3}), *head(classes))
 
 
 def resnet18(input_shape: Shape, classes: int) -> nn.Sequential:
+    """ResNet-18 (He and others, 2015), for photos of about 224x224. `st.pretrained` has trained weights."""
     return nn.Sequential(*_stem(), *_stages(_basic, 64, {64: 2, 128: 2, 256: 2, 512: 2}), *head(classes))
 
 
 def resnet50(input_shape: Shape, classes: int) -> nn.Sequential:
+    """ResNet-50, of bottleneck blocks, for photos of about 224x224. `st.pretrained` has trained weights."""
     stages = _stages(_bottleneck, 64, {256: 3, 512: 4, 1024: 6, 2048: 3})
     return nn.Sequential(*_stem(), *stages, *head(classes))
 

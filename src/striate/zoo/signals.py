@@ -33,10 +33,11 @@ def waveform(input_shape: Shape, classes: int) -> nn.Sequential:
 
 
 def derivatives(input_shape: Shape, classes: int) -> nn.Sequential:
-    """For numbers from signals. It sees each channel's slope and curvature beside its value.
+    """A network for regression on signals, which sees each channel's slope and curvature beside its value.
 
-    Only those inputs get batch norm, whose noise would blur a number. The last layer reads each map's mean,
-    for what may be anywhere, and the whole map, for what has its place, as a peak in a spectrum does.
+    Only those inputs get batch norm, whose noise would blur the predicted number. The last layer reads each
+    map's mean, for features that may be anywhere, and the whole map, for features that have their place, as a
+    peak in a spectrum does.
     """
     require_rank("derivatives", input_shape, "length")
     layers: list[nn.Layer] = [nn.Lambda(_with_derivatives), nn.BatchNorm()]

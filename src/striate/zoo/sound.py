@@ -129,9 +129,15 @@ class Gain(nn.Layer):
 
 
 class SoundFeatures(nn.Layer):
-    """(batch, samples, channels) -> (batch, features). Without `maps`, it uses Gabor filters.
+    """Features of sounds, pooled from fixed filters on a log-mel spectrogram.
 
-    Only the last `LEVEL_FEATURES` change with a sound's volume.
+    `(batch, samples, channels)` becomes `(batch, features)`. Only the last three features change with a
+    sound's volume.
+
+    Args:
+        rate: The sample rate, in Hz.
+        maps: Gives a grey picture's feature maps at strides 4 and 8, as a pretrained network can. By default
+            they come from Gabor filters.
     """
 
     def __init__(self, rate: float, maps: Maps | None = None) -> None:
@@ -156,12 +162,13 @@ class SoundFeatures(nn.Layer):
 def log_mel(
     input_shape: Shape, classes: int, rate: float = USUAL_RATE, maps: Maps | None = None
 ) -> nn.Sequential:
+    """`SoundFeatures` and a dense layer, for sounds `(samples, channels)`. It passes on `rate` and `maps`."""
     require_rank("logmel", input_shape, "length")
     return nn.Sequential(bank=SoundFeatures(rate, maps), head=nn.Dense(classes, init=nn.zeros))
 
 
 def pool_gains(model: nn.Model) -> list[Array]:
-    """Those of each `Gain` in the model, in the order of the features."""
+    """The factors by which the model's `SoundFeatures` weighs its features: an array a pooling, in order."""
     return [variable.storage for path, variable in model.variables.items() if path.endswith(".gain")]
 
 

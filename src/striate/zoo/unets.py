@@ -117,4 +117,8 @@ class EncoderUNet(nn.Layer):
 
 
 def unet(input_shape: Shape, classes: int) -> nn.Layer:
+    """A U-Net for segmentation, which turns `(batch, *space, channels)` into `(batch, *space, classes)`.
+
+    Its depth and widths follow from `input_shape`, by nnU-Net's rules.
+    """
     return UNet(levels(input_shape[:-1]), classes)

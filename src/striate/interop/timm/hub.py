@@ -13,7 +13,7 @@ _FILE_SUFFIXES = (".safetensors", ".onnx", ".json", ".bin", ".pt", ".pth")
 
 
 def is_pretrained(source: FilePath) -> bool:
-    """Whether this is a hub name, or a folder with a model's configuration in it."""
+    """Whether `source` is for `load_pretrained`: a Hugging Face hub name, or a folder with a config.json."""
     return hub_name(source) is not None or (Path(source) / CONFIG).is_file()
 
 

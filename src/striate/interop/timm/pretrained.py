@@ -22,11 +22,18 @@ _MOST_CLASSES = 10**6
 
 @dataclass(frozen=True)
 class Pretrained:
-    """`model` is the layer net.backbone, which ends in one vector an image, and the dense layer net.head."""
+    """What `load_pretrained` returns.
+
+    Args:
+        model: Its layer `net.backbone` gives one vector an image, and the dense layer `net.head` gives
+            logits.
+        preprocessing: Resizes and scales pictures as the network was trained.
+        classes: The class names, in the order of the logits.
+    """
 
     model: nn.Model
     preprocessing: Preprocessing
-    classes: list[str]  # in the order of the logits
+    classes: list[str]
 
 
 class _Zeros(Mapping[str, float]):
@@ -45,10 +52,14 @@ class _Zeros(Mapping[str, float]):
 def load_pretrained(
     source: FilePath, *, input_size: PerAxis | None = None, channels: int | None = None
 ) -> Pretrained:
-    """Load a hub name, such as timm/resnet18.a1_in1k, or a folder with config.json and model.safetensors.
+    """Load one of timm's pretrained networks, with its preprocessing and class names.
 
-    `input_size`, one number or (height, width), replaces the size that the network was trained at. For
-    another number of `channels`, the bands share out the first layer's weights, and can then learn their own.
+    Args:
+        source: A Hugging Face hub name, such as "timm/resnet18.a1_in1k", or a folder with config.json and
+            model.safetensors.
+        input_size: One number or `(height, width)`, in place of the size that the network was trained at.
+        channels: Another number of input channels. They share out the first layer's weights, and can then
+            learn their own.
     """
     source = library.with_default_weights(source)
     path = hub.find(source, hub.CONFIG)
