@@ -204,6 +204,7 @@ def test_voc_lists_overlap_and_its_masks_are_no_pictures(tmp_path):
         'image_id,width,height,bbox,label\na,100,50,"[10.0, 5.0, 20.0, 20.0]",cat',
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\ncat,20,10,40,40,a.png,200,100",
         "images/a.png,10,5,30,25,cat",
+        "image,label,x1,y1,x2,y2\na.png, cat\0,10,5,30,25",
     ],
 )
 def test_tables_in_their_usual_headings(tmp_path, text):
@@ -258,6 +259,12 @@ def test_faulty_boxes_from_python_name_their_picture():
         data.read([PICTURE, PICTURE], [[], [(1, 2, 3)]], hints=DETECT)
 
 
+@pytest.mark.parametrize("name", [None, np.nan, " "])
+def test_a_missing_class_does_not_become_a_name(name):
+    with pytest.raises(StriateError, match="picture 1: a box has no class"):
+        data.read([PICTURE], [[(10, 5, 30, 25, name)]], hints=DETECT)
+
+
 def test_labelme_rectangles(tmp_path):
     shape = {"label": "cat", "points": [[30, 5], [10, 25]], "shape_type": "rectangle"}
     root = folder(
@@ -297,6 +304,7 @@ def test_a_coco_file_of_no_split_is_never_lost(tmp_path):
             "category 9, which is not listed",
         ),
         (lambda text: text.replace("file_name", "name"), "lacks 'file_name'"),
+        (lambda text: text.replace('"square"', "null"), "category 5 has no name"),
     ],
 )
 def test_damaged_coco(tmp_path, damage, message):

@@ -1,5 +1,6 @@
 """The boxes of one picture, as a file states them and then in the upright picture's pixels."""
 
+import math
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from striate.text import excerpt
 
 MOST_BOXES = 100_000  # in one picture
 FRACTIONS = (1, 1)  # as a canvas: the numbers are fractions of the picture's sides
+LARGEST_FRACTION = 1.5  # a box may overhang its picture; past this its numbers are pixels
 
 _DECIMALS = 2  # of a pixel; so YOLO's six places give the very numbers of the other layouts
 _LONGEST_NAME = 255
@@ -40,12 +42,22 @@ class Box(NamedTuple):
         except (TypeError, ValueError, OverflowError):
             raise StriateError(f"a box must be four numbers, not {excerpt(corners)}") from None
         if not np.isfinite([left, top, right, bottom]).all():
-            raise StriateError(f"a box must be four finite numbers, not {excerpt(corners)}")
-        text = unicodedata.normalize("NFC", " ".join(str(name).split()))
-        if not 0 < len(text) <= _LONGEST_NAME:
-            raise StriateError(f"a box's class must be a name of 1 to {_LONGEST_NAME} characters")
+            raise StriateError(f"a box must be four finite numbers, not {[left, top, right, bottom]}")
         # Whoever drags a box up or to the left gets its corners the other way round.
-        return cls(text, (min(left, right), min(top, bottom), max(left, right), max(top, bottom)), kind)
+        in_order = min(left, right), min(top, bottom), max(left, right), max(top, bottom)
+        return cls(_class_name(name), in_order, kind)
+
+
+def _class_name(name: Any) -> str:
+    """With single spaces, and without the NULs that pad a fixed-width field."""
+    is_missing = name is None or (isinstance(name, float) and math.isnan(name))
+    words = [] if is_missing else str(name).replace("\0", " ").split()
+    if not words:
+        raise StriateError("a box has no class")
+    text = unicodedata.normalize("NFC", " ".join(words))
+    if len(text) > _LONGEST_NAME:
+        raise StriateError(f"a box's class has a name of more than {_LONGEST_NAME} characters")
+    return text
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +84,8 @@ class Boxes(Annotation):
     def decode(self, source_shape: Shape, item: Any) -> Array:
         height, width = source_shape
         corners = _in_pixels(self.corners, self.canvas, source_shape, item)
-        if len(corners) and (corners[:, :2] >= [width, height]).any(1).all():
+        is_outside = (corners[:, 0] >= width) | (corners[:, 1] >= height)
+        if len(corners) and is_outside.all():
             raise StriateError(f"all its boxes lie outside its {width}x{height} pixels")
         return corners
 
@@ -80,7 +93,7 @@ class Boxes(Annotation):
         """Clipped to the picture, and in an order that does not depend on the file's."""
         assert decoded is not None
         height, width = scene.source_shape[:2]
-        corners = np.clip(decoded, 0, [width, height] * 2).round(_DECIMALS)
+        corners = np.clip(decoded, 0, [width, height, width, height]).round(_DECIMALS)
         has_area = (corners[:, 2:] - corners[:, :2]).min(1) > 0
         moved = [
             box._replace(corners=tuple(row)) for box, row in zip(self.boxes, corners.tolist(), strict=True)
@@ -95,14 +108,19 @@ def _in_pixels(corners: Array, canvas: Shape | None, size: Shape, item: Any) -> 
     """A stated size that is not the picture's shows how the picture has changed since it was marked."""
     if canvas is None or canvas == size or not len(corners):
         return corners
-    if canvas == FRACTIONS or _have_one_aspect(canvas, size):
-        is_misstated = canvas != FRACTIONS and not _fit(corners, canvas) and _fit(corners, size)
-        return corners if is_misstated else corners * np.tile(np.divide(size, canvas)[::-1], 2)
+    down, across = np.divide(size, canvas)
+    scaled = corners * [across, down, across, down]
+    if canvas == FRACTIONS:
+        return scaled
+    fit_only_the_picture = _fit(corners, size) and not _fit(corners, canvas)
+    if _have_one_aspect(canvas, size):
+        return corners if fit_only_the_picture else scaled
     orientation = _orientation(item)
     if pictures.is_sideways(orientation) and _have_one_aspect(canvas[::-1], size):
         return _in_pixels(turned(corners, canvas, orientation), canvas[::-1], size, item)
-    if _fit(corners, size) and (canvas == size[::-1] or not _fit(corners, canvas)):
-        return corners  # a common slip of converters is to write the width as the height
+    are_sides_swapped = canvas == size[::-1] and _fit(corners, size)  # a common slip of converters
+    if fit_only_the_picture or are_sides_swapped:
+        return corners
     raise StriateError(
         f"its boxes were drawn on {format_shape(canvas[::-1])} pixels, but it has {format_shape(size[::-1])}"
     )

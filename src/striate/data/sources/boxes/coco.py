@@ -48,7 +48,8 @@ def read_folder(root: Path, files: list[Entry]) -> Splits:
         return {}
     entries = [entry for entry in candidates if is_coco(root.joinpath(*entry))]
     entries = [entry for entry in entries if not any(job in entry[-1] for job in _OTHER_JOBS)] or entries
-    spare = [entry for entry in entries if not _split_of(entry)] if "train" in map(_split_of, entries) else []
+    has_training_file = any(_split_of(entry) == "train" for entry in entries)
+    spare = [entry for entry in entries if has_training_file and _split_of(entry) is None]
     splits: Splits = defaultdict(list)
     sources: dict[tuple[str, Path], Entry] = {}
     for entry in [entry for entry in entries if entry not in spare]:
@@ -131,7 +132,7 @@ def _read(path: Path, root: Path, split: str) -> list[Picture]:
 
 def _pictures(document: dict[str, Any], finders: list[Finder]) -> list[Picture]:
     """Some tools write an id as a number in one list and as text in another."""
-    names = {str(category["id"]): str(category["name"]) for category in document.get("categories", [])}
+    names = {str(category["id"]): _name(category) for category in document.get("categories", [])}
     pictures: dict[str, Picture] = {}
     for image in document["images"]:
         if str(image["id"]) in pictures:
@@ -151,11 +152,17 @@ def _pictures(document: dict[str, Any], finders: list[Finder]) -> list[Picture]:
     return list(pictures.values())
 
 
+def _name(category: dict[str, Any]) -> str:
+    if category["name"] is None:
+        raise StriateError(f"the category {excerpt(category['id'])} has no name")
+    return str(category["name"])
+
+
 def _picture(image: dict[str, Any], finders: list[Finder]) -> Picture:
     written = str(image["file_name"])
     name = PureWindowsPath(written).name
     found = (finder.find(cell) for cell in (written, name) for finder in finders)
     item = next(filter(None, found), None) or StriateError("No such file")
     size = round(float(image.get("height") or 0)), round(float(image.get("width") or 0))
-    is_strangers = PureWindowsPath(written).root or written.startswith("..")
-    return Picture(item, name if is_strangers else written, size if min(size) > 0 else None, [])
+    is_elsewhere = PureWindowsPath(written).root or written.startswith("..")
+    return Picture(item, name if is_elsewhere else written, size if min(size) > 0 else None, [])

@@ -62,7 +62,8 @@ def _has_class_folders(dataset: Dataset) -> bool:
         for folder, label in zip(folders, samples.labels, strict=True)
         for box in label.boxes
     }
-    return 1 < len(pairs) == len({folder for folder, _ in pairs}) == len({name for _, name in pairs})
+    with_boxes, classes = {folder for folder, _ in pairs}, {name for _, name in pairs}
+    return len(pairs) > 1 and len(pairs) == len(with_boxes) == len(classes)
 
 
 def _of_coco(splits: coco.Splits, hints: Hints) -> Dataset | None:

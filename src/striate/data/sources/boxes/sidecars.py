@@ -16,8 +16,10 @@ from striate.data.sources.split_folders import divide
 from striate.errors import StriateError
 from striate.text import counted, listed
 
+# What the start of a file of boxes holds, and that of any other file of its kind does not.
 _SIGNS = {
     ".xml": re.compile(rb"<bndbox>"),
+    # A line with a whole number and four more, perhaps after a byte-order mark
     ".txt": re.compile(rb"(?m)^(\xef\xbb\xbf)?[ \t]*\d+(\.0+)?([ \t,]+-?[\d.][\d.eE+-]*+){4}"),
     ".json": re.compile(rb'"shape_type"\s*:'),
 }
@@ -65,14 +67,16 @@ def recognised(root: Path, files: list[Entry], pictures: list[Entry], kind: str)
 
 def _partners(root: Path, sidecars: list[Entry], pictures: list[Entry]) -> dict[Entry, Path]:
     """By name, as `a.txt` or `a.jpg.txt`. Where names repeat, `train/labels` belongs to `train/images`."""
+    if not sidecars:
+        return {}
     by_name = defaultdict(list)
     for entry in sidecars:
         by_name[folded(stem(entry[-1]))].append(entry)
     namesakes = defaultdict(set)
-    for picture in pictures if sidecars else ():
+    for picture in pictures:
         namesakes[folded(stem(picture[-1]))].add(picture[:-1])
     files_of = {}
-    for picture in pictures if sidecars else ():
+    for picture in pictures:
         name = folded(stem(picture[-1]))
         found = by_name.get(name) or by_name.get(folded(picture[-1]), [])
         if len(found) > 1 or len(namesakes[name]) > 1:
@@ -92,12 +96,14 @@ def _starts(paths: list[Path]) -> list[bytes]:
     """Of some of the files that are not empty."""
     starts: list[bytes] = []
     step = max(1, len(paths) // _PEEKED_FILES)
-    for path in paths[::step] + paths:
+    for path in paths[::step] + paths:  # spread over the set, unless too many of those are empty
         try:
             with path.open("rb") as file:
-                starts += filter(bytes.strip, [file.read(_PEEK_BYTES)])
+                start = file.read(_PEEK_BYTES)
         except OSError:
             continue
+        if start.strip():
+            starts.append(start)
         if len(starts) == _PEEKED_FILES:
             break
     return starts
@@ -114,16 +120,27 @@ def _read_voc(root: Path, files: list[Entry], pictures: list[Entry], files_of: d
     ]
     lists, notes = voc.listed_splits(root, files), []
     by_split = defaultdict(list)
-    for entry in pictures if lists else ():
-        keys = [(entry[:depth], name) for depth in range(len(entry)) for name in (stem(entry[-1]), entry[-1])]
-        by_split[next(filter(None, map(lists.get, keys)), "unlisted")].append(entry)
-    unlisted = by_split.pop("unlisted", [])
+    unlisted = []
+    for entry in pictures:
+        if split := _listed_split(entry, lists):
+            by_split[split].append(entry)
+        else:
+            unlisted.append(entry)
     if by_split and "train" not in by_split:  # only the held-out pictures are listed
         by_split["train"] = [entry for entry in unlisted if entry in files_of]
     elif by_split and unlisted:
         notes.append(f"left out {counted(len(unlisted), 'picture')} that ImageSets does not list")
     splits = _marked(root, by_split or _by_folder(pictures), files_of, voc.read_boxes)
     return _dataset(splits, "VOC's", notes, are_listed=bool(by_split))
+
+
+def _listed_split(picture: Entry, lists: dict[tuple[Entry, str], str]) -> str | None:
+    """By the lists in any folder above the picture, which may name it with or without its suffix."""
+    for depth in range(len(picture)):
+        for name in stem(picture[-1]), picture[-1]:
+            if split := lists.get((picture[:depth], name)):
+                return split
+    return None
 
 
 def _read_yolo(root: Path, files: list[Entry], pictures: list[Entry], files_of: dict[Entry, Path]) -> Dataset:

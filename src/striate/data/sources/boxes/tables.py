@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
-from striate.data.boxes import FRACTIONS, Box, Boxes, Kind
+from striate.data.boxes import FRACTIONS, LARGEST_FRACTION, Box, Boxes, Kind
 from striate.data.names import is_media, split_of, split_of_folder
 from striate.data.samples import Dataset, Hints, Shape, naming_errors
 from striate.data.schema import NO_GROUPS, Schema
@@ -58,7 +58,7 @@ _CLASSES = ("classname", "labelname", "categoryname", *headings.LABELS[:-1], "na
 _KINDS: dict[str, Kind] = {"iscrowd": "crowd", "isgroupof": "crowd", "difficult": "difficult"}
 _PICTURE_SIZES = (("imageheight", "imagewidth"), ("imgheight", "imgwidth"), ("height", "width"))
 _WIDEST = 32  # columns; a wider table holds the values themselves
-_LARGEST_FRACTION = 1.5
+_MOST_SIDE_DIGITS = 9
 _BARE_WIDTH = 6  # RetinaNet's rows have no header: a file, four corners and a class
 
 
@@ -82,7 +82,7 @@ def find_columns(table: Table, hints: Hints) -> Columns | None:
     short = places | prefixed
     forms = [(form, names) for form, sets in _FORMS.items() for names in sets if {*names} <= short.keys()]
     with_suffixes = [place for place, cell in enumerate(table.head[0]) if is_media(cell)]
-    file = next(iter(with_suffixes), _first(places, _FILES))
+    file = with_suffixes[0] if with_suffixes else _first(places, _FILES)
     if not forms or file is None:
         return None
     form, names = forms[0]
@@ -152,7 +152,7 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     groups = [None] * len(firsts) if group is None else from_cells([cells[group] for cells in firsts])
     splits: dict[str, list[Marked]] = defaultdict(list)
     for (written, lines), cells, own_group in zip(lines_of.items(), firsts, groups, strict=True):
-        canvas = FRACTIONS if 0 < largest <= _LARGEST_FRACTION else _stated_size(cells, columns, places)
+        canvas = FRACTIONS if 0 < largest <= LARGEST_FRACTION else _stated_size(cells, columns, places)
         name = PureWindowsPath(written).name if PureWindowsPath(written).root else written
         with naming_errors(name):
             own = Boxes.of(filter(None, map(boxes.get, lines)), canvas)
@@ -183,7 +183,7 @@ def _box(cells: list[str], line: int, columns: Columns, places: dict[str, int], 
             raise StriateError(f"a box must be four numbers, but there are {len(values)}")
         kinds = [kind for name, kind in _KINDS.items() if name in places and flag(cells[places[name]]) == 1]
         name = UNNAMED_CLASS if columns.label is None else cells[columns.label]
-        return Box.checked(name, _corners(values, columns.form), *kinds[:1])
+        return Box.checked(name, _corners(values, columns.form), kinds[0] if kinds else "plain")
 
 
 def _corners(values: list[float], form: str) -> list[float]:
@@ -199,7 +199,7 @@ def _stated_size(cells: list[str], columns: Columns, places: dict[str, int]) -> 
     for names in _PICTURE_SIZES:
         if all(name in places and places[name] not in columns.numbers for name in names):
             texts = [plain(cells[places[name]]) for name in names]
-            if all(text.isdecimal() and 1 < len(text) < 10 and int(text) > 1 for text in texts):
+            if all(text.isdecimal() and len(text) <= _MOST_SIDE_DIGITS and int(text) > 1 for text in texts):
                 return tuple(map(int, texts))
     return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from striate.data.boxes import FRACTIONS, Box, Boxes
+from striate.data.boxes import FRACTIONS, LARGEST_FRACTION, Box, Boxes
 from striate.data.names import is_media, split_of, suffix
 from striate.data.samples import naming_errors
 from striate.data.sources.boxes.marked import lines_of
@@ -18,7 +18,6 @@ YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "classes.names", "obj.names", "_darknet.labels", "labels.txt", "names.txt")
 
 _MOST_YAML_BYTES = 1 << 20
-_LARGEST_FRACTION = 1.5  # a box may overhang its picture; past this the numbers are pixels
 _SPLIT_KEYS = {"train": "train", "val": "validation", "valid": "validation", "test": "test"}
 _FEWEST_POLYGON_NUMBERS = 6
 
@@ -95,9 +94,9 @@ def _located(written: str, config: Config) -> Path | None:
     """A path from another machine, or Roboflow's `../train/images`, ends in the path below the file."""
     folder = config.path.parent
     below_top = Path(os.path.normpath(folder / config.top / written.replace("\\", "/")))
-    candidates = [*_endings(written, folder), below_top]
-    if not written.startswith("..") and not PureWindowsPath(written).root:
-        candidates.insert(0, below_top)
+    endings = list(_endings(written, folder))
+    leads_elsewhere = written.startswith("..") or PureWindowsPath(written).root
+    candidates = [*endings, below_top] if leads_elsewhere else [below_top, *endings]
     return next(filter(os.path.exists, candidates), None)
 
 
@@ -162,7 +161,7 @@ def _box(line: str, names: dict[str, str], has_keypoints: bool) -> Box:
         corners = [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
     else:
         corners = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-    if max(corners) > _LARGEST_FRACTION:
+    if max(corners) > LARGEST_FRACTION:
         raise StriateError(
             "YOLO's numbers must be fractions of the picture's sides, and these look like pixels"
         )
