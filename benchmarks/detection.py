@@ -20,7 +20,7 @@ import striate as st
 from benchmarks.accuracy import train
 from benchmarks.timing import ALLOCATOR, AVX2, interleave, restart_with
 from striate import data, tasks
-from striate.tasks.design import Lesson, Places, Schedule, Wishes
+from striate.tasks.design import DesignOptions, Places, Schedule, TrainingSetup
 from striate.tasks.detect import objective, search
 from striate.tasks.detect.feeds import USES
 from striate.tasks.detect.mosaics import Mosaics
@@ -34,20 +34,28 @@ def run_command(source: str, options: list[str]) -> None:
     print(f"{time.perf_counter() - started:.0f} s")
 
 
-def lesson_of(source: str) -> tuple[Lesson, Any, Schedule, int]:
+def setup_of(source: str) -> tuple[TrainingSetup, Any, Schedule, int]:
     """What `train` would settle on, and how many pictures it would search at the end."""
     dataset = data.read(source)
     samples = dataset.splits["train"]
-    design = tasks.Detect.design(dataset, data.survey(samples), Wishes())
+    design = tasks.Detect.design(dataset, data.survey(samples), DesignOptions())
     loaded = data.load(samples, design.preprocessing, cache=True, skip=True)
     task = tasks.Detect.of(tasks.Labels(loaded.labels))
     schedule, rows = design.schedule(task, len(loaded)), np.arange(len(loaded))
-    settings = rows, schedule.augmentation, np.ones(len(rows)), 0, "int16"
-    lesson = Lesson(
-        task, design.build(task, 0), design.preprocessing, loaded.array, task.encode(loaded.labels), *settings
+    setup = TrainingSetup(
+        task=task,
+        model=design.build(task, 0),
+        preprocessing=design.preprocessing,
+        samples=loaded.array,
+        targets=task.encode(loaded.labels),
+        rows=rows,
+        seed=0,
+        precision="int16",
+        augmentation=schedule.augmentation,
+        weights=np.ones(len(rows)),
     )
     searched = 2 * len(dataset.splits["validation"]) + len(dataset.splits["test"])
-    return lesson, design.feed(lesson), schedule, searched
+    return setup, design.feed(setup), schedule, searched
 
 
 def our_cycle(feed: Any, schedule: Schedule) -> Callable[[], None]:
@@ -66,29 +74,29 @@ def our_cycle(feed: Any, schedule: Schedule) -> Callable[[], None]:
 def compare(source: str, seconds: float) -> None:
     from benchmarks import detection_in_pytorch as peer
 
-    lesson, feed, schedule, searched = lesson_of(source)
-    tiling, generator = lesson.preprocessing, np.random.default_rng(0)
-    mosaics = Mosaics(lesson.samples, lesson.targets, lesson.weights, tiling, lesson.augmentation)
+    setup, feed, schedule, searched = setup_of(source)
+    tiling, generator = setup.preprocessing, np.random.default_rng(0)
+    mosaics = Mosaics(setup.samples, setup.targets, setup.weights, tiling, setup.augmentation)
 
     def new_mosaics() -> tuple[np.ndarray, np.ndarray]:
         drawn = [mosaics.draw(generator) for _ in range(schedule.batch_size)]
         targets = [objective.target_map(boxes, labels, pixels.shape[:-1]) for pixels, boxes, labels in drawn]
         return tiling.scale(np.stack([each.pixels for each in drawn])), np.stack(targets)
 
-    twin = peer.Detector(lesson.model)
+    twin = peer.Detector(setup.model)
     pixels, targets = new_mosaics()
-    ours = st.compile(lambda x, wanted: objective.losses(lesson.model(x, training=False), wanted))
+    ours = st.compile(lambda x, wanted: objective.losses(setup.model(x, training=False), wanted))
     np.testing.assert_allclose(
         peer.evaluated(twin, pixels[:1], targets[:1]), ours(pixels[:1], targets[:1]), rtol=1e-3
     )
 
-    typical = sorted((scene.shape for scene in lesson.samples), key=search.tile_pixels)[
-        len(lesson.samples) // 2
+    typical = sorted((scene.shape for scene in setup.samples), key=search.tile_pixels)[
+        len(setup.samples) // 2
     ]
     picture = np.zeros(
         (1, *(search.tiles_along(length)[1] for length in typical), tiling.shape[-1]), np.float32
     )
-    whole = st.compile(lambda x: lesson.model(x, training=False))
+    whole = st.compile(lambda x: setup.model(x, training=False))
     runs = {
         "cycle": our_cycle(feed, schedule),
         "PyTorch's cycle": peer.cycle(twin, new_mosaics, schedule, USES),

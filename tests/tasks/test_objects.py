@@ -13,7 +13,7 @@ from striate.augment import Augmentation, Mask
 from striate.data.masks import Mask as LoadedMask
 from striate.inference import SceneInference
 from striate.tasks import Labels, Segment
-from striate.tasks.design import Lesson
+from striate.tasks.design import TrainingSetup
 from striate.tasks.segment import objects, runs, tiles
 from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED
@@ -103,7 +103,9 @@ def test_masks_stay_on_their_objects_in_every_patch(shape, zoom):
     masks = data.objects([LoadedMask(classes)])
     task, model = Segment.of(Labels(masks)), st.Model(st.nn.Conv(3, 1), tiling.shape)
     changes = Augmentation(flip=range(rank), rotation=40 if rank > 1 else 0, scale=(0.7, 1.4), shift=0.1)
-    feed = Patches(Lesson(task, model, tiling, scenes, task.encode(masks), None, changes, None, 0, "float32"))
+    samples = {"samples": scenes, "targets": task.encode(masks), "rows": None, "weights": None}
+    others = {"preprocessing": tiling, "augmentation": changes, "seed": 0, "precision": "float32"}
+    feed = Patches(TrainingSetup(task=task, model=model, **samples, **others))
 
     @settings(max_examples=15)
     @given(some.integers(0, 999))

@@ -12,7 +12,7 @@ from toy_data import NAMES, SHAPE, bars, small_net, write_splits
 import striate as st
 from striate import nn
 from striate.embeddings import embedder
-from striate.tasks.metrics.cuts import cut_of
+from striate.tasks.metrics.thresholds import threshold_of
 from striate.tasks.novelty import Embedded, Novelty, directions_of
 
 
@@ -44,12 +44,12 @@ def test_new_samples_pass_although_training_has_pulled_its_own_together():
     new[:, :4] *= 2
     learned, new = (directions_of((x + centres[classes]).astype(np.float32)) for x in (learned, new))
     record = Novelty.around(Embedded(learned[:400], classes[:400], are_learned=True))
-    assert (record.with_cut(record(learned[400:]), are_learned=True)(new) <= 1).mean() > 0.9
+    assert (record.with_threshold(record(learned[400:]), are_learned=True)(new) <= 1).mean() > 0.9
 
 
 def test_the_cut_keeps_its_promise_with_few_samples():
     scores = np.random.default_rng(0).random((4000, 30))
-    assert np.mean([cut_of(row) for row in scores]) == pytest.approx(0.95, abs=0.003)
+    assert np.mean([threshold_of(row) for row in scores]) == pytest.approx(0.95, abs=0.003)
 
 
 def test_the_command_agrees(run):

@@ -1,15 +1,44 @@
 """The arguments and options that several commands share."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from click import Choice, FloatRange, IntRange, option
+from click import Choice, Context, FloatRange, IntRange, Parameter, option
 
 from striate.errors import StriateError
 
 MODEL_HELP = "MODEL is a model file, a run folder, or pretrained weights such as timm/NAME."
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Several options as one decorator, which lists them in this order."""
+
+    def decorate(command: Any) -> Any:
+        for add_option in reversed(options):
+            command = add_option(command)
+        return command
+
+    return decorate
+
+
+def parse_lengths(context: Context, parameter: Parameter, text: str | None) -> tuple[int, ...] | None:
+    """An option's callback, which makes a tuple of `32x32x1`."""
+    if text is None:
+        return None
+    parts = text.lower().replace(",", "x").replace("\N{MULTIPLICATION SIGN}", "x").split("x")
+    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
+        raise StriateError(
+            f"{parameter.opts[0]} takes positive lengths joined by x, such as 32x32, not {text!r}"
+        )
+    return tuple(map(int, parts))
+
+
+def join_repeats(context: Context, parameter: Parameter, values: tuple[str, ...]) -> str | None:
+    """The callback of an option that may be repeated or hold commas. It is None if it was not given."""
+    return ",".join(values) or None
+
 
 json_option = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 threads_option = option(
@@ -25,6 +54,7 @@ precision_option = option(
 label_option = option(
     "--label",
     multiple=True,
+    callback=join_repeats,
     metavar="COLUMN",
     help="A table's label column, by name or number. For several, repeat it or use commas.",
 )
@@ -42,7 +72,9 @@ layout_option = option(
     metavar="LAYOUT",
     help="For an ambiguous array: channels-last, channels-first or no-channels.",
 )
-shape_option = option("--shape", metavar="28x28x1", help="The shape of the sample in one flat row.")
+shape_option = option(
+    "--shape", callback=parse_lengths, metavar="28x28x1", help="The shape of the sample in one flat row."
+)
 window_option = option(
     "--window",
     type=FloatRange(0, min_open=True),
@@ -57,23 +89,8 @@ hop_option = option(
 )
 
 
-def lengths(text: str | None, option: str) -> Any:
-    """`32x32x1` as a tuple."""
-    if text is None:
-        return None
-    parts = text.lower().replace(",", "x").replace("\N{MULTIPLICATION SIGN}", "x").split("x")
-    if not all(part.strip().isdecimal() and int(part) > 0 for part in parts):
-        raise StriateError(f"{option} takes positive lengths joined by x, such as 32x32, not {text!r}")
-    return tuple(map(int, parts))
-
-
-def reading_options(label: tuple[str, ...], layout: str | None, shape: str | None) -> dict[str, Any]:
-    """The options that say how to read data, as an estimator takes them."""
-    return {
-        "label": ",".join(label) if label else None,
-        "layout": layout,
-        "shape": lengths(shape, "--shape"),
-    }
+array_and_table_options = together(label_option, layout_option, shape_option)
+reading_options = together(array_and_table_options, window_option, hop_option)
 
 
 def use_hardware(threads: int | None, device: str | None = None, precision: str | None = None) -> None:

@@ -1,19 +1,16 @@
 """`striate summary`, `filter`, `explain` and `export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from click import Choice, IntRange, argument, command, option
 
 from striate.cli.arguments import (
     MODEL_HELP,
+    array_and_table_options,
     json_option,
-    label_option,
-    layout_option,
-    lengths,
+    parse_lengths,
     prepare_output,
-    reading_options,
-    shape_option,
 )
 from striate.cli.printing import note, print_json, show
 from striate.errors import StriateError
@@ -30,7 +27,13 @@ _NEIGHBOURS = 500  # windows on each side of the one that is explained
 
 @command()
 @argument("model", metavar="NAME-OR-MODEL")
-@option("--input", metavar="32x32x1", help="A sample's shape, channels last; by default, the network's own.")
+@option(
+    "--input",
+    "shape",
+    callback=parse_lengths,
+    metavar="32x32x1",
+    help="A sample's shape, channels last; by default, the network's own.",
+)
 @option(
     "--classes",
     type=int,
@@ -38,7 +41,7 @@ _NEIGHBOURS = 500  # windows on each side of the one that is explained
     help="For a named network; by default 10, and 1000 for resnet18 and -50.",
 )
 @json_option
-def summary(model: str, input: str | None, classes: int | None, as_json: bool) -> None:
+def summary(model: str, shape: tuple[int, ...] | None, classes: int | None, as_json: bool) -> None:
     """Show each layer's shape, weights, work and receptive field.
 
     NAME-OR-MODEL is a network's name, a model or ONNX file, or timm/NAME.
@@ -47,7 +50,6 @@ def summary(model: str, input: str | None, classes: int | None, as_json: bool) -
     from striate.predictor import Predictor, open_model
     from striate.training.networks import is_network_name
 
-    shape = lengths(input, "--input")
     if is_network_name(model):
         shape = shape or st.zoo.usual_input(model)
         count = st.zoo.architecture(model).usual_classes if classes is None else classes
@@ -55,7 +57,7 @@ def summary(model: str, input: str | None, classes: int | None, as_json: bool) -
     elif model.lower().endswith(".onnx"):
         network = st.from_onnx(model, input_shape=shape)
     else:
-        opened = open_model(model, shape and shape[:-1])
+        opened = open_model(model, None if shape is None else shape[:-1])
         network = opened.model if isinstance(opened, Predictor) else opened
         if classes not in (None, network.output_shape[-1]):
             raise StriateError(f"{model} has its own outputs, {network!r}; leave out --classes")
@@ -125,19 +127,9 @@ def filter(image: Path, out: Path, kernel: str, stride: int, padding: str, paddi
 )
 @option("--target", metavar="NAME", help="The class, tag or column to explain; by default, the answer.")
 @option("--layer", metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
-@label_option
-@layout_option
-@shape_option
+@array_and_table_options
 def explain(
-    model: str,
-    source: str,
-    out: Path,
-    row: int,
-    target: str | None,
-    layer: str | None,
-    label: tuple[str, ...],
-    layout: str | None,
-    shape: str | None,
+    model: str, source: str, out: Path, row: int, target: str | None, layer: str | None, **reading: Any
 ) -> None:
     """Draw a model's filters, feature maps, saliency and Grad-CAM.
 
@@ -145,15 +137,17 @@ def explain(
     """
     from striate import data, estimators
     from striate.explain import write
+    from striate.tasks.task import Question
 
-    estimator = estimators.load(model).set_params(**reading_options(label, layout, shape))
+    estimator = estimators.load(model).set_params(**reading)
     (samples,) = data.read_inputs([source], hints=estimator.input_hints_)
     predictor = estimator.predictor_
     loaded, place = _around(predictor, samples, row - 1, source)
     predictions = predictor.predictions(loaded.array)
-    subject = predictor.task.explanation(
+    question = Question(
         predictor.model, predictor.preprocessing, loaded.array[place], predictions[place], target
     )
+    subject = predictor.task.explanation(question)
     files = write(
         subject.model,
         subject.sample,

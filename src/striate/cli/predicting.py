@@ -1,10 +1,10 @@
-"""`striate evaluate` and `striate predict`."""
+"""`striate evaluate`, `predict` and `embed`."""
 
 import csv
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from click import FloatRange, argument, command, option
 
@@ -13,22 +13,19 @@ from striate.cli.arguments import (
     device_option,
     group_option,
     group_pattern_option,
-    hop_option,
     json_option,
-    label_option,
-    layout_option,
     precision_option,
     reading_options,
-    shape_option,
     threads_option,
+    together,
     use_hardware,
-    window_option,
 )
 from striate.cli.printing import note, print_json, print_table, show
-from striate.text import counted, spreadsheet_cell
+from striate.text import spreadsheet_cell
 
 if TYPE_CHECKING:
     from striate.data import Hints
+    from striate.estimators import Estimator
     from striate.estimators.answers import Answer
     from striate.files import OutputFolder
     from striate.predictor import Predictor
@@ -39,61 +36,54 @@ windows_option = option(
     help="Answer for each window of a sound or video, with its times. So does --hop.",
 )
 
+hardware_options = together(threads_option, device_option, precision_option)
+answering_options = together(reading_options, windows_option, hardware_options, json_option)
+
+
+def _open(
+    model: str, threads: int | None, device: str | None, precision: str | None, **reading: Any
+) -> "Estimator":
+    """The model's estimator, set to read data as the options say."""
+    from striate import estimators
+
+    use_hardware(threads, device, precision)
+    return estimators.load(model).set_params(**reading)
+
 
 @command(epilog=MODEL_HELP)
 @argument("model")
 @argument("source", metavar="DATA")
-@label_option
 @group_option
 @group_pattern_option
-@layout_option
-@shape_option
-@window_option
-@hop_option
-@threads_option
-@device_option
-@precision_option
+@reading_options
+@hardware_options
 @json_option
-def evaluate(
-    model: str,
-    source: str,
-    label: tuple[str, ...],
-    group: str | None,
-    group_pattern: str | None,
-    layout: str | None,
-    shape: str | None,
-    window: float | None,
-    hop: float | None,
-    threads: int | None,
-    device: str | None,
-    precision: str | None,
-    as_json: bool,
-) -> None:
+def evaluate(model: str, source: str, as_json: bool, **options: Any) -> None:
     """Score a model on labelled samples that it has not met.
 
     If DATA has splits, the test split is scored.
     """
-    from striate import data, estimators
+    from striate import data
     from striate.tasks.metrics.sections import group_table
     from striate.training.progress import monitor_for
 
-    use_hardware(threads, device, precision)
-    options = reading_options(label, layout, shape) | {"window": window, "hop": hop}
-    estimator = estimators.load(model).set_params(**options, group=group, group_pattern=group_pattern)
+    estimator = _open(model, **options)
     predictor, monitor = estimator.predictor_, monitor_for(verbose=True)
     dataset = data.read(source, hints=estimator.input_hints_)
     for line in dataset.describe(classes=False):
         note(line)
     with monitor.bar("loading") as advance:
         split, scores, skipped, warnings = predictor.evaluate(dataset, skip=True, progress=advance)
-    for sample in skipped:
-        monitor.alert(f"skipped {sample.name}: {sample.reason}")
-    if skipped:
-        warnings = [f"{counted(len(skipped), 'unreadable sample')} skipped", *warnings]
+    monitor.warn_of_skipped(skipped)
     for warning in warnings:
-        monitor.alert(warning)
+        monitor.warn(warning)
     if as_json:
-        context = {"task": predictor.task.name, "split": split, "skipped": len(skipped), "warnings": warnings}
+        context = {
+            "task": predictor.task.name,
+            "split": split,
+            "skipped": len(skipped),
+            "warnings": monitor.warnings,
+        }
         print_json(context | scores.to_json())
         return
     show(*scores.lines(split))
@@ -107,46 +97,27 @@ def evaluate(
 @argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @option("--out", type=Path, metavar="FOLDER", help="Where to write masks, or pictures with their boxes.")
 @option("--min-probability", type=FloatRange(0, 1), metavar="P", help="Leave out what is less likely.")
-@label_option
-@layout_option
-@shape_option
-@window_option
-@hop_option
-@windows_option
-@threads_option
-@device_option
-@precision_option
-@json_option
+@answering_options
 def predict(
     model: str,
     inputs: tuple[str, ...],
     out: Path | None,
     min_probability: float | None,
-    label: tuple[str, ...],
-    layout: str | None,
-    shape: str | None,
-    window: float | None,
-    hop: float | None,
     windows: bool,
-    threads: int | None,
-    device: str | None,
-    precision: str | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Give each sample's label, tags or numbers, as CSV.
 
     Each INPUT is a picture, a clip, a sound, a folder of them, a table, a log or an array file.
     """
-    from striate import data, estimators
+    from striate import data
     from striate.files import OutputFolder
 
-    use_hardware(threads, device, precision)
-    estimator = estimators.load(model).set_params(
-        **reading_options(label, layout, shape), window=window, hop=hop
-    )
+    estimator = _open(model, **options)
     predictor = estimator.predictor_.answering
     if min_probability is not None:
-        predictor = replace(predictor, task=predictor.task.with_cut(min_probability))
+        predictor = replace(predictor, task=predictor.task.with_min_probability(min_probability))
     folder = OutputFolder(out) if out else None
     predictor.task.written(data.objects([]), [], folder)  # so that a wrong --out is refused at once
     _print_all(predictor, inputs, estimator.input_hints_, folder, windows=windows, as_json=as_json)
@@ -155,39 +126,13 @@ def predict(
 @command(epilog=MODEL_HELP)
 @argument("model")
 @argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@label_option
-@layout_option
-@shape_option
-@window_option
-@hop_option
-@windows_option
-@threads_option
-@device_option
-@precision_option
-@json_option
-def embed(
-    model: str,
-    inputs: tuple[str, ...],
-    label: tuple[str, ...],
-    layout: str | None,
-    shape: str | None,
-    window: float | None,
-    hop: float | None,
-    windows: bool,
-    threads: int | None,
-    device: str | None,
-    precision: str | None,
-    as_json: bool,
-) -> None:
+@answering_options
+def embed(model: str, inputs: tuple[str, ...], windows: bool, as_json: bool, **options: Any) -> None:
     """Give each sample one vector, as CSV, for search or clustering.
 
     Each INPUT is anything that predict takes.
     """
-    from striate import estimators
-
-    use_hardware(threads, device, precision)
-    options = reading_options(label, layout, shape)
-    estimator = estimators.load(model).set_params(**options, window=window, hop=hop)
+    estimator = _open(model, **options)
     _print_all(
         estimator.predictor_.embedding, inputs, estimator.input_hints_, None, windows=windows, as_json=as_json
     )
@@ -215,16 +160,16 @@ def _print_all(
     for samples in data.read_inputs(inputs, hints=hints):
         for line in samples.notes:
             note(line)
-        for some in answers.answers(predictor, samples, by_window=by_window):
-            has_failed |= any(answer.problem for answer in some)
-            _print_answers(predictor, some, places, folder, as_json=as_json)
+        for block in answers.answers(predictor, samples, by_window=by_window):
+            has_failed |= any(answer.problem for answer in block)
+            _print_answers(predictor, block, places, folder, as_json=as_json)
     if has_failed:
         sys.exit(1)
 
 
 def _print_answers(
     predictor: "Predictor",
-    some: list["Answer"],
+    block: list["Answer"],
     places: list[str],
     folder: "OutputFolder | None",
     *,
@@ -233,17 +178,17 @@ def _print_answers(
     """One row for each, in order."""
     from striate.estimators import answers
 
-    for answer in some:
+    for answer in block:
         if answer.problem:
             note(f"error: {answer.title}: {answer.problem}")
-    task, answered = predictor.task, [answer.place["input"] for answer in some if not answer.problem]
-    predictions = task.written(answers.predictions_of(predictor, some), answered, folder)
+    task, answered = predictor.task, [answer.place["input"] for answer in block if not answer.problem]
+    predictions = task.written(answers.predictions_of(predictor, block), answered, folder)
     if as_json:
-        for record in answers.records(predictor, some, predictions):
+        for record in answers.records(predictor, block, predictions):
             print_json(dict.fromkeys(places) | record)
         return
     rows, blanks = iter(task.cells(predictions)), [""] * (len(task.headings) - 1)
-    for answer in some:
+    for answer in block:
         cells = [f"error: {answer.problem}", *blanks] if answer.problem else next(rows)
         _print_row([*(str(answer.place.get(heading, "")) for heading in places), *cells])
 

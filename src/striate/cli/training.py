@@ -14,16 +14,11 @@ from striate.cli.arguments import (
     device_option,
     group_option,
     group_pattern_option,
-    hop_option,
     json_option,
-    label_option,
-    layout_option,
-    lengths,
+    parse_lengths,
     reading_options,
-    shape_option,
     threads_option,
     use_hardware,
-    window_option,
 )
 from striate.cli.printing import note, print_json, print_table, show
 
@@ -59,7 +54,12 @@ _number = partial(option, type=float, metavar="X")
 @option("--out", type=Path, metavar="FOLDER", help="The run folder; by default, a new one in runs/.")
 @option("--resume", is_flag=True, help="Continue the run in --out, or the latest on this data.")
 @_count("--unfreeze", help="After a trained network's new head, train it all for N epochs.")
-@option("--size", metavar="64x96", help="The size that samples are brought to; one length serves every axis.")
+@option(
+    "--size",
+    callback=parse_lengths,
+    metavar="64x96",
+    help="The size that samples are brought to; one length serves every axis.",
+)
 @option(
     "--resize",
     type=Choice(["stretch", "crop", "pad", "repeat"]),
@@ -97,13 +97,9 @@ _number = partial(option, type=float, metavar="X")
     help="Whether a mask's values are classes, or number its objects; by default, the masks show which.",
 )
 @option("--ignore", metavar="VALUE", help="The value or #colour in a mask that says nothing, or none.")
-@label_option
 @group_option
 @group_pattern_option
-@layout_option
-@shape_option
-@window_option
-@hop_option
+@reading_options
 @option("--precision", type=PRECISIONS, help="What the steps multiply in; by default, whichever is quicker.")
 @threads_option
 @device_option
@@ -128,8 +124,9 @@ def train(
     from striate import data, estimators
     from striate.program import cluster
 
-    given |= reading_options(given["label"], given["layout"], given["shape"])
-    given["size"], resume = _size(given["size"]), given["resume"]
+    if given["size"] and len(given["size"]) == 1:  # one length serves every axis
+        given["size"] = given["size"][0]
+    resume = given["resume"]
     options = {name: value for name, value in given.items() if value is not None}
     defaults = {} if source else {"model": _SAMPLE_NETWORK}
     use_hardware(threads, device)
@@ -148,12 +145,6 @@ def train(
         if source is None:
             note(f"Try next: {shlex.join(['striate', 'summary', str(folder)])}")
             note("Or train on your own pictures, with one folder a class: striate train FOLDER")
-
-
-def _size(text: str | None) -> Any:
-    """One length, for every axis, or else one an axis."""
-    size = lengths(text, "--size")
-    return size[0] if size and len(size) == 1 else size
 
 
 def _print_result(estimator: "Estimator", folder: Path, seconds: float, *, as_json: bool) -> None:

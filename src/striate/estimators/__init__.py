@@ -1,8 +1,6 @@
 """One estimator for each task. All have `fit`, `predict`, `evaluate` and `save`, and share `Options`."""
 
 import os
-from collections.abc import Iterable
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +27,7 @@ __all__ = [
 
 # Like their tasks, these are imported only when they are needed.
 _ON_DEMAND = {"Segmenter": "segmenter", "Detector": "detector", "AnomalyDetector": "anomaly_detector"}
+_FOR_TASKS_ON_DEMAND = {"segment": "Segmenter", "detect": "Detector", "anomaly": "AnomalyDetector"}
 _imported = importer(__name__, _ON_DEMAND)
 
 if TYPE_CHECKING:
@@ -89,8 +88,7 @@ def train(source: Any, task: str | None = None, **options: Any) -> Estimator:
 
 
 def _for_task(name: str) -> type[Estimator]:
-    """Ours come first; a user may have made further subclasses."""
-    kinds: Iterable[type[Estimator]] = chain(
-        (Classifier, Regressor, Tagger), map(_imported, _ON_DEMAND), Estimator.__subclasses__()
-    )
-    return next(kind for kind in kinds if kind.task_type.name == name)
+    """Ours come first among the subclasses; a user may have made further ones."""
+    if name in _FOR_TASKS_ON_DEMAND:
+        return _imported(_FOR_TASKS_ON_DEMAND[name])
+    return next(kind for kind in Estimator.__subclasses__() if kind.task_type.name == name)

@@ -49,10 +49,10 @@ class Detector(Estimator):
 
     @min_probability_.setter
     def min_probability_(self, cut: float) -> None:
-        self._fitted = replace(self.predictor_, task=self.task_.with_cut(cut))
+        self._fitted = replace(self.predictor_, task=self.task_.with_min_probability(cut))
 
     def _task_at(self, min_probability: float | None) -> Detect:
-        return self.task_ if min_probability is None else self.task_.with_cut(min_probability)
+        return self.task_ if min_probability is None else self.task_.with_min_probability(min_probability)
 
     def predict(self, X: Any, *, min_probability: float | None = None) -> Any:
         """Return a list for each picture, with a dict for each object, the likeliest first.

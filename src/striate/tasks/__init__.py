@@ -35,8 +35,9 @@ __all__ = [
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classify, Tag, Regress)}
 # The tasks of annotations bring many modules, which would slow the start of every command.
-_ON_DEMAND = {"Segment": "segment", "Detect": "detect", "Anomaly": "anomaly"}
-_imported = importer(__name__, _ON_DEMAND)
+# Each lies in a package with the task's name.
+_ON_DEMAND = {"segment": "Segment", "detect": "Detect", "anomaly": "Anomaly"}
+_imported = importer(__name__, {kind: name for name, kind in _ON_DEMAND.items()})
 
 if TYPE_CHECKING:
     from striate.tasks.anomaly import Anomaly
@@ -49,15 +50,15 @@ else:
 def every_task() -> Iterator[type[Task]]:
     """Each is imported only once it is reached."""
     yield from TASKS.values()
-    yield from map(_imported, _ON_DEMAND)
+    yield from map(_imported, _ON_DEMAND.values())
 
 
 def named(name: str) -> type[Task]:
-    for task in every_task():
-        if task.name == name:
-            return task
-    names = ", ".join(task.name for task in every_task())
-    raise StriateError(f"there is no task named {name!r}; choose from {names}")
+    if name in TASKS:
+        return TASKS[name]
+    if name in _ON_DEMAND:
+        return _imported(_ON_DEMAND[name])
+    raise StriateError(f"there is no task named {name!r}; choose from {', '.join([*TASKS, *_ON_DEMAND])}")
 
 
 def choose(labels: Labels, preferred: Task | None = None) -> type[Task]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -27,7 +28,7 @@ class Trained(Protocol):
     def task(self) -> "Task": ...
 
 
-class Wishes(NamedTuple):
+class DesignOptions(NamedTuple):
     """The options that bear on a design. Those that change a `Schedule` are applied to it afterwards."""
 
     effort: str = "normal"
@@ -48,8 +49,9 @@ class Schedule(NamedTuple):
     summary: str = ""  # what a solved schedule does, for the terminal and the report
 
 
-class Lesson(NamedTuple):
-    """What one model is trained on."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Setup:
+    """One model, and the samples to fit it to."""
 
     task: Any
     model: nn.Model
@@ -57,10 +59,14 @@ class Lesson(NamedTuple):
     samples: Array  # all that were loaded
     targets: Array
     rows: Array  # those that train
-    augmentation: Augmentation
-    weights: Array  # of all the samples
     seed: int
     precision: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingSetup(Setup):
+    augmentation: Augmentation
+    weights: Array  # of all the samples
 
     def forward(self, samples: Node) -> Any:
         """The model's outputs in training, for samples that are not yet scaled."""
@@ -68,7 +74,7 @@ class Lesson(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where some patches come in the run."""
+    """The positions of a rank's patches in the run."""
 
     step: int  # counted from the first epoch's first
     slots: list[int]  # in the whole batch, of which a rank has only some
@@ -76,7 +82,7 @@ class Places(NamedTuple):
 
 
 class Feed(ABC):
-    """The two halves of a training step: one on arrays, and one that is traced."""
+    """A task's half of a training step: `batch` cuts patches with NumPy, and `losses` is compiled."""
 
     draws_samples = False  # if so, it follows the samples' weights itself, and no loss is weighted again
 
@@ -122,24 +128,15 @@ class TrainedDesign(Design):
     """Its model is trained by gradients, on patches."""
 
     @abstractmethod
-    def feed(self, lesson: Lesson) -> Feed:
+    def feed(self, setup: TrainingSetup) -> Feed:
         """Called once for each model."""
 
 
-class Study(NamedTuple):
-    """What one model is solved for."""
-
-    task: Any
-    model: nn.Model
-    preprocessing: data.Preprocessing
-    samples: Array  # all that were loaded
-    targets: Array
-    rows: Array  # those that train
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SolverSetup(Setup):
     ties: list[Array]  # keys for all the samples; those that share one must be held out together
-    seed: int
-    precision: str
     time_budget: float | None
-    advance: Callable[[float], None]  # hears the fraction of the work that is done
+    advance: Callable[[float], None]  # is called with the fraction of the work that is done
 
 
 class Solved(NamedTuple):
@@ -160,5 +157,5 @@ class SolvedDesign(Design):
         """Where the user does not say."""
 
     @abstractmethod
-    def solve(self, study: Study) -> Solved:
+    def solve(self, setup: SolverSetup) -> Solved:
         """Assign the model's variables. Every rank calls this."""

@@ -17,7 +17,7 @@ import numpy as np
 from striate.data.samples import row_blocks
 from striate.functional import argmin, take
 from striate.graph import FLOAT, Array, Node
-from striate.tasks.metrics.cuts import PASSED, cut_of
+from striate.tasks.metrics.thresholds import PASSED, threshold_of
 
 SMALLEST_POOL = 3  # different samples behind a centre; from the mean of two, either gives the other away
 _WIDEST = 1024  # a longer embedding is folded to this, which changes its distances by a few percent
@@ -38,7 +38,7 @@ class Embedded(NamedTuple):
 
     directions: Array
     classes: Array
-    are_learned: bool = False  # the network was trained on them, and no others are there to set the cut
+    are_learned: bool = False  # the network was trained on them, and no others are there to set the threshold
 
     def take(self, rows: Array) -> "Embedded":
         return Embedded(self.directions[rows], self.classes[rows], self.are_learned)
@@ -61,7 +61,9 @@ def directions_of(embeddings: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """novelty = |z - nearest centre| / |z - mean centre| ** contrast / cut, with z = x - x @ axes @ axes.T.
+    """novelty = |z - nearest centre| / |z - mean centre| ** contrast / threshold.
+
+    Here z = x - x @ axes @ axes.T is the whitened direction of the embedding.
 
     Much of a distance from any centre is the sample's own background, which the second distance cancels.
     """
@@ -69,11 +71,11 @@ class Novelty:
     axes: Array  # (width, count); each is as long as it takes to shrink its spread to that of the rest
     centres: Array  # (pools, width), whitened
     contrast: Array
-    cut: Array  # the distance up to which a sample is familiar
+    threshold: Array  # the distance up to which a sample is familiar
 
     @classmethod
     def around(cls, samples: Embedded) -> "Novelty":
-        """With a cut of 1, so that it gives plain distances."""
+        """With a threshold of 1, so that it gives plain distances."""
         pools, is_own_class = _pools(samples.classes)
         directions, pools = samples.directions[pools >= 0], pools[pools >= 0]
         order, counts = np.argsort(pools, kind="stable"), np.bincount(pools)
@@ -92,10 +94,10 @@ class Novelty:
             axes, contrast = _whitening_axes(offsets), _CONTRAST
         return cls(axes, _whitened(centres, axes), np.array(contrast, FLOAT), np.ones((), FLOAT))
 
-    def with_cut(self, held_out: Array, *, are_learned: bool) -> "Novelty":
+    def with_threshold(self, held_out: Array, *, are_learned: bool) -> "Novelty":
         """Given the distances of held-out samples."""
-        cut = cut_of(held_out, _PASSED_IF_LEARNED if are_learned else PASSED)
-        return replace(self, cut=np.array(max(cut, _TINY**0.5), FLOAT))
+        threshold = threshold_of(held_out, _PASSED_IF_LEARNED if are_learned else PASSED)
+        return replace(self, threshold=np.array(max(threshold, _TINY**0.5), FLOAT))
 
     def __call__(self, directions: Any) -> Any:
         """One novelty a sample, for an array or a traced value."""
@@ -112,7 +114,7 @@ class Novelty:
             nearest = self.centres[remoteness.argmin(-1)]
         # Both are taken afresh, since a difference of large products is too coarse.
         near, far = _lengths(whitened - nearest), _lengths(whitened - self.centres.mean(0))
-        return near / far ** float(self.contrast) / self.cut
+        return near / far ** float(self.contrast) / self.threshold
 
     def to_arrays(self) -> dict[str, Array]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -123,8 +125,13 @@ class Novelty:
         record = cls(*(arrays[field.name] for field in fields(cls)))
         width = directions_of(np.zeros((1, embedding_length), FLOAT)).shape[1]
         are_numbers = all(x.dtype == FLOAT and x.size and np.isfinite(x).all() for x in arrays.values())
-        shapes = record.axes.shape[:-1], record.centres.shape[1:], record.contrast.shape, record.cut.shape
-        if not are_numbers or shapes != ((width,), (width,), (), ()) or record.cut <= 0:
+        shapes = (
+            record.axes.shape[:-1],
+            record.centres.shape[1:],
+            record.contrast.shape,
+            record.threshold.shape,
+        )
+        if not are_numbers or shapes != ((width,), (width,), (), ()) or record.threshold <= 0:
             raise ValueError("its record of what is familiar does not fit its network")
         return record
 

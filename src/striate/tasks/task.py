@@ -21,7 +21,7 @@ from striate.files import OutputFolder
 from striate.graph import Array, Shape
 from striate.inference import Inference
 from striate.report.blocks import Examples, Row
-from striate.tasks.design import Design, Wishes
+from striate.tasks.design import Design, DesignOptions
 from striate.tasks.metrics import Scores
 from striate.tasks.novelty import Novelty
 from striate.text import listed
@@ -41,6 +41,16 @@ class Labels(NamedTuple):
     values: Array  # in one of the forms of `data.Samples.labels`
     columns: tuple[str, ...] = ()  # their headings, if they had any
     kind: str | None = None  # a `data.samples.LabelKind`, where the source itself says so
+
+
+class Question(NamedTuple):
+    """What `striate explain` asks about."""
+
+    model: nn.Model
+    preprocessing: data.Preprocessing
+    sample: Any  # loaded, and not yet scaled
+    prediction: Any
+    wanted: str | None  # the one of the task's `names` to explain; by default, the answer
 
 
 class Explanation(NamedTuple):
@@ -137,7 +147,7 @@ class Task(ABC):
     # Training
 
     @classmethod
-    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design | None:
+    def design(cls, dataset: data.Dataset, survey: data.Survey, options: DesignOptions) -> Design | None:
         """A network and a recipe of the task's own. With none, they are those of the zoo or of the user."""
         return None
 
@@ -185,7 +195,7 @@ class Task(ABC):
         """Those of single samples as one array, even if there are none."""
         return np.reshape(predictions, (-1, *self.output_shape))
 
-    def with_cut(self, min_probability: float) -> Self:
+    def with_min_probability(self, min_probability: float) -> Self:
         """The task as it decides under --min-probability."""
         raise StriateError(f"the task {self.name} has no use for --min-probability")
 
@@ -228,15 +238,7 @@ class Task(ABC):
         """The truth beside the prediction, for the run's table of samples."""
 
     @abstractmethod
-    def explanation(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        sample: Any,
-        prediction: Any,
-        wanted: str | None,
-    ) -> Explanation:
-        """For one loaded sample."""
+    def explanation(self, question: Question) -> Explanation: ...
 
     @abstractmethod
     def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:

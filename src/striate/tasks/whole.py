@@ -3,11 +3,10 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from striate import data, nn
 from striate.graph import Array, Node
-from striate.tasks.task import Explanation, Task
+from striate.tasks.task import Explanation, Question, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +27,9 @@ class SampleTask(Task):
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         """The outputs of an ONNX file, by name."""
 
-    def explanation(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        sample: Any,
-        prediction: Any,
-        wanted: str | None,
-    ) -> Explanation:
-        return Explanation(model, preprocessing.scale(sample), *self.explained(prediction, wanted))
+    def explanation(self, question: Question) -> Explanation:
+        output, title = self.explained(question.prediction, question.wanted)
+        return Explanation(question.model, question.preprocessing.scale(question.sample), output, title)
 
     def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
         from striate.interop import to_onnx

@@ -20,15 +20,15 @@ from striate.program import cluster
 from striate.tasks.dense import DenseTask
 from striate.tasks.design import (
     Design,
+    DesignOptions,
     Feed,
-    Lesson,
     Places,
     Schedule,
     Solved,
     SolvedDesign,
-    Study,
+    SolverSetup,
     TrainedDesign,
-    Wishes,
+    TrainingSetup,
 )
 from striate.text import counted, listed
 from striate.training.networks import Network
@@ -63,11 +63,11 @@ def network(
 ) -> Network | None:
     """The task's own network, if it has one, and otherwise the one that was given."""
     size = None if options.size is None else per_axis("size", options.size, survey.rank)
-    wishes = Wishes(options.effort, size)
+    asked = DesignOptions(options.effort, size)
     if given is not None:
         build = None if given.trained else given.build
-        wishes = wishes._replace(name=given.name, trained=given.trained, build=build)
-    design = task.design(dataset, survey, wishes)
+        asked = asked._replace(name=given.name, trained=given.trained, build=build)
+    design = task.design(dataset, survey, asked)
     if design is None:
         return given
     if given is None:
@@ -133,27 +133,31 @@ class DesignedRecipe(Recipe):
         return f"{counted(self.epochs, 'epoch')} of {counted(self.steps_an_epoch, 'step')}"
 
 
+def _setup_of(learner: Learner) -> dict[str, Any]:
+    """The fields that every `Setup` has."""
+    return {
+        "task": learner.task,
+        "model": learner.model,
+        "preprocessing": learner.inference.preprocessing,
+        "samples": learner.part.samples,
+        "targets": learner.part.targets,
+        "rows": learner.part.rows,
+        "seed": learner.seed,
+        "precision": learner.precision,
+    }
+
+
 class PatchTrainer(Trainer):
     task: DenseTask
     recipe: DesignedRecipe
 
     @cached_property
     def _feed(self) -> Feed:
-        part, preprocessing, design = self.part, self.inference.preprocessing, self.recipe.design
-        assert preprocessing is not None and isinstance(design, TrainedDesign)
-        lesson = Lesson(
-            task=self.task,
-            model=self.model,
-            preprocessing=preprocessing,
-            samples=part.samples,
-            targets=part.targets,
-            rows=part.rows,
-            augmentation=self.recipe.augmentation,
-            weights=part.weights,
-            seed=self.seed,
-            precision=self.precision,
+        assert isinstance(self.recipe.design, TrainedDesign)
+        setup = TrainingSetup(
+            **_setup_of(self), augmentation=self.recipe.augmentation, weights=self.part.weights
         )
-        return design.feed(lesson)
+        return self.recipe.design.feed(setup)
 
     def _new_optimizer(self) -> Optimizer:
         return self._feed.optimizer(self.recipe.weight_decay) or super()._new_optimizer()
@@ -204,14 +208,13 @@ class DesignSolver(Learner):
 
     @cached_property
     def solved(self) -> Solved:
-        part, preprocessing, design = self.part, self.inference.preprocessing, self.recipe.design
-        assert preprocessing is not None and isinstance(design, SolvedDesign)
+        part, design = self.part, self.recipe.design
+        assert isinstance(design, SolvedDesign)
         every = replace(part, rows=np.arange(len(part.loaded)))
         # One still moment in each would tie all recordings together, so windows go by their groups alone.
         ties = [keys for keys in (every.groups, None if every.spans else every.copies) if keys is not None]
-        samples = part.samples, part.targets, part.rows, ties
-        settings = self.seed, self.precision, self.time_budget
-        return design.solve(Study(self.task, self.model, preprocessing, *samples, *settings, self._advance))
+        setup = SolverSetup(**_setup_of(self), ties=ties, time_budget=self.time_budget, advance=self._advance)
+        return design.solve(setup)
 
     def _advance(self, fraction: float) -> None:
         while self._tick and self._steps < fraction * self.recipe.steps_an_epoch:

@@ -3,12 +3,13 @@
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from striate.data import Skipped
 from striate.program import cluster
-from striate.text import printable
+from striate.text import counted, printable
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
 
@@ -41,8 +42,15 @@ class Monitor:
         self.warnings.append(text)
         self.note(text)
 
+    def warn_of_skipped(self, skipped: Sequence[Skipped]) -> None:
+        """Name each sample, and collect one warning for them all."""
+        for sample in skipped:
+            self.alert(f"skipped {sample.name}: {sample.reason}")
+        if skipped:
+            self.warn(f"{counted(len(skipped), 'unreadable sample')} skipped")
+
     def alert(self, text: str) -> None:
-        """Show one of many like warnings, which is not collected."""
+        """Show a warning without collecting it."""
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Advance]:
@@ -50,6 +58,8 @@ class Monitor:
 
 
 class Quiet(Monitor):
+    """For a program: it prints nothing, and gives Python's warnings."""
+
     def alert(self, text: str) -> None:
         warnings.warn(printable(text), stacklevel=2)
 

@@ -11,14 +11,14 @@ from striate.embeddings import embedder
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.inference import Inference
-from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT
+from striate.tasks.metrics.thresholds import FEWEST_FOR_A_THRESHOLD
 from striate.tasks.novelty import SMALLEST_POOL, Embedded, Novelty, crossed_distances, directions_of
 from striate.training.loop import Loop
 from striate.training.part import Part
 
 _ENOUGH_TO_FIT = 2048  # training samples; more would only cost time
 _ENOUGH_OF_A_CLASS = 8  # where the classes are many
-_ENOUGH_TO_JUDGE = 1000  # held-out samples; they place the cut to within a point or so
+_ENOUGH_TO_JUDGE = 1000  # held-out samples; they place the threshold to within a point or so
 _ENOUGH_VALIDATION = 200  # with fewer, a frozen network's training samples are held out in turn as well
 _FOLDS = 5
 
@@ -50,8 +50,8 @@ class Acquaintance:
             return task
         validation = self._splits.final.validation
         is_frozen = self._loop.frozen_features(training) is not None
-        # Samples that the network has learned set a cut only where there are next to no others.
-        needs_folds = len(validation or ()) < (_ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_CUT)
+        # Samples that the network has learned set a threshold only where there are next to no others.
+        needs_folds = len(validation or ()) < (_ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_THRESHOLD)
         are_learned = needs_folds and not is_frozen
         samples = Embedded(self._directions(training), task.strata(training.truth), are_learned)
         record = Novelty.around(samples)
@@ -61,9 +61,9 @@ class Acquaintance:
         if needs_folds:
             self._crossed = self._in_turn(training, samples)
         distances = np.concatenate([held.novelties for held in (self._validated, self._crossed) if held])
-        if len(distances) < FEWEST_FOR_A_CUT:
+        if len(distances) < FEWEST_FOR_A_THRESHOLD:
             self._loop.monitor.note("with so few samples, more than 5% of new ones may be called unfamiliar")
-        self._record = record.with_cut(distances, are_learned=are_learned)
+        self._record = record.with_threshold(distances, are_learned=are_learned)
         return task.with_novelty(self._record)
 
     def judged(self) -> Judged | None:
@@ -74,7 +74,7 @@ class Acquaintance:
             test = _spread(test)
             return Judged("test", test, self._record(self._directions(test)))
         held = self._validated or self._crossed
-        return held and held._replace(novelties=held.novelties / self._record.cut)
+        return held and held._replace(novelties=held.novelties / self._record.threshold)
 
     def _in_turn(self, training: Part, samples: Embedded) -> Judged:
         """Each fold is measured against the others. Groups stay together, if enough is then left."""

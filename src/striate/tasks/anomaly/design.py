@@ -11,7 +11,7 @@ from striate.graph import Shape
 from striate.tasks.anomaly.filling import SAMPLES_FOR_AXES, Filling
 from striate.tasks.anomaly.network import Capacity, PatchSearch, Stored
 from striate.tasks.anomaly.patches import NetworkPatches, RawPatches
-from striate.tasks.design import Schedule, Solved, SolvedDesign, Study, Trained, Wishes
+from striate.tasks.design import DesignOptions, Schedule, Solved, SolvedDesign, SolverSetup, Trained
 
 
 class Effort(NamedTuple):
@@ -41,19 +41,19 @@ class PatchDesign(SolvedDesign):
     effort: Effort
 
     @classmethod
-    def of(cls, survey: data.Survey, samples: int, wishes: Wishes) -> Self:
-        effort, trained = _EFFORTS[wishes.effort], wishes.trained
-        if wishes.build is not None:
+    def of(cls, survey: data.Survey, samples: int, options: DesignOptions) -> Self:
+        effort, trained = _EFFORTS[options.effort], options.trained
+        if options.build is not None:
             raise StriateError(
-                f"nothing is trained in finding faults, so {wishes.name} would stay random; "
+                f"nothing is trained in finding faults, so {options.name} would stay random; "
                 "give pretrained weights or a model file, or leave the model out"
             )
         if trained is None and not _suits_a_network(survey):
-            preprocessing = data.Preprocessing.choose(survey, space=wishes.size)
+            preprocessing = data.Preprocessing.choose(survey, space=options.size)
             features: nn.Layer = RawPatches(has_windows=not preprocessing.is_sound)
             name, patches = "windows of the values", effort.patches // _RAW_SHARE
         else:
-            name, model, preprocessing = _network(survey, wishes, effort)
+            name, model, preprocessing = _network(survey, options, effort)
             if Stored.all_of(model):
                 return cls(name, preprocessing, model, effort)
             features, patches = NetworkPatches(model), effort.patches
@@ -83,9 +83,9 @@ class PatchDesign(SolvedDesign):
     def precision(self) -> str:
         return "int16" if self._has_network else "float32"
 
-    def solve(self, study: Study) -> Solved:
+    def solve(self, setup: SolverSetup) -> Solved:
         # A network knows one thing under another lamp. Raw values that lie close may be of any two.
-        return Filling(study, self.effort.samples, seeks_look_alikes=self._has_network).run()
+        return Filling(setup, self.effort.samples, seeks_look_alikes=self._has_network).run()
 
 
 def _suits_a_network(survey: data.Survey) -> bool:
@@ -93,25 +93,29 @@ def _suits_a_network(survey: data.Survey) -> bool:
     return survey.rank == 2 and min(survey.shape[:-1]) >= smallest
 
 
-def _network(survey: data.Survey, wishes: Wishes, effort: Effort) -> tuple[str, nn.Model, data.Preprocessing]:
-    if wishes.trained is not None:
-        return str(wishes.name), *_given(wishes.trained, survey, wishes)
+def _network(
+    survey: data.Survey, options: DesignOptions, effort: Effort
+) -> tuple[str, nn.Model, data.Preprocessing]:
+    if options.trained is not None:
+        return str(options.name), *_given(options.trained, survey, options)
     from striate import interop  # slow to import
 
-    size, hub_name = wishes.size or _size(survey, effort.side), _BACKBONE.hub_name
+    size, hub_name = options.size or _size(survey, effort.side), _BACKBONE.hub_name
     require_feasible(size)
     loaded = interop.load_pretrained(hub_name, input_size=size, channels=survey.shape[-1])
     # Bilinear resizing is quicker than the bicubic that it was trained on, and finds faults as well.
     return hub_name, loaded.model, replace(loaded.preprocessing.adapted(survey), filter="bilinear")
 
 
-def _given(trained: Trained, survey: data.Survey, wishes: Wishes) -> tuple[nn.Model, data.Preprocessing]:
+def _given(
+    trained: Trained, survey: data.Survey, options: DesignOptions
+) -> tuple[nn.Model, data.Preprocessing]:
     if isinstance(trained.preprocessing, data.Tiling) or trained.preprocessing.rank != survey.rank:
-        raise StriateError(f"{wishes.name} does not take whole samples like these")
+        raise StriateError(f"{options.name} does not take whole samples like these")
     preprocessing = trained.preprocessing.adapted(survey)
-    if wishes.size is None or wishes.size == preprocessing.shape[:-1]:
+    if options.size is None or options.size == preprocessing.shape[:-1]:
         return trained.model, preprocessing
-    shape = (*wishes.size, preprocessing.shape[-1])
+    shape = (*options.size, preprocessing.shape[-1])
     return trained.model.resized(shape), replace(preprocessing, shape=shape, margin=0)
 
 

@@ -22,8 +22,8 @@ from striate.program import cluster, compile
 from striate.tasks.anomaly import folds
 from striate.tasks.anomaly.coreset import coreset
 from striate.tasks.anomaly.network import Stored, combined, distances, projected, squared_distances
-from striate.tasks.design import Solved, Study
-from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT
+from striate.tasks.design import Solved, SolverSetup
+from striate.tasks.metrics.thresholds import FEWEST_FOR_A_THRESHOLD
 
 SAMPLES_FOR_AXES = 64
 _PATCHES_FOR_AXES = 8192
@@ -51,18 +51,18 @@ class _Batch(NamedTuple):
 class Filling:
     """Every rank must make the same calls."""
 
-    study: Study
+    setup: SolverSetup
     most_samples: int
     seeks_look_alikes: bool
 
     def __post_init__(self) -> None:
-        self._memories, layers = Stored.all_of(self.study.model), self.study.model.layers
+        self._memories, layers = Stored.all_of(self.setup.model), self.setup.model.layers
         self._shapes = [of_one_sample(layers[memory.patches].output) for memory in self._memories]
         self._batch_size = min(max(_VALUES_A_BATCH // sum(map(math.prod, self._shapes)), 1), _LARGEST_BATCH)
-        self._patches = compile(self._trace_patches, precision=self.study.precision)
+        self._patches = compile(self._trace_patches, precision=self.setup.precision)
         self._project = compile(self._trace_projection)
-        self._search = compile(squared_distances, precision=self.study.precision)
-        self._distances = compile(distances, precision=self.study.precision)
+        self._search = compile(squared_distances, precision=self.setup.precision)
+        self._distances = compile(distances, precision=self.setup.precision)
 
     @property
     def most_scored(self) -> int:
@@ -75,22 +75,22 @@ class Filling:
     @cached_property
     def _rows(self) -> Array:
         """In random order, so that any first few stand for all; but with good ones first, for the axes."""
-        rows = np.random.default_rng(self.study.seed).permutation(self.study.rows)
-        are_faulty = self.study.task.are_faulty(self.study.targets[rows])
+        rows = np.random.default_rng(self.setup.seed).permutation(self.setup.rows)
+        are_faulty = self.setup.task.are_faulty(self.setup.targets[rows])
         if (~are_faulty).sum() < 2:
             raise StriateError("finding faults takes two good samples or more, and 20 for a sound threshold")
-        first = np.flatnonzero(~are_faulty)[:FEWEST_FOR_A_CUT]
+        first = np.flatnonzero(~are_faulty)[:FEWEST_FOR_A_THRESHOLD]
         return np.concatenate([rows[first], np.delete(rows, first)])[: self.most_samples]
 
     def run(self) -> Solved:
-        study, batches = self.study, self._read()
+        setup, batches = self.setup, self._read()
         outlines = np.concatenate([batch.outlines for batch in batches])
         rows = self._rows[: len(outlines)]
-        are_faulty = study.task.are_faulty(study.targets[rows])
+        are_faulty = setup.task.are_faulty(setup.targets[rows])
         order = np.argsort(rows)
-        ties = [keys[rows[order]] for keys in study.ties]
+        ties = [keys[rows[order]] for keys in setup.ties]
         looks = outlines[order] if self.seeks_look_alikes else None
-        division = folds.divide(are_faulty[order], ties, looks, study.seed)
+        division = folds.divide(are_faulty[order], ties, looks, setup.seed)
         fold_of = division.numbers[np.argsort(order)]
 
         owners = self._choose(batches, np.where(are_faulty, -1, fold_of))
@@ -107,8 +107,8 @@ class Filling:
     # One pass through the network
 
     def _trace_patches(self, samples: Node) -> list[Node]:
-        scaled, paths = self.study.preprocessing.scale(samples), [x.patches for x in self._memories]
-        return list(self.study.model.activations(scaled, training=False, layers=paths).values())
+        scaled, paths = self.setup.preprocessing.scale(samples), [x.patches for x in self._memories]
+        return list(self.setup.model.activations(scaled, training=False, layers=paths).values())
 
     def _trace_projection(self, maps: list[Node]) -> tuple[list[tuple[Node, Node]], Node]:
         """Also each sample's outline: a few features, averaged over a few cells."""
@@ -124,7 +124,7 @@ class Filling:
 
     def _patches_from(self, start: int) -> list[Array]:
         rows = np.resize(self._rows[start : start + self._batch_size], self._batch_size)
-        return list(self._patches(self.study.samples.take(rows, axis=0)))
+        return list(self._patches(self.setup.samples.take(rows, axis=0)))
 
     def _read(self) -> list[_Batch]:
         starts = range(0, len(self._rows), self._batch_size)
@@ -134,10 +134,10 @@ class Filling:
         def read(start: int) -> _Batch:
             return self._kept(first.pop(start) if start in first else self._patches_from(start), start)
 
-        batches, budget, started = list[_Batch](), self.study.time_budget, time.monotonic()
+        batches, budget, started = list[_Batch](), self.setup.time_budget, time.monotonic()
         for wave in range(0, len(starts), cluster.size()):
             batches += _by_rank(read, starts[wave : wave + cluster.size()])
-            self.study.advance(_READ * len(batches) / len(starts))
+            self.setup.advance(_READ * len(batches) / len(starts))
             is_late = budget is not None and time.monotonic() - started > _READ * budget
             if budget and cluster.broadcast(is_late) and len(batches) * self._batch_size >= SAMPLES_FOR_AXES:
                 break
@@ -145,8 +145,8 @@ class Filling:
 
     def _fit_axes(self, batches: list[list[Array]]) -> None:
         rows = self._rows[: len(batches) * self._batch_size]
-        good = np.flatnonzero(~self.study.task.are_faulty(self.study.targets[rows]))
-        random = np.random.default_rng(self.study.seed)
+        good = np.flatnonzero(~self.setup.task.are_faulty(self.setup.targets[rows]))
+        random = np.random.default_rng(self.setup.seed)
         for number, memory in enumerate(self._memories):
             count = _PATCHES_FOR_AXES // len(good)
             drawn = np.concatenate([_drawn(maps[number], count, random) for maps in batches])[good]
@@ -159,7 +159,7 @@ class Filling:
                 memory.axes.assign(axes[:, ::-1][:, : memory.axes.shape[1]])
 
     def _kept(self, maps: list[Array], start: int) -> _Batch:
-        count, random = len(self._rows) - start, np.random.default_rng([self.study.seed, start])
+        count, random = len(self._rows) - start, np.random.default_rng([self.setup.seed, start])
         whole, outlines = self._project(maps)
         _require_finite(outlines)
         candidates = []
@@ -179,7 +179,7 @@ class Filling:
             width, slots = memory.entries.shape
             bounds = np.linspace(0, slots, len(numbers) + 1).round().astype(int)
             at_once = math.ceil(slots / folds.FOLDS / _ROUNDS)
-            choose = partial(coreset, at_once=at_once, search=self._search, seed=self.study.seed)
+            choose = partial(coreset, at_once=at_once, search=self._search, seed=self.setup.seed)
             jobs = [
                 partial(choose, candidates[fold_of == number].reshape(-1, width), end - start)
                 for number, (start, end) in zip(numbers, pairwise(bounds), strict=True)
@@ -187,7 +187,7 @@ class Filling:
             chosen = _by_rank(lambda job: job(), jobs)
             memory.entries.assign(np.concatenate(chosen).T)
             owners.append(np.repeat(numbers, np.diff(bounds)))
-            self.study.advance(_READ + (_CHOSEN - _READ) * len(owners) / len(self._memories))
+            self.setup.advance(_READ + (_CHOSEN - _READ) * len(owners) / len(self._memories))
         return owners
 
     def _score(
@@ -212,7 +212,7 @@ class Filling:
                 leftovers = np.stack([scored[batch][number][1][row] for batch, row in spots])
                 maps.append(self._distances(coordinates, leftovers, entries)[: len(places)])
             done += cluster.size()
-            self.study.advance(_CHOSEN + (1 - _CHOSEN) * min(done / len(jobs), 1))
+            self.setup.advance(_CHOSEN + (1 - _CHOSEN) * min(done / len(jobs), 1))
             return maps
 
         order = np.argsort(np.concatenate(jobs))
@@ -223,7 +223,7 @@ class Filling:
 
     def _remarks(self, read: int, good: int, division: folds.Folds) -> tuple[list[str], list[str]]:
         notes, warnings = [], []
-        if read < len(self.study.rows):
+        if read < len(self.setup.rows):
             limit = "the time budget" if read < len(self._rows) else "this effort"
             notes.append(f"the memory is of {read:,} samples, drawn at random, as {limit} allows no more")
         if division.look_alikes:
@@ -233,7 +233,7 @@ class Filling:
                 "nearly all good samples are of one group, or copies of each other, so the threshold knows "
                 "nothing of others and may raise too many alarms"
             )
-        if good < FEWEST_FOR_A_CUT:
+        if good < FEWEST_FOR_A_THRESHOLD:
             warnings.append(f"with only {good} good samples, one new one in {good + 1} may raise an alarm")
         return notes, warnings
 

@@ -12,8 +12,8 @@ from striate.graph import Array
 from striate.report.blocks import Table
 from striate.tasks.anomaly import pixels
 from striate.tasks.metrics import Metric, Scores, curves, intervals
-from striate.tasks.metrics.cuts import PASSED
 from striate.tasks.metrics.intervals import Interval
+from striate.tasks.metrics.thresholds import PASSED
 from striate.text import decimal, percent
 
 _METRICS = {

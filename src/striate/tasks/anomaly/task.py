@@ -17,10 +17,10 @@ from striate.tasks.anomaly import report
 from striate.tasks.anomaly.design import PatchDesign
 from striate.tasks.anomaly.network import Stored
 from striate.tasks.anomaly.scores import AnomalyScores, Target, peaks
-from striate.tasks.design import Design, Wishes
+from striate.tasks.design import Design, DesignOptions
 from striate.tasks.evidence import holds_tuples
-from striate.tasks.metrics.cuts import FEWEST_FOR_A_CUT, cut_of
-from striate.tasks.task import DECIMALS, Columns, Explanation, Labels, saved_names, saved_numbers
+from striate.tasks.metrics.thresholds import FEWEST_FOR_A_THRESHOLD, threshold_of
+from striate.tasks.task import DECIMALS, Columns, Explanation, Labels, Question, saved_names, saved_numbers
 from striate.tasks.whole import SampleTask
 from striate.text import listed, number
 
@@ -91,8 +91,8 @@ class Anomaly(SampleTask):
         return self.are_faulty(targets).astype(np.int64)
 
     @classmethod
-    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
-        return PatchDesign.of(survey, len(dataset.splits["train"]), wishes)
+    def design(cls, dataset: data.Dataset, survey: data.Survey, options: DesignOptions) -> Design:
+        return PatchDesign.of(survey, len(dataset.splits["train"]), options)
 
     def amended(self, preprocessing: data.Preprocessing) -> data.Preprocessing:
         """Strange values are what is sought. None is refused or clipped, or lost in a constant channel."""
@@ -108,9 +108,9 @@ class Anomaly(SampleTask):
     def calibrated(self, outputs: Array, targets: Array) -> Self:
         """The training samples set it first. Validation samples can raise it, if there are enough."""
         good = peaks(outputs)[~self.are_faulty(targets)]
-        if self.threshold and len(good) < FEWEST_FOR_A_CUT:
+        if self.threshold and len(good) < FEWEST_FOR_A_THRESHOLD:
             return self
-        return replace(self, threshold=max(cut_of(good), self.threshold, _LEAST_THRESHOLD))
+        return replace(self, threshold=max(threshold_of(good), self.threshold, _LEAST_THRESHOLD))
 
     def embedder(self, model: nn.Model) -> nn.Model:
         """The mean patch of each kind."""
@@ -157,19 +157,12 @@ class Anomaly(SampleTask):
         title = f"{verdict}: its score is {prediction.max():.2f}, and the threshold is 1."
         return 0 if wanted is None else self.position_of(wanted), title
 
-    def explanation(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        sample: Any,
-        prediction: Any,
-        wanted: str | None,
-    ) -> Explanation:
+    def explanation(self, question: Question) -> Explanation:
+        model = question.model
         peak = nn.Model(nn.Sequential(distances=model, score=nn.GlobalMaxPool()), model.input_shape)
-        answer = "How far each part lies from the good samples. What glows is near the threshold or past it."
-        picture = report.heat_picture(sample, prediction, report.EXPLAINED_SIZE)
-        output, title = self.explained(prediction, wanted)
-        return Explanation(peak, preprocessing.scale(sample), output, title, [(answer, picture)])
+        caption = "How far each part lies from the good samples. What glows is near the threshold or past it."
+        picture = report.heat_picture(question.sample, question.prediction, report.EXPLAINED_SIZE)
+        return super().explanation(question)._replace(model=peak, answers=[(caption, picture)])
 
     def export_outputs(self, outputs: Node) -> dict[str, Node]:
         maps = self.activate(outputs)

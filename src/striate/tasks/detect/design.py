@@ -13,7 +13,7 @@ from striate.data.scene_decoding import header_of
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.tasks.classify import Classify
-from striate.tasks.design import Feed, Lesson, Schedule, TrainedDesign, Wishes
+from striate.tasks.design import DesignOptions, Feed, Schedule, TrainedDesign, TrainingSetup
 from striate.tasks.detect import network
 from striate.tasks.detect.feeds import USES, MosaicFeed, ReplayFeed
 from striate.tasks.detect.objects import areas, sides
@@ -64,19 +64,19 @@ class _Measures(NamedTuple):
 class PyramidDesign(TrainedDesign):
     preprocessing: data.Tiling
 
-    def __init__(self, samples: data.Samples, survey: data.Survey, wishes: Wishes) -> None:
+    def __init__(self, samples: data.Samples, survey: data.Survey, options: DesignOptions) -> None:
         if survey.rank != 2:
             raise StriateError("boxes are found in pictures, and these samples are not pictures")
-        self._wishes, self._effort, measures = wishes, _EFFORTS[wishes.effort], _measure(samples)
+        self._wishes, self._effort, measures = options, _EFFORTS[options.effort], _measure(samples)
         self._start = None
         scaling = data.Preprocessing.choose(survey, space=(_PATCH_MULTIPLE,) * 2)
-        if wishes.build is None:
-            self._start, scaling = _trained(wishes, survey)
+        if options.build is None:
+            self._start, scaling = _trained(options, survey)
         self._is_continued = bool(self._start and network.feature_paths(self._start))
-        backbone = wishes.name or _BACKBONE.hub_name
+        backbone = options.name or _BACKBONE.hub_name
         self.name = backbone if self._is_continued else f"pyramid on {backbone}"
 
-        zoom, longest, patch = _geometry(measures, self._effort, max(wishes.size) if wishes.size else None)
+        zoom, longest, patch = _geometry(measures, self._effort, max(options.size) if options.size else None)
         self.preprocessing = data.Tiling(
             (patch, patch, scaling.shape[-1]),
             units=scaling.units,
@@ -90,14 +90,14 @@ class PyramidDesign(TrainedDesign):
         self._picture_pixels = float(np.mean(np.prod(sizes, axis=1)))
 
     def build(self, task: "Detect", seed: int) -> nn.Model:
-        shape, wishes = self.preprocessing.shape, self._wishes
+        shape, options = self.preprocessing.shape, self._wishes
         if self._start is None:
-            assert wishes.build is not None
-            classifier = wishes.build(shape, Classify.named(np.array(task.classes)), seed)
+            assert options.build is not None
+            classifier = options.build(shape, Classify.named(np.array(task.classes)), seed)
             return network.on_backbone(classifier, shape, len(task.names), seed)
         if self._is_continued:
-            assert wishes.trained is not None
-            return network.continued(self._start, shape, task.positions_in(wishes.trained.task), seed)
+            assert options.trained is not None
+            return network.continued(self._start, shape, task.positions_in(options.trained.task), seed)
         return network.on_backbone(self._start.freeze(), shape, len(task.names), seed)
 
     def schedule(self, task: "Detect", samples: int) -> Schedule:
@@ -111,16 +111,16 @@ class PyramidDesign(TrainedDesign):
         rate = _CONTINUED_RATE if self._is_continued else _RATE
         return Schedule(_EPOCHS, math.ceil(steps / _EPOCHS), _BATCH_SIZE, rate, _WEIGHT_DECAY, augmentation)
 
-    def feed(self, lesson: Lesson) -> Feed:
-        if lesson.augmentation.mixup:
+    def feed(self, setup: TrainingSetup) -> Feed:
+        if setup.augmentation.mixup:
             raise StriateError("a detector's mosaics already mix its pictures; leave mixup out")
-        return ReplayFeed(lesson) if network.has_frozen_backbone(lesson.model) else MosaicFeed(lesson)
+        return ReplayFeed(setup) if network.has_frozen_backbone(setup.model) else MosaicFeed(setup)
 
 
-def _trained(wishes: Wishes, survey: data.Survey) -> tuple[nn.Model, data.Preprocessing]:
+def _trained(options: DesignOptions, survey: data.Survey) -> tuple[nn.Model, data.Preprocessing]:
     """The network to start from, and how it takes these pictures' values."""
-    if wishes.trained:
-        return wishes.trained.model, wishes.trained.preprocessing.adapted(survey)
+    if options.trained:
+        return options.trained.model, options.trained.preprocessing.adapted(survey)
     from striate.interop import load_pretrained
 
     channels = survey.shape[-1]

@@ -15,7 +15,7 @@ from striate.graph import Array, Node, Shape
 from striate.inference import View
 from striate.optim import Muon, Optimizer
 from striate.program import compile
-from striate.tasks.design import Feed, Lesson, Places
+from striate.tasks.design import Feed, Places, TrainingSetup
 from striate.tasks.detect import network, objective
 from striate.tasks.detect.mosaics import Mosaics
 from striate.tasks.detect.search import tile_pixels
@@ -37,10 +37,10 @@ class MosaicFeed(Feed):
 
     draws_samples = True
 
-    def __init__(self, lesson: Lesson) -> None:
-        self._lesson = lesson
-        scenes, truth, weights = (x[lesson.rows] for x in (lesson.samples, lesson.targets, lesson.weights))
-        self._mosaics = Mosaics(scenes, truth, weights, lesson.preprocessing, lesson.augmentation)
+    def __init__(self, setup: TrainingSetup) -> None:
+        self._setup = setup
+        scenes, truth, weights = (x[setup.rows] for x in (setup.samples, setup.targets, setup.weights))
+        self._mosaics = Mosaics(scenes, truth, weights, setup.preprocessing, setup.augmentation)
         # One divisor for the whole run, so that a step's loss does not depend on how ranks share it.
         measured = [objective.object_weight(targets) for targets, _ in self._measured_mosaics()]
         self._object_weight = max(float(np.mean(measured)), 1.0)
@@ -50,14 +50,14 @@ class MosaicFeed(Feed):
         return objective.target_map(boxes, labels, pixels.shape[:-1]), pixels
 
     def _measured_mosaics(self) -> list[Patch]:
-        generator = np.random.default_rng(self._lesson.seed)
+        generator = np.random.default_rng(self._setup.seed)
         return [self._mosaic(generator) for _ in range(_MEASURED_MOSAICS)]
 
     def batch(self, rows: Array, generators: Sequence[np.random.Generator], places: Places) -> Patch:
         return _stacked(list(map(self._mosaic, generators)))
 
     def _outputs(self, *inputs: Node) -> Node:
-        return self._lesson.forward(*inputs)
+        return self._setup.forward(*inputs)
 
     def losses(self, *batch: Node) -> tuple[Node, Node]:
         """A patch has no mAP of its own."""
@@ -67,7 +67,7 @@ class MosaicFeed(Feed):
 
     def optimizer(self, weight_decay: float) -> Optimizer:
         """In runs as short as these, Muon ends well ahead of AdamW."""
-        parameters = self._lesson.model.parameters
+        parameters = self._setup.model.parameters
         vectors, answers = [x for x in parameters if x.ndim < 2], parameters[-2:]
         return Muon(
             parameters, 0.0, momentum=_MOMENTUM, weight_decay=weight_decay, undecayed=vectors, plain=answers
@@ -84,31 +84,31 @@ class ReplayFeed(MosaicFeed):
     otherwise a recent one again. So steps cost the same throughout, and memory is bounded.
     """
 
-    def __init__(self, lesson: Lesson) -> None:
-        super().__init__(lesson)
-        model = lesson.model
+    def __init__(self, setup: TrainingSetup) -> None:
+        super().__init__(setup)
+        model = setup.model
         if not network.has_statistics(model):
             self._measure_features()
         self._head = network.head(model)
-        self._maps_of = compile(partial(_byte_maps, lesson), precision=lesson.precision)
-        self._head_at = cache(partial(_compiled_head, model, lesson.precision))
+        self._maps_of = compile(partial(_byte_maps, setup), precision=setup.precision)
+        self._head_at = cache(partial(_compiled_head, model, setup.precision))
         self._recent: dict[int, dict[int, Patch]] = defaultdict(dict)  # by slot, and then by number
         self._watched_maps: dict[tuple[data.Scene, int], list[Array]] = {}
         self._most_kept = _KEPT_BYTES // sum(map(math.prod, self._head.input_shapes))
 
     def _measure_features(self) -> None:
-        lesson = self._lesson
+        setup = self._setup
 
         def moments(pixels: Node) -> list[Node]:
-            maps = network.raw_features(lesson.model, lesson.preprocessing.scale(pixels))
+            maps = network.raw_features(setup.model, setup.preprocessing.scale(pixels))
             return [st.stack([x.mean((0, 1, 2)), (x * x).mean((0, 1, 2))]) for x in maps]
 
-        measure = compile(moments, precision=lesson.precision)
+        measure = compile(moments, precision=setup.precision)
         each = [measure(pixels[None]) for _, pixels in self._measured_mosaics()]
         levels = [np.stack(level).mean(0, np.float64) for level in zip(*each, strict=True)]
         means = [mean for mean, _ in levels]
         deviations = [np.sqrt(np.maximum(square - mean**2, 0)) for mean, square in levels]
-        network.assign_statistics(lesson.model, means, deviations)
+        network.assign_statistics(setup.model, means, deviations)
 
     def batch(self, rows: Array, generators: Sequence[np.random.Generator], places: Places) -> Patch:
         newest, use = divmod(places.step, USES)
@@ -118,7 +118,7 @@ class ReplayFeed(MosaicFeed):
             kept = self._recent[slot]
             number = int(generator.integers(oldest, newest + 1)) if use else newest
             if number not in kept:  # it is new, or the run has resumed
-                targets, pixels = self._mosaic(np.random.default_rng([self._lesson.seed, slot, number, USES]))
+                targets, pixels = self._mosaic(np.random.default_rng([self._setup.seed, slot, number, USES]))
                 kept[number] = targets, *(maps[0] for maps in self._maps(pixels[None]))
             patches.append(kept[number])
             for old in [old for old in kept if old < oldest]:
@@ -149,8 +149,8 @@ def _stacked(patches: list[Patch]) -> Patch:
     return tuple(map(np.stack, zip(*patches, strict=True)))
 
 
-def _byte_maps(lesson: Lesson, pixels: Node) -> list[Node]:
-    maps = network.features(lesson.model, lesson.preprocessing.scale(pixels))
+def _byte_maps(setup: TrainingSetup, pixels: Node) -> list[Node]:
+    maps = network.features(setup.model, setup.preprocessing.scale(pixels))
     return [st.round((x + network.MOST_DEVIATIONS) * _LEVELS_A_DEVIATION) for x in maps]
 
 

@@ -20,12 +20,20 @@ from striate.inference import View
 from striate.program import compile
 from striate.report.blocks import Examples, Row
 from striate.tasks.dense import DenseTask
-from striate.tasks.design import Design, Wishes
+from striate.tasks.design import Design, DesignOptions
 from striate.tasks.detect import calibration, objective, search
 from striate.tasks.detect.calibration import Calibration
 from striate.tasks.detect.objects import Detections, Truth, scaled, shifted, visible
 from striate.tasks.detect.scores import DetectionScores
-from striate.tasks.task import MOST_NAMES_SHOWN, Columns, Explanation, Labels, saved_names, saved_numbers
+from striate.tasks.task import (
+    MOST_NAMES_SHOWN,
+    Columns,
+    Explanation,
+    Labels,
+    Question,
+    saved_names,
+    saved_numbers,
+)
 from striate.text import counted, listed
 
 MOST_CLASSES = 2000
@@ -58,11 +66,11 @@ class Detect(DenseTask):
     calibration: Calibration = field(default_factory=Calibration)
 
     @classmethod
-    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
+    def design(cls, dataset: data.Dataset, survey: data.Survey, options: DesignOptions) -> Design:
         from striate.tasks.detect.design import PyramidDesign  # prediction starts sooner without it
 
         _require_boxes(dataset.splits["train"].labels)
-        return PyramidDesign(dataset.splits["train"], survey, wishes)
+        return PyramidDesign(dataset.splits["train"], survey, options)
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
@@ -158,7 +166,7 @@ class Detect(DenseTask):
         scored = [answer.found for answer in self.activate(outputs[some])]
         return replace(self, calibration=calibration.fitted(list(targets[some]), scored))
 
-    def with_cut(self, min_probability: float) -> Self:
+    def with_min_probability(self, min_probability: float) -> Self:
         if not 0 <= min_probability <= 1:
             raise StriateError(f"min_probability must be from 0 to 1, not {min_probability!r}")
         return replace(self, calibration=self.calibration._replace(cut=float(min_probability)))
@@ -237,16 +245,10 @@ class Detect(DenseTask):
             "wrong": false_alarms.tolist(),
         }
 
-    def explanation(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        sample: Any,
-        prediction: Any,
-        wanted: str | None,
-    ) -> Explanation:
+    def explanation(self, question: Question) -> Explanation:
         from striate.tasks.detect.explaining import explanation
 
+        model, preprocessing, sample, prediction, wanted = question
         label = None if wanted is None else self.position_of(wanted)
         return explanation(model, preprocessing, sample, prediction.found, self.classes, self.cut, label)
 

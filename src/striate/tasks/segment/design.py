@@ -10,7 +10,7 @@ from striate import data, nn, zoo
 from striate.augment import Augmentation
 from striate.errors import ShapeError, StriateError
 from striate.graph import Shape, describe
-from striate.tasks.design import Feed, Lesson, Schedule, TrainedDesign, Wishes
+from striate.tasks.design import DesignOptions, Feed, Schedule, TrainedDesign, TrainingSetup
 from striate.tasks.segment.measuring import Measures, measure
 from striate.tasks.segment.patches import Patches
 from striate.zoo import unets
@@ -45,21 +45,21 @@ _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
 class UNetDesign(TrainedDesign):
     preprocessing: data.Tiling
 
-    def __init__(self, samples: data.Samples, survey: data.Survey, wishes: Wishes) -> None:
-        self._wishes, self._measures = wishes, measure(samples, survey)
+    def __init__(self, samples: data.Samples, survey: data.Survey, options: DesignOptions) -> None:
+        self._wishes, self._measures = options, measure(samples, survey)
         self._earlier = self._encoder = None
-        if wishes.trained and isinstance(wishes.trained.preprocessing, data.Tiling):
-            if wishes.trained.task.label_kind != "masks":
+        if options.trained and isinstance(options.trained.preprocessing, data.Tiling):
+            if options.trained.task.label_kind != "masks":
                 raise StriateError(
-                    f"{wishes.name} is for the task {wishes.trained.task.name}, and has no masks"
+                    f"{options.name} is for the task {options.trained.task.name}, and has no masks"
                 )
-            self._earlier, self.name = wishes.trained, str(wishes.name)
-            self.preprocessing = _continued(wishes.trained.preprocessing, survey, wishes)
+            self._earlier, self.name = options.trained, str(options.name)
+            self.preprocessing = _continued(options.trained.preprocessing, survey, options)
             return
-        self.name = wishes.name or "unet"
-        if wishes.trained or (wishes.name is None and survey.is_photo):
-            self._encoder = _encoder(wishes, survey)
-            self.name = f"unet on {wishes.name or zoo.BACKBONES[_ENCODER].hub_name}"
+        self.name = options.name or "unet"
+        if options.trained or (options.name is None and survey.is_photo):
+            self._encoder = _encoder(options, survey)
+            self.name = f"unet on {options.name or zoo.BACKBONES[_ENCODER].hub_name}"
             survey = replace(survey, shape=(*survey.shape[:-1], self._encoder.input_shape[-1]))
         self.preprocessing = _tiling(survey, self._measures)
         self.preprocessing = replace(self.preprocessing, shape=(*self._patch(), survey.shape[-1]))
@@ -140,8 +140,8 @@ class UNetDesign(TrainedDesign):
             flip=axes, rotation=15, scale=(0.8, 1.3), brightness=brightness, contrast=0.2, saturation=0.2
         )
 
-    def feed(self, lesson: Lesson) -> Feed:
-        return Patches(lesson)
+    def feed(self, setup: TrainingSetup) -> Feed:
+        return Patches(setup)
 
 
 def _tiling(survey: data.Survey, measures: Measures) -> data.Tiling:
@@ -167,11 +167,11 @@ def _nearest_multiple(length: int, multiple: int) -> int:
     return max(round(length / multiple), 1) * multiple
 
 
-def _encoder(wishes: Wishes, survey: data.Survey) -> nn.Model:
+def _encoder(options: DesignOptions, survey: data.Survey) -> nn.Model:
     if survey.rank != 2:
-        raise StriateError(f"{wishes.name} is for pictures; leave out the model, and a U-Net is made to fit")
-    if wishes.trained:
-        return wishes.trained.model
+        raise StriateError(f"{options.name} is for pictures; leave out the model, and a U-Net is made to fit")
+    if options.trained:
+        return options.trained.model
     from striate.interop import load_pretrained
 
     try:
@@ -180,10 +180,10 @@ def _encoder(wishes: Wishes, survey: data.Survey) -> nn.Model:
         raise StriateError(f"{error}. To train from scratch instead, choose the model unet") from None
 
 
-def _continued(tiling: data.Tiling, survey: data.Survey, wishes: Wishes) -> data.Tiling:
-    if tiling.rank != survey.rank or wishes.size not in (None, tiling.shape[:-1]):
-        wanted = survey.shape if wishes.size is None else (*wishes.size, survey.shape[-1])
-        raise ShapeError(f"{wishes.name} takes patches of {describe(tiling.shape)}, not {describe(wanted)}")
+def _continued(tiling: data.Tiling, survey: data.Survey, options: DesignOptions) -> data.Tiling:
+    if tiling.rank != survey.rank or options.size not in (None, tiling.shape[:-1]):
+        wanted = survey.shape if options.size is None else (*options.size, survey.shape[-1])
+        raise ShapeError(f"{options.name} takes patches of {describe(tiling.shape)}, not {describe(wanted)}")
     return tiling
 
 

@@ -11,7 +11,7 @@ from striate.augment import Mask
 from striate.data import Scene
 from striate.graph import FLOAT, Array, Node, Shape, cast
 from striate.optim import Muon, Optimizer
-from striate.tasks.design import Feed, Lesson, Places
+from striate.tasks.design import Feed, Places, TrainingSetup
 from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.truth import Truth
@@ -28,16 +28,16 @@ _ENCODER_RATE = 0.3  # of the decoder's
 
 
 class Patches(Feed):
-    def __init__(self, lesson: Lesson) -> None:
-        self._lesson = lesson
-        self._legend: Legend = lesson.task.legend
-        self._patch = lesson.model.input_shape[:-1]
-        self.augmentation = replace(lesson.augmentation, crop=self._patch, mixup=0)
-        self._window = _window_for(self._patch, lesson)
+    def __init__(self, setup: TrainingSetup) -> None:
+        self._setup = setup
+        self._legend: Legend = setup.task.legend
+        self._patch = setup.model.input_shape[:-1]
+        self.augmentation = replace(setup.augmentation, crop=self._patch, mixup=0)
+        self._window = _window_for(self._patch, setup)
         self.draws_samples = self._legend.separates
         if self.draws_samples:  # crowded samples teach most about telling objects apart
-            counts = [len(truth.classes_by_rank) for truth in lesson.targets[lesson.rows]]
-            self._odds = np.cumsum(np.sqrt(counts) * lesson.weights[lesson.rows])
+            counts = [len(truth.classes_by_rank) for truth in setup.targets[setup.rows]]
+            self._odds = np.cumsum(np.sqrt(counts) * setup.weights[setup.rows])
 
     def batch(
         self, rows: Array, generators: Sequence[np.random.Generator], places: Places
@@ -47,8 +47,8 @@ class Patches(Feed):
 
     def _cut(self, row: int, generator: np.random.Generator) -> list[Array]:
         if self.draws_samples:
-            row = self._lesson.rows[np.searchsorted(self._odds, generator.uniform(0, self._odds[-1]))]
-        scene, truth = self._lesson.samples[row], self._lesson.targets[row]
+            row = self._setup.rows[np.searchsorted(self._odds, generator.uniform(0, self._odds[-1]))]
+        scene, truth = self._setup.samples[row], self._setup.targets[row]
         corner = self._corner(scene, truth, generator)
         arrays = [
             scene.window(corner, self._window),
@@ -79,7 +79,7 @@ class Patches(Feed):
         pixels, classes, drawn, *of_objects = batch
         masks = [Mask(classes, ignore=IGNORED), *(Mask(each) for each in of_objects)]
         pixels, classes, *of_objects = self.augmentation(pixels, *masks, numbers=drawn)
-        logits, count = self._lesson.forward(pixels), len(self._legend.codes)
+        logits, count = self._setup.forward(pixels), len(self._legend.codes)
         is_known = cast(classes != IGNORED, FLOAT)[..., None]
         truth = cast(classes[..., None] == np.arange(count), FLOAT)
         log_probabilities = st.log_softmax(logits[..., :count])
@@ -99,7 +99,7 @@ class Patches(Feed):
 
     def optimizer(self, weight_decay: float) -> Optimizer:
         """Muon learns new filters in a fraction of Adam's steps. Pretrained ones need only a nudge."""
-        model = self._lesson.model
+        model = self._setup.model
         pretrained = [
             x for name, x in model.variables.items() if name.startswith("net.encoder") and x.trainable
         ]
@@ -114,8 +114,8 @@ class Patches(Feed):
         )
 
 
-def _window_for(patch: Shape, lesson: Lesson) -> Shape:
-    augmentation = lesson.augmentation
+def _window_for(patch: Shape, setup: TrainingSetup) -> Shape:
+    augmentation = setup.augmentation
     growth = 1 / min(augmentation.scale[0], 1) + math.sin(math.radians(min(augmentation.rotation, 45))) / 2
     moved = augmentation.axes_in(len(patch))
     margins = [math.ceil(length * (min(growth, _MOST_MARGIN) - 1) / 2) for length in patch]

@@ -16,7 +16,7 @@ from striate.graph import Array
 from striate.inference import View
 from striate.report.blocks import Examples, Row
 from striate.tasks.dense import DenseTask
-from striate.tasks.design import Design, Wishes
+from striate.tasks.design import Design, DesignOptions
 from striate.tasks.probabilities import log_softmax
 from striate.tasks.segment import objects, tiles
 from striate.tasks.segment.answers import Segmentation
@@ -25,7 +25,7 @@ from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.runs import slabs
 from striate.tasks.segment.scores import MaskScores, scores_of
 from striate.tasks.segment.truth import Truth
-from striate.tasks.task import MOST_NAMES_SHOWN, Columns, Explanation, Labels, Task
+from striate.tasks.task import MOST_NAMES_SHOWN, Columns, Explanation, Labels, Question, Task
 from striate.text import counted, listed, percent
 
 # An object is a speck if it is smaller than nearly all in training, and far smaller than most.
@@ -46,11 +46,11 @@ class Segment(DenseTask):
     record_keys = ("mask", "table", "counts")
 
     @classmethod
-    def design(cls, dataset: data.Dataset, survey: data.Survey, wishes: Wishes) -> Design:
+    def design(cls, dataset: data.Dataset, survey: data.Survey, options: DesignOptions) -> Design:
         from striate.tasks.segment.design import UNetDesign  # prediction starts sooner without the zoo
 
         _require_masks(dataset.splits["train"].labels)
-        return UNetDesign(dataset.splits["train"], survey, wishes)
+        return UNetDesign(dataset.splits["train"], survey, options)
 
     @classmethod
     def of(cls, labels: Labels) -> Self:
@@ -185,18 +185,11 @@ class Segment(DenseTask):
                 columns[key].append("" if math.isnan(value) else f"{value:.4f}")
         return columns
 
-    def explanation(
-        self,
-        model: nn.Model,
-        preprocessing: data.Preprocessing,
-        sample: Any,
-        prediction: Any,
-        wanted: str | None,
-    ) -> Explanation:
+    def explanation(self, question: Question) -> Explanation:
         from striate.tasks.segment.explaining import explanation
 
-        kind = None if wanted is None else self.position_of(wanted)
-        return explanation(model, preprocessing, prediction, kind)
+        kind = None if question.wanted is None else self.position_of(question.wanted)
+        return explanation(question.model, question.preprocessing, question.prediction, kind)
 
     def export(self, model: nn.Model, preprocessing: data.Preprocessing, path: Path) -> float:
         from striate.tasks.segment.exporting import export
