@@ -128,7 +128,11 @@ def test_the_record_grows_with_the_classes_alone():
 
 @pytest.mark.parametrize(
     "damage",
-    [{"cut": np.zeros((), "f")}, {"centres": np.ones((3, 7), "f")}, {"axes": np.full((8, 1), np.nan, "f")}],
+    [
+        {"threshold": np.zeros((), "f")},
+        {"centres": np.ones((3, 7), "f")},
+        {"axes": np.full((8, 1), np.nan, "f")},
+    ],
 )
 def test_a_damaged_record_is_refused(run, tmp_path, damage):
     model, metadata, extras = st.Model.load_with_extras(run / "model.safetensors")
