@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from striate.graph import Array
-from striate.tasks.detect.matching import HIT, IGNORED, matched
+from striate.tasks.detect.matching import AT_HALF, HIT, IGNORED, matched
 from striate.tasks.detect.objects import Detections, Truth
 from striate.tasks.probabilities import SCALE_LIMITS, calibrate, sigmoid
 from striate.tasks.task import DECIMALS
@@ -34,7 +34,7 @@ class Calibration(NamedTuple):
 
 def fitted(truths: Sequence[Truth], scored: Sequence[Detections]) -> Calibration:
     """Platt's scaling, to the chance that a box is right at an IoU of 0.5; then the cut with the best F1."""
-    outcomes = np.concatenate([matches.outcomes[:, 0] for matches in map(matched, truths, scored)])
+    outcomes = np.concatenate([matches.outcomes[:, AT_HALF] for matches in map(matched, truths, scored)])
     scores = Detections.joined(list(scored)).probabilities[outcomes != IGNORED]
     is_hit = outcomes[outcomes != IGNORED] == HIT
     if is_hit.sum() < _FEWEST_HITS:
@@ -55,6 +55,7 @@ def _logit(probabilities: Array) -> Array:
 def _best_cut(probabilities: Array, is_hit: Array, objects: int) -> float:
     """Halfway between the last box that the best F1 takes and the first that it leaves."""
     order = np.argsort(-probabilities, kind="stable")
-    f1 = 2 * np.cumsum(is_hit[order]) / (objects + np.arange(1, len(order) + 1))
-    best = int(f1.argmax())
-    return round(float(np.append(probabilities[order], 0.0)[best : best + 2].mean()), _CUT_DECIMALS)
+    hits, taken = np.cumsum(is_hit[order]), np.arange(1, len(order) + 1)
+    best = int(np.argmax(2 * hits / (objects + taken)))
+    descending = np.append(probabilities[order], 0.0)
+    return round(float(descending[best] + descending[best + 1]) / 2, _CUT_DECIMALS)

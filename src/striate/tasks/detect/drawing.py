@@ -14,7 +14,7 @@ from striate.files import OutputFolder
 from striate.graph import Array
 from striate.report.outlines import COLOURS, Outline, as_picture, outlined
 from striate.tasks.detect.objects import Detections, scaled
-from striate.tasks.detect.search import shrunk
+from striate.tasks.detect.search import resized
 from striate.text import printable
 
 LARGEST_SIDE = 8192  # pixels
@@ -38,15 +38,15 @@ def labelled(found: Detections, names: Sequence[Any]) -> list[Outline]:
 
 def over_scene(scene: data.Scene, outlines: Iterable[Outline], side: int) -> Image.Image:
     """Over the pixels that the network sees, in a picture whose longer side is as given."""
-    size = tuple(max(1, round(length * side / max(scene.shape))) for length in scene.shape)
-    return _over(shrunk(scene, size), scene, outlines)
+    return _over(resized(scene, side), scene, outlines)
 
 
 def over_source(scene: data.Scene, outlines: Iterable[Outline]) -> Image.Image:
     """Over the picture at its own size, up to `LARGEST_SIDE`."""
     channels = scene.pixels.shape[-1]
     units: Units = "bytes" if scene.pixels.dtype == np.uint8 else "raw"
-    decoded = decode(scene.item, data.Tiling((1, 1, channels), units=units, longest=LARGEST_SIDE))
+    unzoomed = data.Tiling((1, 1, channels), units=units, longest=LARGEST_SIDE)
+    decoded = decode(scene.item, unzoomed)
     return _over(np.concatenate(list(decoded.slabs)).reshape(*decoded.shape, -1), scene, outlines)
 
 

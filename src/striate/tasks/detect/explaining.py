@@ -52,6 +52,6 @@ def explanation(
     scores = nn.Model(CellScores(model, row, column), model.input_shape)
     answers = [("The boxes", over_scene(scene, labelled(found.above(cut), names), _PICTURE_SIDE))]
     if len(chosen.labels):
-        one = labelled(chosen.take(np.arange(1)), names)
+        one = labelled(chosen.take(slice(1)), names)
         answers.append(("The box that is explained", over_scene(scene, one, _PICTURE_SIDE)))
     return Explanation(scores, preprocessing.scale(pixels), label, title, answers)

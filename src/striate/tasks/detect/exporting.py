@@ -15,13 +15,15 @@ from striate.interop.onnx_export.writer import Operand, Writer
 from striate.tasks.detect import objective, search
 from striate.tasks.detect.calibration import LEAST_PROBABILITY, Calibration
 from striate.tasks.detect.objective import SIDES, STRIDE
+from striate.tasks.probabilities import sigmoid
 
 if TYPE_CHECKING:
     from striate.tasks.detect.task import Detect
 
 # Candidates are the rows of a matrix: a box, a logit and a label.
 _BOX, _LOGIT, _LABEL = [0, 1, 2, 3], 4, 5
-_NO_CANDIDATE = np.array([[0, 0, 1, 1, -1e4, 0]], FLOAT)  # so that no operator meets an empty matrix
+# A box of one pixel that scores 0, so that no operator meets an empty matrix.
+_NO_CANDIDATE = np.array([[0, 0, 1, 1, -1e4, 0]], FLOAT)
 _END = np.iinfo(INT).max
 
 
@@ -163,7 +165,7 @@ def _least_score(calibration: Calibration) -> float:
         return 1.0
     cut = max(calibration.cut, LEAST_PROBABILITY)
     logit = (math.log(cut / (1 - cut)) - calibration.offset) / calibration.scale
-    return (1 + math.tanh(max(logit, search.LEAST_LOGIT) / 2)) / 2
+    return float(sigmoid(np.array(max(logit, search.LEAST_LOGIT))))
 
 
 def _float(values: float | list[float] | Array) -> Array:

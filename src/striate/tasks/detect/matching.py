@@ -9,6 +9,7 @@ from striate.graph import Array
 from striate.tasks.detect.objects import Detections, Truth, areas, intersections
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # of the IoU that makes a detection right
+AT_HALF = 0  # the place of 0.5 among them
 RECALLS = np.linspace(0, 1, 101)  # at which the precision is taken
 HIT, FALSE, IGNORED = 1, 0, -1
 

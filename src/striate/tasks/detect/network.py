@@ -8,7 +8,7 @@ import numpy as np
 import striate.functional as st
 from striate import nn, zoo
 from striate.errors import StriateError
-from striate.graph import Array, Graph, Input, Node, Shape, rebuild
+from striate.graph import Array, Graph, Input, Node, Shape, Variable, rebuild
 from striate.tasks.detect.objective import SIDES, STRIDE
 from striate.zoo.parts import conv_norm, unit
 
@@ -58,10 +58,10 @@ class Pyramid(nn.Layer):
         self.levels = [Level(widening * width, depth) for width, depth in _LEVELS[: len(backbone.paths)]]
 
     def forward(self, x: Node) -> Node:
-        *finer, coarsest = self.backbone(x)
-        y = self.levels[-1](coarsest)
-        for level, maps in reversed(list(zip(self.levels, finer, strict=False))):
-            y = level(maps, y)
+        maps = self.backbone(x)
+        y = self.levels[-1](maps[-1])
+        for number in reversed(range(len(maps) - 1)):
+            y = self.levels[number](maps[number], y)
         return y
 
 
@@ -81,10 +81,11 @@ def on_backbone(classifier: nn.Model, shape: Shape, classes: int, seed: int) -> 
 
 def continued(earlier: nn.Model, shape: Shape, known: Array, seed: int) -> nn.Model:
     """`known` gives each class's position among the earlier model's, or -1."""
-    *_, last = (path for path, tap in earlier.layers.items() if tap.output is not earlier.graph.outputs[0])
-    model = _with_answers(earlier.until(last), shape, len(known), seed)
-    sources = np.concatenate([known, np.arange(earlier.output_shape[-1])[-SIDES:]])
-    for new, old in zip(model.weights[-2:], earlier.weights[-2:], strict=True):
+    inner = [path for path, tap in earlier.layers.items() if tap.output is not earlier.graph.outputs[0]]
+    model = _with_answers(earlier.until(inner[-1]), shape, len(known), seed)
+    outputs = earlier.output_shape[-1]
+    sources = np.concatenate([known, np.arange(outputs - SIDES, outputs)])  # of each of the new outputs
+    for new, old in zip(answer_weights(model), answer_weights(earlier), strict=True):
         new.assign(np.where(sources >= 0, old.storage[..., sources], new.storage))
     return model
 
@@ -93,8 +94,14 @@ def _with_answers(pyramid: nn.Layer, shape: Shape, classes: int, seed: int) -> n
     answers = nn.Conv(classes + SIDES, 1, init=_small_weights)
     model = nn.Model(nn.Sequential(pyramid=pyramid, answers=answers), shape, seed=seed)
     logit = math.log(_FIRST_SCORE / (1 - _FIRST_SCORE))
-    model.weights[-1].assign(np.repeat([logit, _FIRST_BOX], [classes, SIDES]))
+    _, bias = answer_weights(model)
+    bias.assign(np.array([logit] * classes + [_FIRST_BOX] * SIDES))
     return model
+
+
+def answer_weights(model: nn.Model) -> Sequence[Variable]:
+    """The weight and the bias of the last layer, which gives the scores and the boxes."""
+    return model.weights[-2:]
 
 
 def _small_weights(shape: Shape, generator: np.random.Generator) -> Array:
@@ -123,7 +130,7 @@ def raw_features(model: nn.Model, x: Node) -> list[Node]:
 def assign_statistics(model: nn.Model, means: Sequence[Array], deviations: Sequence[Array]) -> None:
     """One array for each of `raw_features`."""
     for path, mean, deviation in zip(feature_paths(model), means, deviations, strict=True):
-        least = _LEAST_DEVIATION * deviation.mean() or 1
+        least = _LEAST_DEVIATION * deviation.mean() if deviation.any() else 1
         model.variables[f"{path}.mean"].assign(mean)
         model.variables[f"{path}.factor"].assign(1 / np.maximum(deviation, least))
 

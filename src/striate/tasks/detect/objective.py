@@ -20,13 +20,17 @@ SIDES = 4
 _SPREAD = 0.15  # the Gaussian's deviation, as a fraction of the box's side
 _LEAST_SPREAD = STRIDE / 2
 _LEAST_CLOSENESS = 0.2  # a cell with less of the Gaussian's peak is background
-_BOX_WEIGHT = 2.0
+_BOX_WEIGHT = 2.0  # of the box's loss, over the score's
 _OBJECT_WEIGHT = 2.0  # of the score in an object's cells, over their share of it
 LARGEST_EXPONENT = 7.0  # a distance of about 9,000 pixels; it keeps the areas finite
 
 # The channels of a target map
-_DISTANCES, _LABEL, _CLOSENESS, _SHARE, _IS_SCORED = slice(0, 4), 4, 5, 6, 7
-_BACKGROUND = np.array([1, 1, 1, 1, 0, 0, 0, 1], np.float32)
+_DISTANCES = slice(0, SIDES)  # from the cell's centre to the left, top, right and bottom of its object
+_LABEL = 4
+_CLOSENESS = 5  # the Gaussian: 1 at the object's centre, and 0 in the background
+_SHARE = 6  # the weight of each of the object's cells
+_IS_SCORED = 7  # 0 within a crowd, or within an object of which too little shows
+_BACKGROUND = np.array([1, 1, 1, 1, 0, 0, 0, 1], np.float32)  # with a box of some area, to keep IoUs finite
 
 
 def distances(outputs: Any) -> Any:
@@ -35,13 +39,14 @@ def distances(outputs: Any) -> Any:
     return (functions.exp(functions.minimum(outputs, LARGEST_EXPONENT)) - 0.5) * STRIDE
 
 
-def centres(cells: int) -> Array:
-    return (np.arange(cells) + 0.5) * STRIDE
+def centres(cells: Array) -> Array:
+    """In pixels, of the cells with these numbers along an axis."""
+    return (cells + 0.5) * STRIDE
 
 
 def target_map(boxes: Array, labels: Array, size: Shape) -> Array:
     """For a picture of this size. Where objects overlap, a cell takes the one that it is closest to."""
-    down, across = (centres(length // STRIDE) for length in size)
+    down, across = (centres(np.arange(length // STRIDE)) for length in size)
     targets = np.tile(_BACKGROUND, (len(down), len(across), 1))
     for left, top, right, bottom in boxes[labels == UNSCORED]:
         targets[_within(down, top, bottom), _within(across, left, right), _IS_SCORED] = 0
@@ -56,19 +61,22 @@ def target_map(boxes: Array, labels: Array, size: Shape) -> Array:
         y, x = down[rows, None], across[columns]
         # A large object has many cells. Its weight grows only as the root of their number.
         share = closeness.sum() ** -0.5
-        own = x - left, y - top, right - x, bottom - y, labels[row], closeness, share, 1
+        channels = x - left, y - top, right - x, bottom - y, labels[row], closeness, share, 1
         window = targets[rows, columns]
-        is_won = (closeness > 0) & (closeness >= window[..., _CLOSENESS])
-        window[is_won] = np.stack(np.broadcast_arrays(*own), axis=-1)[is_won]
+        is_closest = (closeness > 0) & (closeness >= window[..., _CLOSENESS])
+        for number, values in enumerate(channels):
+            np.copyto(window[..., number], values, where=is_closest)
     return targets
 
 
 def _within(positions: Array, low: float, high: float) -> slice:
-    return slice(*np.searchsorted(positions, [low - STRIDE / 2, high + STRIDE / 2]))
+    """The cells along one axis that a box touches."""
+    first, end = np.searchsorted(positions, [low - STRIDE / 2, high + STRIDE / 2])
+    return slice(first, end)
 
 
 def _bell(positions: Array, low: float, high: float) -> tuple[slice, Array]:
-    """The cells along one axis that a box touches, and a Gaussian over them that peaks at 1."""
+    """Those cells, and a Gaussian over them that peaks at 1."""
     cells = _within(positions, low, high)
     deviations = (positions[cells] - (low + high) / 2) / max(_SPREAD * (high - low), _LEAST_SPREAD)
     bell = np.exp(-(deviations**2) / 2)

@@ -39,7 +39,7 @@ class Detections(NamedTuple):
     def none(cls) -> Self:
         return cls(np.zeros((0, 4)), np.zeros(0, np.int64), np.zeros(0))
 
-    def take(self, chosen: Array) -> Self:
+    def take(self, chosen: Array | slice) -> Self:
         return type(self)(*(column[chosen] for column in self))
 
     def above(self, cut: float) -> Self:
@@ -57,16 +57,21 @@ class Detections(NamedTuple):
 
 
 def scaled(boxes: Array, factors: Array) -> Array:
-    """`factors` are in the order of the axes: down, then across."""
-    return boxes * np.tile(factors[::-1], 2)
+    return boxes * _for_each_side(factors)
 
 
 def shifted(boxes: Array, offset: Array | Shape) -> Array:
-    return boxes + np.tile(offset[::-1], 2)
+    return boxes + _for_each_side(offset)
 
 
 def clipped(boxes: Array, size: Array | Shape) -> Array:
-    return boxes.clip(0, np.tile(size[::-1], 2))
+    return boxes.clip(0, _for_each_side(size))
+
+
+def _for_each_side(by_axis: Array | Shape) -> Array:
+    """Factors, offsets and sizes are in the order of an array's axes, which is not that of a box's sides."""
+    down, across = by_axis
+    return np.array([across, down, across, down])
 
 
 def sides(boxes: Array) -> Array:

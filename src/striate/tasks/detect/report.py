@@ -9,7 +9,7 @@ from striate.graph import Array
 from striate.report.blocks import Axis, Caption, Chart, Example, Examples, Gallery, Row, Section, Series
 from striate.report.outlines import Outline
 from striate.tasks.detect.drawing import over_scene
-from striate.tasks.detect.matching import FALSE, HIT, RECALLS, THRESHOLDS
+from striate.tasks.detect.matching import AT_HALF, FALSE, HIT, RECALLS, THRESHOLDS
 from striate.tasks.detect.objects import overlaps
 from striate.tasks.detect.scores import DetectionScores
 from striate.text import counted, percent
@@ -25,7 +25,7 @@ _KEY = "Green boxes are right and red ones wrong. Yellow ones are marked objects
 def sections(scores: DetectionScores, examples: Examples) -> list[Row]:
     lead = (
         f"Precision is how often a box is right, and recall how often an object is found, where boxes need a "
-        f"probability of {percent(scores.cuts[0], 0)}. Average precision (AP) covers every such cut."
+        f"probability of {percent(scores.cuts[0], 0)}. Average precision (AP) covers every such threshold."
     )
     objects, hits, false_alarms = scores.by_picture
     mistakes = objects - hits + false_alarms
@@ -41,12 +41,13 @@ def sections(scores: DetectionScores, examples: Examples) -> list[Row]:
 
 
 def _curves(scores: DetectionScores) -> Section:
-    commonest = np.argsort(-scores.support, kind="stable")[
-        : min(_MOST_CURVES, np.count_nonzero(scores.support))
-    ]
-    series = [Series(str(scores.names[label]), RECALLS, scores.curves[label, 0]) for label in commonest]
+    shown = min(_MOST_CURVES, np.count_nonzero(scores.support))
+    commonest = np.argsort(-scores.support, kind="stable")[:shown]
+    series = [Series(str(scores.names[label]), RECALLS, scores.curves[label, AT_HALF]) for label in commonest]
     chart = Chart(Axis("recall", "fraction", (0, 1)), Axis("precision", "fraction", (0, 1)), series, "square")
-    return Section("precision-recall", "Precision and recall", "Each class, as the cut is lowered.", chart)
+    return Section(
+        "precision-recall", "Precision and recall", "Each class, as the threshold is lowered.", chart
+    )
 
 
 def _counts(scores: DetectionScores) -> Section:
@@ -71,11 +72,13 @@ def _cases(scores: DetectionScores, examples: Examples, rows: Array) -> Gallery:
 
 
 def _verdicts(scores: DetectionScores, row: int) -> list[Outline]:
-    truth, found, outcomes = scores.truth[row], scores.predicted[row], scores.matches[row].outcomes[:, 0]
+    truth, found = scores.truth[row], scores.predicted[row]
+    outcomes = scores.matches[row].outcomes[:, AT_HALF]
     is_answered = found.probabilities >= scores.cuts[row]
     right, wrong = (found.take(is_answered & (outcomes == outcome)) for outcome in (HIT, FALSE))
-    outlines = [Outline(box, _WRONG, str(scores.names[label])) for box, label in zip(*wrong[:2], strict=True)]
+    names = [str(scores.names[label]) for label in wrong.labels]
+    outlines = [Outline(box, _WRONG, name) for box, name in zip(wrong.boxes, names, strict=True)]
     for box, label in zip(truth.boxes[truth.is_scored], truth.labels[truth.is_scored], strict=True):
-        if overlaps(box[None], right.boxes[right.labels == label]).max(initial=0) < THRESHOLDS[0]:
+        if overlaps(box[None], right.boxes[right.labels == label]).max(initial=0) < THRESHOLDS[AT_HALF]:
             outlines.append(Outline(box, _MISSED))
     return outlines + [Outline(box, _RIGHT) for box in right.boxes]

@@ -10,7 +10,7 @@ import numpy as np
 from striate import data
 from striate.graph import Array
 from striate.report.blocks import Table
-from striate.tasks.detect.matching import FALSE, HIT, RECALLS, THRESHOLDS, matched, precisions
+from striate.tasks.detect.matching import AT_HALF, FALSE, HIT, RECALLS, THRESHOLDS, matched, precisions
 from striate.tasks.detect.objects import Detections, Truth
 from striate.tasks.metrics import Metric, Scores, intervals, mean_of_known, ratio
 from striate.text import decimal, percent
@@ -79,7 +79,7 @@ class DetectionScores(Scores):
         """Over the classes that occur."""
         table = self._precisions(rows)
         return {
-            "map50": mean_of_known(table[:, 0].mean(-1)),
+            "map50": mean_of_known(table[:, AT_HALF].mean(-1)),
             "map50_95": mean_of_known(table.mean((1, 2))),
         }
 
@@ -124,21 +124,25 @@ class DetectionScores(Scores):
     @property
     def average_precision(self) -> Array:
         """Of each class, at an IoU of 0.5."""
-        return self.curves[:, 0].mean(-1)
+        return self.curves[:, AT_HALF].mean(-1)
 
     def _counts(self, of_objects: Array, of_detections: Array, length: int) -> Counts:
+        """By the class or the picture of each object and each detection, which are numbers below `length`."""
         pictures, found, outcomes = self._detections
         is_answered = found.probabilities >= self.cuts[pictures]
-        hits, false_alarms = (of_detections[is_answered & (outcomes[:, 0] == kind)] for kind in (HIT, FALSE))
+        hits = of_detections[is_answered & (outcomes[:, AT_HALF] == HIT)]
+        false_alarms = of_detections[is_answered & (outcomes[:, AT_HALF] == FALSE)]
         return Counts._make(np.bincount(keys, minlength=length) for keys in (of_objects, hits, false_alarms))
 
     @cached_property
     def by_class(self) -> Counts:
-        return self._counts(self._objects[1], self._detections[1].labels, len(self.names))
+        (_, labels), (_, found, _) = self._objects, self._detections
+        return self._counts(labels, found.labels, len(self.names))
 
     @cached_property
     def by_picture(self) -> Counts:
-        return self._counts(self._objects[0], self._detections[0], self.samples)
+        (of_objects, _), (of_detections, _, _) = self._objects, self._detections
+        return self._counts(of_objects, of_detections, self.samples)
 
     @property
     def support(self) -> Array:
