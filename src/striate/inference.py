@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from striate import data, nn
 from striate.errors import StriateError
 from striate.graph import Array, Node
 from striate.nn.network import of_one_sample
-from striate.program import cluster, compile
+from striate.program import cluster, compile, devices
 
 _BATCH_SIZES = (256, 64, 16, 4)
 _MANY_SAMPLES = 20_000  # fewer are done before the largest batch could pay
@@ -90,13 +90,29 @@ class SceneInference(Inference):
     ) -> Array:
         scenes = samples if rows is None else samples[rows]
         assert isinstance(self.preprocessing, data.Tiling)
-        return data.objects(View(scene, self._compiled, self.model, self.preprocessing) for scene in scenes)
+        return data.objects(View(scene, self._run, self.model, self.preprocessing) for scene in scenes)
+
+    @property
+    def _run(self) -> Callable[[Array], Any]:
+        return self._compiled
 
     def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
         return self(samples, rows)
 
     def blocks(self, rows: Array) -> list[Array]:
         return list(rows.reshape(-1, 1))
+
+
+class Int16SceneInference(SceneInference):
+    """It multiplies in int16 where that is quicker, unless `set_precision` has named a precision."""
+
+    @cached_property
+    def _in_int16(self) -> Callable[[Array], Any]:
+        return compile(self._compiled.function, precision="int16")
+
+    @property
+    def _run(self) -> Callable[[Array], Any]:
+        return self._compiled if devices.chosen_precision() else self._in_int16
 
 
 class MeanOverTiles(SceneInference):

@@ -14,7 +14,7 @@ from striate import data, nn, tasks
 from striate.cpu import thread_count
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.inference import Inference, are_finite, require_finite
+from striate.inference import Inference, Overflow, are_finite, require_finite
 from striate.tasks.embed import Embed
 from striate.text import counted, listed
 
@@ -105,7 +105,11 @@ class Predictor:
         for rows in self._inference.blocks(np.arange(len(samples))):
             results = self._inference(samples, rows)
             usable = are_finite(results)
-            predictions = iter(self.task.activate(results[usable]))
+            try:
+                predictions = iter(self.task.activate(results[usable]))
+            except Overflow:  # a view, which is a block by itself, is checked only as it is computed
+                yield None
+                continue
             yield from (next(predictions) if is_finite else None for is_finite in usable.flat)
 
     def score(self, loaded: data.Loaded, rows: Array) -> tasks.Scores:

@@ -96,6 +96,29 @@ def test_predict_draws_the_boxes_and_keeps_the_users_files(trained, shapes, tmp_
     assert striate("predict", trained[0], picture, "--out", picture.parent).refused("did not write")
 
 
+def test_boxes_are_found_in_int16_unless_a_precision_is_set(detector):
+    def probabilities():
+        return [box["probability"] for boxes in detector.predict(PICTURES) for box in boxes]
+
+    unasked, asked = probabilities(), {}
+    try:
+        for precision in "float32", "int16":
+            st.set_precision(precision)
+            asked[precision] = probabilities()
+    finally:
+        st.set_precision(None)
+    assert unasked == asked["int16"]
+    np.testing.assert_allclose(unasked, asked["float32"], atol=0.002)
+
+
+def test_a_picture_that_overflows_gets_an_error_row(trained, shapes, tmp_path):
+    damaged = st.load(trained[0])
+    damaged.model_.weights[-1].assign(np.full(6, np.inf))
+    damaged.save(tmp_path / "model")
+    result = striate("predict", tmp_path / "model", shapes / "test/images")
+    assert result.status == 1 and result.out.count("overflow the network") == len(PICTURES)
+
+
 def test_the_cut_comes_from_validation(detector):
     assert detector.min_probability_ != tasks.Detect(("a",), 1).cut
     scores = detector.evaluate(PICTURES, BOXES)

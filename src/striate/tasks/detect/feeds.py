@@ -1,7 +1,6 @@
 """Training steps: of a whole network on mosaics, or of a pyramid alone on a frozen backbone's maps."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import count
@@ -23,9 +22,10 @@ from striate.tasks.detect.search import tile_pixels
 USES = 5  # of each mosaic's maps, which cost the backbone about ten times what a use costs the pyramid
 
 _MOMENTUM = 0.9
-_MEASURED_MOSAICS = 24
+_MEASURED_MOSAICS = 24  # for the maps' statistics, and for the usual weight of a mosaic's objects
 _WATCHED_PIXELS = 12e6  # of validation pictures after each epoch; their maps take about 60 MB
-_KEPT_BYTES = 1 << 28
+_KEPT_BYTES = 1 << 28  # of the maps of recent mosaics
+_STREAM = 5  # any number: it parts the mosaics' random numbers from those of the steps
 _LEVELS_A_DEVIATION = 255 / (2 * network.MOST_DEVIATIONS)  # the maps are kept as bytes
 _DROPPED_CHANNELS = 0.3  # of the maps, at random, so that a use does not repeat the last
 
@@ -68,7 +68,7 @@ class MosaicFeed(Feed):
     def optimizer(self, weight_decay: float) -> Optimizer:
         """In runs as short as these, Muon ends well ahead of AdamW."""
         parameters = self._setup.model.parameters
-        vectors, answers = [x for x in parameters if x.ndim < 2], parameters[-2:]
+        vectors, answers = [x for x in parameters if x.ndim < 2], network.answer_weights(self._setup.model)
         return Muon(
             parameters, 0.0, momentum=_MOMENTUM, weight_decay=weight_decay, undecayed=vectors, plain=answers
         )
@@ -80,8 +80,10 @@ class MosaicFeed(Feed):
 
 
 class ReplayFeed(MosaicFeed):
-    """Each slot of the batch has its own series of mosaics. It takes a new one every `USES` steps, and
-    otherwise a recent one again. So steps cost the same throughout, and memory is bounded.
+    """Every `USES` steps, a batch of new mosaics goes through the backbone, and its maps are kept.
+
+    In the steps between, each slot of the batch replays one of its own recent mosaics. So steps cost the same
+    throughout, memory is bounded, and no rank needs another's maps.
     """
 
     def __init__(self, setup: TrainingSetup) -> None:
@@ -92,7 +94,7 @@ class ReplayFeed(MosaicFeed):
         self._head = network.head(model)
         self._maps_of = compile(partial(_byte_maps, setup), precision=setup.precision)
         self._head_at = cache(partial(_compiled_head, model, setup.precision))
-        self._recent: dict[int, dict[int, Patch]] = defaultdict(dict)  # by slot, and then by number
+        self._recent: dict[int, Patch] = {}  # batches, by their number
         self._watched_maps: dict[tuple[data.Scene, int], list[Array]] = {}
         self._most_kept = _KEPT_BYTES // sum(map(math.prod, self._head.input_shapes))
 
@@ -113,17 +115,19 @@ class ReplayFeed(MosaicFeed):
     def batch(self, rows: Array, generators: Sequence[np.random.Generator], places: Places) -> Patch:
         newest, use = divmod(places.step, USES)
         oldest = max(newest - self._most_kept // places.batch_size, 0)
+        self._recent = {number: kept for number, kept in self._recent.items() if number >= oldest}
         patches = []
-        for slot, generator in zip(places.slots, generators, strict=True):
-            kept = self._recent[slot]
-            number = int(generator.integers(oldest, newest + 1)) if use else newest
-            if number not in kept:  # it is new, or the run has resumed
-                targets, pixels = self._mosaic(np.random.default_rng([self._setup.seed, slot, number, USES]))
-                kept[number] = targets, *(maps[0] for maps in self._maps(pixels[None]))
-            patches.append(kept[number])
-            for old in [old for old in kept if old < oldest]:
-                del kept[old]
+        for position, generator in enumerate(generators):
+            number = newest if use == 0 else int(generator.integers(oldest, newest + 1))
+            if number not in self._recent:  # it is new, or the run has resumed
+                self._recent[number] = self._new_batch(number, places.slots)
+            patches.append(tuple(array[position] for array in self._recent[number]))
         return _stacked(patches)
+
+    def _new_batch(self, number: int, slots: list[int]) -> Patch:
+        generators = [np.random.default_rng([self._setup.seed, slot, number, _STREAM]) for slot in slots]
+        targets, pixels = _stacked(list(map(self._mosaic, generators)))
+        return targets, *self._maps(pixels)
 
     def _maps(self, pixels: Array) -> list[Array]:
         return [maps.astype(np.uint8) for maps in self._maps_of(pixels)]
@@ -137,7 +141,7 @@ class ReplayFeed(MosaicFeed):
 
         def run(pixels: Array) -> Any:
             key = view.scene, next(turns)
-            maps = self._watched_maps.get(key) or self._maps(pixels)
+            maps = self._watched_maps[key] if key in self._watched_maps else self._maps(pixels)
             if tile_pixels(view.scene.shape) <= _WATCHED_PIXELS:  # a huge picture's would fill the memory
                 self._watched_maps[key] = maps
             return self._head_at(pixels.shape[1:])(*maps)

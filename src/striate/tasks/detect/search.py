@@ -60,6 +60,11 @@ def tile_pixels(shape: Shape) -> int:
     return math.prod(count * side for count, side in map(tiles_along, shape))
 
 
+def detections(view: View, longest: int) -> Detections:
+    """With the network's own scores, which are not yet calibrated."""
+    return merged([candidates(tile) for tile in tiles(view, longest)])
+
+
 def tiles(view: View, longest: int) -> Iterator[Tile]:
     """Those of the picture, and of any overview. `longest` is the longest side that training met."""
     for scene in _scales(view.scene, longest):

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from striate.data.labels import respellings, whole_number
 from striate.errors import StriateError
 from striate.files import OutputFolder
 from striate.graph import Array
-from striate.inference import View
+from striate.inference import Inference, Int16SceneInference, View
 from striate.program import compile
 from striate.report.blocks import Examples, Row
 from striate.tasks.dense import DenseTask
@@ -42,6 +43,9 @@ _CALIBRATION_PICTURES = 200  # three numbers are fitted, so more would only cost
 _THUMBNAIL_SIDE = 192
 
 _losses = compile(objective.losses)
+# A run scores the validation pictures straight after calibrating on them, and need not search them again.
+# For each, this has the network that searched it, and what was found.
+_searched: WeakKeyDictionary[data.Scene, tuple[object, Detections]] = WeakKeyDictionary()
 
 
 class Answer(NamedTuple):
@@ -59,7 +63,9 @@ class Detect(DenseTask):
     measure = "map50"
     label_kind = "boxes"
     record_keys = ("boxes", "counts")
-    calibration_caveat = "the validation samples also chose the cut, which flatters precision and recall"
+    calibration_caveat = (
+        "the validation samples also chose the threshold, which flatters precision and recall"
+    )
 
     classes: tuple[str, ...]
     longest: int  # the longest side of a training picture, as it was loaded
@@ -136,8 +142,11 @@ class Detect(DenseTask):
     def strata(self, targets: Array) -> Array:
         """Each picture's rarest class, so that rare classes reach both sides."""
         pictures = self._counts(np.concatenate([np.unique(truth.labels) for truth in targets]))
-        rarest = [min(truth.labels, key=pictures.__getitem__, default=len(pictures)) for truth in targets]
-        return np.array(rarest)
+        strata = np.full(len(targets), len(self.classes))  # pictures with no objects are one more
+        for row, truth in enumerate(targets):
+            if len(truth.labels):
+                strata[row] = truth.labels[pictures[truth.labels].argmin()]
+        return strata
 
     # Answers
 
@@ -145,9 +154,15 @@ class Detect(DenseTask):
     def cut(self) -> float:
         return self.calibration.cut
 
+    def inference(self, model: nn.Model, preprocessing: data.Preprocessing, expected: int = 0) -> Inference:
+        """Nearly all the time goes in the backbone's wide layers, where int16 is much quicker."""
+        return Int16SceneInference(model, preprocessing)
+
     def predict_one(self, view: View) -> Answer:
-        candidates = [search.candidates(tile) for tile in search.tiles(view, self.longest)]
-        return Answer(self.calibration.applied(search.merged(candidates)), view.scene)
+        network, found = _searched.pop(view.scene, (None, Detections.none()))
+        if network is not view.run:
+            found = search.detections(view, self.longest)
+        return Answer(self.calibration.applied(found), view.scene)
 
     def validate_one(self, view: View, target: Truth) -> tuple[float, DetectionScores]:
         loss, weight, candidates = 0.0, 0.0, []
@@ -157,13 +172,17 @@ class Detect(DenseTask):
             targets = objective.target_map(*visible(moved, target, size), size)
             loss += float(_losses(tile.outputs[None], targets[None])[0])
             weight += objective.object_weight(targets)
-            candidates.append(search.candidates(tile) if math.isfinite(loss) else Detections.none())
+            candidates.append(search.candidates(tile))
         found = self.calibration.applied(search.merged(candidates))
         return loss / max(weight, 1), DetectionScores.of(self.names, [target], [found], self.cut)
 
     def calibrated(self, outputs: Array, targets: Array) -> Self:
         some = slice(None, None, math.ceil(len(targets) / _CALIBRATION_PICTURES))
-        scored = [answer.found for answer in self.activate(outputs[some])]
+        scored = []
+        for view in outputs[some]:
+            found = search.detections(view, self.longest)
+            _searched[view.scene] = view.run, found
+            scored.append(Calibration().applied(found))
         return replace(self, calibration=calibration.fitted(list(targets[some]), scored))
 
     def with_min_probability(self, min_probability: float) -> Self:
@@ -190,8 +209,11 @@ class Detect(DenseTask):
     def records(self, predictions: Array) -> list[dict[str, Any]]:
         records = []
         for answer, counts in zip(predictions, self.counts(predictions).tolist(), strict=True):
-            record = {"boxes": self._boxes(answer), "counts": dict(zip(self.classes, counts, strict=True))}
-            records.append(record | {"picture": str(answer.picture)} if answer.picture else record)
+            by_class = dict(zip(self.classes, counts, strict=True))
+            record: dict[str, Any] = {"boxes": self._boxes(answer), "counts": by_class}
+            if answer.picture:
+                record["picture"] = str(answer.picture)
+            records.append(record)
         return records
 
     @property
