@@ -4,7 +4,9 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import tifffile
 from command_line import striate
+from toy_masks import blobs, save, tiny_net
 
 import striate as st
 from striate import data
@@ -109,3 +111,74 @@ def test_every_source_keeps_what_varies_beside_an_offset(form, tmp_path):
     loaded = data.load(samples, preprocessing).array
     scaled = preprocessing.fitted(loaded).scale(loaded)[:, :20]
     assert np.corrcoef(scaled[..., 0].ravel(), signals[:, :20, 0].ravel())[0, 1] > 0.9999
+
+
+def stripes(seed):
+    """Maps of 21x21 pixels, whose class is the width of their stripes."""
+    noise = np.random.default_rng(seed).normal(0, 0.3, (len(LABELS), 21, 21))
+    return noise + np.sin(np.arange(21) * np.where(LABELS, 0.3, 0.7)[:, None])[:, None]
+
+
+def with_corners(maps, fill):
+    """Each lacks a corner of another size, as the tiles of a survey do."""
+    for number, each in enumerate(maps):
+        each[: 2 + number % 5, : 3 + number % 4] = fill
+    return maps
+
+
+def write_tiffs(folder, maps, **options):
+    paths = [folder / "ab"[label] / f"{number}.tif" for number, label in enumerate(LABELS)]
+    for path, values in zip(paths, maps, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(path, values, **options)
+    return paths
+
+
+TIFF_VALUES = {
+    "offset": lambda maps: 1e6 + 1e-3 * maps,
+    "integer offset": lambda maps: (2e9 + 20 * maps).astype(np.int32),
+    "fill": lambda maps: with_corners(maps.astype(np.float32), -9999),
+    "least float": lambda maps: with_corners(maps.astype(np.float32), np.finfo(np.float32).min),
+    "saturated": lambda maps: with_corners((100 + 20 * maps).astype(np.uint16), 65535),
+    "offset and fill": lambda maps: with_corners(1e6 + 1e-3 * maps, -9999),
+}
+
+
+@pytest.mark.filterwarnings("ignore:values such as")
+@pytest.mark.parametrize("kind", TIFF_VALUES)
+def test_resized_tiffs_keep_what_varies_beside_an_offset_or_a_fill_value(kind, tmp_path):
+    write_tiffs(tmp_path / "train", TIFF_VALUES[kind](stripes(0)))
+    new = TIFF_VALUES[kind](stripes(1))
+    paths = write_tiffs(tmp_path / "new", new)
+    fitted = st.Classifier(**QUICK, size=12, refit=False).fit(tmp_path / "train")
+    assert fitted.score(tmp_path / "new") == 1
+    assert any("missing data" in warning for warning in fitted.warnings_) != kind.endswith("offset")
+    given = new[..., None].astype(np.float64 if "offset" in kind else np.float32)
+    np.testing.assert_allclose(exported(fitted, given, tmp_path), fitted.predict_proba(paths), atol=1e-3)
+
+
+@pytest.mark.parametrize("marker", ["nan", "-9999", "-3.40282306e+38"])
+def test_pixels_that_a_geotiff_declares_missing_become_the_median(marker, tmp_path):
+    values = np.arange(12, dtype=np.float32).reshape(3, 4)
+    values[0, 0] = np.finfo(np.float32).min if "e+" in marker else float(marker)
+    tifffile.imwrite(tmp_path / "map.tif", values, extratags=[(42113, "s", 0, marker)])
+    loaded = data.load(data.Samples([tmp_path / "map.tif"]), data.Preprocessing((3, 4, 1), units="raw"))
+    assert loaded.array.ravel().tolist() == [6, *range(1, 12)]
+
+
+def test_a_segmenter_sees_past_an_offset_and_a_fill_value(tmp_path):
+    (tmp_path / "images").mkdir()
+    for seed in range(12):
+        pixels, classes = blobs((32, 32), seed)
+        values = 1e6 + 1e-5 * pixels
+        values[:3, :3], classes[:3, :3] = -9999, 0
+        tifffile.imwrite(tmp_path / "images" / f"{seed}.tif", values)
+        save(tmp_path / "masks" / f"{seed}.png", classes)
+    with pytest.warns(UserWarning, match="values such as -9999"):
+        fitted = st.Segmenter(tiny_net(3), epochs=8, lr=0.03, effort="quick", out=tmp_path / "run").fit(
+            tmp_path
+        )
+    assert (fitted.predict([tmp_path / "images" / "11.tif"])[0] == classes).mean() > 0.95
+    assert striate("export", tmp_path / "run", "--out", tmp_path / "model.onnx").status == 0
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert (session.run(["mask"], {"samples": values[None, ..., None]})[0] == classes).mean() > 0.95

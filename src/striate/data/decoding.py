@@ -76,10 +76,11 @@ def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
 
 def _prepared(block: Array, preprocessing: Preprocessing, factor: float | None = None) -> Block:
     """Samples of one shape, in the model's units and size. Without `factor`, each shows its own units."""
+    given, block = block, preprocessing.in_value_range(block)
     problems = _length_problems(block, preprocessing) or _unusable(block)
     factors = np.full(len(block), factor or 1, np.float32)
     if factor is None and preprocessing.rank > 1:
-        factors, misfits = array_factors(block, preprocessing.units, preprocessing.whole_floats_are_bytes)
+        factors, misfits = array_factors(given, preprocessing.units, preprocessing.whole_floats_are_bytes)
         problems = misfits | problems
     if len(problems) == len(block):
         return np.empty((0, *preprocessing.shape), preprocessing.dtype), problems
@@ -87,8 +88,6 @@ def _prepared(block: Array, preprocessing: Preprocessing, factor: float | None =
     rows = np.delete(np.arange(len(block)), list(problems))
     if problems:
         block, factors = block[rows], factors[rows]
-    if len(preprocessing.origin) == block.shape[-1]:
-        block = block - np.array(preprocessing.origin)
     block = fit_block(convert(block, factors, preprocessing.units), preprocessing)
     if strange := _scale_problems(block, preprocessing):
         problems |= {int(rows[place]): reason for place, reason in strange.items()}

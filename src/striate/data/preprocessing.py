@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -40,6 +40,7 @@ _ADDED_IN_VERSION_2 = (
     "origin",
     "low",
     "high",
+    "clips_on_loading",
     "rate",
     "hop",
     "longest_clip",
@@ -75,6 +76,7 @@ class Preprocessing:
         low: For each channel, the least raw value, to which `scale` clips. It is empty unless training had
             outliers.
         high: The greatest raw value, likewise.
+        clips_on_loading: Whether `load` clips to `low` and `high`, before it resizes, in place of `scale`.
         rate: The steps a second to which sound and video are brought.
         hop: The steps from one window to the next, in a recording that is longer than `shape`.
         longest_clip: A video of up to this many steps is spread over one sample, and not cut into windows.
@@ -95,6 +97,7 @@ class Preprocessing:
     origin: tuple[float, ...] = ()
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    clips_on_loading: bool = False
     rate: float | None = None
     hop: int | None = None
     longest_clip: int | None = None
@@ -180,8 +183,7 @@ class Preprocessing:
             original=survey.shape if survey.uniform and not survey.files else None,
             whole_floats_are_bytes=survey.whole_floats_are_bytes,
             bounds=Bounds.around(survey.lengths),
-            origin=survey.origin if channels in (None, survey.shape[-1]) else (),
-        )
+        ).with_value_range(survey)
         if survey.footage is None or (record.margin and survey.window is None):
             return record
         rate, longest_clip = plan_video(survey.footage, space[0], survey.window)
@@ -221,6 +223,22 @@ class Preprocessing:
             mean, std = (tuple(value / 255 for value in values) for values in (self.mean, self.std))
             return replace(record, units="fractions", mean=mean, std=std)
         return record
+
+    def with_value_range(self, survey: Survey) -> Self:
+        """This record with the origin and the limits of the surveyed values, unless it has its scaling."""
+        has_same_channels = survey.shape[-1] in (1, self.shape[-1])  # grey may be loaded as colour
+        if self.is_fitted or self.units != "raw" or not has_same_channels:
+            return self
+        origin, low, high, _ = survey.value_range
+        return replace(self, origin=origin, low=low, high=high, clips_on_loading=bool(low))
+
+    def in_value_range(self, values: Array) -> Array:
+        """Raw values as loading takes them: measured from `origin`, and with any fill values clipped."""
+        if len(self.origin) in (1, values.shape[-1]):
+            values = values - np.array(self.origin)
+        if self.clips_on_loading and len(self.low) in (1, values.shape[-1]):
+            values = values.clip(*np.array([self.low, self.high], np.float32))
+        return values
 
     @property
     def is_fitted(self) -> bool:
@@ -269,7 +287,7 @@ class Preprocessing:
 
     def scale(self, loaded: Any) -> Any:
         """Standardise loaded samples for the network. It works inside a compiled function too."""
-        if self.low:
+        if self.low and not self.clips_on_loading:
             loaded = _clipped(loaded, np.array(self.low, np.float32), np.array(self.high, np.float32))
         if not isinstance(loaded, np.ndarray) or loaded.ndim < 2:
             return (loaded - self.offset) * self.factor
@@ -305,7 +323,7 @@ class Preprocessing:
         record = self
         # A recording's loudness says nothing of its units.
         has_bounds = self.units == "raw" and self.version > 1 and self.rate is None
-        if has_bounds and (found := outliers.find(loaded, rows)):
+        if has_bounds and not self.clips_on_loading and (found := outliers.find(loaded, rows)):
             record = replace(record, low=found.low, high=found.high)
             if on_outliers:
                 on_outliers(found)

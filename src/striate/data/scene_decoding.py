@@ -85,8 +85,9 @@ def _of_picture(picture: "Image", shape: Shape) -> Iterator[Array]:
 
 
 def _of_array(values: Array, shape: Shape, tiling: Tiling, *, is_file: bool) -> Iterator[Array]:
+    given, values = values, tiling.in_value_range(values)
     _require_usable(values)
-    factor = _factor(values, tiling, is_file=is_file)
+    factor = _factor(given, tiling, is_file=is_file)
     if tiling.limits:
         values = values.clip(*np.array(tiling.limits, np.float32))
     is_picture = values.dtype == np.uint8 and tiling.units == "bytes" and values.shape[2:] in ((1,), (3,))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from striate.data import listening
+from striate.data import listening, value_range
 from striate.data.formats import registry
 from striate.data.formats.base import Header
 from striate.data.names import is_sound, is_video
@@ -18,6 +18,7 @@ from striate.data.narrowing import origin_of
 from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import Extent, Units
+from striate.data.value_range import ValueRange
 from striate.data.windows.planning import Footage
 from striate.errors import StriateError
 from striate.text import listed
@@ -39,7 +40,7 @@ class Survey:
         clips: Whether they are videos or animations.
         lengths: Those of the shortest and the longest signal.
         whole_floats_are_bytes: As in `Preprocessing`.
-        origin: As in `Preprocessing`.
+        value_range: Any huge offset of raw values, and the limits that clip any fill values in TIFF files.
         rate: The sample rate to bring sounds to. `shape` holds a typical sound at that rate.
         footage: The durations and frame rates of videos.
         window: The seconds in a window of sound or video, if the user chose them.
@@ -53,7 +54,7 @@ class Survey:
     clips: bool = False
     lengths: tuple[int, int] | None = None
     whole_floats_are_bytes: bool = False
-    origin: tuple[float, ...] = ()
+    value_range: ValueRange = field(default_factory=ValueRange)
     rate: float | None = None
     footage: Footage | None = None
     window: float | None = None
@@ -97,7 +98,12 @@ def _survey(samples: Samples) -> Survey:
     sounds = [row for row, item in enumerate(items) if is_sound(item)]
     if 2 * len(sounds) >= sum(not isinstance(item, StriateError) for item in items) and sounds:
         return _of_sounds({items[row]: header for row, header in _some_headers(samples, sounds).items()})
-    return _of_files(list(_some_headers(samples, _pictures_or_clips(items)).values()))
+    headers = _some_headers(samples, _pictures_or_clips(items))
+    found = _of_files(list(headers.values()))
+    if found.units != "raw":
+        return found
+    files = {items[row]: header for row, header in headers.items() if isinstance(items[row], Path)}
+    return replace(found, value_range=value_range.of_files(files, found.shape[-1]))
 
 
 def _of_sounds(headers: dict[Path, Header]) -> Survey:
@@ -108,7 +114,7 @@ def _of_sounds(headers: dict[Path, Header]) -> Survey:
 
 def _with_origin(found: Survey, samples: Array | list[Array]) -> Survey:
     origin = origin_of(samples) if found.units == "raw" else ()
-    return replace(found, origin=origin) if len(origin) == found.shape[-1] else found
+    return replace(found, value_range=ValueRange(origin)) if len(origin) == found.shape[-1] else found
 
 
 def _of_arrays(arrays: list[Array], shapes: list[Shape]) -> Survey:

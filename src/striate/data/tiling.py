@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from striate.data.preprocessing import Preprocessing
+from striate.data.statistics import Survey
 from striate.errors import StriateError
 from striate.graph import Array, Shape
 
@@ -62,6 +63,14 @@ class Tiling(Preprocessing):
         if self.longest and lengths.max() > self.longest:
             lengths *= self.longest / lengths.max()
         return tuple(max(1, round(length)) for length in lengths.tolist())
+
+    def with_value_range(self, survey: Survey) -> Self:
+        """`limits` are measured from the origin too."""
+        record = super().with_value_range(survey)
+        if self.limits is None or record.origin == self.origin or not record.origin:
+            return record
+        low, high = (limit - record.origin[0] for limit in self.limits)
+        return replace(record, limits=(low, high))
 
     def fitted(
         self,

@@ -52,7 +52,7 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
     network = network or Network.default(survey, task_type, options, count)
     network = network.for_samples(survey)
 
-    preprocessing = network.preprocessing(survey, options)
+    preprocessing = inputs.with_value_range(network.preprocessing(survey, options), survey, monitor)
     loaded = inputs.load(dataset, preprocessing, given, monitor)
     task, parts = splits.weighted(dataset, loaded, task_type, given, options, monitor)
     divided = splits.Splitter.of(task, network, options, seed, monitor).divide(parts, given)

@@ -101,6 +101,19 @@ def choose_task(inputs: Inputs, dataset: data.Dataset, network: Network | None) 
     return tasks.choose(labels_of(dataset, dataset.splits["train"].labels), earlier)
 
 
+def with_value_range(
+    preprocessing: data.Preprocessing, survey: data.Survey, monitor: Monitor
+) -> data.Preprocessing:
+    record, fill_value = preprocessing.with_value_range(survey), survey.value_range.fill_value
+    if record.clips_on_loading and fill_value is not None:
+        monitor.warn(f"{_far_values(fill_value)}, so the model clips them")
+    return record
+
+
+def _far_values(example: float) -> str:
+    return f"values such as {example:g} lie far from all others and may mark missing data"
+
+
 def load(
     dataset: data.Dataset, preprocessing: data.Preprocessing, inputs: Inputs, monitor: Monitor
 ) -> dict[str, data.Loaded]:
@@ -136,10 +149,7 @@ def fitted(
         prefix = "sample " if training.loaded.names is None else ""
         names = listed([prefix + training.loaded.title(row) for row in found.rows.tolist()], 3)
         remedy = ", so the model clips them" if record.low else ""
-        monitor.warn(
-            f"values such as {found.example:g} lie far from all others and may mark missing data{remedy}; "
-            f"they are in {names}"
-        )
+        monitor.warn(f"{_far_values(found.example)}{remedy}; they are in {names}")
     return record
 
 

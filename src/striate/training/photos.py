@@ -72,7 +72,7 @@ def for_bands(pretrained: Predictor, survey: data.Survey) -> Predictor:
         backbone=BandGroups(backbone(pretrained.model)),
         head=nn.Dense(len(pretrained.task.names), init=nn.zeros),
     )
-    unscaled = data.Preprocessing(shape, filter=geometry.filter, units=survey.units, origin=survey.origin)
+    unscaled = data.Preprocessing(shape, filter=geometry.filter, units=survey.units)
     return replace(pretrained, model=nn.Model(layers, shape), preprocessing=unscaled)
 
 

@@ -18,10 +18,11 @@ from striate.errors import StriateError
 from striate.graph import Array, Shape
 from striate.graph.shapes import format_shape
 
-_ORIENTATION = 274
+_ORIENTATION, _GDAL_NODATA = 274, 42113
 _MIN_IS_WHITE, _PALETTE = 0, 3
 _FOR_PILLOW = (5, 6, 8)  # CMYK, YCbCr and CIELAB, which tifffile leaves as they are stored
 _PREMULTIPLIED_ALPHA, _STRAIGHT_ALPHA = 1, 2
+_MARKER_ROUNDING = 1e-6  # GDAL_NODATA is text, and writers round the least float32 in various ways
 _PREVIEWS = ("Thumbnail", "Label", "Macro", "Overview")  # as slide scanners name them
 
 
@@ -162,6 +163,8 @@ def _interpreted(series: Any) -> Array:
     page, values = series.keyframe, _stored(series)
     if _is_indexed(series):
         return _palette(page)[values[..., 0].astype(np.uint16)]
+    if page.bitspersample > 8 and _GDAL_NODATA in page.tags:
+        _fill_missing(values, page.tags.valueof(_GDAL_NODATA))
     top = 2**page.bitspersample - 1
     if page.bitspersample < 8:
         values, top = np.rint(values * np.float32(255 / top)).astype(np.uint8), 255
@@ -172,6 +175,18 @@ def _interpreted(series: Any) -> Array:
     if _has_alpha(page, values.shape[-1]):
         return opaque(values, premultiplied=page.extrasamples[0] == _PREMULTIPLIED_ALPHA)
     return values
+
+
+def _fill_missing(values: Array, marker: str) -> None:
+    """A map states the value that marks its missing pixels. Each becomes the median of its band."""
+    number = float(marker.replace(",", "."))
+    for band in np.moveaxis(values, -1, 0):
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_missing = np.isclose(band, number, rtol=_MARKER_ROUNDING, atol=0, equal_nan=True)
+        if is_missing.all():
+            raise StriateError(f"a band holds nothing but {number:g}, which marks missing pixels")
+        if is_missing.any():
+            band[is_missing] = np.median(band[~is_missing], overwrite_input=True)
 
 
 FORMAT = Format((".tif", ".tiff", ".btf"), _header, _read, (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"))

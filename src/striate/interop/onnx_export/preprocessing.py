@@ -25,19 +25,31 @@ def input_dtype(preprocessing: Preprocessing) -> str:
     return _DOUBLE if preprocessing.origin else preprocessing.dtype.name
 
 
-def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
+def write_value_range(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
+    """`Preprocessing.in_value_range`."""
     if preprocessing.origin:
         samples = emit("Sub", samples, np.array(preprocessing.origin, _DOUBLE))
+    if preprocessing.clips_on_loading:
+        samples = _clipped(emit, preprocessing, emit.cast(samples, FLOAT))
+    return samples
+
+
+def write_preprocessing(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
+    samples = write_value_range(emit, preprocessing, samples)
     if preprocessing.resize == "repeat":
         x = _repeated(emit, samples, preprocessing.shape[0])
     elif preprocessing.is_sound:
         x = samples  # which are windows already
     else:
         x = _resized(emit, preprocessing, samples)
-    if preprocessing.low:
-        low, high = np.array([preprocessing.low, preprocessing.high], FLOAT)
-        x = emit("Min", emit("Max", x, low), high)
+    if preprocessing.low and not preprocessing.clips_on_loading:
+        x = _clipped(emit, preprocessing, x)
     return emit("Mul", emit("Sub", x, preprocessing.offset), preprocessing.factor)
+
+
+def _clipped(emit: Writer, preprocessing: Preprocessing, x: str) -> str:
+    low, high = np.array([preprocessing.low, preprocessing.high], FLOAT)
+    return emit("Min", emit("Max", x, low), high)
 
 
 def _repeated(emit: Writer, signals: str, wanted: int) -> str:

@@ -16,7 +16,7 @@ from striate.errors import StriateError
 from striate.files import replacing
 from striate.graph import FLOAT, INT, Array, Graph
 from striate.interop.onnx_export.agreement import answers_of, require_agreement
-from striate.interop.onnx_export.preprocessing import FILTERS
+from striate.interop.onnx_export.preprocessing import FILTERS, input_dtype, write_value_range
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import open_graph
 from striate.interop.onnx_export.writer import IR_VERSION, Operand, Writer, element_type
@@ -49,7 +49,7 @@ def write_loading(emit: Writer, tiling: Tiling) -> str:
     if tiling.longest:
         shrinking = emit("Div", np.array(tiling.longest, DOUBLE), emit("ReduceMax", lengths))
         lengths = emit("Mul", lengths, emit("Min", shrinking, np.array(1, DOUBLE)))
-    x = emit.cast(SAMPLES, FLOAT)
+    x = emit.cast(write_value_range(emit, tiling, SAMPLES), FLOAT)
     if tiling.limits:
         x = emit("Clip", x, *(np.array(limit, FLOAT) for limit in tiling.limits))
     x = write_resizing(emit, tiling, x, whole_lengths(emit, lengths))
@@ -150,10 +150,10 @@ def write_file(
 ) -> None:
     """Nothing is written unless ONNX Runtime can run it."""
     described = {**metadata, "preprocessing": json.dumps(tiling.to_json())}
-    content = _content(
-        emit, tiling.dtype.name, [1, *AXES[tiling.rank], tiling.shape[-1]], outputs, described, tiling.spacing
-    )
-    blank: Array = np.broadcast_to(tiling.fill, (1, *tiling.shape))
+    dtype = input_dtype(tiling)
+    axes: Axes = [1, *AXES[tiling.rank], tiling.shape[-1]]
+    content = _content(emit, dtype, axes, outputs, described, tiling.spacing)
+    blank: Array = np.broadcast_to(tiling.fill.astype(dtype), (1, *tiling.shape))
     answers_of(content, [[blank]])
     try:
         with replacing(path) as temporary:
