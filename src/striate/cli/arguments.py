@@ -49,7 +49,7 @@ PRECISIONS = Choice(["float32", "int16"])
 precision_option = option(
     "--precision",
     type=PRECISIONS,
-    help="int16 is quicker on wide layers, and rounds more; by default, float32.",
+    help="int16 is quicker on wide layers, and rounds more; by default, float32, or int16 for a detector.",
 )
 label_option = option(
     "--label",
