@@ -1,23 +1,21 @@
-"""A detector's accuracy and time with no options, and PyTorch's time for the same recipe.
+"""The time that a detector's recipe takes in Striate and in PyTorch.
 
-    python -m benchmarks.detection train DATA [OPTION...]
-    python -m benchmarks.detection compare DATA [--seconds 5]
+    python -m benchmarks.detection DATA [--seconds 5] [--avx2]
 
-`train` runs the command. `compare` times the two kinds of work in such a run on both sides, in turn: a cycle
-of training, which is four new mosaics and the five steps that go with them, and one whole picture. Both sides
-draw their mosaics with Striate's code. With --avx2, neither side uses wider vectors.
+A run of `striate train DATA` has two kinds of work: cycles of training, each of which is one batch of new
+mosaics and the steps that go with it, and whole pictures. This times both kinds on both sides, in turn, and
+counts how much of each the run has. Both sides draw their mosaics with Striate's code. With --avx2, neither
+side uses wider vectors.
 """
 
 import argparse
 import itertools
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import striate as st
-from benchmarks.accuracy import train
 from benchmarks.timing import ALLOCATOR, AVX2, interleave, restart_with
 from striate import data, tasks
 from striate.tasks.design import DesignOptions, Places, Schedule, TrainingSetup
@@ -26,16 +24,8 @@ from striate.tasks.detect.feeds import USES
 from striate.tasks.detect.mosaics import Mosaics
 
 
-def run_command(source: str, options: list[str]) -> None:
-    started = time.perf_counter()
-    result = train(source, *options)
-    low, high = result["interval"]
-    print(f"{result['split']}: {result['metrics']}, 95% interval of mAP50 {low:.3f} to {high:.3f}")
-    print(f"{time.perf_counter() - started:.0f} s")
-
-
 def setup_of(source: str) -> tuple[TrainingSetup, Any, Schedule, int]:
-    """What `train` would settle on, and how many pictures it would search at the end."""
+    """What `train` would settle on, and how many whole pictures would pass through the backbone."""
     dataset = data.read(source)
     samples = dataset.splits["train"]
     design = tasks.Detect.design(dataset, data.survey(samples), DesignOptions())
@@ -54,8 +44,9 @@ def setup_of(source: str) -> tuple[TrainingSetup, Any, Schedule, int]:
         augmentation=schedule.augmentation,
         weights=np.ones(len(rows)),
     )
-    searched = 2 * len(dataset.splits["validation"]) + len(dataset.splits["test"])
-    return setup, design.feed(setup), schedule, searched
+    feed, validation = design.feed(setup), data.load(dataset.splits["validation"], design.preprocessing)
+    watched = feed.watched(validation.array, np.arange(len(validation)))
+    return setup, feed, schedule, len(watched) + len(validation) + len(dataset.splits["test"])
 
 
 def our_cycle(feed: Any, schedule: Schedule) -> Callable[[], None]:
@@ -90,13 +81,10 @@ def compare(source: str, seconds: float) -> None:
         peer.evaluated(twin, pixels[:1], targets[:1]), ours(pixels[:1], targets[:1]), rtol=1e-3
     )
 
-    typical = sorted((scene.shape for scene in setup.samples), key=search.tile_pixels)[
-        len(setup.samples) // 2
-    ]
-    picture = np.zeros(
-        (1, *(search.tiles_along(length)[1] for length in typical), tiling.shape[-1]), np.float32
-    )
-    whole = st.compile(lambda x: setup.model(x, training=False))
+    shapes = sorted((scene.shape for scene in setup.samples), key=search.tile_pixels)
+    tile = [side for _, side in map(search.tiles_along, shapes[len(shapes) // 2])]
+    picture = generator.normal(size=(1, *tile, tiling.shape[-1])).astype(np.float32)
+    whole = st.compile(lambda x: setup.model(x, training=False), precision="int16")
     runs = {
         "cycle": our_cycle(feed, schedule),
         "PyTorch's cycle": peer.cycle(twin, new_mosaics, schedule, USES),
@@ -116,16 +104,12 @@ def compare(source: str, seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("job", choices=["train", "compare"])
     parser.add_argument("source", metavar="DATA")
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--avx2", action="store_true")
-    arguments, options = parser.parse_known_args()
-    restart_with((AVX2 if arguments.avx2 else {}) | (ALLOCATOR if arguments.job == "compare" else {}))
-    if arguments.job == "train":
-        run_command(arguments.source, options)
-    else:
-        compare(arguments.source, arguments.seconds)
+    arguments = parser.parse_args()
+    restart_with(ALLOCATOR | AVX2 if arguments.avx2 else ALLOCATOR)
+    compare(arguments.source, arguments.seconds)
 
 
 if __name__ == "__main__":

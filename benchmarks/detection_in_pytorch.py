@@ -1,6 +1,8 @@
 """The detector's recipe in PyTorch: the same backbone, pyramid and loss, with channels last.
 
 It keeps the backbone's maps as floats, which takes four times the memory and spares it any conversion.
+The backbone's dense maps are packed once and fused with their GELU or their residual sum, by the oneDNN
+operators that torch.compile uses for frozen weights. That is quicker than `functional.linear`.
 """
 
 import math
@@ -21,6 +23,7 @@ from striate.tasks.detect.objective import LARGEST_EXPONENT, SIDES, STRIDE
 torch.set_flush_denormal(True)
 
 _DROPPED_CHANNELS, _MOMENTUM = 0.3, 0.9
+_PACKING_ROWS = 1024  # a hint to oneDNN: about how many positions a dense map meets
 _NEWTON_SCHULZ, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 
 
@@ -37,6 +40,10 @@ def _conv(weight: st.Variable, *, bias: st.Variable | None = None) -> nn.Conv2d:
     return conv
 
 
+def _packed(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.T.contiguous(), _PACKING_ROWS)
+
+
 class ConvNeXt:
     """Frozen, from its weights in order of use. Each block's gain is folded into its last dense map."""
 
@@ -44,9 +51,8 @@ class ConvNeXt:
         weights = map(_tensor, variables)
 
         def conv() -> tuple[Tensor, Tensor]:
-            return next(weights).permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last), next(
-                weights
-            )
+            weight, bias = pair()
+            return weight.permute(3, 2, 0, 1).contiguous(memory_format=torch.channels_last), bias
 
         def pair() -> tuple[Tensor, Tensor]:
             return next(weights), next(weights)
@@ -54,12 +60,7 @@ class ConvNeXt:
         def block() -> tuple[tuple[Tensor, Tensor], ...]:
             depthwise, norm, (first, first_bias), (second, second_bias) = conv(), pair(), pair(), pair()
             gain = next(weights)
-            return (
-                depthwise,
-                norm,
-                (first.T.contiguous(), first_bias),
-                ((second * gain).T.contiguous(), second_bias * gain),
-            )
+            return depthwise, norm, (_packed(first), first_bias), (_packed(second * gain), second_bias * gain)
 
         self.stem, self.stages = (conv(), pair()), []
         for number, depth in enumerate(SIZES["tiny"].depths):
@@ -79,7 +80,8 @@ class ConvNeXt:
                 x = convolved(normed(x, entry[0]), entry[1], stride=2)
             for depthwise, norm, first, second in blocks:
                 y = normed(convolved(x, depthwise, padding=3, groups=x.shape[-1]), norm)
-                x = functional.linear(functional.gelu(functional.linear(y, *first)), *second).add_(x)
+                y = torch.ops.mkldnn._linear_pointwise(y, *first, "gelu", [], "none")
+                x = torch.ops.mkldnn._linear_pointwise.binary(y, x, *second, "add")
             maps.append(x.permute(0, 3, 1, 2))
         return maps
 
