@@ -40,8 +40,14 @@ def test_components_are_scipys(shape, seed):
 
 def test_true_depths_part_touching_objects_in_slabs_of_any_size(monkeypatch):
     numbers = touching((72, 48), seed=3)[1].astype(np.int32)
-    is_rim = depths(numbers) < 0.4
-    assert contacts(numbers).any() and not contacts(np.int32(numbers > 0)).any()
+    batch = np.float32([numbers, numbers > 0])[..., None]
+    depth, contact = st.compile(lambda x: (depths(x), contacts(x)))(batch)
+    is_rim = depth[0, ..., 0] < 0.4
+    assert contact[0].any() and not contact[1].any()
+    assert (
+        ndimage.maximum(depth[0, ..., 0], numbers, range(numbers.max() + 1)).tolist()
+        == [0] + [1] * numbers.max()
+    )
     classes = np.uint8(numbers > 0)
     whole = objects.separated(classes, classes * ~is_rim, 10, objects.RIM_REACH)
     assert objects.matches(whole, numbers.__getitem__, runs.slabs(numbers)) == (numbers.max(), 0, 0)

@@ -27,6 +27,11 @@ class Reading(NamedTuple):
 _UNSAID = Reading()
 
 
+class Census(NamedTuple):
+    codes: Array  # the different ones in a mask, in order
+    pixels: Array  # of each
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Mask(Annotation):
     codes: Array  # a whole number a pixel of the upright source, perhaps memory-mapped
@@ -40,19 +45,19 @@ class Mask(Annotation):
         return content_hash(self.codes), self.reading, self.palette, self.outline_classes
 
     @cached_property
-    def census(self) -> tuple[Array, Array]:
-        """The different codes, in order, and the pixels of each."""
+    def census(self) -> Census:
         parts = [_census(self.codes[rows]) for rows in row_blocks(self.codes)]
         release(self.codes)
-        codes, places = np.unique(np.concatenate([codes for codes, _ in parts]), return_inverse=True)
-        return codes, np.bincount(places, np.concatenate([counts for _, counts in parts])).astype(np.int64)
+        codes, places = np.unique(np.concatenate([part.codes for part in parts]), return_inverse=True)
+        pixels = np.bincount(places, np.concatenate([part.pixels for part in parts]))
+        return Census(codes, pixels.astype(np.int64))
 
 
-def _census(codes: Array) -> tuple[Array, Array]:
+def _census(codes: Array) -> Census:
     if codes.dtype.kind != "u":
-        return np.unique(codes, return_counts=True)
+        return Census(*np.unique(codes, return_counts=True))
     counts = np.bincount(codes.ravel())
-    return np.flatnonzero(counts), counts[counts > 0]
+    return Census(np.flatnonzero(counts), counts[counts > 0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -75,7 +75,7 @@ class Segmenter(Estimator):
         out, paths = OutputFolder(Path(folder)), []
         for name, answer in self._answers(X):
             (written,) = self.task_.written(data.objects([answer]), [name], out)
-            paths.append(written.files[0])
+            paths.append(written.mask_file)
         return paths
 
     def score(self, X: Any, y: Any = None) -> float:

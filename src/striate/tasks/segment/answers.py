@@ -25,15 +25,16 @@ class Segmentation:
     legend: Legend
     classes: Array  # each pixel's, by its position in the legend
     separated: Runs | None = None  # the objects, if the model tells touching ones apart
-    files: tuple[Path | None, Path | None] = (None, None)  # the mask and the table, once written
+    mask_file: Path | None = None  # once it is written
+    table_file: Path | None = None
 
     @cached_property
     def objects(self) -> Runs:
         """Numbered from 1, in the order of their first pixels."""
         if self.separated is not None:
             return self.separated
-        lift = np.uint8(0 if self.legend.has_background else 1)
-        parts = (self.classes[rows] + lift for rows in slabs(self.classes))
+        offset = np.uint8(0 if self.legend.has_background else 1)  # only what is not 0 makes a run
+        parts = (self.classes[rows] + offset for rows in slabs(self.classes))
         return Runs.of_slabs(self.classes.shape, parts).components()
 
     def codes(self) -> Array:
@@ -50,8 +51,9 @@ class Segmentation:
     @property
     def counts(self) -> dict[str, int]:
         """The objects of each class."""
-        kinds = np.bincount(objects.measured(self.objects, self.classes)[0], minlength=len(self.legend.names))
-        return dict(list(zip(self.legend.names, kinds.tolist(), strict=True))[self.legend.foreground])
+        kinds, _, _ = objects.measured(self.objects, self.classes)
+        counts, foreground = np.bincount(kinds, minlength=len(self.legend.names)), self.legend.foreground
+        return dict(zip(self.legend.names[foreground], counts[foreground].tolist(), strict=True))
 
     def preview(self, section: Section) -> Preview:
         if self.legend.is_numbered:

@@ -20,14 +20,14 @@ from striate.text import listed
 
 _EXAMINED_MASKS, _EXAMINED_PIXELS = 48, 1 << 22
 _VOID_COLOUR = COLOUR | 0xE0E0C0  # Pascal VOC's outlines
-_TOPS = (255, 65535)
+_TOPS = (255, 65535)  # the highest values of 8 and of 16 bits
 _SPARSEST_CODES = 4  # numbers a class; 0, 1, 2 and 255 leave a gap before the top, and 0, 128 and 255 do not
-_FEWEST_BLURRED_CODES = 16
+_FEWEST_BLURRED_CODES = 16  # a smooth resize leaves far more
 _BLUR = 48  # levels; JPEG's ringing stays within this of a true code
 _RAREST_SOLID = 1e-3  # of the foreground's flat pixels; a rarer code is an accident of compression
 _IN_ONE_PIECE = 0.8  # of the codes in a mask, if they number objects
 _USUAL_COUNT = 0.7  # of the masks; if more have one count of codes, those are the same organs each time
-_MANY_CODES = 32
+_MANY_CODES = 32  # more than any set of organs that are each in one piece
 _WHITE = 255
 _NEARLY_PURE = 3  # levels from black or white
 
@@ -82,16 +82,16 @@ def _names(codes: list[int], given: dict[int, str]) -> tuple[str, ...]:
 def _with_palette(legend: Legend, masks: Sequence[Mask]) -> Legend:
     """Indices serve if all the masks agree on their colours. An optimiser numbers each file's afresh."""
     by_colour = replace(legend, is_by_colour=True)
-    if any(mask.census[0][-1] >= COLOUR for mask in masks):
+    if any(mask.census.codes[-1] >= COLOUR for mask in masks):
         return by_colour
     palettes = [mask.palette for mask in masks if mask.palette]
     if not palettes:
         return legend
-    if any(_WHITE in mask.census[0] for mask in masks if not mask.palette):
+    if any(_WHITE in mask.census.codes for mask in masks if not mask.palette):
         return by_colour
     colours: dict[int, int] = {}
     for mask in filter(lambda mask: mask.palette, masks):
-        for index, colour in zip(mask.census[0].tolist(), by_colour.keys(mask).tolist(), strict=True):
+        for index, colour in zip(mask.census.codes.tolist(), by_colour.keys(mask).tolist(), strict=True):
             if colours.setdefault(index, colour) != colour:
                 return by_colour
     return replace(legend, palette=max(palettes, key=len))
@@ -99,16 +99,19 @@ def _with_palette(legend: Legend, masks: Sequence[Mask]) -> Legend:
 
 def _usually_ignored(codes: list[int], masks: Sequence[Mask]) -> tuple[int, ...]:
     """Negative values, VOC's outlines, and the top value where it stands far above the others."""
-    if codes == [0, 1, _WHITE] and all(len(mask.census[0]) < 3 for mask in masks) and len(masks) > 1:
+    if codes == [0, 1, _WHITE] and all(len(mask.census.codes) < 3 for mask in masks) and len(masks) > 1:
         raise StriateError(
             "some masks hold 1 and others 255, but none holds both; save them all alike, "
             "or give --ignore 255, or --ignore none for two classes"
         )
     found = [code for code in codes if code < 0 or code == _VOID_COLOUR]
-    *others, top = [0, *(code for code in codes if code > 0)]
-    if top in _TOPS and len(others) > 1 and others[-1] < min(_SPARSEST_CODES * (len(others) - 1), top // 2):
-        found.append(top)
-    return tuple(found) if len(codes) - len(found) > 1 else ()
+    positive = [code for code in codes if code > 0]
+    if len(positive) > 1 and positive[-1] in _TOPS:
+        *others, top = positive
+        if others[-1] < min(_SPARSEST_CODES * len(others), top // 2):
+            found.append(top)
+    leaves_two_classes = len(codes) - len(found) > 1
+    return tuple(found) if leaves_two_classes else ()
 
 
 def _asked_to_ignore(asked: str, legend: Legend) -> tuple[int, ...]:
@@ -126,7 +129,7 @@ def _examined(legend: Legend, mask: Mask) -> Array:
     shrink = max(mask.codes.size / _EXAMINED_PIXELS, 1) ** (1 / mask.codes.ndim)
     margins = [round(length * (1 - 1 / shrink) / 2) for length in mask.codes.shape]
     middle = mask.codes[tuple(slice(margin, -margin or None) for margin in margins)]
-    return legend.keys(mask).astype(np.int32)[np.searchsorted(mask.census[0], middle)]
+    return legend.keys(mask).astype(np.int32)[np.searchsorted(mask.census.codes, middle)]
 
 
 def _unblurred(legend: Legend, masks: Sequence[Mask], count: int) -> list[int]:
@@ -175,7 +178,7 @@ def _purest(code: int) -> int:
 
 
 def _are_numbered(legend: Legend, masks: Sequence[Mask], codes: list[int]) -> bool:
-    """Numbered objects are each in one piece, and masks differ in how many they have."""
+    """Numbered objects are each in one piece, skip no number, and differ in count from mask to mask."""
     if len(codes) <= 3 or codes[0] not in BLACKS:
         return False
     whole = total = gapless = 0
@@ -188,7 +191,8 @@ def _are_numbered(legend: Legend, masks: Sequence[Mask], codes: list[int]) -> bo
         whole, total = whole + int((pieces == 1).sum()), total + len(pieces)
         present = np.intersect1d(legend.keys(mask), codes[1:]).tolist()
         counts[len(present)] += 1
-        gapless += present == codes[1 : len(present) + 1]
+        if present == codes[1 : len(present) + 1]:
+            gapless += 1
     if whole < _IN_ONE_PIECE * total:
         return False
     is_varied = max(counts.values()) <= _USUAL_COUNT * len(masks)

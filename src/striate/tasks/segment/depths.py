@@ -1,74 +1,77 @@
 """What a network learns in order to part touching objects: how deep each pixel lies in its own.
 
-Both functions run for every patch. They work on bordered, flattened pixels, where a neighbour is a fixed
-step away and NumPy is several times faster.
+Both functions are traced into the training step, which shares their work among the threads. They take
+`(batch, *space, 1)` floats: each object's own number, 0 for the background, and -1 for what is ignored.
 """
 
-import math
+from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
-from striate.graph import Array, Shape
+import striate.functional as st
+from striate.graph import FLOAT, INT, Node, cast
+from striate.graph.gathering import Scatter
 
-_DEEPEST, _CONTACT = 12, 3  # pixels
-_UNKNOWN = -1
+_DEEPEST = 12  # pixels; the inside of a thicker object is all equally deep
+_CONTACT = 3  # pixels
+# Objects whose numbers differ by a multiple of this share a row of a table. Two such seldom meet in a patch,
+# and the thinner is then only taught as a little shallower.
+_TABLE_ROWS = 1024
 
 
-def depths(numbers: Array) -> Array:
-    """0 outside the objects, and 1 at each one's deepest or at `_DEEPEST` pixels.
+def depths(numbers: Node) -> Node:
+    """0 outside the objects, and 1 at each one's deepest pixels."""
+    layers = _layers(numbers)
+    owners = cast(st.maximum(numbers, 0) % _TABLE_ROWS, INT).reshape(len(numbers), -1, 1)
+    own_layers = cast(layers, INT).reshape(owners.shape)
+    # For each sample, a table of how many pixels each object has in each layer.
+    table_shape = len(numbers), _TABLE_ROWS, _DEEPEST + 1
+    pixels = Scatter((1, 2), table_shape)(st.ones(owners.shape), owners, own_layers)
+    deepest = st.where(pixels > 0, np.arange(_DEEPEST + 1.0), 0.0).max(-1, keepdims=True)
+    return layers / st.take_along_axis(st.maximum(deepest, 1), owners, axis=1).reshape(layers.shape)
 
-    Objects are worn away a layer at a time. Pixels that are not known wear nothing.
+
+def contacts(numbers: Node) -> Node:
+    """1 at the pixels that are near two objects, where the network is most apt to join them."""
+    highest = _box_maximum(numbers, _CONTACT)
+    lowest = -_box_maximum(st.where(numbers > 0, -numbers, -np.inf), _CONTACT)
+    return cast(highest > lowest, FLOAT)
+
+
+def _layers(numbers: Node) -> Node:
+    """How many rounds each pixel lasts, when the objects are worn away from their edges.
+
+    Ignored pixels, and whatever lies past the border, wear nothing away.
     """
-    flat, steps = _flattened(numbers, 1)
-    is_inside, is_unknown = flat > 0, flat < 0
-    layers = is_inside.astype(np.uint8)
-    for step in steps:
-        is_same = flat[step:] == flat[:-step]
-        is_inside[step:] &= is_same | is_unknown[:-step]
-        is_inside[:-step] &= is_same | is_unknown[step:]
-    # Wearing away a box and a cross by turns keeps a disc nearly round.
-    box, cross = [[step] for step in steps], [steps]
-    for turn in range(_DEEPEST - 1):
-        if not is_inside.any():
-            break
-        layers += is_inside.view(np.uint8)
-        for together in cross if turn % 2 else box:
-            is_solid = is_inside | is_unknown
-            for step in together:
-                is_inside[step:] &= is_solid[:-step]
-                is_inside[:-step] &= is_solid[step:]
-
-    places = np.flatnonzero(flat > 0)
-    owners, own_layers = flat[places], layers[places]
-    deepest, result = np.ones(owners.max(initial=0) + 1, np.uint8), np.zeros(len(flat), np.float32)
-    np.maximum.at(deepest, owners, own_layers)
-    result[places] = np.divide(own_layers, deepest[owners], dtype=np.float32)
-    return _unflattened(result, numbers.shape, 1)
+    is_known = numbers >= 0
+    highest = _cross_maximum(numbers)
+    lowest = -_cross_maximum(st.where(is_known, -numbers, -np.inf))
+    is_worn = cast(is_known & ((numbers == 0) | (highest > lowest)), FLOAT)
+    rounds_lasted = 2 - is_worn
+    for turn in range(_DEEPEST - 2):
+        # A box and a cross by turns keep a disc nearly round.
+        spread = _cross_maximum(is_worn) if turn % 2 else _box_maximum(is_worn, 1)
+        is_worn = st.where(is_known, spread, 0.0)
+        rounds_lasted += 1 - is_worn
+    return st.where(numbers > 0, rounds_lasted, 0.0)
 
 
-def contacts(numbers: Array) -> Array:
-    """The pixels within `_CONTACT` of two objects, where the network is most apt to join them."""
-    highest, steps = _flattened(numbers, _CONTACT)
-    lowest = np.where(highest > 0, highest, np.iinfo(highest.dtype).max)
-    for step in steps:
-        highest, lowest = _spread(np.maximum, highest, step), _spread(np.minimum, lowest, step)
-    return _unflattened(highest > lowest, numbers.shape, _CONTACT)
+def _cross_maximum(x: Node) -> Node:
+    """Over each pixel and those that share a side with it."""
+    return reduce(st.maximum, (_maximum_along(x, axis, 1) for axis in _spatial_axes(x)))
 
 
-def _spread(extreme: np.ufunc, flat: Array, step: int) -> Array:
-    result = flat.copy()
-    for distance in range(step, (_CONTACT + 1) * step, step):
-        extreme(result[distance:], flat[:-distance], out=result[distance:])
-        extreme(result[:-distance], flat[distance:], out=result[:-distance])
-    return result
+def _box_maximum(x: Node, reach: int) -> Node:
+    for axis in _spatial_axes(x):
+        x = _maximum_along(x, axis, reach)
+    return x
 
 
-def _flattened(numbers: Array, border: int) -> tuple[Array, list[int]]:
-    """Also the step to the next pixel along each axis."""
-    bordered = np.full([length + 2 * border for length in numbers.shape], _UNKNOWN, numbers.dtype)
-    bordered[(slice(border, -border),) * numbers.ndim] = numbers
-    return bordered.ravel(), [math.prod(bordered.shape[axis + 1 :]) for axis in range(numbers.ndim)]
+def _maximum_along(x: Node, axis: int, reach: int) -> Node:
+    window = tuple(2 * reach + 1 if each == axis else 1 for each in _spatial_axes(x))
+    return st.max_pool(x, window, stride=1, padding="same")
 
 
-def _unflattened(flat: Array, shape: Shape, border: int) -> Array:
-    return flat.reshape([length + 2 * border for length in shape])[(slice(border, -border),) * len(shape)]
+def _spatial_axes(x: Node) -> Iterable[int]:
+    return range(1, x.ndim - 1)

@@ -26,17 +26,17 @@ _PATCH_MULTIPLE = {1: 32, 2: 16, 3: 8}
 _ENOUGH_THICKNESS = {1: math.inf, 2: 24, 3: 10}  # pixels; a signal is never shrunk, lest it lose its pitch
 _FEWEST_SHRUNK_PIXELS = {1: 0, 2: 320**2, 3: 96**3}  # so that a texture stays visible
 
-_WORTH_SHRINKING = 0.8
+_WORTH_SHRINKING = 0.8  # a zoom nearer to 1 would blur more than it saves
 _LARGE_OBJECTS = 40  # pixels thick; these get one more stage of a pretrained encoder
 _ENCODER_PATCHES = {0: 96, 20: 128, _LARGE_OBJECTS: 192}  # the side, from each thickness on
 _FILLS_THE_FRAME = 0.08  # of a photo's side; the size of such a subject follows that of its photo
 
-_STEP_PIXELS = {1: 1 << 14, 2: 1 << 17, 3: 1 << 17}
+_STEP_PIXELS = {1: 1 << 14, 2: 1 << 17, 3: 1 << 17}  # in a batch, by rank
 _BATCH_SIZES = (2, 32)
-_FEWEST_STEPS_A_PASS = 8
+_FEWEST_STEPS_A_PASS = 8  # over the training samples; a tiny set gets smaller batches
 _STEPS_AT_ONE_A_PASS = 230  # a set that fills k steps is trained for this times the root of k
 _STEP_LIMITS = (400, 6000)
-_USUAL_CLASSES = 3
+_USUAL_CLASSES = 3  # more take longer to learn
 _STEPS_BY_EFFORT = {"quick": 0.15, "normal": 1.0, "best": 3.0}
 _EPOCHS = 8
 _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
@@ -96,9 +96,9 @@ class UNetDesign(TrainedDesign):
     def build(self, task: "Segment", seed: int) -> nn.Model:
         shape, (outputs,) = self.preprocessing.shape, task.output_shape
         if self._earlier:
-            return _with_head(
-                self._earlier.model, outputs, seed, is_kept=task.has_outputs_of(self._earlier.task)
-            )
+            if task.has_outputs_of(self._earlier.task):
+                return self._earlier.model.copy()
+            return _with_new_head(self._earlier.model, outputs, seed)
         if self._encoder:
             strides = self._encoder_strides
             network = unets.EncoderUNet(zoo.FeatureMaps(self._encoder, strides), strides, outputs)
@@ -187,9 +187,7 @@ def _continued(tiling: data.Tiling, survey: data.Survey, options: DesignOptions)
     return tiling
 
 
-def _with_head(model: nn.Model, outputs: int, seed: int, *, is_kept: bool) -> nn.Model:
-    if is_kept:
-        return model.copy()
+def _with_new_head(model: nn.Model, outputs: int, seed: int) -> nn.Model:
     paths = [path for path, tap in model.layers.items() if tap.output is not model.graph.outputs[0]]
     network = nn.Sequential(body=model.until(paths[-1]), head=nn.Conv(outputs, 1))
     return nn.Model(network, model.input_shape, seed=seed)

@@ -18,9 +18,9 @@ from striate.tasks.segment.legend import IGNORED, Legend
 COLOURS = np.array([ImageColor.getrgb(colour) for colour in outlines.COLOURS], np.uint8)
 
 _OPACITY = 0.35
-_OUTLIERS = 0.001
-_MOST_LINES = 4
-_PAPER = 242
+_OUTLIERS = 0.001  # the fraction of the values, at each end, that may be shown as black or white
+_MOST_LINES = 4  # channels of a signal
+_PAPER, _IGNORED_GREY = 242, 128  # levels of grey
 
 
 class Section(NamedTuple):
@@ -72,7 +72,7 @@ def marks_of(classes: Array, legend: Legend) -> Array:
 
 def overlaid(pixels: Array, marks: Array) -> Image.Image:
     """Each positive mark gets a colour, with its edge in full. What is below 0 is greyed."""
-    colours = np.where(marks[..., None] > 0, COLOURS[(marks - 1) % len(COLOURS)], 128)
+    colours = np.where(marks[..., None] > 0, COLOURS[(marks - 1) % len(COLOURS)], _IGNORED_GREY)
     levels = _levels(pixels)
     if marks.ndim == 1:
         backdrop = np.where(marks[:, None] != 0, (colours + _PAPER) / 2, _PAPER)

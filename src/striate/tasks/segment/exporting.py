@@ -88,7 +88,7 @@ class _Flat:
     def separated(self, is_core: str, smallest: int, reach: str) -> str:
         emit = self.emit
         cores = emit("Mul", self._classes, self._flat(emit.cast(is_core, INT)))
-        seeds = self._without_small(self._components(cores), smallest // objects.SEED_FRACTION)
+        seeds = self._without_small(self._components(cores), smallest // objects.CORES_AN_OBJECT)
         grown = self._until_steady(reach, seeds, self._grown)
         numbers = self._renumbered(self._without_small(grown, smallest))
         inside = [1] * self._rank, [-1] * self._rank, list(range(1, self._rank + 1))

@@ -58,7 +58,7 @@ class Legend:
 
     def keys(self, mask: Mask) -> Array:
         """The mask's different codes, in the terms of this legend."""
-        codes = mask.census[0].astype(np.int64)
+        codes = mask.census.codes.astype(np.int64)
         if not self.is_by_colour:
             return codes
         if mask.palette:
@@ -68,10 +68,10 @@ class Legend:
     def classes_of(self, mask: Mask) -> Array:
         """The class of each of the mask's different codes: `IGNORED`, or -1 if it is unknown."""
         if mask.outline_classes is not None:
-            return self._classes_of_outlines(mask.census[0], mask.outline_classes)
+            return self._classes_of_outlines(mask.census.codes, mask.outline_classes)
         keys = self.keys(mask)
         if self.is_numbered:
-            return np.where(np.isin(keys, self.ignored), IGNORED, ~np.isin(keys, BLACKS))
+            return np.select([np.isin(keys, self.ignored), np.isin(keys, BLACKS)], [IGNORED, 0], default=1)
         known = dict.fromkeys(self.ignored, IGNORED) | {code: place for place, code in enumerate(self.codes)}
         if self.is_blurred or mask.is_lossy:
             keys = np.array(list(known))[distances(keys, np.array(list(known))).argmin(1)]
@@ -87,7 +87,7 @@ class Legend:
     def unknown(self, mask: Mask) -> list[str]:
         is_unknown = self.classes_of(mask) < 0
         if mask.outline_classes is not None:
-            return [str(mask.outline_classes[number - 1]) for number in mask.census[0][is_unknown]]
+            return [str(mask.outline_classes[number - 1]) for number in mask.census.codes[is_unknown]]
         return list(map(spelled, self.keys(mask)[is_unknown].tolist()))
 
     def remarks(self) -> Iterator[str]:

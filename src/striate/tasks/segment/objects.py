@@ -10,7 +10,7 @@ from striate.tasks.segment.runs import Runs, slabs
 
 CORE_LOGIT = -0.4  # a depth of 0.4; a deeper cut parts more objects that touch, but breaks up long ones
 RIM_REACH = 32  # pixels of the network's, by which a core may grow
-SEED_FRACTION = 2  # a core of less than this part of the smallest object is a speck
+CORES_AN_OBJECT = 2  # a core is a speck if so many of it are smaller than the smallest object
 _LEAST_OVERLAP = 0.5  # over the union; above it, an object can match only one other
 
 
@@ -18,7 +18,7 @@ def separated(classes: Array, cores: Array, smallest: int, reach: int) -> Runs:
     """Each core is an object, and grows by up to `reach` pixels into the rim around it. What no core
     reaches is no object. `cores` holds the classes, with 0 on the rims.
     """
-    seeds = Runs.of(cores).components().without_small(smallest // SEED_FRACTION)
+    seeds = Runs.of(cores).components().without_small(smallest // CORES_AN_OBJECT)
 
     def grown() -> Iterator[Array]:
         for rows in slabs(classes):
@@ -50,7 +50,7 @@ def matches(found: Runs, truth: Callable[[slice], Array], parts: Sequence[slice]
     """How many objects are found, made up and missed. `truth` gives the true numbers in some rows, with 0
     for the background and -1 where they are not known.
     """
-    base = int(found.values.max(initial=0)) + 1
+    base = int(found.values.max(initial=0)) + 1  # so that one number stands for a pair of objects
     keys, counts = [], []
     for rows in parts:
         true, ours = truth(rows), found.painted(rows)

@@ -23,7 +23,7 @@ _MOST_MARGIN = 1.3  # a window is up to so much larger than its patch, for turns
 _SMOOTHING = 1.0  # pixels, added to both sides of Dice's fraction
 _DEPTH_WEIGHT, _CONTACT_WEIGHT = 2.0, 10.0  # the second is added where objects meet, as Ronneberger did
 _FEWEST_OBJECT_PIXELS = 100  # in a patch; a batch with next to no objects must not weigh without bound
-_WATCHED_PIXELS = 1 << 22
+_WATCHED_PIXELS = 1 << 22  # of the validation samples, after each epoch
 _ENCODER_RATE = 0.3  # of the decoder's
 
 
@@ -36,28 +36,26 @@ class Patches(Feed):
         self._window = _window_for(self._patch, setup)
         self.draws_samples = self._legend.separates
         if self.draws_samples:  # crowded samples teach most about telling objects apart
-            counts = [len(truth.classes_by_rank) for truth in setup.targets[setup.rows]]
+            counts = [len(truth.classes_by_code) for truth in setup.targets[setup.rows]]
             self._odds = np.cumsum(np.sqrt(counts) * setup.weights[setup.rows])
 
     def batch(
         self, rows: Array, generators: Sequence[np.random.Generator], places: Places
     ) -> tuple[Array, ...]:
-        """Pixels, classes, the augmentation's random numbers, and perhaps the depths in the objects."""
-        return tuple(map(np.stack, zip(*map(self._cut, rows.tolist(), generators), strict=True)))
+        """Pixels, classes, the augmentation's random numbers, and perhaps the objects' numbers."""
+        patches = [self._cut(row, each) for row, each in zip(rows.tolist(), generators, strict=True)]
+        return tuple(np.stack(arrays) for arrays in zip(*patches, strict=True))
 
     def _cut(self, row: int, generator: np.random.Generator) -> list[Array]:
         if self.draws_samples:
             row = self._setup.rows[np.searchsorted(self._odds, generator.uniform(0, self._odds[-1]))]
         scene, truth = self._setup.samples[row], self._setup.targets[row]
         corner = self._corner(scene, truth, generator)
-        arrays = [
-            scene.window(corner, self._window),
-            truth.window(corner, self._window, scene.scale, numbered=False),
-            self.augmentation.draw(generator, 1, len(corner))[0],
-        ]
+        window = truth.window(corner, self._window, scene.scale)
+        (drawn,) = self.augmentation.draw(generator, 1, len(corner))
+        arrays = [scene.window(corner, self._window), window.filled(truth.classes, IGNORED), drawn]
         if self._legend.separates:
-            numbers = truth.window(corner, self._window, scene.scale, numbered=True)
-            arrays += [depths(numbers), contacts(numbers).astype(np.uint8)]
+            arrays.append(window.filled(truth.numbers, -1).astype(np.float32)[..., None])
         return arrays
 
     def _corner(self, scene: Scene, truth: Truth, generator: np.random.Generator) -> list[int]:
@@ -70,14 +68,16 @@ class Patches(Feed):
         present = [some for some in truth.places[self._legend.foreground] if len(some)]
         if present and generator.random() < _FOREGROUND_PATCHES:
             of_one_class = present[generator.integers(len(present))]
-            place = generator.choice(of_one_class) * scene.scale
+            place = of_one_class[generator.integers(len(of_one_class))] * scene.scale
             start = np.clip(place - patch * generator.uniform(*_MIDDLE, len(patch)), lowest, highest)
         corner = np.round(start - (window - patch) / 2).astype(int)
         return list(corner.clip(1 - window, size - 1).tolist())
 
     def losses(self, *batch: Node) -> tuple[Node, Node]:
-        pixels, classes, drawn, *of_objects = batch
-        masks = [Mask(classes, ignore=IGNORED), *(Mask(each) for each in of_objects)]
+        pixels, classes, drawn = batch[:3]
+        masks = [Mask(classes, ignore=IGNORED)]
+        if self._legend.separates:
+            masks += [Mask(depths(batch[3])), Mask(contacts(batch[3]))]
         pixels, classes, *of_objects = self.augmentation(pixels, *masks, numbers=drawn)
         logits, count = self._setup.forward(pixels), len(self._legend.codes)
         is_known = cast(classes != IGNORED, FLOAT)[..., None]
@@ -86,9 +86,9 @@ class Patches(Feed):
         cross_entropy = -_summed(truth * log_probabilities).sum(-1) / math.prod(self._patch)
         dice = _dice(st.exp(log_probabilities) * is_known, truth)[self._legend.foreground]
         losses = cross_entropy + 1 - dice.mean()
-        if of_objects:
-            depth, is_contact = (each[..., None] for each in of_objects)
-            weights = is_known * (_DEPTH_WEIGHT + _CONTACT_WEIGHT * cast(is_contact, FLOAT))
+        if self._legend.separates:
+            depth, contact = of_objects
+            weights = is_known * (_DEPTH_WEIGHT + _CONTACT_WEIGHT * contact)
             losses += _depth_loss(logits[..., count:], depth, weights)
         return losses, st.broadcast_to(dice.mean(), losses.shape)
 
@@ -104,12 +104,13 @@ class Patches(Feed):
             x for name, x in model.variables.items() if name.startswith("net.encoder") and x.trainable
         ]
         vectors = [x for x in model.parameters if x.ndim < 2]
+        head = model.parameters[-2:]
         return Muon(
             model.parameters,
             0.0,
             weight_decay=weight_decay,
             undecayed=vectors,
-            plain=[*pretrained, *model.parameters[-2:]],
+            plain=[*pretrained, *head],
             multipliers=dict.fromkeys(pretrained, _ENCODER_RATE),
         )
 

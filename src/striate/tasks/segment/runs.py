@@ -1,7 +1,7 @@
 """Objects as runs of pixels along the last axis, which take a fraction of a mask's memory."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,15 +50,6 @@ class Runs(NamedTuple):
                 )
         return cls(shape, *map(np.concatenate, zip(*parts, strict=True)))
 
-    @classmethod
-    def merged(cls, parts: Sequence["Runs"]) -> "Runs":
-        """Of runs that do not overlap."""
-        starts, ends, values = (
-            np.concatenate(each) for each in zip(*(part[1:] for part in parts), strict=True)
-        )
-        order = np.argsort(starts)
-        return cls(parts[0].shape, starts[order], ends[order], values[order])
-
     @property
     def lengths(self) -> Array:
         return self.ends - self.starts
@@ -76,7 +67,8 @@ class Runs(NamedTuple):
     def renumbered(self) -> "Runs":
         """From 1, in the order in which the values first come."""
         _, firsts, places = np.unique(self.values, return_index=True, return_inverse=True)
-        return self._replace(values=1 + np.argsort(np.argsort(firsts))[places])
+        ranks = np.argsort(np.argsort(firsts))
+        return self._replace(values=1 + ranks[places])
 
     def without_small(self, least: int) -> "Runs":
         is_kept = self.sizes[self.values] >= least
@@ -91,10 +83,9 @@ class Runs(NamedTuple):
         )
         edges = np.stack([self.starts[chosen], self.ends[chosen]], 1).ravel().clip(first * row, last * row)
         values: Array = np.zeros(len(edges) + 1, dtype)
-        values[1::2] = self.values[chosen]
-        return values.repeat(np.diff(edges, prepend=first * row, append=last * row)).reshape(
-            -1, *self.shape[1:]
-        )
+        values[1::2] = self.values[chosen]  # gaps and runs come by turns
+        lengths = np.diff(edges, prepend=first * row, append=last * row)
+        return values.repeat(lengths).reshape(-1, *self.shape[1:])
 
     def at(self, places: Array) -> Array:
         """The values there."""
@@ -107,9 +98,11 @@ class Runs(NamedTuple):
         step = math.prod(self.shape[axis + 1 :])
         firsts = np.searchsorted(self.ends, self.starts + step, "right")
         counts = np.searchsorted(self.starts, self.ends + step) - firsts
-        counts[self.starts // step % self.shape[axis] == self.shape[axis] - 1] = 0
+        is_at_far_edge = self.starts // step % self.shape[axis] == self.shape[axis] - 1
+        counts[is_at_far_edge] = 0
         ours = np.arange(len(counts)).repeat(counts)
-        theirs = np.arange(len(ours)) + (firsts + counts - counts.cumsum()).repeat(counts)
+        earlier_pairs = counts.cumsum() - counts
+        theirs = firsts[ours] + np.arange(len(ours)) - earlier_pairs[ours]
         return np.stack([ours, theirs]).compress(self.values[ours] == self.values[theirs], axis=1)
 
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,9 +61,8 @@ class Segment(DenseTask):
         sizes = np.concatenate([Truth.of(mask, legend).object_sizes for mask in labels.values])
         if not len(sizes):
             raise StriateError("the masks hold no objects")
-        return cls(
-            legend, int(min(np.quantile(sizes, _SMALLEST_QUANTILE), np.median(sizes) / _SPECKS_A_MEDIAN))
-        )
+        smallest = min(np.quantile(sizes, _SMALLEST_QUANTILE), np.median(sizes) / _SPECKS_A_MEDIAN)
+        return cls(legend, int(smallest))
 
     @property
     def names(self) -> list[Any]:
@@ -70,7 +70,8 @@ class Segment(DenseTask):
 
     @property
     def output_shape(self) -> tuple[int, ...]:
-        return (len(self.names) + self.legend.separates,)
+        depth_outputs = 1 if self.legend.separates else 0
+        return (len(self.names) + depth_outputs,)
 
     def fits(self, model: nn.Model) -> bool:
         return model.output_shape == (*model.input_shape[:-1], *self.output_shape)
@@ -97,7 +98,8 @@ class Segment(DenseTask):
     def strata(self, targets: Array) -> Array:
         """Each sample's rarest class, so that a rare one lies on both sides of a split."""
         present = np.array([truth.pixels(len(self.names)) > 0 for truth in targets])
-        return np.where(present, present.sum(0), len(targets) + 1).argmin(1)
+        samples_a_class = present.sum(0)
+        return np.where(present, samples_a_class, np.inf).argmin(1)
 
     # Answers
 
@@ -141,7 +143,7 @@ class Segment(DenseTask):
         if folder is None:
             raise StriateError("masks are written as files, so name a folder for them with --out")
         answers = zip(predictions, names, strict=True)
-        return data.objects(replace(answer, files=write(answer, name, folder)) for answer, name in answers)
+        return data.objects(write(answer, name, folder) for answer, name in answers)
 
     @property
     def headings(self) -> list[str]:
@@ -157,8 +159,12 @@ class Segment(DenseTask):
     def records(self, predictions: Array) -> list[dict[str, Any]]:
         records = []
         for answer in predictions:
-            mask, table = (path and str(path) for path in answer.files)
-            records.append({"mask": mask, "table": table, "counts": answer.counts if table else None})
+            record: dict[str, Any] = dict.fromkeys(self.record_keys)
+            if answer.mask_file:
+                record["mask"] = str(answer.mask_file)
+            if answer.table_file:
+                record |= {"table": str(answer.table_file), "counts": answer.counts}
+            records.append(record)
         return records
 
     # Showing
@@ -169,10 +175,9 @@ class Segment(DenseTask):
     def _caption(self, truth: Truth) -> str:
         if self.legend.is_numbered:
             return counted(len(truth.object_sizes), "object")
-        present = np.array(self.names)[truth.pixels(len(self.names)) > 0].tolist()
-        return (
-            listed([name for name in present if name in self.names[self.legend.foreground]], 3) or "nothing"
-        )
+        is_present = truth.pixels(len(self.names)) > 0
+        present = compress(self.names[self.legend.foreground], is_present[self.legend.foreground])
+        return listed(list(present), 3) or "nothing"
 
     def pictured(self, sample: data.Scene, target: Truth) -> Array:
         return np.asarray(target.preview(self.legend).drawn(sample))

@@ -1,10 +1,10 @@
 """A mask as classes and as numbered objects, read a window at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,29 @@ from striate.tasks.segment.drawing import Preview, Section, marks_of
 from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.runs import slabs
 
-_PLACES_A_CLASS = 128
-_PREVIEW_SIZE = 192
-_LARGEST_TABLE = 1 << 16
+_PLACES_A_CLASS = 128  # in each sample, for patches to be centred on
+_PREVIEW_SIZE = 192  # pixels
+_LARGEST_TABLE = 1 << 16  # codes; higher ones, such as colours, are searched for
+
+
+class Window(NamedTuple):
+    """A box of a mask, which may reach past its edges."""
+
+    shape: Shape
+    inside: tuple[slice, ...]  # the part of the box that lies on the mask
+    source: Any  # the index of that part in the mask
+
+    def filled(self, read: Callable[[Any], Array], outside: int) -> Array:
+        part = read(self.source)
+        values = np.full(self.shape, outside, part.dtype)
+        values[self.inside] = part
+        return values
 
 
 @dataclass(frozen=True, eq=False)
 class Truth:
     mask: Mask
-    classes_by_rank: Array  # for each of the mask's different codes
+    classes_by_code: Array  # for each of the mask's different codes, in their order
 
     @classmethod
     def of(cls, mask: Mask, legend: Legend) -> "Truth":
@@ -36,51 +50,48 @@ class Truth:
 
     def pixels(self, count: int) -> Array:
         """Those of each of so many classes."""
-        return np.bincount(self.classes_by_rank, self.mask.census[1], IGNORED + 1)[:count].astype(np.int64)
+        return np.bincount(self.classes_by_code, self.mask.census.pixels, IGNORED + 1)[:count].astype(
+            np.int64
+        )
 
     @property
     def object_sizes(self) -> Array:
         """The pixels of each code that is neither the first class nor ignored."""
-        return self.mask.census[1][np.isin(self.classes_by_rank, (0, IGNORED), invert=True)]
+        return self.mask.census.pixels[np.isin(self.classes_by_code, (0, IGNORED), invert=True)]
 
     def classes(self, place: Any) -> Array:
         """At an index of the mask."""
-        return self._translated(place, self.classes_by_rank)
+        return self._translated(place, self.classes_by_code)
 
     def numbers(self, place: Any) -> Array:
         """Each object's own number; 0 for the background, and -1 for what is ignored."""
-        classes = self.classes_by_rank
-        numbers = np.arange(1, len(classes) + 1, dtype=np.int32)
-        numbers[classes == 0], numbers[classes == IGNORED] = 0, -1
+        numbers = np.arange(1, len(self.classes_by_code) + 1, dtype=np.int32)
+        numbers[self.classes_by_code == 0] = 0
+        numbers[self.classes_by_code == IGNORED] = -1
         return self._translated(place, numbers)
 
-    def _translated(self, place: Any, by_rank: Array) -> Array:
-        codes, known = self.mask.codes[place], self.mask.census[0]
+    def _translated(self, place: Any, by_code: Array) -> Array:
+        codes, known = self.mask.codes[place], self.mask.census.codes
         if known[0] >= 0 and known[-1] < _LARGEST_TABLE:
-            table = np.zeros(known[-1] + 1, by_rank.dtype)
-            table[known] = by_rank
+            table = np.zeros(known[-1] + 1, by_code.dtype)
+            table[known] = by_code
             result = table.take(codes)
         else:
-            result = by_rank[np.searchsorted(known, codes)]
+            result = by_code[np.searchsorted(known, codes)]
         release(self.mask.codes)
         return result
 
-    def window(self, start: Sequence[int], shape: Shape, scale: Array, *, numbered: bool) -> Array:
-        """The classes or the numbers under a window of a scene that has this scale. Past its edges, they
-        are ignored.
-        """
+    def window(self, start: Sequence[int], shape: Shape, scale: Array) -> Window:
+        """What lies under a window of a scene that has this scale."""
         inside, sources = [], []
-        for first, length, factor, limit in zip(start, shape, scale, self.shape, strict=True):
+        for first, length, factor, limit in zip(start, shape, scale.tolist(), self.shape, strict=True):
             nearest = np.floor((np.arange(first, first + length) + 0.5) / factor).astype(int)
-            (kept,) = np.nonzero((nearest >= 0) & (nearest < limit))
-            inside.append(slice(kept[0], kept[-1] + 1))
-            sources.append(nearest[kept])
-        is_unscaled = (scale == 1).all()
-        place = tuple(slice(x[0], x[-1] + 1) for x in sources) if is_unscaled else np.ix_(*sources)
-        part = self.numbers(place) if numbered else self.classes(place)
-        window = np.full(shape, -1 if numbered else IGNORED, part.dtype)
-        window[tuple(inside)] = part
-        return window
+            low, high = nearest.searchsorted([0, limit]).tolist()
+            inside.append(slice(low, high))
+            sources.append(nearest[low:high])
+        if (scale == 1).all():  # slices are far quicker than lists of indices
+            return Window(shape, tuple(inside), tuple(slice(x[0], x[-1] + 1) for x in sources))
+        return Window(shape, tuple(inside), np.ix_(*sources))
 
     def preview(self, legend: Legend) -> Preview:
         """Of a volume, the slice that holds most of the foreground."""

@@ -1,6 +1,7 @@
 """A predicted mask as a file of its input's kind, beside a table of its objects."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from striate.text import spreadsheet_cell
 _FASTEST_COMPRESSION = 1
 
 
-def write(answer: Segmentation, name: str, folder: OutputFolder) -> tuple[Path, Path | None]:
-    """The paths of the mask and of the table. A mask that is all specks gets no table."""
+def write(answer: Segmentation, name: str, folder: OutputFolder) -> Segmentation:
+    """The answer, with the paths of its files. A mask that is all specks gets no table."""
     source = answer.scene.item if isinstance(answer.scene.item, Path) else None
     suffix, base = _suffix(answer, source), folder.claim(name)
     mask = folder.path / f"{base}{suffix}"
@@ -33,11 +34,11 @@ def write(answer: Segmentation, name: str, folder: OutputFolder) -> tuple[Path, 
     try:
         columns = answer.table()
     except TooManyRuns:
-        return mask, None
+        return replace(answer, mask_file=mask)
     with folder.writing(f"{base}.objects.csv") as path, path.open("w", encoding="utf-8", newline="") as file:
         columns["class"] = list(map(spreadsheet_cell, columns["class"]))
         csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    return mask, folder.path / f"{base}.objects.csv"
+    return replace(answer, mask_file=mask, table_file=folder.path / f"{base}.objects.csv")
 
 
 def _suffix(answer: Segmentation, source: Path | None) -> str:
