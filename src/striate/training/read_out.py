@@ -1,11 +1,13 @@
 """The read-out of a bank of fixed filters: its features, their scaling, and its solver."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from striate import nn, zoo
+from striate.data import cache
 from striate.data.degrading import degraded
 from striate.data.samples import row_blocks
 from striate.embeddings import embedder
@@ -29,6 +31,7 @@ _COPIES_AT_ONCE = 64
 # A direction keeps half its variance once the copies' squared changes along it add up to so many times a
 # sample's mean square.
 _NUISANCE_TOLERANCE = 0.3
+_SAMPLES_AT_ONCE = 2048
 _STEPS_TO_AIMS = 20
 _CACHED_BYTES = 1 << 19  # a block that stays in the processor's cache between passes
 
@@ -85,7 +88,7 @@ class BankFeatures(FrozenFeatures):
         body, training = Inference(embedder(model), plan.preprocessing), plan.splits.final.training
         copies = min(_COPIES_A_SOUND * len(training), _MOST_COPIES) if plan.preprocessing.is_sound else 0
         with counter(sum(map(len, plan.loaded)) + copies, monitor, forecast) as count:
-            features = {each: body.shared(each.array, np.arange(len(each)), count) for each in plan.loaded}
+            features = {each: _features(body, each.array, count) for each in plan.loaded}
             random = np.random.default_rng(plan.seed)
             rows = np.resize(random.permutation(training.rows), copies)
             changed = []
@@ -114,9 +117,20 @@ class BankFeatures(FrozenFeatures):
 
         used = {part.loaded for part in (training, validation) if part}
         scaled = {loaded: probe.standardised(self.of_loaded[loaded]) for loaded in used}
+        for loaded in used:
+            cache.release(self.of_loaded[loaded])
         validation = replace(validation, samples=scaled[validation.loaded]) if validation else None
         training = BankPart(**vars(replace(training, samples=scaled[training.loaded])), optional=optional)
         return probe, Round(current.title, training, validation)
+
+
+def _features(body: Inference, samples: Array, count: Callable[[int], None]) -> Array:
+    """Many go to a temporary file, since the solver needs the memory for its own copy."""
+    if len(samples) <= _SAMPLES_AT_ONCE:
+        return body.shared(samples, np.arange(len(samples)), count)
+    blocks = np.split(np.arange(len(samples)), range(_SAMPLES_AT_ONCE, len(samples), _SAMPLES_AT_ONCE))
+    features = cache.collect(body.shared(samples, rows, count) for rows in blocks)
+    return features.view(FLOAT).reshape(len(samples), -1)
 
 
 def _moments(features: Array, rows: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from striate.data.samples import row_blocks
 from striate.graph import FLOAT, Array
+from striate.training import triangle
 
 _PENALTIES = np.logspace(-5, 1.5, 14)  # times a sample's mean squared distance from the mean
 SCALES = 2 ** np.arange(-2, 3.1, 0.25)
@@ -70,10 +71,10 @@ def solve(problem: Problem, losses: Losses, seed: int) -> tuple[Array, Array]:
 
     if len(rows) > len(mean):
         moments = _combined(features, rows, aims * roots)  # the aims sum to 0, so the mean plays no part
-        weight = _penalised_solution(_scatter(features, rows, mean, roots), penalty, moments)
+        weight = triangle.solve(_scatter(features, rows, mean, roots), penalty, moments)
     else:
-        kernel = kernel if len(some) == len(rows) else _kernel(features, rows, mean, roots)
-        duals = _penalised_solution(kernel, penalty, aims) * roots
+        panels = [kernel] if len(some) == len(rows) else _large_kernel(features, rows, mean, roots)
+        duals = triangle.solve(panels, penalty, aims) * roots
         weight = _combined(features, rows, duals - shares[:, None] * duals.sum(0))
     bias -= mean.astype(np.float64) @ weight
     return scale * np.pad(weight, [(0, problem.features.shape[1] - len(weight)), (0, 0)]), scale * bias
@@ -107,18 +108,33 @@ def _kernel(features: Array, rows: Array, mean: Array, roots: Array) -> Array:
     return kernel
 
 
-def _scatter(features: Array, rows: Array, mean: Array, roots: Array) -> Array:
-    """(features, features): X' X, for the same X."""
-    scatter = np.zeros((len(mean), len(mean)))
+def _large_kernel(features: Array, rows: Array, mean: Array, roots: Array) -> triangle.Panels:
+    """The lower half of the same. Only two blocks of X are made at a time."""
+    blocks, panels = triangle.panel_rows(len(rows)), []
+    for number, block in enumerate(blocks):
+        own = _centred(features, rows[block], mean, roots[block])
+        earlier = (_centred(features, rows[other], mean, roots[other]) for other in blocks[:number])
+        panels.append(np.hstack([*(own @ other.T for other in earlier), own @ own.T], dtype=np.float64))
+    return panels
+
+
+def _scatter(features: Array, rows: Array, mean: Array, roots: Array) -> triangle.Panels:
+    """The lower half of X' X, which is (features, features)."""
+    columns = triangle.panel_rows(len(mean))
+    panels = [np.zeros((own.stop - own.start, own.stop)) for own in columns]
     for block in row_blocks(features, len(rows), block_bytes=_BLOCK_BYTES):
-        chosen = (features[rows[block]] - mean) * roots[block].astype(FLOAT)
-        scatter += chosen.T @ chosen
-    return scatter
+        chosen = _centred(features, rows[block], mean, roots[block])
+        for panel, own in zip(panels, columns, strict=True):
+            panel += chosen[:, own].T @ chosen[:, : own.stop]
+    return panels
 
 
-def _penalised_solution(products: Array, penalty: float, right: Array) -> Array:
-    products[np.diag_indices_from(products)] += penalty
-    return np.linalg.solve(products, right)
+def _centred(features: Array, rows: Array, mean: Array, roots: Array) -> Array:
+    """Some rows of X."""
+    chosen = features[rows]
+    chosen -= mean
+    chosen *= roots.astype(FLOAT)
+    return chosen
 
 
 def _sets_to_leave_out(ties: list[Array], strata: Array) -> tuple[Array, Array]:
