@@ -18,7 +18,7 @@ from striate.data.resizing import fit_picture
 from striate.data.samples import Array, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import ABSURD, convert, file_factor
-from striate.data.windows.views import Spans, Windows, window_starts
+from striate.data.windows.views import Spans, Windows, covering_starts
 from striate.errors import StriateError
 
 _SILENT = 1e-4  # of the energy of a recording's loudest window
@@ -89,7 +89,7 @@ def cut(steps: Array, counts: Array, lengths: Array, preprocessing: Preprocessin
     """Each window's `recording` is its item's row."""
     assert preprocessing.rate and preprocessing.hop
     length, rate = preprocessing.shape[0], preprocessing.rate
-    each = [_starts(count, length, preprocessing.hop) for count in counts.tolist()]
+    each = [covering_starts(count, length, preprocessing.hop) for count in counts.tolist()]
     recording, within = np.repeat(np.arange(len(counts)), list(map(len, each))), np.concatenate(each)
     windows = Windows(steps, within + (np.cumsum(counts) - counts)[recording], length)
     is_whole = lengths[recording] <= (preprocessing.longest_clip or 0)
@@ -167,14 +167,6 @@ def _frames(path: Path, preprocessing: Preprocessing) -> Iterator[Array]:
         if preprocessing.units != "bytes":
             pixels = convert(pixels, file_factor(pixels, preprocessing.units), preprocessing.units)
         yield from [pixels] * repeats
-
-
-def _starts(count: int, length: int, hop: int) -> Array:
-    """One more window ends with the recording, if those a hop apart leave some of it out."""
-    starts = window_starts(count, length, hop)
-    if len(starts) and hop <= length and starts[-1] + length < count:
-        return np.append(starts, count - length)
-    return starts
 
 
 def _energies(windows: Windows) -> Array:

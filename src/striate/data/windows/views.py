@@ -164,3 +164,11 @@ class Spans:
 def window_starts(steps: int, length: int, hop: int) -> Array:
     """Of the windows that fit in so many steps."""
     return np.arange(0, steps - length + 1, hop)
+
+
+def covering_starts(steps: int, length: int, hop: int) -> Array:
+    """The same, and one more that ends with the last step, if they would leave the end out."""
+    starts = window_starts(steps, length, hop)
+    if len(starts) and hop <= length and starts[-1] + length < steps:
+        return np.append(starts, steps - length)
+    return starts

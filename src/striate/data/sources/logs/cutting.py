@@ -15,7 +15,7 @@ from striate.data.sources.logs.labelling import Labels
 from striate.data.sources.logs.recordings import Recording, in_seconds
 from striate.data.sources.logs.timing import Run
 from striate.data.windows.overlap import holds_any
-from striate.data.windows.views import Spans, Windows, window_starts
+from striate.data.windows.views import Spans, Windows, covering_starts, window_starts
 from striate.errors import StriateError
 from striate.text import counted, listed
 
@@ -45,7 +45,9 @@ class Cutter:
     def samples(self, labels: Labels | None, hints: Hints) -> tuple[Samples, Schema]:
         """With the schema, which the first labelled split completes."""
         schema, counts = self.schema, [self._step_count(piece.run) for piece in self.pieces]
-        starts = [window_starts(count, self.length, schema.hop or 1) for count in counts]
+        # Each row to predict gets an answer. In a score, a last window would count its rows twice.
+        starts_in = covering_starts if hints.predicting else window_starts
+        starts = [starts_in(count, self.length, schema.hop or 1) for count in counts]
         if not any(map(len, starts)):
             raise self._too_short(hints)
         if short := [piece for piece, own in zip(self.pieces, starts, strict=True) if not len(own)]:
