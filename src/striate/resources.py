@@ -19,12 +19,17 @@ def default_threads(sharers: int = 1) -> int:
     return share
 
 
+def allowed_processors() -> set[int]:
+    """The numbers of those that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):  # macOS and Windows lack it
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 @cache
 def usable_cores() -> int:
     """By affinity, and by the quota of this process's cgroup and of each one above it."""
-    limits = [os.cpu_count() or 1]
-    if hasattr(os, "sched_getaffinity"):  # macOS and Windows lack it
-        limits.append(len(os.sched_getaffinity(0)))
+    limits = [os.cpu_count() or 1, len(allowed_processors())]
     for folder in _cgroups("cpu"):
         version_2 = _numbers(folder / "cpu.max")
         version_1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")

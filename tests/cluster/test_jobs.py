@@ -1,5 +1,6 @@
 """Real mpiexec jobs on this machine, with a user's own loop."""
 
+import os
 import sys
 
 import numpy as np
@@ -8,6 +9,7 @@ from cluster import scenarios
 from cluster.launching import MPIEXEC, needs_mpi, run
 
 import striate as st
+from striate.program.job import binding_warning
 from striate.resources import usable_cores
 
 pytestmark = needs_mpi
@@ -85,6 +87,28 @@ def test_a_rank_that_leaves_ends_the_job(scenario, message, tmp_path):
 def test_ranks_on_one_host_share_its_cores(tmp_path):
     assert play(2, "report_threads", tmp_path).returncode == 0
     assert [int(file.read_text()) for file in tmp_path.iterdir()] == [max(1, usable_cores() // 2)] * 2
+
+
+@pytest.mark.parametrize(
+    ("of_host", "is_wasteful"),
+    [
+        ([{0}], True),
+        ([{0, 8}, {1, 9}], True),  # hyperthreads
+        ([{number} for number in range(16)], False),
+        ([set(range(4))], False),  # a share of a machine that others use too
+    ],
+)
+def test_ranks_with_one_core_each_must_fill_the_machine(of_host, is_wasteful, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    assert (binding_warning(of_host) is not None) == is_wasteful
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="it binds to one core of several")
+def test_a_job_that_is_bound_to_one_core_is_told_once():
+    bind = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})"
+    for ranks in 1, 2:
+        result = run(1, MPIEXEC, "-n", ranks, sys.executable, "-c", f"{bind}; {JOIN}")
+        assert result.returncode == 0 and result.stderr.count("--bind-to none") == 1
 
 
 def test_a_launch_without_the_extra_names_it():

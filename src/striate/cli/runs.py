@@ -104,7 +104,8 @@ def after_interruption(folder: Path, typed: list[str], *, has_out: bool, has_res
     if not has_resume:
         added.append("--resume")
     end = typed.index("--") if "--" in typed else len(typed)  # no option may follow that
-    launcher = ["mpiexec", "-n", str(cluster.size())] if cluster.size() > 1 else []
-    words = [*launcher, "striate", *typed[:end], *added, *typed[end:]]
+    words = ["striate", *typed[:end], *added, *typed[end:]]
     command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    if cluster.size() > 1:  # only the user knows its hosts and its binding
+        return f"interrupted; to continue, give the same launcher: {command}"
     return f"interrupted; to continue: {command}"

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import time
 import zlib
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.resources import default_threads
+from striate.resources import allowed_processors, default_threads
 
 # Open MPI, then MPICH and its kin, then srun. SLURM_NTASKS will not do: a batch script's own commands see it.
 LAUNCHER_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -21,6 +22,7 @@ LAUNCHER_SIGNS = ("PMI_PORT", "PMIX_RANK")  # left by launchers that tell the co
 SWITCH = "STRIATE_MPI"  # "off" makes each launched process work alone
 SPIN_SECONDS = 1e-3  # then a waiting rank sleeps, which frees its core for the rank that it waits for
 LEAVE = "leave"
+_PROCESSORS_A_CORE = 2  # with hyperthreading, a rank that is bound to one core sees two
 
 
 class Job:
@@ -37,8 +39,11 @@ class Job:
         self.size: int = self._world.size
         host = self._world.Split_type(self._mpi.COMM_TYPE_SHARED)
         self.rank_on_host: int = host.rank
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        self._ranks_on_my_cores = sum(not cores.isdisjoint(theirs) for theirs in host.allgather(cores))
+        of_host = host.allgather(allowed_processors())
+        self._ranks_on_my_cores = sum(not of_host[host.rank].isdisjoint(theirs) for theirs in of_host)
+        warnings = self._world.gather(binding_warning(of_host))
+        if self.rank == 0 and any(warnings):
+            print(next(filter(None, warnings)), file=sys.stderr)
         self._process, self._midway = os.getpid(), False
         self._ended_by: int | None = None
         os.environ[SWITCH] = "off"  # child processes inherit the launcher's variables, but are no ranks
@@ -96,6 +101,17 @@ class Job:
             self._ended_by = first_to_leave % self.size
 
 
+def binding_warning(of_host: list[set[int]]) -> str | None:
+    """Given each rank's processors on one machine: whether each has one core, and half the machine idles."""
+    used, total = len(set().union(*of_host)), os.cpu_count() or 1
+    if max(map(len, of_host)) > _PROCESSORS_A_CORE or 2 * used > total:
+        return None
+    return (
+        f"warning: the launcher bound each process to one core, so only {used} of a machine's {total} "
+        "processors will work. Give mpiexec --bind-to none, or give srun --cpus-per-task and --cpu-bind=none"
+    )
+
+
 def _load_mpi(launched: int | None) -> Any:
     try:
         from mpi4py import MPI
@@ -117,8 +133,13 @@ def _load_mpi(launched: int | None) -> Any:
 def current_job() -> Job | None:
     """The job, joined on first use, or None if this process was launched alone."""
     launched = next((int(os.environ[name]) for name in LAUNCHER_COUNTS if name in os.environ), None)
-    several = launched > 1 if launched else any(name in os.environ for name in LAUNCHER_SIGNS)
-    return Job(launched) if several and os.environ.get(SWITCH) != "off" else None
+    if os.environ.get(SWITCH) == "off":
+        return None
+    if launched == 1:
+        if warning := binding_warning([allowed_processors()]):
+            print(warning, file=sys.stderr)
+        return None
+    return Job(launched) if launched or any(name in os.environ for name in LAUNCHER_SIGNS) else None
 
 
 def joined_job() -> Job | None:
