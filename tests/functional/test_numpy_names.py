@@ -81,6 +81,13 @@ def test_the_functions_that_numpy_keeps_elsewhere():
     check(ours, theirs, normal(3, 6, 5))
 
 
+def test_long_arrays_of_options_that_differ_only_in_the_middle_get_their_own_programs():
+    x, counts = normal(2000), np.ones(2000, int)
+    assert_array_equal(st.repeat(x, counts), x)
+    counts[1000] = 5
+    assert_array_equal(st.repeat(x, counts), np.repeat(x, counts))
+
+
 def test_extreme_values():
     rows = np.float32([[1000, 1000], [-np.inf, -np.inf], [np.inf, 0]])
     assert_allclose(st.logsumexp(rows, 1), [1000 + np.log(2), -np.inf, np.inf])

@@ -1,6 +1,7 @@
 """What a trace may do, and that it never goes stale in silence."""
 
 import operator
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -103,3 +104,14 @@ def test_a_value_kept_from_another_trace_is_refused():
 def test_an_array_may_stand_on_the_left(name):
     left, right, apply = np.float32([2, 7]), np.float32([3, 2]), getattr(operator, name)
     assert np.allclose(st.compile(lambda x: apply(left, x))(right), apply(left, right))
+
+
+def test_a_variable_in_a_named_tuple_is_returned_as_its_value():
+    Result, count = namedtuple("Result", "count"), st.Variable(0)
+
+    @st.compile
+    def step():
+        count.assign(count + 1)
+        return Result(count)
+
+    assert [step(), step()] == [(1,), (2,)]

@@ -207,3 +207,11 @@ def test_mutated_bytes_load_or_are_refused(tmp_path, random):
     content[random.randrange(random.choice([8, len(content)]))] = random.choice(b'\0\xff"{],:-0129e')
     (tmp_path / "model").write_bytes(content)
     assert loaded_or_refused(tmp_path / "model")
+
+
+def test_an_extra_array_that_could_not_be_read_back_is_refused_and_the_old_file_stays(tmp_path):
+    model, path = st.Model(nn.Dense(2), (3,)), tmp_path / "model.safetensors"
+    model.save(path, extras={"means": np.ones(3, np.float32)})
+    with pytest.raises(st.StriateError, match="means' as float64"):
+        model.save(path, extras={"means": np.zeros(3)})
+    assert_array_equal(st.Model.load_with_extras(path)[2]["means"], 1)

@@ -11,6 +11,10 @@ def respond(image, weights):
     return st.conv(np.float32(image)[None, ..., None], weights)[0]
 
 
+def test_gabor_takes_its_phases_as_an_array():
+    assert np.array_equal(zoo.gabor(phases=np.array([0, np.pi / 2])), zoo.gabor())
+
+
 def test_the_vertical_detector_finds_the_textbook_edge():
     assert zoo.kernel("vertical")[..., 0, 0].tolist() == [[1, 0, -1]] * 3
     assert respond(HALVES, zoo.kernel("vertical"))[..., 0].tolist() == [[0, 30, 30, 0]] * 4

@@ -23,6 +23,12 @@ class _Options:
     text: str
     values: dict[str, Any] = field(compare=False)
 
+    @staticmethod
+    def of(values: dict[str, Any]) -> "_Options":
+        # The repr of a long array leaves out its middle, so two different ones could look alike.
+        in_full = {name: x.tolist() if hasattr(x, "tolist") else x for name, x in values.items()}
+        return _Options(repr(in_full), values)
+
 
 def on_arrays(function: Callable[Parameters, Node | Sequence[Node]]) -> Callable[Parameters, Any]:
     """Outside a compiled function, run `function` as a program of its own, and return an array.
@@ -46,7 +52,7 @@ def on_arrays(function: Callable[Parameters, Node | Sequence[Node]]) -> Callable
             return traced(*args, **kwargs)
         given = signature.bind(*args, **kwargs).arguments
         inputs = {name: to(given.pop(name)) for name, to in converters.items() if given.get(name) is not None}
-        return run(inputs, _Options(repr(given), given))
+        return run(inputs, _Options.of(given))
 
     return explains_keywords(traced_or_run)
 

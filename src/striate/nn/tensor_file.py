@@ -13,14 +13,14 @@ from safetensors.numpy import save_file
 
 from striate.errors import StriateError
 from striate.files import replacing
-from striate.graph import Array
+from striate.graph import BOOL, FLOAT, INT, UINT8, Array
 from striate.graph.memory import require_memory
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 VERSION = 2  # the latest. A file states the earliest whose readers would get it right.
 _KEY = "striate"
-_DTYPES = ("F32", "I64", "U8", "BOOL")
+_DTYPES = {"F32": FLOAT, "I64": INT, "U8": UINT8, "BOOL": BOOL}  # by safetensors' names
 
 
 def write(
@@ -29,6 +29,10 @@ def write(
     """Replace the file at `path` in one step, or leave it as it was."""
     header = json.dumps({"kind": kind, "version": version, **document}, separators=(",", ":"))
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    for name, array in contiguous.items():
+        if array.dtype.name not in _DTYPES.values():  # `read` would take the whole file for damaged
+            allowed = ", ".join(_DTYPES.values())
+            raise StriateError(f"cannot save {name!r} as {array.dtype}; convert it to one of {allowed}")
     with replacing(path) as temporary:
         try:
             temporary.touch()

@@ -8,6 +8,7 @@ import numpy as np
 from striate.graph import Node, Variable
 
 LEAF = "leaf"
+# LEAF, or a pair: a container's type and its items' structures, or None or _ByIdentity and any other object.
 Structure = Hashable
 
 
@@ -50,7 +51,9 @@ def objects_in(structure: Any) -> Iterator[Any]:
     if kind is None or kind is _ByIdentity:
         yield unflatten(structure, iter(()))
         return
-    for item in (item for _, item in content) if kind is dict else content:
+    if kind is dict:
+        content = [item for _, item in content]
+    for item in content:
         yield from objects_in(item)
 
 
@@ -74,4 +77,6 @@ def read_variables(result: Any) -> Any:
         return {key: read_variables(item) for key, item in result.items()}
     if type(result) in (tuple, list):
         return type(result)(map(read_variables, result))
+    if isinstance(result, tuple) and hasattr(result, "_fields"):
+        return type(result)(*map(read_variables, result))
     return result.traced() if isinstance(result, Variable) else result

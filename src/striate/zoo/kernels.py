@@ -47,7 +47,7 @@ def gabor(
         sigma: The bell's standard deviation, in pixels. By default it is `size / 4`.
     """
     wavelength = max(size / 1.5, 4) if wavelength is None else wavelength
-    if size < 3 or orientations < 1 or not phases or not wavelength > 2:
+    if size < 3 or orientations < 1 or len(phases) == 0 or not wavelength > 2:
         raise StriateError(
             "a Gabor bank needs a size of 3 or more, an orientation, a phase and a wavelength above 2, "
             f"not {size=}, {orientations=}, {phases=} and {wavelength=}"
