@@ -8,12 +8,12 @@ import striate.functional as st
 from striate.graph import Node
 
 COLOUR_CHANNELS = 3
-_LUMA = (0.299, 0.587, 0.114)  # the share of red, green and blue in grey (ITU-R BT.601)
+_LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in grey (ITU-R BT.601)
 
 # Zhong et al., "Random erasing data augmentation", 2020
 _LEAST_ERASED, _MOST_ERASED, _LONGEST_ASPECT = 0.02, 1 / 3, 3.3
 
-_QUANTILES = 4096
+_QUANTILES = 4096  # in the table of mixup's distribution
 
 
 def each_sample(numbers: Node, like: Node) -> Node:

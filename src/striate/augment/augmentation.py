@@ -1,4 +1,4 @@
-"""`Augmentation`: uniform random numbers become one move and one change of appearance a sample."""
+"""`Augmentation`, which turns uniform random numbers into a geometric and a colour change for each sample."""
 
 from __future__ import annotations
 
@@ -83,11 +83,12 @@ class Augmentation(Settings):
         rank.
         """
         columns = [generator.random((count, width)) for width in self._widths(rank).values()]
-        return np.minimum(np.hstack(columns, dtype=np.float32), np.nextafter(np.float32(1), 0))
+        below_one = np.nextafter(np.float32(1), 0)  # rounding to float32 could give 1 itself
+        return np.minimum(np.hstack(columns, dtype=np.float32), below_one)
 
     def with_flips(self, numbers: Array, is_mirrored: Array, rank: int) -> Array:
         """Rows of `draw`, changed so that just the samples where `is_mirrored` are flipped."""
-        first, changed = self._widths(rank)["shift"], numbers.copy()
+        first, changed = self._widths(rank)["shift"], numbers.copy()  # the flips' columns follow the shifts'
         changed[:, first : first + len(self.flip)] = np.where(is_mirrored, 0.0, 0.5)[:, None]
         return changed
 
@@ -162,7 +163,8 @@ class Augmentation(Settings):
             for column, plane in enumerate(combinations(self.axes_in(rank), 2)):
                 geometry = geometry.rotated(angles[:, column], plane)
         for column, axis in enumerate(self.flip):
-            mirrored = 1 - 2 * np.eye(rank)[axis]
+            mirrored = np.ones(rank)
+            mirrored[axis] = -1
             geometry = geometry.scaled(st.where(drawn["flip"][:, column, None] < 0.5, mirrored, 1.0))
         return geometry
 

@@ -45,7 +45,7 @@ def _first_uses(convolutions: Iterable[Node]) -> list[Node]:
 
 
 class Anatomy:
-    """The way from a model's one input to its first output."""
+    """The layout of a model's graph, from its one input to its first output."""
 
     def __init__(self, model: Model) -> None:
         if len(model.graph.inputs) != 1 or model.graph.inputs[0].dtype != FLOAT:
@@ -91,7 +91,9 @@ class Anatomy:
     def last_map(self) -> Node | None:
         """The end of the last convolutional stage: after its activation, and before any pooling."""
         spaces = [node.shape[1:-1] for node in self.convolutions if math.prod(node.shape[1:-1]) > 1]
-        return next((node for node in reversed(self.maps) if node.shape[1:-1] in spaces[-1:]), None)
+        if not spaces:
+            return None
+        return next((node for node in reversed(self.maps) if node.shape[1:-1] == spaces[-1]), None)
 
     def centres(self, feature_map: Node) -> list[Array]:
         """For each axis of space, the centre of each cell's receptive field, in the input's coordinates."""

@@ -1,5 +1,6 @@
 """Which parts of a sample a model's answer rests on. Both methods differentiate one class's score."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -72,9 +73,11 @@ def class_scores(anatomy: Anatomy, output: Any) -> Any:
 
 
 def _heat(anatomy: Anatomy, probe: Node, samples: Node, targets: Node) -> Node:
+    """Saliency if the `probe` is the input, and otherwise Grad-CAM of that feature map."""
     copies = inline(anatomy.graph, [samples], training=False)
     scores = class_scores(anatomy, copies[anatomy.output])
-    chosen = where(targets == _PREDICTED, argmax(scores, -1), targets)[:, None] == np.arange(scores.shape[-1])
+    classes = where(targets == _PREDICTED, argmax(scores, -1), targets)
+    chosen = classes[:, None] == np.arange(scores.shape[-1])
     (gradient,) = grad(where(chosen, scores, 0.0).sum(), [copies[probe]])
     if probe is not anatomy.input:
         importance = gradient.mean(range(1, gradient.ndim - 1), keepdims=True)
@@ -92,10 +95,12 @@ def _attribute(
         raise ShapeError("there are no samples to explain")
     classes = class_scores(anatomy, anatomy.output).shape[-1]
     targets = np.full(count, _PREDICTED) if target is None else checked_targets(target, count, classes)
-    program = _programs.setdefault(model, {}).setdefault(probe, compile(partial(_heat, anatomy, probe)))
+    programs = _programs.setdefault(model, {})
+    if probe not in programs:
+        programs[probe] = compile(partial(_heat, anatomy, probe))
     size = _CHUNK if count > 1 and is_open(anatomy.input.shape[0]) else count
-    chunks = np.arange(count + -count % size).reshape(-1, size) % count  # the last is filled with repeats
-    return np.concatenate([program(batch[rows], targets[rows]) for rows in chunks])[:count]
+    chunks = np.resize(np.arange(count), (math.ceil(count / size), size))  # the last is filled with repeats
+    return np.concatenate([programs[probe](batch[rows], targets[rows]) for rows in chunks])[:count]
 
 
 def checked_targets(target: ArrayLike, count: int, classes: int) -> Array:

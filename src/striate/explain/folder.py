@@ -76,9 +76,9 @@ def write(
     anatomy, batch = Anatomy(model), np.asarray(sample, FLOAT)[np.newaxis]
     output = model(batch)
     (scores,) = class_scores(anatomy, output[0] if isinstance(output, tuple) else output)
-    names = (
-        [f"class {number}" for number in range(len(scores))] if classes is None else list(map(str, classes))
-    )
+    if classes is None:
+        classes = [f"class {number}" for number in range(len(scores))]
+    names = list(map(str, classes))
     if len(names) != len(scores):
         raise StriateError(f"the model has {len(scores)} outputs, but there are {len(names)} class names")
     predicted = int(scores.argmax())
@@ -93,9 +93,8 @@ def write(
         title = f"Why {names[predicted]}?"
     elif title is None:
         title = f"What speaks for {names[target]}? The model answers {names[predicted]}."
-    contents = {"index.html": _page(title, figures, timeline)} | {
-        figure.file: _png(figure.picture) for figure in figures
-    }
+    contents = {"index.html": _page(title, figures, timeline)}
+    contents |= {figure.file: _png(figure.picture) for figure in figures}
     return write_own_files(Path(folder), contents, keep)
 
 
@@ -106,7 +105,8 @@ def _evidence(
     picture = _drawn(sample, None, rate)
     yield _Figure("Evidence", "input.png", "The sample as the network sees it", picture)
     (heat,) = saliency(model, batch, target=target)
-    heat = heat.clip(max=np.quantile(heat, _BRIGHTEST) or None)
+    if ceiling := np.quantile(heat, _BRIGHTEST):
+        heat = heat.clip(max=ceiling)
     yield _Figure("Evidence", "saliency.png", "Saliency", _drawn(sample, heat, rate))
     last = anatomy.last_map
     if layer is not None or (last is not None and last.ndim == sample.ndim + 1):

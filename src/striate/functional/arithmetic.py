@@ -157,7 +157,8 @@ def argmax(x: Value, axis: int | None = None, *, keepdims: bool = False) -> Node
     length = values.shape[axis]
     if is_open(length):
         raise ShapeError("a layer cannot take an argmax along the batch axis")
-    wins = (values == values.max(axis, keepdims=True)) | (values != values)
+    wins = (values == values.max(axis, keepdims=True)) | (values != values)  # or is NaN
+    # With the positions numbered backwards, the first winner has the largest number.
     countdown = np.arange(length, dtype=INT)[::-1].reshape(length, *(1,) * (values.ndim - axis - 1))
     return length - 1 - where(wins, countdown, 0).max(axis, keepdims=keepdims)
 

@@ -11,7 +11,7 @@ import numpy as np
 from striate.errors import ShapeError
 from striate.functional.arrangement import concatenate
 from striate.functional.eager import on_arrays
-from striate.functional.options import whole_number
+from striate.functional.options import along_axis, whole_number
 from striate.graph import Broadcast, Node, Operand, Value, as_node, describe, indexing, is_open
 from striate.graph.memory import require_room_for
 from striate.graph.shapes import Axes, resolve_axes
@@ -21,8 +21,9 @@ def _listed(numbers: int | Iterable[int]) -> list[int]:
     return [operator.index(number) for number in (numbers if isinstance(numbers, Iterable) else [numbers])]
 
 
-def _part(x: Node, axis: int, part: slice) -> Node:
-    return x[(*(slice(None),) * axis, part)]
+def slice_along(x: Node, axis: int, part: slice | int) -> Node:
+    """x[part] on this axis, which counts from the front."""
+    return x[(*[slice(None)] * axis, part)]
 
 
 @on_arrays
@@ -107,7 +108,7 @@ def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> 
                 f"axis {axis} of {describe(values.shape)} does not split into {sections} equal parts"
             )
         cuts = [length // sections * number for number in range(1, sections)]
-    return [_part(values, axis, slice(start, stop)) for start, stop in pairwise([0, *cuts, length])]
+    return [slice_along(values, axis, slice(start, stop)) for start, stop in pairwise([0, *cuts, length])]
 
 
 @on_arrays
@@ -115,7 +116,7 @@ def flip(x: Value, axis: Axes = None) -> Node:
     """Reverse the order of the elements along these axes, or by default along all."""
     values = as_node(x)
     for at in resolve_axes(axis, values.ndim):
-        values = _part(values, at, slice(None, None, -1))
+        values = slice_along(values, at, slice(None, None, -1))
     return values
 
 
@@ -145,7 +146,7 @@ def _rolled(x: Node, shift: int | Operand, axis: int) -> Node:
         sources = (as_node(np.arange(length)) - indexing.as_index(shift).reshape(())) % length
         return indexing.take(x, {axis: sources}, axis)
     cut = -operator.index(shift) % max(length, 1)
-    return concatenate([_part(x, axis, slice(cut, None)), _part(x, axis, slice(cut))], axis)
+    return concatenate([slice_along(x, axis, slice(cut, None)), slice_along(x, axis, slice(cut))], axis)
 
 
 def _repeated(x: Node, axis: int, count: int, *, as_a_whole: bool) -> Node:
@@ -176,8 +177,7 @@ def repeat(x: Value, repeats: int | Sequence[int], axis: int | None = None) -> N
 
     `repeats` is one count for all, or a fixed count for each element.
     """
-    values = as_node(x).reshape(-1) if axis is None else as_node(x)
-    (axis,) = resolve_axes(axis or 0, values.ndim)
+    values, axis = along_axis(x, axis)
     counts = _listed(repeats)
     if len(counts) == 1:
         return _repeated(values, axis, counts[0], as_a_whole=False)
@@ -193,5 +193,5 @@ def diff(x: Value, n: int = 1, axis: int = -1) -> Node:
     values = as_node(x)
     (axis,) = resolve_axes(axis, values.ndim)
     for _ in range(min(whole_number("n", n, 0), values.shape[axis])):
-        values = _part(values, axis, slice(1, None)) - _part(values, axis, slice(-1))
+        values = slice_along(values, axis, slice(1, None)) - slice_along(values, axis, slice(-1))
     return values

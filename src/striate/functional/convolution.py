@@ -14,6 +14,7 @@ from striate.functional.eager import on_arrays
 from striate.functional.options import (
     Padding,
     PerAxis,
+    is_named,
     one_of,
     per_axis,
     sliding_window,
@@ -65,19 +66,19 @@ def conv(
     one_of("padding_mode", padding_mode, PAD_MODES)
     groups = whole_number("groups", groups)
     if PAD_MODES[padding_mode] != "constant":
-        if _is_causal(padding):
+        if is_named(padding, "causal"):
             return _causal_from_edges(x, w, window, groups, padding_mode)
         x = pad(x, ((0, 0), *window.padding, (0, 0)), padding_mode)
         window = replace(window, padding=((0, 0),) * window.rank)
     return Conv(window, groups)(cast(x, FLOAT), w)
 
 
-def _is_causal(padding: Padding) -> bool:
-    return isinstance(padding, str) and padding == "causal"
-
-
 def _causal_from_edges(x: Node, w: Node, window: Window, groups: int, mode: str) -> Node:
-    """The window keeps its zeros, which mark it as causal. The outputs that see them are dropped."""
+    """A causal convolution whose padding repeats the edge.
+
+    The compiler knows a causal window by its padding of zeros at the start. So the window keeps that, beyond
+    the repeated edge, and the outputs that see the zeros are dropped.
+    """
     if mode != "replicate":
         raise ShapeError(f'padding_mode={mode!r} copies the future into the past; use "zeros" or "replicate"')
     in_time, *in_space = window.padding
@@ -116,19 +117,21 @@ def conv_transpose(
             f"weights {describe(w.shape)} must be (*window, filters // groups, {x.shape[-1]}) "
             f"for an input of {x.shape[-1]} channels"
         )
-    if _is_causal(padding):
+    if is_named(padding, "causal"):
         raise ShapeError('a transposed convolution cannot be "causal"; upsample, and then use a causal conv')
     strides = per_axis("stride", stride, x.ndim - 2)
     stretched = tuple(n * step for n, step in zip(x.shape[1:-1], strides, strict=True))
     window = sliding_window(stretched, w.shape[:-2], strides, dilation, padding)
     extras = per_axis("output_padding", output_padding, window.rank, least=0)
 
+    # The result is the input gradient of a convolution over `space`, padded by `margins`. That convolution
+    # must have exactly x's windows, so any more of the result is zeros, which are added `beyond` it.
     space, margins, beyond = [], [], []
     for n, step, span, (before, after), extra in zip(
         stretched, strides, window.span, window.padding, extras, strict=True
     ):
-        reach = n - step + span - before  # the cells that the last window ends on
-        length = extra + (n if isinstance(padding, str) and padding == "same" else reach - after)
+        reach = n - step + span - before  # where the last window ends
+        length = extra + (n if is_named(padding, "same") else reach - after)
         if length < 1:
             raise ShapeError(f"padding={padding!r} leaves nothing of the transposed convolution's output")
         space.append(min(length, reach + step - 1))  # any more would hold a further window
@@ -141,7 +144,7 @@ def conv_transpose(
 
 
 def _tent(scale: int) -> Array:
-    """How much of a cell reaches each of the finer cells about its centre."""
+    """The weights of linear interpolation: how much of a pixel reaches each finer pixel about its centre."""
     taps = 2 * scale - scale % 2
     return 1 - np.abs(np.arange(taps) - (taps - 1) / 2) / scale
 
@@ -160,7 +163,7 @@ def upsample(x: Value, scale: PerAxis = 2, *, mode: str = "nearest") -> Node:
     if mode == "nearest":
         space = tuple(n * factor for n, factor in zip(x.shape[1:-1], scales, strict=True))
         return SumPoolGradient(sliding_window(space, scales, scales, 1, "valid"), space)(x)
-    margins = [int(factor > 1) for factor in scales]
+    margins = [1 if factor > 1 else 0 for factor in scales]
     edged = pad(x, [(0, 0), *((margin, margin) for margin in margins), (0, 0)], "replicate")
     tent = functools.reduce(np.multiply.outer, map(_tent, scales))
     weights = np.broadcast_to(tent[..., None, None], (*tent.shape, 1, channels))

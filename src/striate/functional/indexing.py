@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from striate.errors import ShapeError
 from striate.functional.eager import on_arrays
-from striate.functional.options import whole_number
+from striate.functional.options import along_axis, whole_number
 from striate.graph import Node, Value, as_node, describe, indexing
 from striate.graph.shapes import resolve_axes
 
@@ -15,8 +15,7 @@ def take(x: Value, indices: Value, axis: int | None = None) -> Node:
 
     Unlike `x[indices]`, this works where `x` is a NumPy array and the indices are traced.
     """
-    table = as_node(x).reshape(-1) if axis is None else as_node(x)
-    (axis,) = resolve_axes(axis or 0, table.ndim)
+    table, axis = along_axis(x, axis)
     return indexing.take(table, {axis: indexing.as_index(indices)}, axis)
 
 
@@ -26,12 +25,13 @@ def take_along_axis(x: Value, indices: Value, axis: int | None = -1) -> Node:
 
     `indices` has as many axes as `x`. PyTorch calls this `gather`.
     """
-    table, index = as_node(x).reshape(-1) if axis is None else as_node(x), indexing.as_index(indices)
+    table, axis = along_axis(x, axis)
+    index = indexing.as_index(indices)
     if index.ndim != table.ndim:
         raise ShapeError(
             f"indices of shape {describe(index.shape)} need as many axes as {describe(table.shape)}"
         )
-    return indexing.checked_gather(table, resolve_axes(axis or 0, table.ndim), [index])
+    return indexing.checked_gather(table, (axis,), [index])
 
 
 @on_arrays

@@ -30,19 +30,22 @@ def _require_between(name: str, value: float, low: float, high: float = float("i
         raise StriateError(f"{name} must lie between {low} and {high}, not {value}")
 
 
-def _reduced(losses: Node, reduction: str, sample_weight: Value | None, share: Node | None = None) -> Node:
-    """`share` is how much each loss counts towards the mean's divisor, if not 1."""
+def _reduced(losses: Node, reduction: str, sample_weight: Value | None, counts: Node | None = None) -> Node:
+    """`counts` is how much each loss adds to the mean's divisor, if not 1."""
     one_of("reduction", reduction, ("mean", "sum", "none"))
     if sample_weight is not None:
         weights = _floats("sample_weight", sample_weight, losses.shape)
-        losses, share = losses * weights, weights if share is None else weights * share
-    if reduction != "mean":
-        return losses.sum() if reduction == "sum" else losses
+        losses = losses * weights
+        counts = weights if counts is None else weights * counts
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return losses.sum()
     if losses.size == 0:
         raise ShapeError("an empty batch has no mean loss")
-    if share is None:
+    if counts is None:
         return losses.mean()
-    total = share.sum()
+    total = counts.sum()
     return losses.sum() / where(total == 0, 1.0, total)
 
 
@@ -56,8 +59,11 @@ def _class_logits(loss: str, value: Value) -> Node:
     return logits
 
 
-def _chosen(logits: Node, labels: Value, ignore_index: int | None) -> tuple[Node, Node | None]:
-    """Booleans (..., classes) that mark each label; and, if some may be ignored, (..., 1) for those kept."""
+def _label_masks(logits: Node, labels: Value, ignore_index: int | None) -> tuple[Node, Node | None]:
+    """Booleans `(..., classes)` that mark each label, and `(..., 1)` that mark the labels that count.
+
+    The second is None if all count.
+    """
     given = as_node(labels)
     if given.shape != logits.shape[:-1] and given.shape == logits.shape[:1] + logits.shape[2:]:
         raise ShapeError(
@@ -100,18 +106,18 @@ def _against_labels(
         is_ruled_out = (targets == 0) & (costs == float("inf"))  # a logit of -inf; 0 * inf would be NaN
         return _reduced((where(is_ruled_out, 0.0, costs) * targets).sum(-1), reduction, sample_weight)
 
-    chosen, kept = _chosen(costs, labels, ignore_index)
+    chosen, kept = _label_masks(costs, labels, ignore_index)
     if smoothing:
         terms = costs * where(chosen, 1 - smoothing + spread, spread)
         terms = terms if kept is None else where(kept, terms, 0.0)
     else:
         terms = where(chosen, costs, 0.0)  # not a product, since another class's logit may be -inf
-    share = None
+    counts = None
     if weights is not None:
-        share = where(chosen, weights, 0.0).sum(-1)
+        counts = where(chosen, weights, 0.0).sum(-1)
     elif kept is not None:
-        share = cast(kept[..., 0], FLOAT)
-    return _reduced(terms.sum(-1), reduction, sample_weight, share)
+        counts = cast(kept[..., 0], FLOAT)
+    return _reduced(terms.sum(-1), reduction, sample_weight, counts)
 
 
 @on_arrays
@@ -262,7 +268,7 @@ def dice_loss(
     """
     predicted = softmax(_class_logits("dice_loss", logits))
     if (targets := _soft_labels(predicted, labels, ignore_index)) is None:
-        chosen, kept = _chosen(predicted, labels, ignore_index)
+        chosen, kept = _label_masks(predicted, labels, ignore_index)
         targets = cast(chosen, FLOAT)
         predicted = predicted if kept is None else where(kept, predicted, 0.0)
     return _dice(predicted, targets, per_sample, smoothing, class_weight, reduction)

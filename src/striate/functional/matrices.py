@@ -73,12 +73,14 @@ def summed_products(subscripts: str, operands: Sequence[Value]) -> Node:
 
 
 def _parsed(subscripts: str, operands: list[Node]) -> tuple[list[_Labelled], list[str]]:
-    """The operands with their labels, and the result's. An ellipsis becomes numbers, from its end."""
+    """The operands with their labels, and the result's labels.
+
+    The axes that an ellipsis stands for are labelled by numbers, counted from its end so that they broadcast.
+    """
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     texts = given.split(",")
-    if len(texts) != len(operands) or not all(
-        re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", x) for x in (*texts, wanted)
-    ):
+    is_well_formed = all(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", x) for x in (*texts, wanted))
+    if len(texts) != len(operands) or not is_well_formed:
         raise ShapeError(
             f"{subscripts!r} does not name the axes of {len(operands)} operands, as 'ij,jk->ik' does"
         )
@@ -94,7 +96,7 @@ def _parsed(subscripts: str, operands: list[Node]) -> tuple[list[_Labelled], lis
     for text, (x, own) in zip(texts, terms, strict=True):
         if not len(own) == len(set(own)) == x.ndim:
             raise ShapeError(f"{text!r} must name each axis of {describe(x.shape)} by a letter of its own")
-    if not arrow:
+    if not arrow:  # as in NumPy, the result then has the letters that appear once, in alphabetical order
         wanted = "..." + "".join(sorted(x for x in given if x.isalpha() and given.count(x) == 1))
     result = labels(wanted, max(spares))
     if len(set(result)) < len(result) or set(result) - {label for term in terms for label in term.labels}:

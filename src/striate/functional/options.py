@@ -1,11 +1,12 @@
-"""Options as users give them, checked and spelled out for each axis of space."""
+"""Options as users give them, checked and spelled out for each spatial axis."""
 
 import numbers
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from striate.errors import ShapeError, StriateError
-from striate.graph import FLOAT, Node, Shape, Value, cast, describe
+from striate.graph import FLOAT, Node, Shape, Value, as_node, cast, describe
+from striate.graph.shapes import resolve_axes
 from striate.ops import Window
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -22,6 +23,15 @@ def spatial(value: Value) -> Node:
     return x
 
 
+def along_axis(value: Value, axis: int | None) -> tuple[Node, int]:
+    """The value, and the axis counted from the front. As in NumPy, None means the flattened value."""
+    x = as_node(value)
+    if axis is None:
+        return x.reshape(-1), 0
+    (axis,) = resolve_axes(axis, x.ndim)
+    return x, axis
+
+
 def whole_number(name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise ShapeError(f"{name} must be a whole number of at least {least}, not {value!r}")
@@ -31,6 +41,11 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if value not in tuple(choices):
         raise StriateError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def is_named(padding: Padding, name: str) -> bool:
+    """Whether the padding is this word. It may be an array, which `==` would compare element by element."""
+    return isinstance(padding, str) and padding == name
 
 
 def _entries(name: str, option: Any, rank: int) -> list[Any]:
@@ -66,7 +81,7 @@ def sliding_window(
     window = Window(*geometry, ((0, 0),) * rank)
     if padding == "valid":
         return window
-    # Enough for ceil(length / stride) outputs. An odd cell goes at the end.
+    # Enough for ceil(length / stride) outputs. An odd pixel goes at the end.
     totals = [
         max(0, span - 1 - (length - 1) % step)
         for length, span, step in zip(space, window.span, window.stride, strict=True)

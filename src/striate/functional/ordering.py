@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from striate.functional.eager import on_arrays
-from striate.functional.options import whole_number
+from striate.functional.options import along_axis, whole_number
 from striate.graph import FLOAT, INT, Gather, Node, Value, as_node, cast
-from striate.graph.shapes import resolve_axes
 from striate.ops import ArgSort, CumulativeSum
 
 
 def _numbers_along(x: Value, axis: int | None) -> tuple[Node, int]:
-    """The value as integers or floats, flattened if no axis is given, and the axis counted from the front."""
-    values = as_node(x).reshape(-1) if axis is None else as_node(x)
-    (axis,) = resolve_axes(axis or 0, values.ndim)
-    return values if values.dtype == FLOAT else cast(values, INT), axis
+    """`along_axis`, with booleans and bytes made integers."""
+    values, axis = along_axis(x, axis)
+    if values.dtype != FLOAT:
+        values = cast(values, INT)
+    return values, axis
 
 
 @on_arrays

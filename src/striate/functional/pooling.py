@@ -16,7 +16,7 @@ from striate.ops import MaxPool, SumPool, Window
 
 
 def _rounded_up(window: Window, space: Shape) -> Window:
-    """Pad the end for one more window where cells are left over, unless it would start in the padding."""
+    """For `ceil_mode`: pad the end for one more window, unless that would start in the padding."""
     padding = []
     for n, span, step, (before, after) in zip(space, window.span, window.stride, window.padding, strict=True):
         room = before + n + after - span
@@ -26,7 +26,7 @@ def _rounded_up(window: Window, space: Shape) -> Window:
 
 
 def _taps_inside(window: Window, space: Shape, margins: tuple[tuple[int, int], ...]) -> list[Array]:
-    """For each axis, how many taps of each window fall on the input or on these margins."""
+    """For each axis, how many taps of each window fall on the input or on these margins around it."""
     counts = []
     for axis, outputs in enumerate(window.output_space(space)):
         starts = np.arange(outputs) * window.stride[axis] - window.padding[axis][0]
@@ -37,6 +37,7 @@ def _taps_inside(window: Window, space: Shape, margins: tuple[tuple[int, int], .
 
 
 def _covering(window: Window, space: Shape, ceil_mode: bool) -> Window:
+    """The window with any padding that `ceil_mode` adds. It must reach the input at every place."""
     covering = _rounded_up(window, space) if ceil_mode else window
     if not all(count.all() for count in _taps_inside(covering, space, ((0, 0),) * window.rank)):
         raise ShapeError(
@@ -89,8 +90,11 @@ def avg_pool(
     window = sliding_window(space, size, size if stride is None else stride, dilation, padding)
     covering = _covering(window, space, ceil_mode)
     counts = _taps_inside(covering, space, window.padding if count_include_pad else ((0, 0),) * window.rank)
-    cells = functools.reduce(np.multiply.outer, [n if np.ptp(n) else n[:1] for n in counts])
-    return SumPool(covering)(x) * (1 / cells[..., None] if cells.size > 1 else 1 / cells.item())
+    # Where all the windows along an axis count alike, one number broadcasts.
+    divisors = functools.reduce(np.multiply.outer, [n if n.min() < n.max() else n[:1] for n in counts])
+    if divisors.size == 1:
+        return SumPool(covering)(x) * (1 / divisors.item())
+    return SumPool(covering)(x) * (1 / divisors[..., None])
 
 
 @on_arrays

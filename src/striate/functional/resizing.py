@@ -25,6 +25,8 @@ ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
 }
+# PyTorch's coefficients of the cubic kernel. Without antialiasing it follows OpenCV, and with it Pillow.
+CUBIC_COEFFICIENT, ANTIALIASED_CUBIC_COEFFICIENT = -0.75, -0.5
 FLOAT32_PRECISION = 1e-6  # a scale this near to a ratio of two lengths is taken to mean that ratio
 LARGEST_SCALE = 2**40  # more cells than any memory holds
 LONGEST_SAMPLED = 1024  # cells; beyond them a float32 coordinate keeps too few digits of its fraction
@@ -53,7 +55,10 @@ class Stretch(NamedTuple):
         return (outputs + 0.5) * self.old / self.extent - 0.5
 
     def nearest_positions(self, coordinates: str) -> Array:
-        """The same, where the last digit decides. ONNX's runtimes divide by a float32 scale in float32."""
+        """`positions` to the last digit, which can decide the nearest pixel.
+
+        ONNX's runtimes divide by a float32 scale in float32, so this does too.
+        """
         offsets = {"asymmetric": 0.0, "half_pixel": 0.5, "pytorch_half_pixel": 0.5}
         if self.scale is None or not _is_float32(self.scale):
             return self.positions(coordinates)
@@ -109,18 +114,28 @@ def resize(
     if mode == "linear" and not blurs and max(x.shape[1:-1]) <= LONGEST_SAMPLED:
         along_axes = [_along(x, stretch.axis, stretch.positions(coordinates)) for stretch in stretches]
         return Sample("linear", "edge")(x, *along_axes)
-    if cubic_coefficient is None:
-        cubic_coefficient = -0.5 if antialias else -0.75
+    cubic_coefficient, exclude_outside = with_defaults(antialias, cubic_coefficient, exclude_outside)
     # Shrinking first leaves the least work for the other axes.
     for stretch in sorted(stretches, key=lambda stretch: stretch.new / stretch.old):
         if stretch.old == stretch.new == stretch.extent:
             continue
         width = max(1, stretch.old / stretch.extent) if antialias else 1
         cells, weights = _taps(stretch.positions(coordinates), mode, width, cubic_coefficient)
-        if antialias if exclude_outside is None else exclude_outside:
+        if exclude_outside:
             weights *= (cells >= 0) & (cells < stretch.old)
         x = blend(x, stretch.axis, cells.clip(0, stretch.old - 1), weights / weights.sum(0))
     return x
+
+
+def with_defaults(
+    antialias: bool, cubic_coefficient: float | None, exclude_outside: bool | None
+) -> tuple[float, bool]:
+    """The two options of `resize` whose defaults depend on `antialias`."""
+    if cubic_coefficient is None:
+        cubic_coefficient = ANTIALIASED_CUBIC_COEFFICIENT if antialias else CUBIC_COEFFICIENT
+    if exclude_outside is None:
+        exclude_outside = antialias
+    return cubic_coefficient, exclude_outside
 
 
 def _stretches(
@@ -192,10 +207,18 @@ def _taps(positions: Array, mode: str, width: float, cubic_coefficient: float) -
     distances = abs(cells - positions) / width
     if mode == "linear":
         return cells, np.maximum(1 - distances, 0)
-    # Keys' cubic convolution kernel
-    a = cubic_coefficient
-    near, far = np.polyval([a + 2, -a - 3, 0, 1], distances), a * np.polyval([1, -5, 8, -4], distances)
+    near, far = cubic_near(distances, cubic_coefficient), cubic_far(distances, cubic_coefficient)
     return cells, np.select([distances <= 1, distances < 2], [near, far])
+
+
+def cubic_near(distance: Any, a: float) -> Any:
+    """Keys' cubic convolution kernel with the coefficient a, at distances up to 1: an array, or traced."""
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def cubic_far(distance: Any, a: float) -> Any:
+    """The same kernel at distances from 1 to 2."""
+    return a * (((distance - 5) * distance + 8) * distance - 4)
 
 
 def blend(x: Node, axis: int, cells: Array, weights: Array) -> Node:

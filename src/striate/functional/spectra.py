@@ -9,7 +9,7 @@ import numpy as np
 from striate.errors import ShapeError
 from striate.functional.convolution import conv
 from striate.functional.eager import on_arrays
-from striate.functional.options import Padding, one_of, whole_number
+from striate.functional.options import Padding, is_named, one_of, whole_number
 from striate.functional.statistics import root
 from striate.graph import FLOAT, Array, Node, Value, cast, describe
 from striate.graph.memory import require_room_for
@@ -58,9 +58,10 @@ def spectrogram(
         raise ShapeError(f"power must be 1, for magnitudes, or 2, not {power!r}")
     require_room_for(_COPIES_OF_BASIS * size * size, f"a spectrogram with frames of {size:,} steps")
     batch, steps, channels = signal.shape
-    if steps < size and padding == "valid":
+    if steps < size and is_named(padding, "valid"):
         raise ShapeError(f'a frame of {size} steps does not fit a signal of {steps}; use padding="same"')
-    frequencies, hop = size // 2 + 1, max(size // 4, 1) if hop is None else whole_number("hop", hop)
+    frequencies = size // 2 + 1
+    hop = max(size // 4, 1) if hop is None else whole_number("hop", hop)
 
     each_channel = signal.transpose(0, 2, 1).reshape(batch * channels, steps, 1)
     parts = conv(each_channel, _basis(size, window), stride=hop, padding=padding, padding_mode=padding_mode)

@@ -14,7 +14,7 @@ _TOLERATED_WASTE = 0.1  # of the whole job, to save compiling for another size
 
 @dataclass(frozen=True)
 class Batching:
-    """Work is counted in bytes moved."""
+    """The batch sizes that a graph is compiled for, and what a call costs, counted in bytes moved."""
 
     sizes: tuple[int, ...]
     input_bytes: int  # of one sample
@@ -39,7 +39,8 @@ class Batching:
         while left > 0:
             above = next(size for size in self.sizes if size >= left)
             below = next(size for size in reversed(self.sizes) if size <= left)
-            # A size that is compiled anyway is the first choice.
+            # Pad the rest if that is cheap, by preference to the last size, which is compiled anyway.
+            # Otherwise take off the largest piece that needs no padding.
             paddable = [size for size in (*pieces[-1:], above) if size >= left]
             cheap = (size for size in paddable if self._padding_cost(left, size) <= allowance)
             pieces.append(next(cheap, below))

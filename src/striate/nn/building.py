@@ -61,7 +61,7 @@ class _Frame(NamedTuple):
 
     path: str
     suffixes: dict[int, deque[str]]  # by the id of each member, which may be held in several places
-    is_held: bool  # in evaluation mode, by `training=False` on it or on a layer around it
+    is_in_evaluation: bool  # whatever the model's mode: by `training=False` on it or on a layer around it
 
 
 class Builder:
@@ -83,7 +83,7 @@ class Builder:
 
     def is_training(self) -> bool:
         """The mode of the layer that is running, or of one that it is about to call."""
-        if self._frames and self._frames[-1].is_held:
+        if self._frames and self._frames[-1].is_in_evaluation:
             return False
         self.mode_matters = True
         return self._training
@@ -91,7 +91,7 @@ class Builder:
     @property
     def holds_evaluation(self) -> bool:
         """Whether batch norm and dropout must not train here, though the graph as a whole may."""
-        return self._frames[-1].is_held and (self._training or not self.mode_matters)
+        return self._frames[-1].is_in_evaluation and (self._training or not self.mode_matters)
 
     def enter(
         self,
@@ -99,11 +99,12 @@ class Builder:
         members: Iterable[tuple[str, object]],
         forward: Callable[[], Any],
         *,
-        held: bool = False,
+        in_evaluation: bool = False,
     ) -> Any:
         """Run a layer's `forward` under its path, and note its output."""
-        is_held = held or bool(self._frames and self._frames[-1].is_held)
-        frame, kind = _Frame(self._path_for(layer), defaultdict(deque), is_held), type(layer).__name__
+        is_in_evaluation = in_evaluation or bool(self._frames and self._frames[-1].is_in_evaluation)
+        frame = _Frame(self._path_for(layer), defaultdict(deque), is_in_evaluation)
+        kind = type(layer).__name__
         for suffix, member in members:
             frame.suffixes[id(member)].append(suffix)
         self._frames.append(frame)
@@ -115,13 +116,15 @@ class Builder:
                     self.layers[frame.path] = Tap(kind, output)
         except StriateError as error:
             if error is not self._explained:  # the innermost layer is the one to name
-                error.args, self._explained = (f"{frame.path} ({kind}): {error}",), error
+                error.args = (f"{frame.path} ({kind}): {error}",)
+                self._explained = error
             raise
         finally:
             self._frames.pop()
         return output
 
     def _path_for(self, layer: object) -> str:
+        """A layer that is held in several places takes those in turn. A path's second use ends in #2."""
         if not self._frames:
             return ROOT
         suffixes = self._frames[-1].suffixes.get(id(layer)) or deque([f".{type(layer).__name__}"])
@@ -133,6 +136,7 @@ class Builder:
     def variable(
         self, owner: object, name: str, shape: Shape, dtype: str, init: Initializer, trainable: bool
     ) -> Variable:
+        """The owner's variable of this name: from this run, from an earlier run, or else new."""
         if (variable := self.used.get((id(owner), name))) is not None:
             if variable.shape != shape:
                 raise ShapeError(

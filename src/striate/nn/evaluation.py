@@ -32,9 +32,10 @@ class Evaluator:
         return self._sizes.shapes_in([np.shape(x) for x in inputs])
 
     def outputs(self, inputs: Sequence[Any]) -> list[Array]:
+        # The usual call, with one array of the model's own size, takes the shortest way.
         if len(inputs) == 1 and type(inputs[0]) is np.ndarray and (inputs[0].shape[1:],) == self._own_shapes:
             return self._own([_checked(inputs[0], self._sizes.network.graph.inputs[0])])
-        if len(inputs) == 1 < len(self._own_shapes) and isinstance(inputs[0], list | tuple | dict):
+        if len(inputs) == 1 and len(self._own_shapes) > 1 and isinstance(inputs[0], list | tuple | dict):
             raise ShapeError("a model takes its inputs one by one, as in model(images, extras)")
         arrays = [np.asarray(x) for x in inputs]
         shapes = self.shapes_of(arrays)
@@ -53,6 +54,7 @@ class Evaluator:
         return runner(list(map(_checked, map(np.asarray, inputs), self._sizes.network.graph.inputs)))
 
     def _kept(self, shapes: Shapes, paths: Paths) -> Runner:
+        """The runner for these shapes and layers. Only those used last are kept."""
         runners = dict(self._runners)  # replaced whole, since other threads may be reading it
         runner = runners.pop((shapes, paths), None) or _runner(self._sizes.at(shapes), paths)
         self._runners = dict([*runners.items(), ((shapes, paths), runner)][-RUNNERS_KEPT:])

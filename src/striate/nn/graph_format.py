@@ -24,7 +24,7 @@ MAX_RULE_DEPTH = 8  # of gradient rules within gradient rules
 
 # The names of these classes and of their fields are the file format. Left out are the primitives that only
 # a backward pass holds and that trust their operands' values.
-_PRIMITIVES: dict[str, type[Op]] = {
+PRIMITIVES: dict[str, type[Op]] = {
     op.__name__: op
     for op in (
         core.Broadcast, core.Cast, core.Constant, core.CustomGradient, core.Elementwise, core.Embed,
@@ -78,7 +78,7 @@ class Writer:
 
     def _node(self, node: Node, numbers: Mapping[Node, int]) -> dict[str, Any]:
         name = type(node.op).__name__
-        if _PRIMITIVES.get(name) is not type(node.op):
+        if PRIMITIVES.get(name) is not type(node.op):
             raise StriateError(f"{node.path or 'the model'} uses {name}, which a model file cannot hold")
         inputs = [numbers[x] for x in node.inputs]
         return {"op": name, "options": self._option(node.op), "inputs": inputs, "path": node.path}
@@ -135,9 +135,9 @@ class Reader:
 
     def _node(self, entry: dict[str, Any], earlier: list[Node]) -> Node:
         name = expect(entry.get("op"), str, "a node's op")
-        if name not in _PRIMITIVES:
+        if name not in PRIMITIVES:
             raise StriateError(f"it uses the unknown primitive {name!r}")
-        op = self._record(_PRIMITIVES[name], entry.get("options"))
+        op = self._record(PRIMITIVES[name], entry.get("options"))
         inputs = _picked(earlier, entry.get("inputs"), "a node's inputs")
         if hasattr(op, "window") and max(map(max, op.window.padding)) > MAX_PADDING:
             raise StriateError(f"node {len(earlier)} ({name}) has padding of over {MAX_PADDING:,}")
@@ -180,7 +180,9 @@ class Reader:
             return self._record(hint, value)
         if hint is Variable:
             return pick(self._variables, value)
-        return pick(self._constants, value) if name == "array" else _scalar(name, hint, value)
+        if name == "array":
+            return pick(self._constants, value)
+        return _scalar(name, hint, value)
 
 
 def _picked(nodes: list[Node], numbers: Any, what: str) -> tuple[Node, ...]:
@@ -199,8 +201,9 @@ def _scalar(name: str, hint: Any, value: Any) -> Any:
     if hint is bool:
         return expect(value, bool, name)
     if hint is float:
-        exact = type(value) is float or value in ("inf", "-inf", "nan")
-        return float(value if exact else _whole(name, value))
+        if type(value) is float or value in ("inf", "-inf", "nan"):  # which JSON has no numbers for
+            return float(value)
+        return float(_whole(name, value))
     if name == "shape" and type(value) is dict:
         return BATCH * _whole(name, value.get("batch"))
     return _whole(name, value)

@@ -26,7 +26,7 @@ def ones(shape: Shape, random: "np.random.Generator") -> Array:
 def uniform(shape: Shape, random: "np.random.Generator", variance: float) -> Array:
     values = random.random(shape, np.float32)
     values -= 0.5
-    values *= math.sqrt(12 * variance)
+    values *= math.sqrt(12 * variance)  # over a range of 1, the variance is 1 / 12
     return values
 
 

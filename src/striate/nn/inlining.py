@@ -37,6 +37,7 @@ def batch_size(graph: Graph, shapes: Sequence[Shape]) -> int:
 
 
 def layout_hint(wanted: Shape, given: Shape) -> str:
+    """The end of a message about a wrong shape: the likely remedy, or nothing."""
     if len(given) == len(wanted) - 1:
         if given == wanted[1:] or (given[-1:] == wanted[-1:] and len(given) > 1):
             return "; for one sample, pass x[None]"
@@ -52,7 +53,11 @@ def inline(
     stand_ins: Mapping[Variable, Variable] | None = None,
     rename: Callable[[str], str] = str,
 ) -> dict[Node, Node]:
-    """Each node's copy. With `training=None`, batch norm and dropout stay undecided."""
+    """Copy the graph onto these inputs, and return each node's copy.
+
+    With `training=None`, batch norm and dropout stay undecided. `stand_ins` replaces variables by others, and
+    `rename` changes each node's layer path.
+    """
     batch = batch_size(graph, [x.shape for x in inputs])
     given: dict[Node, Node] = {x: cast(y, x.dtype) for x, y in zip(graph.inputs, inputs, strict=True)}
     stand_ins = stand_ins or {}
@@ -78,9 +83,10 @@ def inline(
 
 
 def _for_training(node: Node, sources: Mapping[Node, Variable]) -> Node:
+    """A batch norm or dropout in its training form, unless it is frozen or its state is no variable."""
     if not isinstance(node.op, BatchNorm | Dropout):
         return node
-    first_of_state = 3 if isinstance(node.op, BatchNorm) else 1
+    first_of_state = 3 if isinstance(node.op, BatchNorm) else 1  # after x, and batch norm's scale and shift
     operands, held = node.inputs[:first_of_state], node.inputs[first_of_state:]
     learned = [sources[x] for x in operands[1:] if x in sources]
     frozen = bool(learned) and not any(variable.trainable for variable in learned)
@@ -95,7 +101,7 @@ def _for_training(node: Node, sources: Mapping[Node, Variable]) -> Node:
 
 
 def for_evaluation(node: Node) -> Node:
-    """Decided for good, even if this model is a layer of another that trains."""
+    """A batch norm or dropout in its evaluation form, even if its model is a layer of one that trains."""
     if isinstance(node.op, BatchNorm):
         return node.op(*node.inputs[:3], *map(StopGradient(), node.inputs[3:]))
     return node.inputs[0] if isinstance(node.op, Dropout) else node

@@ -37,20 +37,21 @@ class Layer(ABC):
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if (builder := current_builder()) is None:
             return self.forward(*inputs, **options)
-        place = _place_of_training(self._code())
-        given = inputs[place.position] if place.is_among(inputs) else options.pop("training", None)
-        if given and not (place.is_named or place.takes_any or builder.is_training()):
+        parameter = _training_parameter(self._code())
+        is_positional = parameter.is_among(inputs)
+        given = inputs[parameter.position] if is_positional else options.pop("training", None)
+        if given and not (parameter.is_named or parameter.takes_any or builder.is_training()):
             raise TraceError(
                 f"{type(self).__name__} trains when its model does, so it cannot be given training=True; "
                 "for noise in evaluation too, use st.random"
             )
 
         def forward() -> Any:
-            if not place.is_among(inputs) and (place.is_named or (place.takes_any and given is not None)):
+            if not is_positional and (parameter.is_named or (parameter.takes_any and given is not None)):
                 options["training"] = builder.is_training() if given is None else given
             return self.forward(*inputs, **options)
 
-        return builder.enter(self, self.members(), forward, held=given is False)
+        return builder.enter(self, self.members(), forward, in_evaluation=given is False)
 
     def _code(self) -> Callable[..., Any]:
         """The function that gets a call's arguments."""
@@ -102,7 +103,7 @@ class Layer(ABC):
             yield from _nested(f".{name}", value)
 
 
-class _Place(NamedTuple):
+class _TrainingParameter(NamedTuple):
     """How a function takes `training`."""
 
     is_named: bool = False
@@ -113,23 +114,23 @@ class _Place(NamedTuple):
         return 0 <= self.position < len(inputs)
 
 
-def _place_of_training(function: Callable[..., Any]) -> _Place:
+def _training_parameter(function: Callable[..., Any]) -> _TrainingParameter:
     if not inspect.ismethod(function):
         return _read_signature(function)
-    place = _read_method(function.__func__)
-    return place._replace(position=place.position - 1)
+    parameter = _read_method(function.__func__)
+    return parameter._replace(position=parameter.position - 1)  # for `self`
 
 
-def _read_signature(function: Callable[..., Any]) -> _Place:
+def _read_signature(function: Callable[..., Any]) -> _TrainingParameter:
     try:
         parameters = inspect.signature(function).parameters
     except ValueError:  # a built-in function may have none
-        return _Place()
+        return _TrainingParameter()
     if "training" not in parameters:
-        return _Place(takes_any=any(x.kind is x.VAR_KEYWORD for x in parameters.values()))
+        return _TrainingParameter(takes_any=any(x.kind is x.VAR_KEYWORD for x in parameters.values()))
     if parameters["training"].kind is inspect.Parameter.KEYWORD_ONLY:
-        return _Place(is_named=True)
-    return _Place(is_named=True, position=list(parameters).index("training"))
+        return _TrainingParameter(is_named=True)
+    return _TrainingParameter(is_named=True, position=list(parameters).index("training"))
 
 
 _read_method = lru_cache(maxsize=256)(_read_signature)  # a plain function may be a closure, not to be kept

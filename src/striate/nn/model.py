@@ -30,6 +30,8 @@ from striate.program import Compiled, compile
 
 
 class _Origin(NamedTuple):
+    """The Python layers that a model came from. One that was loaded or imported has none."""
+
     source: Source
     make: Callable[[], Network]  # the model's network, from the source as it is now
 
@@ -88,7 +90,9 @@ class Model(Layer):
         return model
 
     def _derived(self, make: Callable[[], Network], rerun: Rerun | None = None) -> Self:
-        return self.from_network(make(), rerun, self._origin and _Origin(self._origin.source, make))
+        """A model over the same variables, which follows changes to the same layers."""
+        origin = _Origin(self._origin.source, make) if self._origin else None
+        return self.from_network(make(), rerun, origin)
 
     def _current(self) -> Sizes:
         """Follow any change to what the layers' Python reads, such as an attribute of a custom layer."""
@@ -172,8 +176,7 @@ class Model(Layer):
         """The output for a batch: an array for arrays, and a traced value in a compiled function."""
         if not training and current_trace() is None:
             self._current()
-            outputs = self._evaluator.outputs(inputs)
-            return outputs[0] if len(outputs) == 1 else tuple(outputs)
+            return one_or_all(self._evaluator.outputs(inputs))
         return self.trace(*inputs, training=training, layers=())[0]
 
     def forward(self, *inputs: Any) -> Any:
@@ -247,7 +250,7 @@ class Model(Layer):
                 activations[path] = found[path]
             return one_or_all(outputs)
 
-        return builder.enter(self, (), forward, held=training is False), activations
+        return builder.enter(self, (), forward, in_evaluation=training is False), activations
 
     @cached_property
     def _compiled_trace(self) -> Compiled:
@@ -287,8 +290,8 @@ class Model(Layer):
     ) -> None:
         """Write the network and its variables to one safetensors file.
 
-        `metadata` is anything that JSON can hold, and `extras` are further arrays by name. `load_with_extras`
-        reads them back.
+        `metadata` is anything that JSON can hold. `extras` are further arrays by name, of float32, int64,
+        uint8 or bool. `load_with_extras` reads both back.
         """
         model_file.save(path, self.network, metadata, extras or {})
 
@@ -329,6 +332,9 @@ def _dtypes(input_dtype: Any, count: int) -> list[str | None]:
 
 
 def _selected(network: Network, layers: Iterable[str] | None) -> tuple[str, ...]:
+    """The paths that were asked for. By default, all but an outermost layer that only holds others."""
+    if isinstance(layers, str):
+        return (layers,)
     if layers is not None:
-        return (layers,) if isinstance(layers, str) else tuple(layers)
+        return tuple(layers)
     return tuple(path for path, tap in network.layers.items() if path != ROOT or tap.output.path == ROOT)

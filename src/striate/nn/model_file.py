@@ -31,7 +31,9 @@ def _describe_mode(network: Network, writer: Writer) -> dict[str, Any]:
         {"path": path, "kind": kind, "output": writer.numbers[node]}
         for path, (kind, node) in network.layers.items()
     ]
-    script = network.script and ScriptWriter(network.variables, writer.constants).script(network.script)
+    script = None
+    if network.script is not None:
+        script = ScriptWriter(network.variables, writer.constants).script(network.script)
     return {"graph": graph, "layers": layers, "script": script, "fixed_by": network.fixed_by}
 
 

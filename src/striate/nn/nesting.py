@@ -7,6 +7,7 @@ from striate.nn.building import Builder, in_layers_mode
 from striate.nn.inlining import inline
 from striate.nn.network import ROOT, Network, Tap
 from striate.nn.script import mark_layer
+from striate.nn.script.script import is_within
 
 
 def nest(
@@ -45,14 +46,10 @@ def nest(
 def _root(network: Network, outer: str) -> str:
     """A model that is only its layer net.backbone, held as some `backbone`, does not repeat the name."""
     namesake = f"{ROOT}.{outer.rpartition('.')[2]}"
-    is_alone = all(_is_within(path, namesake) for path in (*network.layers, *network.variables))
+    is_alone = all(is_within(path, namesake) for path in (*network.layers, *network.variables))
     return namesake if is_alone else ROOT
-
-
-def _is_within(path: str, layer: str) -> bool:
-    return path == layer or path.startswith((f"{layer}.", f"{layer}["))
 
 
 def _suffix(path: str, root: str) -> str:
     """What a path adds to that of the layer that holds its model."""
-    return path.removeprefix(root) if _is_within(path, root) or not path else f".{path}"
+    return path.removeprefix(root) if is_within(path, root) or not path else f".{path}"

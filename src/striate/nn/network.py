@@ -19,7 +19,7 @@ ROOT = "net"  # the path of the outermost layer
 
 
 class Tap(NamedTuple):
-    """One use of a layer."""
+    """One use of a layer: its class's name, and its output."""
 
     kind: str
     output: Node
@@ -27,11 +27,13 @@ class Tap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Network:
+    """A model at one input size."""
+
     graph: Graph
     variables: dict[str, Variable]
     layers: dict[str, Tap]  # in the order in which they finish, so a container follows its contents
     script: Script | None = None  # which gives the graph at other sizes
-    fixed_by: str = ""  # the layer that is why there is no script, if that is known
+    fixed_by: str = ""  # if there is no script, the layer that prevented one, where that is known
     training: Network | None = None  # what runs in training, if some layer asks which mode it is in
 
     @staticmethod
@@ -134,7 +136,8 @@ class Network:
         output, paths = self.output_of(path), list(self.layers)
         layers = {name: self.layers[name] for name in paths[: paths.index(path) + 1]}
         graph = Graph(self.graph.inputs, (output,), self._updates_for(Graph(self.graph.inputs, (output,))))
-        part = self._part(graph, layers, self.script_of_layers and self.script_of_layers.until(path), path)
+        script = self.script_of_layers.until(path) if self.script_of_layers else None
+        part = self._part(graph, layers, script, path)
         return part if self.training is None else part.with_training(self.training.until(path))
 
     def after(self, path: str) -> Network:
@@ -148,7 +151,8 @@ class Network:
         layers = {name: Tap(kind, copies[node]) for name, (kind, node) in later.items() if node in copies}
         updates = {variable: copies[value] for variable, value in rest.updates.items()}
         graph = Graph((entry,), tuple(copies[node] for node in rest.outputs), updates)
-        part = self._part(graph, layers, self.script_of_layers and self.script_of_layers.after(path), path)
+        script = self.script_of_layers.after(path) if self.script_of_layers else None
+        part = self._part(graph, layers, script, path)
         return part if self.training is None else part.with_training(self.training.after(path))
 
     def _updates_for(self, part: Graph) -> dict[Variable, Node]:
@@ -158,10 +162,11 @@ class Network:
     def _part(self, graph: Graph, layers: Mapping[str, Tap], script: Script | None, cut: str) -> Network:
         used = set(graph.variables)
         part = Network.assembled(graph, {name: x for name, x in self.variables.items() if x in used}, layers)
-        fixed_by = (
-            self.fixed_by if self.script_of_layers is None else f"a layer that uses lengths from across {cut}"
-        )
-        return replace(part, script=script, fixed_by="" if script else fixed_by)
+        if script is not None:
+            return replace(part, script=script)
+        if self.script_of_layers is None:
+            return replace(part, fixed_by=self.fixed_by)
+        return replace(part, fixed_by=f"a layer that uses lengths from across {cut}")
 
 
 def largest_value(graph: Graph) -> int:
@@ -176,10 +181,12 @@ def of_one_sample(node: Node) -> Shape:
 
 
 def _layers_by_path(nodes: Iterable[Node], kinds: Mapping[str, str]) -> dict[str, Tap]:
-    """Each path's last node, named after its first."""
+    """A layer for each path. Its output is the path's last node, and its kind that of the first."""
     layers: dict[str, Tap] = {}
     for node in nodes:
         if node.path and node.inputs:
             kind = kinds.get(node.path) or str(getattr(node.op, "name", type(node.op).__name__))
-            layers[node.path] = Tap(layers.pop(node.path, Tap(kind, node)).kind, node)
+            if node.path in layers:
+                kind = layers.pop(node.path).kind  # and it goes back in at the end
+            layers[node.path] = Tap(kind, node)
     return layers

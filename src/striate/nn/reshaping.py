@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
 
 from striate import functional
 from striate.functional.options import Padding, PerAxis, sliding_window, spatial
@@ -20,6 +21,9 @@ class _Pool(Layer):
     ceil_mode: bool = False
     dilation: PerAxis = 1
 
+    def _options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(_Pool)}
+
 
 class MaxPool(_Pool):
     """Takes the largest value in each window of this `size`. By default the stride is the size.
@@ -28,7 +32,7 @@ class MaxPool(_Pool):
     """
 
     def forward(self, x: Node) -> Node:
-        return functional.max_pool(x, **vars(self))
+        return functional.max_pool(x, **self._options())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +45,7 @@ class AvgPool(_Pool):
     count_include_pad: bool = True
 
     def forward(self, x: Node) -> Node:
-        return functional.avg_pool(x, **vars(self))
+        return functional.avg_pool(x, **self._options(), count_include_pad=self.count_include_pad)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -24,7 +24,14 @@ class Resize(Layer):
     coordinates: str = "half_pixel"
 
     def forward(self, x: Node) -> Node:
-        return functional.resize(x, **vars(self))
+        return functional.resize(
+            x,
+            size=self.size,
+            mode=self.mode,
+            scale=self.scale,
+            antialias=self.antialias,
+            coordinates=self.coordinates,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,4 +91,12 @@ class Spectrogram(Layer):
     padding_mode: str = "zeros"
 
     def forward(self, x: Node) -> Node:
-        return functional.spectrogram(x, **vars(self))
+        return functional.spectrogram(
+            x,
+            size=self.size,
+            hop=self.hop,
+            window=self.window,
+            power=self.power,
+            padding=self.padding,
+            padding_mode=self.padding_mode,
+        )

@@ -19,6 +19,7 @@ class Runner:
         self._compiled = compile(partial(_evaluated, graph))
         self._separable = keeps_samples_apart(graph)
         self._batching = Batching.of(graph, largest_value)
+        # By the shape and dtype of a single input: its program, after the `Trace.generation` that it is from.
         self._ready: dict[Any, tuple[int, Callable[[Sequence[Array]], Any]]] = {}
 
     def __call__(self, inputs: Sequence[Any]) -> list[Array]:
@@ -47,7 +48,8 @@ class Runner:
         for start, size in zip(accumulate(pieces, initial=0), pieces, strict=False):
             parts = self([_filled(array[start : start + size], size) for array in arrays])
             for result, part, output in zip(results, parts, outputs, strict=True):
-                target = result[bind(output.shape[0], start) :][: len(part)]
+                first_row = bind(output.shape[0], start)  # a sample may give several rows
+                target = result[first_row : first_row + len(part)]  # shorter, if the piece was padded
                 target[...] = part[: len(target)]
         return results
 
@@ -61,5 +63,6 @@ def _filled(samples: Array, size: int) -> Array:
     if len(samples) == size:
         return samples
     filled = np.empty((size, *samples.shape[1:]), samples.dtype)
-    filled[: len(samples)], filled[len(samples) :] = samples, 0
+    filled[: len(samples)] = samples
+    filled[len(samples) :] = 0
     return filled

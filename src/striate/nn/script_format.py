@@ -16,16 +16,13 @@ from striate import random as random  # its functions join FUNCTIONS
 from striate.errors import StriateError
 from striate.graph import Array, Graph, Node, Variable, as_array
 from striate.graph.recording import FUNCTIONS
-from striate.nn.graph_format import _PRIMITIVES, MAX_NODES, expect, option_types, pick, text
+from striate.nn.graph_format import MAX_NODES, PRIMITIVES, expect, option_types, pick, text
 from striate.nn.script.script import ASSIGN, MARK, Call, Record, Result, Script
 from striate.ops import Window
 
 MAX_CALLS = 10 * MAX_NODES  # each node's lengths, and the conditions on them, are calls too
 MAX_DEPTH = 32  # of arguments within arguments
-
-
-def _records() -> dict[str, type]:
-    return {**_PRIMITIVES, "Window": Window, "Graph": Graph}
+_RECORDS: dict[str, type] = {**PRIMITIVES, "Window": Window, "Graph": Graph}  # that a script may make
 
 
 class ScriptWriter:
@@ -132,8 +129,8 @@ class ScriptReader:
                 return self._fields(fields, depth + 1)
             case {"slice": bounds}:
                 return slice(*self._value(_entries(bounds, 3, "a slice"), depth))
-            case {"record": [str() as name, fields]} if name in _records():
-                return Record(name, partial(_checked, _records()[name]), self._fields(fields, depth + 1))
+            case {"record": [str() as name, fields]} if name in _RECORDS:
+                return Record(name, partial(_checked, _RECORDS[name]), self._fields(fields, depth + 1))
             case {"variable": number}:
                 return pick(self._variables, number)
             case {"array": number}:

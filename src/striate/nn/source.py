@@ -28,7 +28,7 @@ from striate.nn.layer import Layer
 from striate.nn.network import Network
 from striate.nn.script import Recorder
 from striate.ops import Print
-from striate.program.honesty import traced_honestly
+from striate.program.purity import trace_pure
 from striate.program.watch import Watch, libraries
 from striate.program.watch.places import MISSING
 from striate.text import printable
@@ -52,7 +52,8 @@ class Source:
         self._asked: dict[bool, set[Variable]] = {}  # the variables of the first run in each mode
         self.watch: Watch | None = None  # on all that the user's layers read, if there are any
         self.edition = 0  # how many times that has changed
-        self._change, self._has_lost_code = "", False
+        self._change = ""  # the name of what changed last
+        self._has_lost_code = False  # whether something that the layers read has been deleted
 
     def has_changed_since(self, edition: int) -> bool:
         if (watch := self.watch) is not None and watch.changed():
@@ -88,18 +89,18 @@ class Source:
     def network(self, shapes: Sequence[Shape]) -> Network:
         """Run the layers on samples of these shapes: once, and once more if any asks whether it trains."""
         with recording(None):
-            run = self._honest_run(shapes, training=False)
+            run = self._checked_run(shapes, training=False)
             if not run.mode_matters:
                 return run.network
-            return run.network.with_training(self._honest_run(shapes, training=True).network)
+            return run.network.with_training(self._checked_run(shapes, training=True).network)
 
-    def _honest_run(self, shapes: Sequence[Shape], *, training: bool) -> _Run:
+    def _checked_run(self, shapes: Sequence[Shape], *, training: bool) -> _Run:
         run_once = partial(self._run, shapes, training=training)
-        if _is_the_librarys(self._net):
+        if _has_no_user_code(self._net):
             run = run_once()
             self.watch = Watch(*run.trace.consulted) if run.trace.consulted else None  # of models within it
         else:
-            run, self.watch = traced_honestly(run_once, [self._net])
+            run, self.watch = trace_pure(run_once, [self._net])
         return run
 
     def _run(self, shapes: Sequence[Shape], *, training: bool) -> _Run:
@@ -131,11 +132,11 @@ class Source:
         self._asked.setdefault(training, asked)
 
 
-def _is_the_librarys(part: object) -> bool:
-    """Whether nothing in it is the user's code. The library's own layers are pure, and do not change."""
+def _has_no_user_code(part: object) -> bool:
+    """The library's own layers are pure and never change, so they need no checking or watching."""
     if isinstance(part, Layer) and not libraries.is_users(part):
         members = (member for _, member in part.members() if callable(member))
-        return all(map(_is_the_librarys, members))
+        return all(map(_has_no_user_code, members))
     return libraries.package(part) == "striate"
 
 

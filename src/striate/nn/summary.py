@@ -24,6 +24,8 @@ from striate.graph.shapes import format_shape
 from striate.nn.network import Network, of_one_sample
 from striate.ops import Attention, BatchNorm, Conv, ConvInputGradient, GroupNorm, LayerNorm
 
+_TEXT_COLUMNS = 2  # the layer and its kind, which are aligned left
+
 
 @dataclass(frozen=True)
 class Row:
@@ -95,14 +97,16 @@ class Summary:
         table = self._table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         table.insert(1, ["-" * width for width in widths])
-        lines = [
-            "  ".join(f"{cell:{_side(n)}{widths[n]}}" for n, cell in enumerate(row)).rstrip() for row in table
-        ]
+
+        def aligned(column: int, cell: str) -> str:
+            return cell.ljust(widths[column]) if column < _TEXT_COLUMNS else cell.rjust(widths[column])
+
+        lines = ["  ".join(aligned(*entry) for entry in enumerate(row)).rstrip() for row in table]
         return "\n".join([*lines, "", *self._totals()])
 
     def _repr_html_(self) -> str:
         def markup(row: list[str], tag: str) -> str:
-            sides = ["left" if _side(n) == "<" else "right" for n in range(len(row))]
+            sides = ["left" if n < _TEXT_COLUMNS else "right" for n in range(len(row))]
             cells = zip(sides, map(html.escape, row), strict=True)
             return "".join(f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in cells)
 
@@ -114,10 +118,6 @@ class Summary:
 
 def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
-
-
-def _side(column: int) -> str:
-    return "<" if column < 2 else ">"
 
 
 def _cells(row: Row) -> list[str]:
@@ -174,13 +174,13 @@ def multiply_adds(node: Node) -> int:
     if isinstance(node.op, MatMul):
         summed = x.shape[-2] if node.op.transposed == "left" else x.shape[-1]
         return bind(node.size * summed, 1)
-    return bind((node if isinstance(node.op, Conv) else x).size, 1) * math.prod(w.shape[:-1])
+    windows = node if isinstance(node.op, Conv) else x  # a transposed convolution has one for each input
+    return bind(windows.size, 1) * math.prod(w.shape[:-1])
 
 
 def _is_bias(user: Node, position: int) -> bool:
-    return user.op == Elementwise("add") or (
-        isinstance(user.op, BatchNorm | GroupNorm | LayerNorm) and position == 2
-    )
+    is_shift = isinstance(user.op, BatchNorm | GroupNorm | LayerNorm) and position == 2  # (x, scale, shift)
+    return is_shift or user.op == Elementwise("add")
 
 
 def _tallies(network: Network) -> Mapping[str, Counter[str]]:
@@ -205,8 +205,9 @@ def _tallies(network: Network) -> Mapping[str, Counter[str]]:
 
 def _row(path: str, kind: str, output: Node, tally: Counter[str], field: Field, whole: Shape) -> Row:
     def tidy(numbers: list[float]) -> tuple[float, ...] | None:
-        known = numbers and all(map(math.isfinite, numbers))
-        return tuple(int(n) if n == int(n) else n for n in numbers) if known else None
+        if not numbers or not all(map(math.isfinite, numbers)):
+            return None
+        return tuple(int(n) if n == int(n) else n for n in numbers)
 
     sizes = [reach.size for reach in field.reaches] or [math.inf] * len(whole)
     return Row(

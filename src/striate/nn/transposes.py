@@ -36,7 +36,10 @@ def channels_first(x: Node) -> Node:
 
 
 def cancel_transposes(graph: Graph, *, through_reshapes: bool = False) -> Graph:
-    """`through_reshapes` suits only a graph of one size, as it pairs axes off by their lengths."""
+    """The same graph with as few transposes as can be.
+
+    `through_reshapes` suits only a graph of one size, as it pairs axes off by their lengths.
+    """
     sink = _sink_through_reshapes if through_reshapes else _sink
     copies = rebuild(graph.outputs, {x: _entry(graph, x) for x in graph.inputs}, sink)
     return Graph(graph.inputs, tuple(copies[y] for y in graph.outputs)).rewritten(_simplify)
@@ -84,7 +87,7 @@ def _sink_through_reshapes(node: Node) -> Node:
     # Axes of length one are in no group. A stack joins along such an axis, so they go far out in memory.
     old += [axis for axis in range(x.ndim) if axis not in old]
     after_batch = 1 if new[0] == 0 else 0
-    new[after_batch:after_batch] = [axis for axis in range(node.ndim) if axis not in new]
+    new = [*new[:after_batch], *(axis for axis in range(node.ndim) if axis not in new), *new[after_batch:]]
     return _permute(x, old).reshape(_pick(node.shape, new)).transpose(_inverse(new))
 
 

@@ -32,7 +32,11 @@ class Accumulator:
     def add(
         self, gradients: Mapping[Variable, Node], parameters: Sequence[Variable]
     ) -> tuple[dict[Variable, Node], Node, Node]:
-        """These parameters' means, whether the window ends now, and which of all had a gradient in it."""
+        """Add one batch's gradients.
+
+        Returns the mean gradient so far of each of `parameters`, whether the window ends with this batch, and
+        for each of the optimiser's parameters whether it has had a gradient in the window.
+        """
         batches = self.batches + 1
         is_due = batches >= self.length
         received = self.received + np.array([x in gradients for x in self._sums], INT)

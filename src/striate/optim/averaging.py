@@ -56,13 +56,13 @@ class WeightAverage:
         if current_trace() is None:
             self._compiled_update()
             return
-        is_first, share = self.count == 0, 1 / (self.count + 1)
+        is_first, weight = self.count == 0, 1 / (self.count + 1)
         if self._decay is not None:
-            share = maximum(share if self._warmup else 0.0, 1 - self._decay)
+            weight = maximum(weight if self._warmup else 0.0, 1 - self._decay)
         for name, average in self._model.variables.items():
             source = self._sources[name]
             if source.dtype == FLOAT:
-                average.assign(where(is_first, source, average + (source - average) * share))
+                average.assign(where(is_first, source, average + (source - average) * weight))
             else:
                 average.assign(source)
         self.count.assign(self.count + 1)

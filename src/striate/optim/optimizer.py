@@ -26,6 +26,8 @@ Rate: TypeAlias = float | Callable[[Any], Any]
 Rule: TypeAlias = Callable[[Variable, Node], None]  # updates one parameter, given its gradient
 Moments: TypeAlias = dict[Variable, Variable]  # by parameter
 
+_NORM_EPS = 1e-6  # PyTorch's, which keeps clipping from dividing by zero
+
 
 def require_range(name: str, value: Any, below: float = math.inf) -> float:
     value = value[()] if isinstance(value, np.ndarray) else value  # as a compiled function returns a number
@@ -73,10 +75,12 @@ class Optimizer(ABC):
         self.clip_norm = None if clip_norm is None else require_range("clip_norm", clip_norm)
         self.clip_value = None if clip_value is None else require_range("clip_value", clip_value)
         self.count = Variable(0, name="count")
-        self._number = Variable(0.0, trainable=False, name="rate")
-        self._missed = Variable(np.zeros(len(self.parameters), INT), name="missed")  # updates, by parameter
+        self._fixed_rate = Variable(0.0, trainable=False, name="rate")
+        # A parameter that is frozen, or that a loss does not reach, misses steps. Its own count of steps, for
+        # Adam's bias correction, is `count` less those.
+        self._missed = Variable(np.zeros(len(self.parameters), INT), name="missed")
         self._subsets: frozenset[frozenset[Variable]] = frozenset()  # the parameters of each traced update
-        self._state = [self.count, self._number, self._missed]
+        self._state = [self.count, self._fixed_rate, self._missed]
         self._schedule: Callable[[Any], Any] | None = None
         self._multipliers: dict[Variable, float] = {}
         self._accumulator: Accumulator | None = None
@@ -134,14 +138,16 @@ class Optimizer(ABC):
         if (trace := current_trace()) is not None:
             self._assume_settings(trace)
             trace.consulted.append(self._schedule)
-        if self._schedule is not None or trace is not None:
-            return self._schedule or self._number.traced()
-        return float(str(self._number.storage))  # the shortest decimal, as it was typed
+        if self._schedule is not None:
+            return self._schedule
+        if trace is not None:
+            return self._fixed_rate.traced()
+        return float(str(self._fixed_rate.storage))  # the shortest decimal, as it was typed
 
     @rate.setter
     def rate(self, rate: Rate | Node) -> None:
         if not callable(rate):
-            self._number.assign(rate if isinstance(rate, Node) else require_range("the rate", rate))
+            self._fixed_rate.assign(rate if isinstance(rate, Node) else require_range("the rate", rate))
         self._schedule = rate if callable(rate) else None
 
     def multiply_rate(self, parameters: Iterable[Variable], factor: float) -> None:
@@ -209,6 +215,7 @@ class Optimizer(ABC):
             self._step(trace, {x: mean for x, mean in means.items() if x.trainable}, received)
 
     def _reached(self, trace: Trace, gradients: list[Value | None]) -> dict[Variable, Node]:
+        """The gradient of each trainable parameter that the loss depends on."""
         paired = self._paired(gradients)
         unreached = unreached_among(paired.values(), trace)
         reached = {x: gradient for x, gradient in paired.items() if gradient not in unreached}
@@ -226,7 +233,11 @@ class Optimizer(ABC):
         return reached
 
     def _step(self, trace: Trace, gradients: dict[Variable, Node], received: Node | None = None) -> None:
-        """`received` says at run time which of all the parameters have a gradient, if not all those given."""
+        """Update the parameters that have `gradients`.
+
+        Under accumulation, only the program knows which got a gradient in this window. `received` then says
+        so, with a boolean for each of the optimiser's parameters.
+        """
         rate, count, clipped = self._current_rate(trace), self.count.traced(), self._clipped(gradients)
         positions = {x: position for position, x in enumerate(self.parameters)}
         for group in self._groups(gradients):
@@ -251,9 +262,10 @@ class Optimizer(ABC):
         return dict(zip(self.parameters, counts.storage.tolist(), strict=True))
 
     def _groups(self, parameters: Iterable[Variable]) -> list[list[Variable]]:
-        """Parameters that share a rate and a count of steps, and will go on sharing them.
+        """Parameters that share a learning rate and a count of steps, and will go on sharing them.
 
-        Their counts can only part in an update of a new subset, and that traces the older updates again.
+        Their counts can come to differ only through an update of a new subset, and that traces the older
+        updates again.
         """
         missed = self._by_parameter(self._missed)
         received = self._by_parameter(self._accumulator.received) if self._accumulator else {}
@@ -265,7 +277,7 @@ class Optimizer(ABC):
 
     def _current_rate(self, trace: Trace) -> Node:
         if self._schedule is None:
-            return self._number.traced()
+            return self._fixed_rate.traced()
         trace.consulted.append(self._schedule)
         try:
             rate = cast(self._schedule(self.count.traced()), FLOAT)
@@ -301,6 +313,6 @@ class Optimizer(ABC):
             gradients = {x: clip(g, -self.clip_value, self.clip_value) for x, g in gradients.items()}
         if self.clip_norm is not None:
             norm = sqrt(sum((g * g).sum() for g in gradients.values()))
-            shrink = minimum(self.clip_norm / (norm + 1e-6), 1.0)
+            shrink = minimum(self.clip_norm / (norm + _NORM_EPS), 1.0)
             gradients = {x: g * shrink for x, g in gradients.items()}
         return gradients

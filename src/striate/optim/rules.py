@@ -113,19 +113,19 @@ def adam_rule(
 ) -> Rule:
     first, second = betas
     # Both bias corrections move into the scalars, which leaves one root and one division an element.
-    root = sqrt(_filled_share(second, step))
-    stride, floor = rate * root / _filled_share(first, step), root * eps
+    root = sqrt(_bias_correction(second, step))
+    step_size, scaled_eps = rate * root / _bias_correction(first, step), root * eps
 
     def update(w: Variable, gradient: Node) -> None:
         mean, square = means[w], squares[w]
         mean.assign(mean * first + gradient * (1 - first))
         square.assign(square * second + gradient * gradient * (1 - second))
-        w.assign(w - mean * stride / (sqrt(square) + floor))
+        w.assign(w - mean * step_size / (sqrt(square) + scaled_eps))
 
     return update
 
 
-def _filled_share(beta: float, step: Node) -> Node:
+def _bias_correction(beta: float, step: Node) -> Node:
     """1 - beta ** step. Written with tanh, it does not cancel in float32 while the step is small."""
     if beta == 0:
         return as_node(1.0)

@@ -22,14 +22,15 @@ class OneCycle:
 
     def __call__(self, count: Any) -> Any:
         """The rate at a traced count. A number or an array, as for a plot, needs no program."""
-        spelling: Any = functional if isinstance(count, Operand) else np
+        library: Any = functional if isinstance(count, Operand) else np
 
         def eased(progress: Any) -> Any:
-            return 0.5 - 0.5 * spelling.cos(spelling.clip(progress, 0.0, 1.0) * math.pi)
+            return 0.5 - 0.5 * library.cos(library.clip(progress, 0.0, 1.0) * math.pi)
 
         risen = eased(count / self.rise) if self.rise else 1.0
-        left = eased((self.rise + self.fall - count) / self.fall)
-        return self.end + (self.start + (self.peak - self.start) * risen - self.end) * left
+        left = eased((self.rise + self.fall - count) / self.fall)  # 1 until the peak, and 0 at the end
+        height = self.start + (self.peak - self.start) * risen
+        return self.end + (height - self.end) * left
 
 
 def one_cycle(

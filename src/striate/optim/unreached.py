@@ -7,21 +7,21 @@ from striate.ops import AllSum
 
 
 def unreached_among(gradients: Iterable[Node], trace: Trace) -> set[Node]:
-    """Such a gradient is still known after it has been scaled, clipped, or averaged over ranks or losses."""
+    """The nodes that stand for no gradient, even once scaled, clipped, or averaged over ranks or losses."""
     unreached = set(trace.unreached)
     if unreached:
         for node in topological(gradients):
-            if _is_nothing(node, [x in unreached for x in node.inputs]):
+            if _is_unreached(node, [x in unreached for x in node.inputs]):
                 unreached.add(node)
     return unreached
 
 
-def _is_nothing(node: Node, inputs_are_nothing: list[bool]) -> bool:
+def _is_unreached(node: Node, inputs_are_unreached: list[bool]) -> bool:
     if isinstance(node.op, AllSum):
-        return inputs_are_nothing[0]
+        return inputs_are_unreached[0]
     name = node.op.name if isinstance(node.op, Elementwise) else None
     if name in ("add", "subtract"):
-        return all(inputs_are_nothing)
+        return all(inputs_are_unreached)
     if name in ("divide", "negative"):
-        return inputs_are_nothing[0]
-    return name in ("multiply", "minimum", "maximum") and any(inputs_are_nothing)
+        return inputs_are_unreached[0]
+    return name in ("multiply", "minimum", "maximum") and any(inputs_are_unreached)

@@ -13,22 +13,23 @@ Check = Callable[[Sequence[Array]], None]
 
 
 def label_checks(graph: Graph) -> list[Check]:
-    limits = {(_source(node), node.op.classes) for node in graph.nodes if isinstance(node.op, InRange)}
+    limits = {(integer_source(node), node.op.classes) for node in graph.nodes if isinstance(node.op, InRange)}
     return [_label_check(graph, labels, classes) for labels, classes in limits if labels.size]
 
 
-def _source(labels: Node) -> Node:
-    while isinstance(labels.op, InRange | Reshape | Cast) and labels.inputs[0].dtype != FLOAT:
-        labels = labels.inputs[0]
-    return labels
+def integer_source(x: Node) -> Node:
+    """The earliest node that holds the same integers. If that is an input, a check need compute nothing."""
+    while isinstance(x.op, InRange | Reshape | Cast) and x.inputs[0].dtype != FLOAT:
+        x = x.inputs[0]
+    return x
 
 
 def _label_check(graph: Graph, labels: Node, classes: int) -> Check:
-    position = {x: position for position, x in enumerate(graph.inputs)}.get(labels)
-    compute = build(Graph(graph.inputs, (labels,))) if position is None else None
+    positions = {x: position for position, x in enumerate(graph.inputs)}
+    compute = None if labels in positions else build(Graph(graph.inputs, (labels,)))
 
     def check(arrays: Sequence[Array]) -> None:
-        values = compute(arrays)[0] if compute else arrays[position or 0]
+        values = compute(arrays)[0] if compute else arrays[positions[labels]]
         unsigned = values.view(np.uint64) if values.itemsize == 8 else values  # makes negative labels huge
         if unsigned.item(unsigned.argmax()) >= classes:
             bad = values.item(unsigned.argmax())
@@ -60,5 +61,10 @@ def _place(node: Node, is_update: bool) -> str:
     if not node.inputs:
         return f"an input or constant of shape {node.shape}, before the forward pass"
     step = getattr(node.op, "name", type(node.op).__name__)
-    direction = "an update" if is_update else "the backward pass" if node.backward else "the forward pass"
+    if is_update:
+        direction = "an update"
+    elif node.backward:
+        direction = "the backward pass"
+    else:
+        direction = "the forward pass"
     return f"{node.path or 'code outside any layer'} ({step}), in {direction}"

@@ -50,6 +50,7 @@ class Compiled:
 
     def prepare(self, *args: Any, **kwargs: Any) -> tuple[Program, Sequence[Array]]:
         """The program for these arguments, and the arrays to call it with."""
+        # The usual call passes only arrays that need no converting, and then nothing is flattened.
         structure: Structure = None
         arrays: Sequence[Array] = args
         leaves: list[Any] = []
@@ -100,7 +101,10 @@ def _is_costly(value: Any) -> bool:
 
 
 def _native_or_outline(value: Any) -> Array:
-    """A large array is converted only for a program that reads it. Until then, one element stands for all."""
+    """The value as a program takes it, or a stand-in with its shape and dtype if converting it is costly.
+
+    A large array is converted later, and only if the program reads it.
+    """
     if _is_costly(value):
         return np.broadcast_to(_make_native(value.flat[:1]), value.shape)
     return _make_native(value)

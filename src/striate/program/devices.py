@@ -86,10 +86,8 @@ def set_threads(count: int) -> None:
 
 
 def build(graph: Graph, precision: str | None = None) -> Executable:
-    graph, build_segment = (
-        expand(graph),
-        partial(_build_segment, precision=precision or _precision or "float32"),
-    )
+    graph = expand(graph)
+    build_segment = partial(_build_segment, precision=precision or _precision or "float32")
     if any(isinstance(node.op, AllSum) for node in graph.nodes):
         if job := current_job():
             return Segmented(graph, job, build_segment)

@@ -3,21 +3,18 @@
 from collections.abc import Sequence
 
 from striate.graph import (
-    FLOAT,
     Array,
-    Cast,
     Constant,
     Gather,
     Graph,
     MatMul,
     Node,
-    Reshape,
     Scatter,
     StackedMatMul,
 )
 from striate.graph.indexing import require_in_range
 from striate.ops import Attention, Conv, ConvInputGradient, ConvWeightGradient
-from striate.program.checks import Check
+from striate.program.checks import Check, integer_source
 from striate.program.devices import build
 
 # An index that comes out of one of these could be known only by running the network twice. It is clamped.
@@ -31,8 +28,9 @@ def index_checks(graph: Graph) -> list[Check]:
         if isinstance(node.op, _COSTLY) or not costly.isdisjoint(node.inputs):
             costly.add(node)
         if isinstance(node.op, Gather | Scatter) and node.op.checked and node.size and node.inputs[0].size:
-            table, indices = node if isinstance(node.op, Scatter) else node.inputs[0], node.inputs[1:]
-            for axis, index in zip(node.op.axes, map(_source, indices), strict=True):
+            table = node if isinstance(node.op, Scatter) else node.inputs[0]
+            indices = node.inputs[1:]
+            for axis, index in zip(node.op.axes, map(integer_source, indices), strict=True):
                 if index not in costly and not isinstance(index.op, Constant):
                     lengths[index] = min(table.shape[axis], lengths.get(index, table.shape[axis]))
     if not lengths:
@@ -48,10 +46,3 @@ def index_checks(graph: Graph) -> list[Check]:
             require_in_range(values[index], length)
 
     return [check]
-
-
-def _source(index: Node) -> Node:
-    """The earliest node that holds the same numbers."""
-    while isinstance(index.op, Reshape | Cast) and index.inputs[0].dtype != FLOAT:
-        index = index.inputs[0]
-    return index

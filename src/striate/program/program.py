@@ -11,9 +11,9 @@ from striate.program.checks import Check, finite_check, label_checks
 from striate.program.comparison import differing_numbers
 from striate.program.devices import Executable, build
 from striate.program.draws import Feed, with_keys
-from striate.program.honesty import traced_honestly
 from striate.program.index_checks import index_checks
 from striate.program.printing import show
+from striate.program.purity import trace_pure
 from striate.program.trees import LEAF, Structure, flatten, objects_in, read_variables, unflatten
 
 
@@ -48,10 +48,11 @@ def _holds_traced_values(value: Any) -> bool:
 
 
 class Program:
-    """`previous` is the stale program that this one replaces.
+    """One trace of a function, compiled, with the checks that go before each call.
 
-    If the two differ in nothing but some numbers, those become run-time inputs. So a global that keeps
-    changing costs a trace each time, but only one more compilation.
+    `previous` is the stale program that this one replaces. If the two differ in nothing but some numbers,
+    those become run-time inputs. So a global that keeps changing costs a trace each time, but only one more
+    compilation.
     """
 
     def __init__(
@@ -67,7 +68,7 @@ class Program:
         self._generation = Trace.generation
         self._revision: object = None  # at which the assumptions were last found to hold
         trace_once = partial(_trace, function, structure, arrays)
-        traced, self._watch = traced_honestly(trace_once, [function, *objects_in(structure)])
+        traced, self._watch = trace_pure(trace_once, [function, *objects_in(structure)])
         for label in self._watch.costly:
             warnings.warn(
                 f"a compiled function reads the large array {label}, so each call checks it for changes. "
@@ -79,17 +80,20 @@ class Program:
         self._texts = [text for text, _ in traced.trace.printouts]
         self._keyed_graph, key_feeds = with_keys(traced.graph, traced.trace.generators)
 
-        moved = None
+        self._varying: set[int] = set()  # the positions among the nodes of the numbers that become inputs
+        same = None  # the previous program, if its machine code still serves
         if previous is not None and previous._generation == self._generation:
-            moved = differing_numbers(previous._keyed_graph, self._keyed_graph)
-        self._varying: set[int] = set() if previous is None or moved is None else previous._varying | moved
+            changed = differing_numbers(previous._keyed_graph, self._keyed_graph)
+            if changed is not None:
+                self._varying = previous._varying | changed
+                same = previous if changed <= previous._varying else None
         self.graph, number_feeds = _with_inputs_at(self._keyed_graph, sorted(self._varying))
         self._feeds = key_feeds + number_feeds
         nodes = set(self.graph.nodes)
         self.used = {position for position, x in enumerate(self.graph.inputs) if x in nodes}
-        if previous is not None and moved is not None and moved <= previous._varying:
-            self._checks: list[Check] = previous._checks
-            self.executable: Executable = previous.executable
+        if same is not None:
+            self._checks: list[Check] = same._checks
+            self.executable: Executable = same.executable
         else:
             self._checks = label_checks(self.graph) + index_checks(self.graph)
             if debug:
@@ -129,4 +133,5 @@ def _with_inputs_at(graph: Graph, positions: list[int]) -> tuple[Graph, list[Fee
         return graph, []
     constants: list[Any] = [graph.nodes[position] for position in positions]
     inputs = {node: Input(())() for node in constants}
-    return graph.substituted(inputs, inputs.values()), [node.op.array.view for node in constants]
+    feeds = [node.op.array.view for node in constants]  # each is called, and gives its array
+    return graph.substituted(inputs, inputs.values()), feeds

@@ -30,7 +30,7 @@ def split(graph: Graph) -> list[Segment]:
     What depends on an argument or a sum is computed as early as it can be, so that activations do not cross
     a cut. All else is computed wherever it is used. That is sound since only the last segment updates.
     """
-    stage = dict.fromkeys(graph.inputs, 0)
+    stage = dict.fromkeys(graph.inputs, 0)  # the first segment that can compute each node
     for node in graph.nodes:
         earlier = [stage[x] for x in node.inputs if x in stage]
         if isinstance(node.op, AllSum):

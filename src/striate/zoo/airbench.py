@@ -59,11 +59,11 @@ def whiten(model: nn.Model, images: Array) -> None:
 
 
 def _identity(shape: Shape, random: "np.random.Generator") -> Array:
-    """The first filters pass their own channels on unchanged, and any others start small."""
+    """The first filters pass their own channels on unchanged. Any others get PyTorch's default variance."""
     weights = uniform(shape, random, variance=1 / (3 * math.prod(shape[:-1])))
     passed = np.arange(min(shape[-2:]))
     weights[..., passed] = 0
-    weights[1, 1, passed, passed] = 1
+    weights[1, 1, passed, passed] = 1  # at the centre of the 3x3 window
     return weights
 
 
@@ -119,7 +119,7 @@ class View(NamedTuple):
             return x
         before, after = max(self.shift, 0), max(-self.shift, 0)
         padded = functional.pad(x, [(0, 0), (before, after), (before, after), (0, 0)], "edge")
-        kept = slice(after, -before or None)
+        kept = slice(after, -before if before else None)
         return padded[:, kept, kept]
 
 

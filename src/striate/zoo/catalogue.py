@@ -122,9 +122,9 @@ def has_bank(model: nn.Model) -> bool:
 def stages(model: nn.Model) -> list[str]:
     """The path of the last layer at each resolution, finest first: where `Model.until` can cut a backbone."""
     layers = model.layers
-    layers = _outside(
-        layers, [path for path, tap in layers.items() if tap.kind not in ("Sequential", "Model")]
-    )
+    # A cut inside a block, such as a residual one, would leave out a branch.
+    blocks = [path for path, tap in layers.items() if tap.kind not in ("Sequential", "Model")]
+    layers = _outside(layers, blocks)
     layers = _outside(layers, [path for path in layers if _shrinks_at_most_once(path, layers)])
     maps = {path: tap.output for path, tap in layers.items() if tap.output.ndim == len(model.input_shape) + 1}
     last_at = {output.shape[1:-1]: path for path, output in maps.items()}
@@ -132,12 +132,16 @@ def stages(model: nn.Model) -> list[str]:
 
 
 def _outside(layers: dict[str, Tap], blocks: list[str]) -> dict[str, Tap]:
+    """The layers that are not inside any of these blocks."""
     openings = tuple(block + mark for block in blocks for mark in ".[")
     return {path: tap for path, tap in layers.items() if not path.startswith(openings)}
 
 
 def _shrinks_at_most_once(series: str, layers: dict[str, Tap]) -> bool:
-    """Such a series belongs to the stage that it ends in, though its first layers may still be finer."""
+    """Whether this container changes the resolution at most once.
+
+    It then belongs to the stage that it ends in, though its first layers may still be finer.
+    """
     places = [place for place, path in enumerate(layers) if path.startswith((f"{series}.", f"{series}["))]
     if not places or places[0] == 0:
         return False

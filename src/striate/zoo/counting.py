@@ -23,9 +23,10 @@ _TAPS = 9
 _HIGH_TAPS = 3  # they weigh 2 and the others -1, so that a filter ignores the signal's level
 _DILATIONS = 8
 _FILTERS = 96  # of a dilation
-_KINDS, _MEAN = 6, 2  # of source, and which of them is the moving mean: see `_smoothings`
+_KINDS = 6  # of source, which `_smoothings` lists
+_MEAN = 2  # the position among those of the moving mean
 _MANY_CHANNELS = 16
-_MORE_SOURCES = 4  # of each kind, for many channels. They share the same number of filters.
+_MORE_SOURCES = 4  # of each kind, for more channels than that. The number of filters stays the same.
 _MOST_MIXED = 9  # channels that are drawn for one source
 _WIDEST_SMOOTHING = 31  # steps
 _OWN_SHARE = 0.4  # of a part's own count in its feature. The rest is the whole signal's, which is steadier.
@@ -46,7 +47,7 @@ class Counts(nn.Layer):
     def forward(self, sources: Node) -> Node:
         steps, reach = int(sources.shape[1]), _TAPS // 2 * self.dilation
         # An odd stride does not keep in step with the commonest periods.
-        stride = min(steps // _STEPS_A_STRIDE // 2 * 2 + 1, _LONGEST_STRIDE)
+        stride = min(_odd(steps // _STEPS_A_STRIDE), _LONGEST_STRIDE)
         steps_a_part = math.ceil(steps / stride / self.parts)
         overhang = max((steps_a_part * self.parts - 1) * stride + 1 - steps, 0)
         responses = conv(
@@ -87,7 +88,7 @@ class FilterBank(nn.Layer):
         # Dilations are spread evenly in their logarithm, until a filter spans the whole signal.
         widest = max((steps - 1) / (_TAPS - 1), 1)
         dilations = np.geomspace(1, widest, _DILATIONS).astype(int).tolist()
-        width = min(dilations[-1], _WIDEST_SMOOTHING) // 2 * 2 + 3
+        width = _odd(min(dilations[-1], _WIDEST_SMOOTHING)) + 2  # a slope reaches one step past the mean
         sources = _KINDS * _MORE_SOURCES if channels > _MANY_CHANNELS else _KINDS
         self.mixes = _mixes(_DILATIONS * sources, channels, random).reshape(_DILATIONS, sources, channels)
         self.smoothings = np.stack([np.resize(_smoothings(n, width), (sources, width)) for n in dilations])
@@ -100,11 +101,12 @@ class FilterBank(nn.Layer):
             self.counts.append(Counts(dilation, weight, threshold, parts))
 
     def forward(self, x: Node) -> Node:
-        share, count = self.mixes.shape[1], _DILATIONS * self.mixes.shape[1]
+        per_dilation = self.mixes.shape[1]  # sources
+        count = _DILATIONS * per_dilation
         mixed = conv(x, _fixed(self, "mix", self.mixes.reshape(count, -1).T[None]))
         smoothing = _fixed(self, "smoothing", self.smoothings.reshape(count, 1, -1).T)
         sources = conv(mixed, smoothing, groups=count, padding="same", padding_mode="replicate")
-        own = [sources[..., start : start + share] for start in range(0, count, share)]
+        own = [sources[..., start : start + per_dilation] for start in range(0, count, per_dilation)]
         counts = concatenate([layer(each) for layer, each in zip(self.counts, own, strict=True)], -1)
         blended = _OWN_SHARE * counts + (1 - _OWN_SHARE) * counts.mean(1, keepdims=True)
         return blended.reshape(x.shape[0], -1)
@@ -120,18 +122,25 @@ def filter_bank(input_shape: Shape, classes: int) -> nn.Sequential:
     return nn.Sequential(bank=FilterBank(walks / walks.std()), head=nn.Dense(classes, init=nn.zeros))
 
 
+def _odd(number: int) -> int:
+    """The number itself if it is odd, and otherwise the next."""
+    return number // 2 * 2 + 1
+
+
 def _fixed(layer: nn.Layer, name: str, values: Array) -> Node:
     return layer.parameter(name, values.shape, init=values, trainable=False).traced()
 
 
 def _mixes(count: int, channels: int, random: np.random.Generator) -> Array:
-    """(count, channels). The channels are dealt out until each mix has one and each channel a mix.
+    """Random weights `(count, channels)` that mix the channels into sources.
 
-    Some mixes then draw a few more.
+    Each mix draws a few channels with random signs. The channels are then dealt out in turn, so that each mix
+    has at least one, and each channel is in at least one mix.
     """
     mixes = np.zeros((count, channels), FLOAT)
     for mix in mixes:
-        if others := int((min(channels, _MOST_MIXED) + 1) ** random.random()) - 1:
+        others = int((min(channels, _MOST_MIXED) + 1) ** random.random()) - 1  # uniform in the logarithm
+        if others:
             mix[random.choice(channels, others, replace=False)] = random.choice([-1, 1], others)
     turns = np.arange(max(count, channels))
     mixes[random.permutation(count)[turns % count], random.permutation(channels)[turns % channels]] = 1
@@ -139,7 +148,11 @@ def _mixes(count: int, channels: int, random: np.random.Generator) -> Array:
 
 
 def _smoothings(dilation: int, width: int) -> Array:
-    """(kinds, width): the signal itself, its slope, the mean of each between two taps, and two again."""
+    """The filters `(kinds, width)` that make each kind of source from a mix.
+
+    They give the signal itself, its slope, the moving mean of each over one dilation, and then the signal and
+    its mean a second time.
+    """
     middle, length = width // 2, min(dilation, _WIDEST_SMOOTHING)
     first, last = middle - length // 2, middle - length // 2 + length
     itself, slope, mean, mean_slope = np.zeros((4, width), FLOAT)

@@ -6,6 +6,11 @@ from striate import nn
 from striate.errors import ShapeError
 from striate.graph import Shape, describe
 
+_FIRST_WIDTH = 16
+_FEWEST_STAGES = 2
+_LONGEST_LAST_MAP = 8  # stages are added until no axis is longer
+_SHORTEST_POOLED = 4
+
 
 def conv_norm(filters: int, size: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Layer]:
     """A padded convolution and batch norm, whose shift takes the place of a bias."""
@@ -16,6 +21,7 @@ def conv_norm(filters: int, size: int = 3, stride: int = 1, groups: int = 1) -> 
 
 
 def unit(filters: int, size: int = 3, stride: int = 1, groups: int = 1) -> list[nn.Layer]:
+    """Convolution, batch norm and ReLU."""
     return [*conv_norm(filters, size, stride, groups), nn.ReLU()]
 
 
@@ -25,15 +31,17 @@ def head(classes: int) -> list[nn.Layer]:
 
 
 def halvings(input_shape: Shape, widest: int = 128) -> Iterator[tuple[int, nn.Layer]]:
-    """A width and a max pool for each stage of a network: two stages, and more while an axis passes 8.
+    """The width and the max pool of each stage of a network, with more stages for a larger input.
 
-    Widths double from 16. An axis that is already short, such as a clip's time, is left alone.
+    Each stage is twice as wide as the last. An axis that is already short, such as a clip's time, is not
+    pooled.
     """
     space, stage = input_shape[:-1], 0
-    while stage < 2 or max(space) > 8:
-        window = tuple(2 if length >= 4 else 1 for length in space)
-        yield min(16 << stage, widest), nn.MaxPool(window)
-        space, stage = tuple(length // size for length, size in zip(space, window, strict=True)), stage + 1
+    while stage < _FEWEST_STAGES or max(space) > _LONGEST_LAST_MAP:
+        window = tuple(2 if length >= _SHORTEST_POOLED else 1 for length in space)
+        yield min(_FIRST_WIDTH * 2**stage, widest), nn.MaxPool(window)
+        space = tuple(length // size for length, size in zip(space, window, strict=True))
+        stage += 1
 
 
 def require_rank(name: str, input_shape: Shape, *axes: str) -> None:

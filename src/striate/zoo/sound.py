@@ -47,10 +47,11 @@ _TINY = 1e-20
 _QUIETEST = 1e-8  # power, beside that of the training sounds, below which all is equally quiet
 _PICTURE_RANGE = 2  # pretrained networks take about -2 to 2
 
-# Each pool's share of the features' variance
-_MEAN, _COURSE, _ANY_PITCH, _PEAK = 1.0, 0.4, 0.4, 0.5
+# The variance that each pooling's features get in all. They are each band's mean over time, its trend over
+# time, the mean over the bands too, and each band's peak.
+_MEAN, _TREND, _ANY_PITCH, _PEAK = 1.0, 0.4, 0.4, 0.5
 _LEVEL = 4.0  # as much as all the others together, since a read-out uses it only where it helps
-_COURSE_TERMS = 2  # cosines over the sound's length: whether a feature rises, and whether it arches
+_TREND_TERMS = 2  # cosines over the sound's length: whether a feature rises, and whether it arches
 
 _GABOR_FILTERS, _GABOR_SIDE = 96, 9
 _GABOR_FREQUENCIES = 0.4, 1.6  # radians a cell
@@ -144,17 +145,17 @@ class SoundFeatures(nn.Layer):
         self.power, self.picture = MelPower(rate), Decibels()
         self.maps = maps or GaborMaps()
         self.level = Gain(_LEVEL)
-        self.gains = [[Gain(share) for share in (_MEAN, _COURSE, _ANY_PITCH, _PEAK)] for _ in STRIDES]
+        self.gains = [[Gain(share) for share in (_MEAN, _TREND, _ANY_PITCH, _PEAK)] for _ in STRIDES]
 
     def forward(self, x: Node) -> Node:
         power = self.power(x)
         weights, features = _weights_over_time(power), []
         for maps, gains in zip(self.maps(self.picture(power)), self.gains, strict=False):
             batch, frames, bands, channels = maps.shape
-            coarse = weights.reshape(batch, 1 + _COURSE_TERMS, frames, -1).sum(3)
+            coarse = weights.reshape(batch, 1 + _TREND_TERMS, frames, -1).sum(3)
             sums = coarse @ maps.reshape(batch, frames, bands * channels)
-            mean, course = sums[:, 0].reshape(batch, bands, channels), sums[:, 1:]
-            pools = mean, course, mean.mean(1), maps.max(1)
+            mean, trend = sums[:, 0].reshape(batch, bands, channels), sums[:, 1:]
+            pools = mean, trend, mean.mean(1), maps.max(1)
             features += [gain(pool) for gain, pool in zip(gains, pools, strict=True)]
         return concatenate([*features, self.level(_level(power, weights[:, 0]))], -1)
 
@@ -173,16 +174,22 @@ def pool_gains(model: nn.Model) -> list[Array]:
 
 
 def _weights_over_time(power: Node) -> Node:
-    """(batch, terms, frames). The first makes a mean. The others run on a clock that stops in silence."""
+    """Weights `(batch, terms, frames)` for pooling over time, which give silent frames none.
+
+    The first term makes a mean. The others are cosines of the time so far, counting only frames that sound.
+    """
     loudness = power.sum(2)
     activity = loudness / (loudness + 10 ** (-_ACTIVE_DECIBELS / 10) * loudness.max(1, keepdims=True) + _TINY)
     shares = activity / (activity.sum(1, keepdims=True) + _TINY)
     clock = cumsum(shares, 1) - shares / 2
-    return stack([shares * cos(math.pi * term * clock) for term in range(1 + _COURSE_TERMS)], 1)
+    return stack([shares * cos(math.pi * term * clock) for term in range(1 + _TREND_TERMS)], 1)
 
 
 def _level(power: Node, shares: Node) -> Node:
-    """The log of the amplitude while it sounds. Its wave lets a linear read-out pick a middling level."""
+    """The log of the amplitude while it sounds, with its cosine and sine.
+
+    Those two let a linear read-out favour a middling level.
+    """
     level = log((power.sum(2) * shares).sum(1) + _QUIETEST) / 2
     return stack([level, cos(level), sin(level)], 1)
 

@@ -28,6 +28,10 @@ class Link(NamedTuple):
     scatters: bool = False
     mirrored: int = 0  # the cells from each end of the parent that its padding copies
 
+    @property
+    def magnification(self) -> Fraction:
+        return Fraction(self.stride) if self.scatters else Fraction(1, self.stride)
+
 
 class Grid(NamedTuple):
     length: int
@@ -50,7 +54,7 @@ def rates(axis: Axis) -> list[Fraction] | None:
     """Each grid's cells for one of the input's. None if branches meet at different resolutions."""
     found = [Fraction(1)]
     for grid in axis.grids[1:]:
-        ways = {found[x.parent] * x.stride if x.scatters else found[x.parent] / x.stride for x in grid.links}
+        ways = {found[link.parent] * link.magnification for link in grid.links}
         if len(ways) > 1:
             return None
         found.append(ways.pop())
@@ -64,7 +68,10 @@ def _period(per_cell: Sequence[Fraction]) -> int:
 
 @lru_cache(maxsize=_AXES_KEPT)
 def own_margins(axis: Axis) -> Margins | None:
-    """The padding of a canvas that suits this picture: near its windows' own, and a shift at each meeting."""
+    """The padding for a canvas that suits this picture, or None if there is none.
+
+    Each window's is near its own padding. Where branches meet, it is the shift that lines them up.
+    """
     found = (_margins_from(axis, start) for start in range(_period(rates(axis) or [])))
     return next(filter(None, found), None)
 
@@ -112,10 +119,11 @@ class Placement:
         self.axis, self._origins = axis, origins
         self.period = _period(per_cell)
         self.steps = [int(rate * self.period) for rate in per_cell]  # each grid's cells in a period
-        pairs = list(zip(origins, self.steps, strict=True))
-        self._first = min(-origin // step for origin, step in pairs)  # the last that misses no first cell
-        ends = (-((x - grid.length) // step) for (x, step), grid in zip(pairs, axis.grids, strict=True))
-        self.whole = (max(ends) - self._first) * self.period  # the shortest canvas that needs no tiles
+        # In periods: the latest start and the earliest end that leave out no cell of any grid.
+        grids = list(zip(axis.grids, origins, self.steps, strict=True))
+        self._first = min(-origin // step for _, origin, step in grids)
+        end = max(math.ceil((grid.length - origin) / step) for grid, origin, step in grids)
+        self.whole = (end - self._first) * self.period  # the shortest canvas that needs no tiles
         self._tiles: dict[int, list[Tile] | None] = {}
 
     def tiles(self, length: int) -> list[Tile] | None:
@@ -125,18 +133,19 @@ class Placement:
         return self._tiles[length]
 
     def _cover(self, periods: int) -> list[Tile] | None:
+        """Lay tiles from the start, each as far on as leaves no gap after the outputs done so far."""
         grids, sinks = self.axis
         done, tiles, start = [0] * len(grids), [], self._first
 
         def leaves_gap(candidate: int) -> bool:
-            right = self._right(candidate, periods)
-            return any(right[sink][0] > done[sink] for sink in sinks if done[sink] < grids[sink].length)
+            correct = self._correct_spans(candidate, periods)
+            return any(correct[sink][0] > done[sink] for sink in sinks if done[sink] < grids[sink].length)
 
         while True:
-            right, owned = self._right(start, periods), [(0, 0)] * len(grids)
+            correct, owned = self._correct_spans(start, periods), [(0, 0)] * len(grids)
             for sink in sinks:
-                if right[sink][0] <= done[sink] < right[sink][1]:
-                    owned[sink] = done[sink], int(min(right[sink][1], grids[sink].length))
+                if correct[sink][0] <= done[sink] < correct[sink][1]:
+                    owned[sink] = done[sink], int(min(correct[sink][1], grids[sink].length))
                     done[sink] = owned[sink][1]
             tiles.append(Tile(self._moved(start), owned))
             if all(done[sink] == grids[sink].length for sink in sinks):
@@ -149,7 +158,7 @@ class Placement:
     def _moved(self, periods: int) -> list[int]:
         return [origin + periods * step for origin, step in zip(self._origins, self.steps, strict=True)]
 
-    def _right(self, start: int, periods: int) -> list[Span]:
+    def _correct_spans(self, start: int, periods: int) -> list[Span]:
         """The cells of each grid that a canvas gets right. Past an end that is right, the padding is too."""
         spans: list[Span] = []
         for grid, origin, step in zip(self.axis.grids, self._moved(start), self.steps, strict=True):
@@ -174,7 +183,7 @@ def _through(link: Link, parent: Span, length: int) -> Span:
         if link.scatters:
             first = (first - 1) * link.stride + link.span - link.before
         else:
-            first = -(-(first + link.before) // link.stride)
+            first = math.ceil((first + link.before) / link.stride)
     if math.isfinite(end):
         if link.scatters:
             end = end * link.stride - link.before

@@ -56,11 +56,13 @@ class _Picture:
     def placements(self, margins: tuple[Margins, ...]) -> list[Placement]:
         """Empty if canvases with this padding do not fit."""
         if margins not in self._placements:
-            found = [own and place(axis, own) for axis, own in zip(self.layout.axes, margins, strict=True)]
+            pairs = zip(self.layout.axes, margins, strict=True)
+            found = [place(axis, own) if own else None for axis, own in pairs]
             self._placements[margins] = [x for x in found if x] if all(found) else []
         return self._placements[margins]
 
     def cost(self, design: Design, batch: int) -> float:
+        """The work of running a batch through canvases of this design. Infinite if they cannot serve."""
         if design.form != self.layout.form or not (placements := self.placements(design.margins)):
             return math.inf
         is_whole = all(length >= x.whole for length, x in zip(design.space, placements, strict=True))
@@ -143,6 +145,7 @@ class Canvases:
         return Canvas(wanted, picture.placements(wanted.margins))
 
     def _is_paid(self, program: Hashable, waste: float, cost: float) -> bool:
+        """Charge this waste to the program that would have saved it. True once the total covers its cost."""
         if len(self._owed) > 2 * _SIZES_KEPT:
             self._owed.clear()
         self._owed[program] += int(min(max(waste, 0), cost))

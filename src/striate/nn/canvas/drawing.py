@@ -1,7 +1,8 @@
 """Makes a form's graph for a canvas of one size.
 
-It takes the model's inputs, then what each pooling has gathered from earlier tiles, and then its cues, which
-say where the picture lies. It returns the model's outputs, and then the poolings so far.
+It takes the model's inputs, then what each global pooling has gathered from earlier tiles, and then its
+*cues*: masks, indices and numbers that say where the picture lies and how large it is. It returns the model's
+outputs, and then the poolings so far.
 """
 
 import math

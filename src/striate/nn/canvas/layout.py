@@ -263,10 +263,12 @@ def _padding_link(parent: int, widths: tuple[int, int], mode: str) -> Link:
 
 
 def _at(shape: Sequence[int], axes: Sequence[int]) -> Shape:
+    """The lengths of these axes."""
     return tuple([shape[axis] for axis in axes])
 
 
 def _blank(shape: Sequence[int], axes: Sequence[int]) -> Shape:
+    """The shape with 0 for the lengths of these axes, so that it is the same at every size."""
     return tuple(0 if axis in axes else length for axis, length in enumerate(shape))
 
 

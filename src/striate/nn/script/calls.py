@@ -64,6 +64,7 @@ def _holds_for_any_batch(name: str, numbers: list[Any]) -> bool:
         return len({compare(*(bind(number, batch) for number in numbers)) for batch in (1, 2**64)}) == 1
     if name not in ("add", "sub", "mul", "floordiv", "mod") or not all(type(n) is int for n in numbers):
         return False
+    # An open length is at most a low power of the batch size, so three batch sizes settle it.
     result = _OPERATIONS[name](*numbers)
     is_exact = name not in ("floordiv", "mod") or bind(numbers[0], 1) % bind(numbers[1], 1) == 0
     return is_exact and all(
@@ -73,12 +74,13 @@ def _holds_for_any_batch(name: str, numbers: list[Any]) -> bool:
 
 
 def _order(a: float, b: float) -> int:
+    """-1, 0 or 1, as a is below, equal to or above b."""
     return (a > b) - (a < b)
 
 
 @recorded
 def require(value: Any, built: Any) -> None:
-    """Python took this number or truth out of the script's sight, so what follows holds only for it."""
+    """Python used this value where the script cannot follow, so the rest holds only while it is `built`."""
     if plain(value) == built:
         return
     if isinstance(built, bool):

@@ -64,6 +64,8 @@ class Replay(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Script:
+    """The calls that a model's layers made, in order. Replaying them makes the graph for any input size."""
+
     inputs: int
     calls: tuple[Call, ...]
     outputs: tuple[Result, ...]
@@ -120,7 +122,8 @@ class Script:
 
     def _named(self, path: str) -> str:
         kinds = (call.arguments[-1] for call in self.calls if call.function == MARK and call.path == path)
-        return next((f"{path} ({kind})" for kind in kinds), path)
+        kind = next(kinds, None)
+        return path if kind is None else f"{path} ({kind})"
 
     @cached_property
     def variables(self) -> set[Variable]:
@@ -151,16 +154,20 @@ class Script:
         return self._part([self._mark(path)[1].number], self.outputs)
 
     def _part(self, inputs: Sequence[int], outputs: tuple[Result, ...]) -> Script | None:
+        """The script that computes `outputs` from the results numbered `inputs`. None if it needs others."""
         calls = dict(self._numbered())
+        # The old inputs that the part does not have, and all that depends on them.
         missing = set(range(self.inputs)) - set(inputs)
         for number, call in calls.items():
             if number not in inputs and not missing.isdisjoint(call.needs):
                 missing.add(number)
+        # The calls that give the outputs, and those that update the variables which they read.
         used = self._needed([result.number for result in outputs], inputs)
         variables = {variable for number in used for variable in calls[number].variables}
         updates = [n for n, x in calls.items() if x.function == ASSIGN and x.arguments[0] in variables]
         used = self._needed([*used, *updates], inputs)
         paths = {calls[number].path for number in used if calls[number].function not in _ON_LENGTHS}
+        # Lengths, conditions and the ends of layers stay if they need nothing more.
         known = {*inputs, *used}
         for number, call in calls.items():
             if call.function in (*_ON_LENGTHS, REQUIRE, MARK) and call.needs <= known:
@@ -169,7 +176,9 @@ class Script:
         conditions = [
             number
             for number, call in calls.items()
-            if call.function == REQUIRE and number not in known and any(_holds(call.path, x) for x in paths)
+            if call.function == REQUIRE
+            and number not in known
+            and any(is_within(x, call.path) for x in paths)
         ]
         kept = self._needed([*known, *conditions], inputs)
         return self._of(inputs, kept, outputs).trimmed() if missing.isdisjoint(kept) else None
@@ -183,6 +192,7 @@ class Script:
         return needed - {*given, *range(self.inputs)}
 
     def _of(self, inputs: Sequence[int], kept: set[int], outputs: tuple[Result, ...]) -> Script:
+        """The script of the `kept` calls, numbered afresh."""
         numbers = {old: Result(new) for new, old in enumerate([*inputs, *sorted(kept)])}
 
         def renumbered(leaf: Any) -> Any:
@@ -196,8 +206,9 @@ class Script:
         return Script(len(inputs), tuple(calls), _mapped(renumbered, outputs))
 
 
-def _holds(outer: str, inner: str) -> bool:
-    return inner == outer or inner.startswith((f"{outer}.", f"{outer}["))
+def is_within(path: str, layer: str) -> bool:
+    """Whether the path is that of this layer, or of something inside it."""
+    return path == layer or path.startswith((f"{layer}.", f"{layer}["))
 
 
 _BRANCHES = frozenset({tuple, list, dict, slice, Record})

@@ -1,7 +1,8 @@
 """Follows what the user's code reads, from a function to every object within its reach.
 
 A path such as `config.sizes[0]` is followed exactly, and only its own spots are watched. An object that the
-code uses as a whole *escapes*: it may turn up in any local name, so every loose path is tried on it.
+code uses as a whole *escapes*: it may turn up under any local name. So every *loose* path, which is one that
+starts from a local name or a call's result, is tried on it.
 """
 
 import builtins
@@ -235,11 +236,8 @@ class _Walk:
 
     def _settings(self, value: Any, label: str) -> None:
         """A layer of ours reads its public attributes, among which may be layers of the user's."""
-        if (
-            callable(value)
-            and not isinstance(value, type | FunctionType)
-            and not hasattr(value, "__wrapped__")
-        ):
+        is_function = isinstance(value, type | FunctionType) or hasattr(value, "__wrapped__")
+        if callable(value) and not is_function:
             for name in getattr(value, "__dict__", ()):
                 if not name.startswith("_"):
                     self.follow(value, (Step("attribute", name),), label)
@@ -254,7 +252,8 @@ class _Walk:
         by_name = dict(reads.globals)
         if "globals" in by_name:
             by_name |= {word: {()} for word in reads.words}
-        for name in by_name.keys() - (vars(builtins).keys() - namespace.keys()):
+        true_builtins = vars(builtins).keys() - namespace.keys()  # which no global hides
+        for name in by_name.keys() - true_builtins:
             for path in by_name[name]:
                 self._add(namespace, name, places.entry(name, namespace, name), path)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):

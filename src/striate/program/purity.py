@@ -42,8 +42,11 @@ class Traced(Protocol):
 Result = TypeVar("Result", bound=Traced)
 
 
-def traced_honestly(trace_once: Callable[[], Result], roots: Sequence[Any]) -> tuple[Result, Watch]:
-    """A trace, and a watch on all that it read. `roots` are the user's functions and objects that it runs."""
+def trace_pure(trace_once: Callable[[], Result], roots: Sequence[Any]) -> tuple[Result, Watch]:
+    """Trace code that must be pure, and return the trace with a watch on all that it read.
+
+    `roots` are the user's functions and objects that `trace_once` runs.
+    """
     before = Watch(*roots)
     first = trace_once()
     written = [place.label for place in (*before.places, *before.logs) if place.has_changed()]
