@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from toy_data import NAMES, bars, write_folders
 
+from striate.cli.training import train
+from striate.data import SAMPLE_CLASSES, SAMPLE_FOLDER
+
 QUICK = ("--model", "mlp", "--epochs", 2)
 
 
@@ -23,6 +26,18 @@ def test_with_no_data_it_learns_the_sample_and_suggests_a_command(striate, tmp_p
     assert result.json["accuracy"] >= 0.84
     suggested = shlex.split(result.err.partition("Try next: striate ")[2].splitlines()[0])
     assert "61,706 parameters" in striate(*suggested).out
+    assert "sandal (300)" in result.err and "sandal" in Path(result.json["report"]).read_text("utf-8")
+    scores = striate("evaluate", result.json["model"], SAMPLE_FOLDER, "--json").json
+    assert scores["accuracy"] == result.json["accuracy"] and set(scores["classes"]) == {*SAMPLE_CLASSES}
+    assert striate("train", "--resume", "--json").json["accuracy"] == result.json["accuracy"]
+
+
+def test_the_help_lists_every_option_under_a_heading(striate):
+    text = striate("train", "--help").out
+    assert all(option.opts[0] in text for option in train.params if option.name != "source")
+    assert (
+        text.index("Main options:") < text.index("--task") < text.index("Validation:") < text.index("--folds")
+    )
 
 
 def test_runs_are_numbered_and_the_latest_resumes_with_its_own_options(

@@ -37,4 +37,4 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, message="striate %(version)s")
 def app() -> None:
-    """Train, explain and run convolutional networks. To see one learn, type: striate train"""
+    """Train, explain and run convolutional networks. For a demo, type: striate train"""

@@ -42,14 +42,14 @@ def join_repeats(context: Context, parameter: Parameter, values: tuple[str, ...]
 
 json_option = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 threads_option = option(
-    "--threads", type=IntRange(1), metavar="N", help="Threads to use; by default, one a core."
+    "--threads", type=IntRange(1), metavar="N", help="The number of threads. The default is one per core."
 )
-device_option = option("--device", type=Choice(["cpu", "gpu"]), help="Where to compute; by default, the CPU.")
+device_option = option("--device", type=Choice(["cpu", "gpu"]), help="Where to compute. The default is cpu.")
 PRECISIONS = Choice(["float32", "int16"])
 precision_option = option(
     "--precision",
     type=PRECISIONS,
-    help="int16 is quicker on wide layers, and rounds more; by default, float32, or int16 for a detector.",
+    help="int16 is faster on wide layers, and less exact. The default is float32, or int16 for a detector.",
 )
 label_option = option(
     "--label",
@@ -61,31 +61,37 @@ label_option = option(
 group_option = option(
     "--group",
     metavar="COLUMN",
-    help="The column of patients or other groups, or none. By default, any is found.",
+    help="The column that names each sample's patient or other group, or none. "
+    "A group stays within one split. By default, groups are detected.",
 )
 group_pattern_option = option(
-    "--group-pattern", metavar="REGEX", help="Finds a sample's group in its file's name."
+    "--group-pattern",
+    metavar="REGEX",
+    help="Take each sample's group from its file name: the part in the first parentheses.",
 )
 layout_option = option(
     "--layout",
     type=Choice(["channels-last", "channels-first", "no-channels"]),
     metavar="LAYOUT",
-    help="For an ambiguous array: channels-last, channels-first or no-channels.",
+    help="Where an array's channels are: channels-last, channels-first or no-channels.",
 )
 shape_option = option(
-    "--shape", callback=parse_lengths, metavar="28x28x1", help="The shape of the sample in one flat row."
+    "--shape",
+    callback=parse_lengths,
+    metavar="28x28x1",
+    help="The shape of the sample in each row of a table, with the channels last.",
 )
 window_option = option(
     "--window",
     type=FloatRange(0, min_open=True),
     metavar="N",
-    help="The length of a window: rows of a log, or seconds of sound or video.",
+    help="The length of the windows that recordings are cut into: in rows of a log, or in seconds.",
 )
 hop_option = option(
     "--hop",
     type=FloatRange(0, min_open=True),
     metavar="N",
-    help="From one window to the next; by default, half a window.",
+    help="The step from one window to the next. The default is half a window.",
 )
 
 

@@ -22,7 +22,7 @@ _CONTENTS = {
 @option("--clear", is_flag=True, help="Delete the decoded copies of your samples, and their features.")
 @json_option
 def cache(clear: bool, as_json: bool) -> None:
-    """Show what Striate keeps between runs, or clear it of your samples."""
+    """Show the cache, or delete the copies of your data in it."""
     from striate import data
     from striate.files import cache_folder
 

@@ -32,17 +32,17 @@ _NEIGHBOURS = 500  # windows on each side of the one that is explained
     "shape",
     callback=parse_lengths,
     metavar="32x32x1",
-    help="A sample's shape, channels last; by default, the network's own.",
+    help="The input's shape, with the channels last. The default is the network's own.",
 )
 @option(
     "--classes",
     type=int,
     metavar="N",
-    help="For a named network; by default 10, and 1000 for resnet18 and -50.",
+    help="The number of classes of a named network. The default is 10, or 1000 for resnet18 and resnet50.",
 )
 @json_option
 def summary(model: str, shape: tuple[int, ...] | None, classes: int | None, as_json: bool) -> None:
-    """Show each layer's shape, weights, work and receptive field.
+    """Show each layer's shape, weights, operations and receptive field.
 
     NAME-OR-MODEL is a network's name, a model or ONNX file, or timm/NAME.
     """
@@ -78,9 +78,7 @@ def summary(model: str, shape: tuple[int, ...] | None, classes: int | None, as_j
     metavar="NAME",
     help="Such as sobel-x, sobel-y, vertical, laplacian, gaussian or gabor.",
 )
-@option(
-    "--stride", type=IntRange(1), default=1, show_default=True, metavar="N", help="The step between windows."
-)
+@option("--stride", type=IntRange(1), default=1, show_default=True, metavar="N", help="The step, in pixels.")
 @option(
     "--padding", default="valid", show_default=True, metavar="P", help="valid, same, or a number of pixels."
 )
@@ -89,7 +87,7 @@ def summary(model: str, shape: tuple[int, ...] | None, classes: int | None, as_j
     type=Choice(["zeros", "reflect", "replicate", "circular"]),
     default="zeros",
     show_default=True,
-    help="What the padding holds.",
+    help="How to fill the padding.",
 )
 def filter(image: Path, out: Path, kernel: str, stride: int, padding: str, padding_mode: str) -> None:
     """Run a hand-designed filter over a picture."""
@@ -123,17 +121,23 @@ def filter(image: Path, out: Path, kernel: str, stride: int, padding: str, paddi
     default=1,
     show_default=True,
     metavar="N",
-    help="Which sample or window, if the input holds several.",
+    help="Which sample or window to explain, from 1, if the input holds several.",
 )
-@option("--target", metavar="NAME", help="The class, tag or column to explain; by default, the answer.")
-@option("--layer", metavar="PATH", help="The layer for Grad-CAM; by default, the last feature map.")
+@option(
+    "--target", metavar="NAME", help="The class, tag or column to explain. The default is the predicted one."
+)
+@option(
+    "--layer",
+    metavar="PATH",
+    help="The layer for Grad-CAM, as summary names it. The default is the last convolutional stage.",
+)
 @array_and_table_options
 def explain(
     model: str, source: str, out: Path, row: int, target: str | None, layer: str | None, **reading: Any
 ) -> None:
     """Draw a model's filters, feature maps, saliency and Grad-CAM.
 
-    INPUT is a picture, a clip, a sound, a table, a log or an array file.
+    INPUT is a picture, a video, a sound, a table, a sensor log or an array file.
     """
     from striate import data, estimators
     from striate.explain import write
@@ -205,7 +209,7 @@ def _timeline(
 @argument("model")
 @option("--out", type=Path, required=True, metavar="FILE", help="The file to write, such as model.onnx.")
 def export(model: str, out: Path) -> None:
-    """Write one ONNX file, with the preprocessing, final activation and names inside."""
+    """Export a model to ONNX, with its preprocessing and class names."""
     from striate.data.sources.logs.reading import describe_windows
     from striate.interop import to_onnx
     from striate.predictor import Predictor, open_model

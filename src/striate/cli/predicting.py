@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 windows_option = option(
     "--windows",
     is_flag=True,
-    help="Answer for each window of a sound or video, with its times. So does --hop.",
+    help="Give an answer for each window of a sound or video, with its start and end. --hop implies this.",
 )
 
 hardware_options = together(threads_option, device_option, precision_option)
@@ -59,9 +59,9 @@ def _open(
 @hardware_options
 @json_option
 def evaluate(model: str, source: str, as_json: bool, **options: Any) -> None:
-    """Score a model on labelled samples that it has not met.
+    """Score a model on labelled data.
 
-    If DATA has splits, the test split is scored.
+    If DATA has splits, its test set is scored. Samples that the model was trained on are left out.
     """
     from striate import data
     from striate.tasks.metrics.sections import group_table
@@ -96,7 +96,12 @@ def evaluate(model: str, source: str, as_json: bool, **options: Any) -> None:
 @argument("model")
 @argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @option("--out", type=Path, metavar="FOLDER", help="Where to write masks, or pictures with their boxes.")
-@option("--min-probability", type=FloatRange(0, 1), metavar="P", help="Leave out what is less likely.")
+@option(
+    "--min-probability",
+    type=FloatRange(0, 1),
+    metavar="P",
+    help="The confidence threshold: leave out detected objects that are less probable.",
+)
 @answering_options
 def predict(
     model: str,
@@ -107,9 +112,9 @@ def predict(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Give each sample's label, tags or numbers, as CSV.
+    """Predict for new samples, and print the answers as CSV.
 
-    Each INPUT is a picture, a clip, a sound, a folder of them, a table, a log or an array file.
+    Each INPUT is a picture, a video, a sound, a folder of them, a table, a sensor log or an array file.
     """
     from striate import data
     from striate.files import OutputFolder
@@ -128,7 +133,7 @@ def predict(
 @argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @answering_options
 def embed(model: str, inputs: tuple[str, ...], windows: bool, as_json: bool, **options: Any) -> None:
-    """Give each sample one vector, as CSV, for search or clustering.
+    """Print a feature vector for each sample, for search or clustering.
 
     Each INPUT is anything that predict takes.
     """

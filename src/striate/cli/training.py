@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from click import Choice, argument, command, option, pass_obj
+from click import Choice, Command, Context, HelpFormatter, Option, argument, command, option, pass_obj
 
 from striate.cli import runs
 from striate.cli.arguments import (
@@ -25,82 +25,111 @@ from striate.cli.printing import note, print_json, print_table, show
 if TYPE_CHECKING:
     from striate.estimators import Estimator
 
-_SAMPLE_NETWORK = "lenet5"
+_DEMO_NETWORK = "lenet5"
 _count = partial(option, type=int, metavar="N")
 _number = partial(option, type=float, metavar="X")
+# The headings in --help, by the option that each stands above.
+_HEADINGS = {
+    "task": "Main options",
+    "epochs": "Optimisation",
+    "weight_decay": "Regularisation and augmentation",
+    "validation": "Validation",
+    "label": "Reading the data",
+    "precision": "Other options",
+}
 
 
-@command()
+class _CommandWithHeadings(Command):
+    def format_options(self, context: Context, formatter: HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        heading = ""
+        for parameter in self.get_params(context):
+            heading = _HEADINGS.get(str(parameter.name), heading)
+            if isinstance(parameter, Option) and (row := parameter.get_help_record(context)):
+                sections.setdefault(heading, []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+@command(cls=_CommandWithHeadings)
 @argument("source", metavar="[DATA]", required=False)
 @option(
     "--task",
     metavar="NAME",
-    help="classify, tag, regress, segment, detect or anomaly. By default, the data decides.",
+    help="classify, tag, regress, segment, detect or anomaly. By default it is inferred from the labels.",
 )
 @option(
     "--model",
     metavar="NAME",
-    help="A network such as lenet5 or resnet20, timm/NAME, or a model file to go on from.",
+    help="A network such as lenet5 or resnet20, pretrained weights as timm/NAME, "
+    "or a model file or run folder to continue from.",
 )
 @option(
     "--effort",
     type=Choice(["quick", "normal", "best"]),
-    help="Seconds against the last point of accuracy; by default, normal.",
+    help="More effort takes longer and is usually more accurate. The default is normal.",
 )
-@_count("--epochs", help="Passes over the data.")
-@_count("--batch-size", help="Samples a step; multiples of 16 are fastest.")
+@option("--out", type=Path, metavar="FOLDER", help="The run folder. The default is a new one in runs/.")
+@option("--resume", is_flag=True, help="Continue the interrupted run in --out, or the latest on this data.")
+@_count("--epochs", help="The number of passes over the training set.")
+@_count("--batch-size", help="The number of samples in a step. Multiples of 16 are fastest.")
 @_number("--lr", help="The peak learning rate.")
-@_count("--seed", help="Decides the split, the first weights and the order; 0 by default.")
-@option("--out", type=Path, metavar="FOLDER", help="The run folder; by default, a new one in runs/.")
-@option("--resume", is_flag=True, help="Continue the run in --out, or the latest on this data.")
-@_count("--unfreeze", help="After a trained network's new head, train it all for N epochs.")
+@_count("--unfreeze", help="Also train a pretrained backbone, for N epochs. 0 keeps it frozen.")
+@_count("--patience", help="Stop early, after N epochs with no lower validation loss.")
+@_number("--time-budget", metavar="SECONDS", help="Shorten the schedule so that its steps take this long.")
+@_count("--seed", help="The random seed of the split, the initial weights and the order. The default is 0.")
+@_number("--weight-decay", help="AdamW's weight decay.")
+@_number("--label-smoothing", help="The fraction of each target that is spread over all classes.")
+@option(
+    "--class-weight",
+    type=Choice(["auto", "balanced", "none"]),
+    help="Class weights for imbalanced data. auto, the default, raises only those of rare classes. "
+    "balanced gives every class the same total weight.",
+)
+@_number("--shift", help="Shift samples at random, by up to this fraction of each side.")
+@option(
+    "--flip/--no-flip",
+    default=None,
+    help="Mirror samples left to right at random. By default, small images are mirrored if a trial shows "
+    "that it does no harm.",
+)
+@option(
+    "--augment", is_flag=True, default=None, help="Shift, rotate, zoom, recolour and erase samples at random."
+)
+@_number("--validation", help="The fraction of the training samples to hold out as a validation set.")
+@option("--test", metavar="DATA", help="A labelled test set, on which to score the final model.")
+@_count("--folds", help="Cross-validate in N folds, and then train on all the samples.")
+@option(
+    "--refit/--no-refit",
+    default=None,
+    help="After validating a small data set, train again on all of it. This is the default.",
+)
+@group_option
+@group_pattern_option
+@reading_options
+@option("--class-names", metavar="A,B,C", help="Names for the labels 0, 1, 2 and so on.")
 @option(
     "--size",
     callback=parse_lengths,
     metavar="64x96",
-    help="The size that samples are brought to; one length serves every axis.",
+    help="Resize samples to this height and width. A single number sets every axis.",
 )
 @option(
     "--resize",
     type=Choice(["stretch", "crop", "pad", "repeat"]),
-    help="How; by default stretch, or repeat for signals of unequal length.",
+    help="How to fit samples to that size. The default is stretch, or repeat for signals of unequal length.",
 )
-@_number("--shift", help="Shift samples at random by up to this fraction of each side.")
-@option(
-    "--flip/--no-flip",
-    default=None,
-    help="Mirror samples left to right. By default, small images are mirrored if that proves safe.",
-)
-@option(
-    "--augment", is_flag=True, default=None, help="Shift, turn, zoom, recolour and erase samples at random."
-)
-@_number("--weight-decay", help="AdamW's weight decay.")
-@_number("--label-smoothing", help="The fraction of each target spread over all classes.")
-@option(
-    "--class-weight",
-    type=Choice(["auto", "balanced", "none"]),
-    help="By default, auto: only rare classes weigh more.",
-)
-@_number("--validation", help="The fraction of the training samples to hold out.")
-@option("--test", metavar="DATA", help="Labelled data to score the final model on.")
-@_count("--folds", help="Cross-validate in N folds, keeping each group in one.")
-@option(
-    "--refit/--no-refit",
-    default=None,
-    help="Once validated, a small set is trained again on all its samples, unless --no-refit.",
-)
-@_count("--patience", help="Stop after N epochs with no lower validation loss.")
-@_number("--time-budget", metavar="SECONDS", help="Fit the schedule into this time.")
 @option(
     "--masks",
     type=Choice(["classes", "objects"]),
-    help="Whether a mask's values are classes, or number its objects; by default, the masks show which.",
+    help="Whether a segmentation mask's values are classes, or number its objects. "
+    "By default this is inferred.",
 )
-@option("--ignore", metavar="VALUE", help="The value or #colour in a mask that says nothing, or none.")
-@group_option
-@group_pattern_option
-@reading_options
-@option("--precision", type=PRECISIONS, help="What the steps multiply in; by default, whichever is quicker.")
+@option("--ignore", metavar="VALUE", help="The value or #colour of a mask's unlabelled pixels, or none.")
+@option(
+    "--precision", type=PRECISIONS, help="The number format of products. The default is whichever is faster."
+)
 @threads_option
 @device_option
 @json_option
@@ -117,8 +146,9 @@ def train(
 ) -> None:
     """Train a model, score it and write a report.
 
-    DATA is class folders of pictures or clips, a table, a log, arrays, IDX files, mnist or fashion-mnist.
-    With none, it is a sample of Fashion-MNIST. Whatever you leave out is chosen to suit the data.
+    DATA is a folder with one subfolder for each class, a folder of pictures with masks or boxes, a table,
+    a sensor log, an array file, or the name mnist or fashion-mnist. With no DATA, it runs a demo on a sample
+    of Fashion-MNIST. Any option that you leave out is chosen to suit the data.
     """
     started = time.perf_counter()
     from striate import data, estimators
@@ -128,12 +158,12 @@ def train(
         given["size"] = given["size"][0]
     resume = given["resume"]
     options = {name: value for name, value in given.items() if value is not None}
-    defaults = {} if source else {"model": _SAMPLE_NETWORK}
+    defaults = {} if source else {"model": _DEMO_NETWORK, "class_names": data.SAMPLE_CLASSES}
     use_hardware(threads, device)
 
     with runs.folder_for(source, out, resume=resume) as folder:
         inherited = runs.saved_options(folder) if resume else {}
-        options = defaults | inherited | options
+        options = (inherited or defaults) | options
         try:
             estimator = estimators.train(source or data.SAMPLE_FOLDER, out=folder, verbose=True, **options)
         except KeyboardInterrupt:
@@ -144,7 +174,7 @@ def train(
         _print_result(estimator, folder, time.perf_counter() - started, as_json=as_json)
         if source is None:
             note(f"Try next: {shlex.join(['striate', 'summary', str(folder)])}")
-            note("Or train on your own pictures, with one folder a class: striate train FOLDER")
+            note("Or train on your own pictures, with one subfolder for each class: striate train FOLDER")
 
 
 def _print_result(estimator: "Estimator", folder: Path, seconds: float, *, as_json: bool) -> None:

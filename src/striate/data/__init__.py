@@ -13,6 +13,7 @@
         step(preprocessing.scale(x), y)
 
 `SAMPLE_FOLDER` is the path of 3,000 training and 1,000 test images of Fashion-MNIST, which come with Striate.
+`SAMPLE_CLASSES` has the names of their labels 0 to 9.
 """
 
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Dataset, Hints, Layout, Samples
 from striate.data.scenes import Scene
 from striate.data.schema import Schema
-from striate.data.sources.downloads import SAMPLE_FOLDER
+from striate.data.sources.downloads import SAMPLE_CLASSES, SAMPLE_FOLDER
 from striate.data.sources.reading import read, read_inputs
 from striate.data.splitting import Duplicate, duplicates, folds, shared_groups, split
 from striate.data.statistics import Survey, survey
@@ -35,6 +36,7 @@ from striate.data.windows.views import Spans, Windows
 from striate.on_demand import importer
 
 __all__ = [
+    "SAMPLE_CLASSES",
     "SAMPLE_FOLDER",
     "Annotation",
     "Augmentation",

@@ -32,6 +32,7 @@ class Hints:
 
     Attributes:
         label: A table's label column, by name or by number from 1. For several, give a list or use commas.
+        class_names: Names for the labels 0, 1, 2 and so on, as a list or joined by commas.
         group: The column or `.npz` key that names each sample's group, or `"none"`.
         group_pattern: A regular expression whose first brackets match the group in a sample's name.
         task: The task that the user named. It settles data that could serve several.
@@ -52,6 +53,7 @@ class Hints:
     """
 
     label: str | Sequence[str] | None = None
+    class_names: str | Sequence[str] | None = None
     group: str | None = None
     group_pattern: str | None = None
     task: str | None = None

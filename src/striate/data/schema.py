@@ -28,6 +28,7 @@ class Schema:
     label_positions: tuple[int, ...] = ()  # the target columns of a table with no header, from 0
     target_count: int = 0  # the numbers in a sample's label: more than 1 for several columns
     one_hot: bool = False  # the target columns mark one class a row
+    class_names: tuple[str, ...] = ()  # those that the user gave to the labels 0, 1, 2 and so on
     values: tuple[str, ...] = ()  # the columns of a sample, in the order in which they fill `shape`
     file: str | None = None  # the column that names each sample's file
     id: str | None = None  # the column that names each sample
@@ -116,6 +117,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "label_positions": _are_counts,
     "one_hot": lambda value: isinstance(value, bool),
     "beside_masks": lambda value: isinstance(value, bool),
+    "class_names": _are_names,
     "values": _are_names,
     "file": _is_optional_name,
     "id": _is_optional_name,

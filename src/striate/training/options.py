@@ -69,6 +69,7 @@ class Options:
         callback: Called with each epoch's record, as `history_` holds it. Returning True stops that stage of
             training.
         label: A table's label column, by name or by number from 1, or a list of several.
+        class_names: Names for the labels 0, 1, 2 and so on, as a list or joined by commas.
         group: The column or `.npz` key that names each sample's group, such as its patient. A group stays on
             one side of every split. `"none"` turns groups off.
         group_pattern: A regular expression whose first brackets match the group in a file's name.
@@ -108,6 +109,7 @@ class Options:
     precision: str | None = None
     callback: Callable[[Record], bool | None] | None = None
     label: str | Sequence[str] | None = None
+    class_names: str | Sequence[str] | None = None
     group: str | None = None
     group_pattern: str | None = None
     layout: data.Layout | None = None
@@ -124,6 +126,7 @@ class Options:
         """The options that say how to read data, in the form that `data.read` takes."""
         return data.Hints(
             label=self.label,
+            class_names=self.class_names,
             group=self.group,
             group_pattern=self.group_pattern,
             layout=self.layout,

@@ -7,6 +7,9 @@ from striate.errors import StriateError
 from striate.files import cache_folder
 
 SAMPLE_FOLDER = Path(__file__).parent.with_name("fashion-sample")
+SAMPLE_CLASSES = (  # of its labels 0 to 9
+    "T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "ankle boot",
+)  # fmt: skip
 IDX_FILES = (
     "train-images-idx3-ubyte.gz",
     "train-labels-idx1-ubyte.gz",

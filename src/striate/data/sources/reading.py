@@ -22,6 +22,7 @@ from striate.data.sources.boxes import reading as boxes
 from striate.data.sources.boxes.memory import as_annotations
 from striate.data.sources.boxes.yolo import YAML_SUFFIXES
 from striate.data.sources.class_folders import read_class_folders
+from striate.data.sources.class_names import with_class_names
 from striate.data.sources.data_files import (
     DATA_SUFFIXES,
     combined,
@@ -117,8 +118,12 @@ def read(
     if groups is not None:
         if first.spans is None:
             first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
-        return with_groups_alike(replace(dataset, splits=dataset.splits | {name: first}))
-    return dataset if hints.predicting else with_groups_alike(with_groups(dataset, hints))
+        dataset = replace(dataset, splits=dataset.splits | {name: first})
+    elif hints.predicting:
+        return dataset
+    else:
+        dataset = with_groups(dataset, hints)
+    return with_class_names(with_groups_alike(dataset), hints)
 
 
 def _column_names(labels: Any) -> tuple[str, ...]:
