@@ -17,6 +17,12 @@ from pathlib import Path
 
 BLOCK = re.compile(r"^```(?P<language>python|bash)\n(?P<code>.*?)^```", re.MULTILINE | re.DOTALL)
 PICTURE = re.compile(r"\]\(images/([^)]+)\)")
+# Pictures that show a report, by the page that trains it: the file, the run, and the first and last headings.
+SCREENSHOTS = {
+    "quickstart.md": ("report.png", "sample-1", "fashion-sample", "Worst mistakes"),
+    "logs.md": ("logs.png", "people-1", "Along the time line", "Along the time line"),
+}
+WIDTH, MARGIN = 1120, 12  # pixels
 
 
 def program_of(text):
@@ -50,6 +56,24 @@ def redraw(page):
         for name in PICTURE.findall(page.read_text("utf-8")):
             if Path(folder, name).exists():
                 shutil.copy(Path(folder, name), page.parent / "images")
+        if page.name in SCREENSHOTS:
+            name, run, *headings = SCREENSHOTS[page.name]
+            screenshot(Path(folder, "runs", run, "report.html"), headings, page.parent / "images" / name)
+
+
+def screenshot(report, headings, picture):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page(viewport={"width": WIDTH, "height": 800})
+        tab.goto(report.as_uri())
+        first, last = (
+            tab.locator(f':has(> :is(h1, h2):text-is("{text}"))').first.bounding_box() for text in headings
+        )
+        top, bottom = max(first["y"] - MARGIN, 0), last["y"] + last["height"] + MARGIN
+        clip = {"x": 0, "y": top, "width": WIDTH, "height": bottom - top}
+        tab.screenshot(path=picture, full_page=True, clip=clip)
 
 
 if __name__ == "__main__":

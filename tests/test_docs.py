@@ -1,5 +1,7 @@
 """Runs the ```python and ```bash blocks of each page in order, in a process and folder of their own."""
 
+import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -28,3 +30,11 @@ def test_a_command_that_fails_fails_its_page(tmp_path):
     result = run_page(page, tmp_path, capture_output=True, text=True)
     assert result.returncode != 0 and result.stdout.startswith("striate ")
     assert 'page_md.py", line 3' in result.stderr
+
+
+def test_troubleshooting_quotes_real_messages():
+    sources = (ast.parse(path.read_text("utf-8")) for path in ROOT.glob("src/**/*.py"))
+    texts = "\n".join(str(x.value) for tree in sources for x in ast.walk(tree) if isinstance(x, ast.Constant))
+    quotes = re.findall(r"^\| `([^`]+)`", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.MULTILINE)
+    pieces = [piece.strip() for quote in quotes for piece in quote.split("...")]
+    assert pieces and [piece for piece in pieces if piece not in texts] == []
