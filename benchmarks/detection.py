@@ -57,7 +57,11 @@ def our_cycle(feed: Any, schedule: Schedule) -> Callable[[], None]:
     def cycle() -> None:
         for number in itertools.islice(steps, USES):
             generators = [np.random.default_rng([number, slot]) for slot in range(size)]
-            step(*feed.batch(None, generators, Places(number, list(range(size)), size)))
+            step(
+                *feed.batch(
+                    None, generators, Places(number, list(range(size)), size, schedule.steps_an_epoch)
+                )
+            )
 
     return cycle
 

@@ -13,7 +13,7 @@ from striate.augment import Augmentation, Mask
 from striate.data.masks import Mask as LoadedMask
 from striate.inference import SceneInference
 from striate.tasks import Labels, Segment
-from striate.tasks.design import TrainingSetup
+from striate.tasks.design import Places, TrainingSetup
 from striate.tasks.segment import objects, runs, tiles
 from striate.tasks.segment.depths import contacts, depths
 from striate.tasks.segment.legend import IGNORED
@@ -21,6 +21,7 @@ from striate.tasks.segment.patches import Patches
 from striate.tasks.segment.runs import Runs
 from striate.zoo import unets
 
+FIRST_STEP = Places(0, list(range(8)), 8, 100)
 SHAPES = some.lists(some.integers(1, 9), min_size=1, max_size=3).map(tuple)
 
 
@@ -116,13 +117,30 @@ def test_masks_stay_on_their_objects_in_every_patch(shape, zoom):
     @settings(max_examples=15)
     @given(some.integers(0, 999))
     def check(seed):
-        pixels, labels, drawn = feed.batch(np.zeros(8, int), np.random.default_rng(seed).spawn(8), None)
+        pixels, labels, drawn = feed.batch(np.zeros(8, int), np.random.default_rng(seed).spawn(8), FIRST_STEP)
         pixels, labels = feed.augmentation(pixels, Mask(labels, ignore=IGNORED), numbers=drawn)
         is_clear = (abs(pixels[..., 0] - 0.5) > 0.49) & (labels != IGNORED)
         assert is_clear.mean() > 0.3
         assert np.mean((pixels[is_clear, 0] > 0.5) == (labels[is_clear] > 0)) > 0.999
 
     check()
+
+
+def test_a_plain_ending_gives_the_samples_own_pixels():
+    pixels, classes = blobs((20, 24, 30))
+    tiling = data.Tiling((8, 8, 8, 1), units="raw")
+    scenes = data.load(data.Samples([np.float32(pixels[..., None])]), tiling).array
+    masks = data.objects([LoadedMask(classes)])
+    task, model = Segment.of(Labels(masks)), st.Model(st.nn.Conv(3, 1), tiling.shape)
+    changes = Augmentation(flip=(0,), rotation=25, scale=(0.8, 1.25), aspect=1.2, contrast=0.3)
+    samples = {"preprocessing": tiling, "samples": scenes, "targets": task.encode(masks), "rows": None}
+    others = {"augmentation": changes, "weights": None, "seed": 0, "precision": "float32"}
+    feed = Patches(TrainingSetup(task=task, model=model, **samples, **others), plain_ending=0.1)
+    for step, is_plain in (89, False), (90, True):
+        generators = np.random.default_rng(0).spawn(8)
+        windows, _, drawn = feed.batch(np.zeros(8, int), generators, FIRST_STEP._replace(step=step))
+        middles = windows[:, :, 2:-2, 2:-2]
+        assert np.allclose(feed.augmentation(windows, numbers=drawn), middles, atol=0.01) == is_plain
 
 
 def test_a_coarse_axis_is_left_alone_until_the_others_catch_up():

@@ -79,6 +79,7 @@ class Places(NamedTuple):
     step: int  # counted from the first epoch's first
     slots: list[int]  # in the whole batch, of which a rank has only some
     batch_size: int
+    steps: int  # in the whole run, unless its time runs out
 
 
 class Feed(ABC):

@@ -179,7 +179,8 @@ class PatchTrainer(Trainer):
             mine = cluster.share(places)
             rows = order[mine]
             generators = [np.random.default_rng([self.seed, epoch, place + 1]) for place in mine.tolist()]
-            where = Places(epoch * self.steps_an_epoch + step, (mine - places[0]).tolist(), len(places))
+            slots, steps = (mine - places[0]).tolist(), recipe.epochs * self.steps_an_epoch
+            where = Places(epoch * self.steps_an_epoch + step, slots, len(places), steps)
             yield *self._feed.batch(rows, generators, where), part.weights[rows]
 
     def validate(self, part: Part) -> tuple[float, float]:

@@ -41,6 +41,11 @@ _STEPS_BY_EFFORT = {"quick": 0.15, "normal": 1.0, "best": 3.0}
 _EPOCHS = 8
 _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
 
+_VOLUME_CHANGES = Augmentation(rotation=10, scale=(0.9, 1.1), contrast=0.15)
+# Sets of volumes are small, and a long run would learn them by heart.
+_STRONG_VOLUME_CHANGES = Augmentation(rotation=25, scale=(0.8, 1.25), aspect=1.2, contrast=0.3)
+_PLAIN_ENDING = 0.03  # of its steps have no such changes, so that batch norm measures real samples
+
 
 class UNetDesign(TrainedDesign):
     preprocessing: data.Tiling
@@ -131,8 +136,8 @@ class UNetDesign(TrainedDesign):
         steps = np.array(tiling.spacing or [1.0] * rank)
         fine = tuple(np.flatnonzero(steps < 2 * steps.min()).tolist())
         if rank == 3:
-            turn = 10 if len(fine) > 1 else 0
-            return Augmentation(flip=axes, rotation=turn, scale=(0.9, 1.1), axes=fine, contrast=0.15)
+            changes = _STRONG_VOLUME_CHANGES if self._is_long_on_volumes else _VOLUME_CHANGES
+            return replace(changes, flip=axes, axes=fine, rotation=changes.rotation if len(fine) > 1 else 0)
         if tiling.shape[-1] == 3 and not task.legend.is_numbered:
             axes = tuple(axis for axis in axes if axis == 1)
         brightness = 0.0 if tiling.units == "raw" else 0.2
@@ -141,7 +146,11 @@ class UNetDesign(TrainedDesign):
         )
 
     def feed(self, setup: TrainingSetup) -> Feed:
-        return Patches(setup)
+        return Patches(setup, _PLAIN_ENDING if self._is_long_on_volumes else 0.0)
+
+    @property
+    def _is_long_on_volumes(self) -> bool:
+        return self.preprocessing.rank == 3 and self._options.effort == "best"
 
 
 def _tiling(survey: data.Survey, measures: Measures) -> data.Tiling:

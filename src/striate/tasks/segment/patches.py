@@ -20,6 +20,7 @@ _FOREGROUND_PATCHES = 1 / 3  # these are centred near an object, as in nnU-Net
 _MIDDLE = (0.25, 0.75)  # of a patch, where that object falls
 _OVERHANG = 0.125  # of a patch; it may reach so far past an edge, so that the edges are seen as often
 _MOST_MARGIN = 1.3  # a window is up to so much larger than its patch, for turns and zooms to draw on
+_MIDDLE_OF_EVERY_RANGE = 0.5  # in place of a random number, it turns, zooms and mirrors nothing
 _SMOOTHING = 1.0  # pixels, added to both sides of Dice's fraction
 _DEPTH_WEIGHT, _CONTACT_WEIGHT = 2.0, 10.0  # the second is added where objects meet, as Ronneberger did
 _FEWEST_OBJECT_PIXELS = 100  # in a patch; a batch with next to no objects must not weigh without bound
@@ -28,8 +29,9 @@ _ENCODER_RATE = 0.3  # of the decoder's
 
 
 class Patches(Feed):
-    def __init__(self, setup: TrainingSetup) -> None:
-        self._setup = setup
+    def __init__(self, setup: TrainingSetup, plain_ending: float = 0.0) -> None:
+        """`plain_ending` is the fraction of the steps, at the end of the run, that are not augmented."""
+        self._setup, self._plain_ending = setup, plain_ending
         self._legend: Legend = setup.task.legend
         self._patch = setup.model.input_shape[:-1]
         self.augmentation = replace(setup.augmentation, crop=self._patch, mixup=0)
@@ -44,7 +46,10 @@ class Patches(Feed):
     ) -> tuple[Array, ...]:
         """Pixels, classes, the augmentation's random numbers, and perhaps the objects' numbers."""
         patches = [self._cut(row, each) for row, each in zip(rows.tolist(), generators, strict=True)]
-        return tuple(np.stack(arrays) for arrays in zip(*patches, strict=True))
+        pixels, classes, drawn, *numbers = (np.stack(arrays) for arrays in zip(*patches, strict=True))
+        if places.step >= (1 - self._plain_ending) * places.steps:
+            drawn[:] = _MIDDLE_OF_EVERY_RANGE
+        return pixels, classes, drawn, *numbers
 
     def _cut(self, row: int, generator: np.random.Generator) -> list[Array]:
         if self.draws_samples:
