@@ -18,7 +18,7 @@ myst_heading_anchors = 4
 default_role = "code"  # the docstrings put code between single backticks
 add_module_names = False
 autodoc_default_options = {"members": True, "undoc-members": True}
-autodoc_class_signature = "mixed"
+napoleon_use_ivar = True
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # they name traced values, where users pass arrays
 
