@@ -2,12 +2,14 @@
 
 python -m benchmarks.ranks speed
 python -m benchmarks.ranks accuracy DATA [options of striate train]
+python -m benchmarks.ranks tasks --launcher "mpiexec -n 2" [--launcher ...] [--only NAME...]
 """
 
 import argparse
 import json
 import math
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -17,10 +19,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import striate as st
-from benchmarks import networks, report
+from benchmarks import networks, report, tiny_runs
+from benchmarks.accuracy import STRIATE
 from benchmarks.networks import WORKLOADS, Workload
 from benchmarks.report import Row
 
@@ -97,13 +103,55 @@ def accuracy(ranks: int, arguments: list[str]) -> Row:
     return {"ranks": ranks, "split": result["split"], "accuracy": f"{result['accuracy']:.2%}"}
 
 
+def beside_one_process(name: str, launchers: list[str]) -> Iterator[Row]:
+    """One of `tiny_runs` under each launcher: its first score, and how far its weights have moved."""
+    with tempfile.TemporaryDirectory() as root:
+        train = [*STRIATE, *tiny_runs.command(name, Path(root, "data")), "--json"]
+        results = []
+        for number, launch in enumerate(["", *launchers]):
+            printed = subprocess.run(
+                [*shlex.split(launch), *train, "--out", Path(root, str(number))],
+                capture_output=True,
+                text=True,
+            )
+            assert printed.returncode == 0, printed.stderr
+            results.append(json.loads(printed.stdout))
+        alone, *jobs = results
+        metric = next(iter(alone["metrics"]), None)
+        for number, job in enumerate(jobs, 1):
+            scores = [f"{each['metrics'][metric]:.3f}" if metric else "" for each in (alone, job)]
+            yield {
+                "run": name,
+                "launcher": number,
+                "score": metric or "",
+                "alone": scores[0],
+                "job": scores[1],
+                "weights differ by": _difference(Path(alone["model"]), Path(job["model"])),
+            }
+
+
+def _difference(*files: Path) -> str:
+    """Relative to the length of the whole vector of weights."""
+    if len({file.read_bytes() for file in files}) == 1:
+        return "same bytes"
+    models = [st.load(file).model_ for file in files]
+    first, second = (np.concatenate([x.numpy().ravel() for x in model.weights]) for model in models)
+    return f"{np.linalg.norm(first - second) / np.linalg.norm(first):.0e}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.ranks", usage=__doc__, allow_abbrev=False)
-    parser.add_argument("part", choices=["speed", "accuracy"])
+    parser.add_argument("part", choices=["speed", "accuracy", "tasks"])
     parser.add_argument("--network", choices=WORKLOADS, default="resnet20", help="for speed")
     parser.add_argument("--rounds", type=int, default=10, help="for speed")
+    parser.add_argument("--launcher", action="append", help="for tasks")
+    parser.add_argument("--only", nargs="+", choices=tiny_runs.RUNS, default=tiny_runs.RUNS, help="for tasks")
     options, for_train = parser.parse_known_args()
-    if options.part == "accuracy":
+    if options.part == "tasks":
+        launchers = options.launcher or [shlex.join(launcher(2))]
+        rows = (row for name in options.only for row in beside_one_process(name, launchers))
+        report.show("Each task, alone and as a job", rows)
+    elif options.part == "accuracy":
         report.show(f"striate train {' '.join(for_train)}", (accuracy(n, for_train) for n in (1, 2, 3)))
     elif st.cluster.size() == 1:
         sys.exit(subprocess.call([*launcher(2), sys.executable, *sys.orig_argv[1:]]))

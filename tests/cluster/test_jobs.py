@@ -121,6 +121,13 @@ def test_a_launcher_that_mpi_does_not_know_is_refused():
     assert result.returncode != 0 and "started 4 processes, but MPI sees 1" in result.stderr
 
 
+def test_mpich_under_open_mpis_launcher_is_refused_before_it_aborts():
+    if "HYDRA" not in run(1, MPIEXEC, "--version").stdout:
+        pytest.skip("the MPI here is not MPICH")
+    result = run(1, sys.executable, "-c", JOIN, OMPI_COMM_WORLD_SIZE="2")
+    assert result.returncode != 0 and "pip uninstall mpich" in result.stderr
+
+
 def test_a_launcher_that_gives_no_count_is_noticed():
     if "HYDRA" not in run(1, MPIEXEC, "--version").stdout:
         pytest.skip("-pmi-port is an option of MPICH's launcher")

@@ -99,6 +99,8 @@ def test_a_palette_gives_its_colours(path):
      ("CMYK", None), ("P", None), ("RGBA", "tiff_adobe_deflate"), ("LA", None)],
 )  # fmt: skip
 def test_what_pillow_writes_reads_as_pillow_shows_it(path, mode, compression):
+    if (mode, compression) == ("YCbCr", None) and int(Image.__version__.split(".")[0]) < 13:
+        pytest.skip("before version 13, Pillow cannot read this file of its own")
     Image.fromarray(noise(4, 4, 3)).resize((32, 16)).convert(mode).save(path, compression=compression)
     with Image.open(path) as picture:
         expected = np.asarray(picture.convert("RGB"))

@@ -16,8 +16,9 @@ from striate.errors import StriateError
 from striate.graph import Array
 from striate.resources import allowed_processors, default_threads
 
+OPEN_MPI_COUNT = "OMPI_COMM_WORLD_SIZE"
 # Open MPI, then MPICH and its kin, then srun. SLURM_NTASKS will not do: a batch script's own commands see it.
-LAUNCHER_COUNTS = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+LAUNCHER_COUNTS = (OPEN_MPI_COUNT, "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 LAUNCHER_SIGNS = ("PMI_PORT", "PMIX_RANK")  # left by launchers that tell the count to MPI alone
 SWITCH = "STRIATE_MPI"  # "off" makes each launched process work alone
 SPIN_SECONDS = 1e-3  # then a waiting rank sleeps, which frees its core for the rank that it waits for
@@ -114,12 +115,22 @@ def binding_warning(of_host: list[set[int]]) -> str | None:
 
 def _load_mpi(launched: int | None) -> Any:
     try:
+        import mpi4py
+
+        mpi4py.rc(initialize=False, finalize=True)  # it is started below, once it is known to fit
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # RuntimeError: mpi4py is there, but finds no MPI library
         raise StriateError(
             "an MPI launcher started this process, and training together needs the mpi extra and an "
             f'MPI library: pip install ".[mpi]" in the Striate folder, or set {SWITCH}=off ({error})'
         ) from error
+    if OPEN_MPI_COUNT in os.environ and MPI.get_vendor()[0] == "MPICH":  # which would abort as it starts
+        raise StriateError(
+            "Open MPI's launcher started this process, but mpi4py loads MPICH. Launch with MPICH's mpiexec, "
+            "or remove MPICH (pip uninstall mpich), or set MPI4PY_LIBMPI to the path of Open MPI's libmpi"
+        )
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
     if launched not in (None, MPI.COMM_WORLD.size):
         raise StriateError(
             f"the launcher started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}. Launch with the "
