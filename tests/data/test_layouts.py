@@ -190,17 +190,6 @@ def test_medmnists_several_labels_and_arrays_in_the_splits_folders(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("files", "texts", "message"),
-    [
-        ("a.jpg", {"train.csv": "ImageId,ClassId,EncodedPixels\na.jpg,1,3 4 9 2\n"}, "masks"),
-    ],
-)
-def test_data_for_other_tasks_is_refused(tmp_path, files, texts, message):
-    with pytest.raises(StriateError, match=f"looks like.*{message}"):
-        data.read(make(tmp_path, files, **texts))
-
-
-@pytest.mark.parametrize(
     ("files", "classes"),
     [
         ("cat/1.png cat/1_mask.png dog/1.png dog/1_mask.png", PETS),

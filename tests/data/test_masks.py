@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from toy_masks import blobs, save, touching, write_pairs
 
 from striate import StriateError, data
-from striate.data.outlines import Outline, Outlines
+from striate.data.outlines import Outline, Outlines, RunLengths
 from striate.tasks import Labels, Segment
 from striate.tasks.segment.legend import IGNORED
 
@@ -76,6 +76,13 @@ def test_the_decathlons_layout_gives_names_and_unlabelled_test_samples(tmp_path)
     assert splits["train"].labels[0].reading.names == ((0, "background"), (1, "spleen"))
 
 
+def test_nnunets_label_ignore_is_ignored(tmp_path):
+    write_pairs(tmp_path, range(4))
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "rim": 1, "ignore": 2}}))
+    legend, _ = understood(tmp_path)
+    assert (legend.names, legend.ignored) == (("background", "rim"), (2,))
+
+
 def test_splits_may_reuse_names_and_several_kinds_need_a_choice(tmp_path):
     touch(
         tmp_path,
@@ -99,9 +106,79 @@ def test_a_table_may_pair_them_and_give_splits_and_groups(tmp_path):
     train, validation, test = data.read(tmp_path).splits.values()
     assert validation.labels[0].files == (tmp_path / "files/e.png",) and test.labels is None
     assert train.groups.tolist() == [1, 2] and str(train.items[1]) == "it has no mask"
-    (tmp_path / "list.csv").write_text("ImageId,ClassId,EncodedPixels\na.png,1,3 4 9 2\n")
-    with pytest.raises(StriateError, match="run lengths"):
-        data.read(tmp_path)
+
+
+def test_a_list_of_the_pairs_is_no_table_of_labels(tmp_path):
+    """As in CamVid."""
+    touch(tmp_path, [f"{folder}/{n}.png" for folder in ("train", "trainannot") for n in range(6)])
+    (tmp_path / "train.txt").write_text(
+        "".join(f"/a/train/{n}.png /a/trainannot/{n}.png\n" for n in range(6))
+    )
+    assert data.read(tmp_path).label_kind == "masks"
+
+
+@pytest.mark.parametrize(
+    ("picture", "endings", "mask"),
+    [
+        ("imagesTr/prostate_0{n}_{}.nii.gz", ["0000", "0001"], "labelsTr/prostate_0{n}.nii.gz"),
+        ("BraTS20_{n}/BraTS20_{n}_{}.nii", ["flair", "t1", "t1ce", "t2"], "BraTS20_{n}/BraTS20_{n}_seg.nii"),
+        ("GLI-{n}-000/GLI-{n}-000-{}.nii", ["t1c", "t1n", "t2f", "t2w"], "GLI-{n}-000/GLI-{n}-000-seg.nii"),
+        ("case{n}/{}.nii.gz", ["FLAIR", "T1"], "case{n}/mask.nii.gz"),
+        ("images/tile {n}_{}.png", ["nir", "red"], "masks/tile {n}.png"),
+    ],
+)
+def test_a_sample_may_have_a_file_for_each_channel(tmp_path, picture, endings, mask):
+    pairs = {
+        (*(tmp_path / picture.format(ending, n=n) for ending in endings), tmp_path / mask.format(n=n))
+        for n in range(10, 16)
+    }
+    touch(tmp_path, [path for pair in pairs for path in pair])
+    samples = data.read(tmp_path).splits["train"]
+    assert {(*x.paths, *y.files) for x, y in zip(samples.items, samples.labels, strict=True)} == pairs
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["p{}/p{}_ED.nii", "p{}/p{}_ES.nii", "p{}/p{}_ED_gt.nii", "p{}/p{}_ES_gt.nii"],
+        ["{}_image.png", "{}_overlay.png", "{}_mask.png"],
+    ],
+)
+def test_frames_and_drawings_are_no_channels(tmp_path, names):
+    touch(tmp_path, [name.format(n, n) for name in names for n in range(6)])
+    assert not data.read(tmp_path).schema.channel_endings
+
+
+def run_lengths(is_inside, order):
+    edges = np.flatnonzero(np.diff(is_inside.ravel(order), prepend=False, append=False))
+    return " ".join(f"{start + 1} {end - start}" for start, end in edges.reshape(-1, 2))
+
+
+@pytest.mark.parametrize("order", "FC")
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("ImageId,ClassId,EncodedPixels", "{}.png,{},{}"), ("Image_Label,EncodedPixels", "{}.png_{},{}")],
+)
+def test_a_table_of_run_lengths_gives_classes(tmp_path, order, header, row):
+    truths = [blobs((24, 40), seed, count=seed)[1] for seed in range(5)]
+    rows = []
+    for seed, classes in enumerate(truths):
+        save(tmp_path / f"train_images/{seed}.png", classes)
+        rows += [row.format(seed, kind, run_lengths(classes == kind, order)) for kind in (2, 1)]
+    (tmp_path / "train.csv").write_text("\n".join([header, *rows]))
+    (tmp_path / "sample_submission.csv").write_text(f"{header}\n{rows[0]}")
+    legend, found = understood(tmp_path)
+    assert legend.names == ("background", "1", "2") and not legend.separates
+    np.testing.assert_array_equal(found, truths)
+
+
+def test_several_rows_of_run_lengths_for_a_picture_are_its_objects(tmp_path):
+    pixels, numbers = touching()
+    save(tmp_path / "train/a.png", pixels)
+    rows = [f"a,{run_lengths(numbers == n, 'F')}" for n in range(1, numbers.max() + 1)]
+    (tmp_path / "masks.csv").write_text("\n".join(["id,rle_mask", *rows]))
+    assert understood(tmp_path / "masks.csv")[0].separates
+    np.testing.assert_array_equal(loaded(tmp_path / "masks.csv").labels[0].codes, numbers)
 
 
 def test_a_picture_without_its_mask_or_of_another_size_is_named(tmp_path):
@@ -256,7 +333,11 @@ def test_compressed_run_lengths_are_cocos():
 
 
 @pytest.mark.parametrize(
-    "shape", [[[1, 2, 3]], [[0, 0, 5, float("nan"), 3, 3]], {"counts": [5]}, {"x": 1}, 7]
+    "shape",
+    [
+        *([[1, 2, 3]], [[0, 0, 5, float("nan"), 3, 3]], {"counts": [5]}, {"x": 1}, 7),
+        *map(RunLengths, ["1 2 3", "0 2", "5 3 6 1", "60 6", "1 x", "1 " + "9" * 30]),
+    ],
 )
 def test_a_damaged_outline_is_named(shape):
     with pytest.raises(StriateError, match="outline number 1 is damaged"):

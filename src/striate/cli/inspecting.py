@@ -210,6 +210,7 @@ def _timeline(
 @option("--out", type=Path, required=True, metavar="FILE", help="The file to write, such as model.onnx.")
 def export(model: str, out: Path) -> None:
     """Export a model to ONNX, with its preprocessing and class names."""
+    from striate.data import Tiling
     from striate.data.sources.logs.reading import describe_windows
     from striate.interop import to_onnx
     from striate.predictor import Predictor, open_model
@@ -219,7 +220,8 @@ def export(model: str, out: Path) -> None:
     if isinstance(opened, Predictor):
         difference = opened.task.answering().export(opened.model, opened.preprocessing, out)
         if opened.schema and opened.schema.is_log:
-            note(f"the file takes {describe_windows(opened.schema)}")
+            is_tiled = isinstance(opened.preprocessing, Tiling)
+            note(f"the file takes {describe_windows(opened.schema, takes_any_length=is_tiled)}")
     else:
         difference = to_onnx(opened, out)
     note(f"ONNX Runtime gives the same answers, to within {difference:.1e}")

@@ -17,6 +17,7 @@ from striate.data.cache import collect, expire, recall, remember, require_room
 from striate.data.decoding import array_blocks, is_ready, item_blocks
 from striate.data.fingerprints import ROUGH_LENGTH, exact_fingerprints, rough_fingerprints
 from striate.data.formats import dicom
+from striate.data.formats.channel_files import ChannelFiles
 from striate.data.preprocessing import Preprocessing
 from striate.data.samples import Array, Samples
 from striate.data.scene_decoding import for_cache
@@ -323,7 +324,7 @@ def _key(items: list[Any], preprocessing: Preprocessing, labels: Sequence[Annota
     for source in sorted(Path(__file__).parent.rglob("*.py")):  # another release may decode differently
         digest.update(source.read_bytes())
     for item in items:
-        if not isinstance(item, Path | StriateError):
+        if not isinstance(item, Path | ChannelFiles | StriateError):
             return None
         digest.update(repr((str(item), _identity(item))).encode())
     for label in labels:
@@ -331,7 +332,9 @@ def _key(items: list[Any], preprocessing: Preprocessing, labels: Sequence[Annota
     return digest.hexdigest()
 
 
-def _identity(item: Path | StriateError) -> list[tuple[int, ...]] | None:
+def _identity(item: Path | ChannelFiles | StriateError) -> list[Any] | None:
+    if isinstance(item, ChannelFiles):
+        return list(map(_identity, item.paths))
     if not isinstance(item, Path):
         return None
     try:

@@ -10,6 +10,7 @@ import numpy as np
 from striate.data.annotation import Annotation
 from striate.data.cache import release
 from striate.data.formats import masks, pictures, registry
+from striate.data.formats.channel_files import leading_file
 from striate.data.samples import Array, Shape, row_blocks
 from striate.data.scenes import Scene, content_hash
 from striate.errors import StriateError
@@ -22,9 +23,10 @@ class Reading(NamedTuple):
     kind: str | None = None  # "classes" or "objects"
     ignore: str | None = None  # a value, a colour such as #ff00ff, or "none"
     names: tuple[tuple[int, str], ...] = ()  # of the classes, by their codes
+    has_background: bool = True  # where classes come as words: whether what has none is a class too
 
 
-_UNSAID = Reading()
+UNSAID = Reading()
 
 
 class Census(NamedTuple):
@@ -35,14 +37,14 @@ class Census(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Mask(Annotation):
     codes: Array  # a whole number a pixel of the upright source, perhaps memory-mapped
-    reading: Reading = _UNSAID
+    reading: Reading = UNSAID
     palette: tuple[int, ...] | None = None  # the colour of each code, if the file was indexed
     is_lossy: bool = False
-    # If it was drawn from outlines, the codes number them from 1. These are their classes, or None to ignore.
-    outline_classes: tuple[str | None, ...] | None = None
+    # Where classes come as words, the codes only count from 1. These are their classes, or None to ignore.
+    code_names: tuple[str | None, ...] | None = None
 
     def key(self) -> Any:
-        return content_hash(self.codes), self.reading, self.palette, self.outline_classes
+        return content_hash(self.codes), self.reading, self.palette, self.code_names
 
     @cached_property
     def census(self) -> Census:
@@ -63,7 +65,7 @@ def _census(codes: Array) -> Census:
 @dataclass(frozen=True, eq=False, repr=False)
 class MaskFile(Annotation):
     paths: tuple[Path, ...]  # any after the first add to it
-    reading: Reading = _UNSAID
+    reading: Reading = UNSAID
 
     def key(self) -> Any:
         return self.paths, self.reading
@@ -84,10 +86,11 @@ class MaskFile(Annotation):
 @dataclass(frozen=True, eq=False, repr=False)
 class MaskInMemory(Annotation):
     values: Any  # an array or a PIL image
-    reading: Reading = _UNSAID
+    reading: Reading = UNSAID
+    code_names: tuple[str | None, ...] | None = None
 
     def key(self) -> Any:
-        return content_hash(np.ascontiguousarray(self.values)), self.reading
+        return content_hash(np.ascontiguousarray(self.values)), self.reading, self.code_names
 
     def decode(self, source_shape: Shape, item: Any) -> Array:
         values = self.values if isinstance(self.values, np.ndarray) else masks.of_picture(self.values)
@@ -101,7 +104,7 @@ class MaskInMemory(Annotation):
 
     def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
         assert decoded is not None
-        return Mask(decoded, self.reading)
+        return Mask(decoded, self.reading, code_names=self.code_names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +134,7 @@ class ObjectFiles(Annotation):
 
 def _read(path: Path, source_shape: Shape, item: Any) -> Array:
     try:
-        codes = masks.read_codes(path, len(source_shape), item)
+        codes = masks.read_codes(path, len(source_shape), leading_file(item))
     except StriateError as error:
         raise StriateError(f"its mask {path.name}: {error}") from None
     return fitted(codes, source_shape, item, f"its mask {path.name}")

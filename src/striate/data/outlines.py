@@ -1,5 +1,6 @@
 """Objects that are given by their outlines, which are drawn into a mask as they are loaded."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from striate.data.annotation import Annotation
-from striate.data.masks import Mask, fitted
+from striate.data.masks import UNSAID, Mask, Reading, fitted
 from striate.data.samples import Array, Shape
 from striate.data.scenes import Scene
 from striate.errors import StriateError
@@ -18,9 +19,24 @@ _FEWEST_CORNERS = 3
 _CROSSINGS_AT_ONCE = 1 << 22
 
 
+class RunLengths(NamedTuple):
+    """As Kaggle writes them: pairs of a run's first pixel, counted from 1, and its length."""
+
+    text: str
+
+
+class Bitmap(NamedTuple):
+    """A small mask within the picture."""
+
+    left: int
+    top: int
+    size: Shape
+    bits: bytes
+
+
 class Outline(NamedTuple):
     name: str | None  # of its class; None marks pixels to ignore
-    # Polygons, each a list of x and y in turn; or COCO's run lengths; or LabelMe's corner and small mask.
+    # `RunLengths`, a `Bitmap`, or as in COCO: a dict of run lengths, or polygons with x and y in turn.
     shape: Any
 
 
@@ -28,9 +44,10 @@ class Outline(NamedTuple):
 class Outlines(Annotation):
     outlines: tuple[Outline, ...]  # a later one covers an earlier one
     size: Shape | None = None  # of the picture that they were drawn on, if that is stated
+    reading: Reading = UNSAID
 
     def key(self) -> Any:
-        return self.outlines, self.size
+        return self.outlines, self.size, self.reading
 
     def decode(self, source_shape: Shape, item: Any) -> Array:
         if len(source_shape) != 2 or len(self.outlines) > MOST_OBJECTS:
@@ -48,23 +65,24 @@ class Outlines(Annotation):
 
     def loaded(self, scene: Scene, decoded: Array | None) -> Mask:
         assert decoded is not None
-        return Mask(decoded, outline_classes=tuple(outline.name for outline in self.outlines))
+        return Mask(decoded, self.reading, code_names=tuple(outline.name for outline in self.outlines))
 
 
 def _draw(numbers: Array, shape: Any, number: int) -> None:
-    if not isinstance(shape, dict):
+    if isinstance(shape, RunLengths):
+        numbers[_kaggle_pixels(shape.text, numbers.shape)] = number
+    elif isinstance(shape, Bitmap):
+        _paste(numbers, shape, number)
+    elif isinstance(shape, dict):
+        numbers[_coco_pixels(shape, numbers.shape)] = number
+    else:
         for polygon in shape:
             _fill(numbers, np.array(polygon, np.float64).reshape(-1, 2), number)
-    elif "counts" in shape:
-        numbers[_run_lengths(shape, numbers.shape)] = number
-    else:
-        _paste(numbers, shape, number)
 
 
-def _paste(numbers: Array, record: dict[str, Any], number: int) -> None:
-    (left, top), size = record["corner"], record["size"]
-    bits = np.unpackbits(np.frombuffer(record["bits"], np.uint8), count=size[0] * size[1])
-    places = np.argwhere(bits.reshape(size)) + np.array([top, left])
+def _paste(numbers: Array, bitmap: Bitmap, number: int) -> None:
+    bits = np.unpackbits(np.frombuffer(bitmap.bits, np.uint8), count=math.prod(bitmap.size))
+    places = np.argwhere(bits.reshape(bitmap.size)) + np.array([bitmap.top, bitmap.left])
     is_inside = ((places >= 0) & (places < numbers.shape)).all(1)
     numbers[tuple(places[is_inside].T)] = number
 
@@ -90,7 +108,27 @@ def _fill(numbers: Array, corners: Array, number: int) -> None:
         numbers[rows[0] : rows[-1] + 1, left:right][is_inside] = number
 
 
-def _run_lengths(record: dict[str, Any], size: Shape) -> Array:
+def _kaggle_pixels(text: str, size: Shape) -> tuple[Array, ...]:
+    """Most sets count down the columns, and some along the rows.
+
+    Read in the wrong direction, an object falls apart into streaks, unless the picture is square.
+    """
+    numbers = np.array(text.split(), np.int64)
+    if len(numbers) % 2:
+        raise ValueError("its run lengths are not pairs of a start and a length")
+    (height, width), starts, lengths = size, numbers[::2] - 1, numbers[1::2]
+    if min(starts.min(), lengths.min()) < 0 or (starts[1:] < starts[:-1] + lengths[:-1]).any():
+        raise ValueError("its runs must start from 1, and each after the one before")
+    if numbers.max() > height * width or starts[-1] + lengths[-1] > height * width:
+        raise ValueError("its runs go past the end of the picture")
+    pixels = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    neighbours_by_rows, neighbours_by_columns = (
+        np.isin(pixels + step, pixels).sum() for step in (width, height)
+    )
+    return np.unravel_index(pixels, size, order="C" if neighbours_by_rows > neighbours_by_columns else "F")
+
+
+def _coco_pixels(record: dict[str, Any], size: Shape) -> Array:
     """COCO's runs go down the columns, outside and inside by turns."""
     counts = _decompressed(record["counts"]) if isinstance(record["counts"], str) else record["counts"]
     if min(counts) < 0 or sum(counts) != size[0] * size[1]:

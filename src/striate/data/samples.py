@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from striate.data.formats import dicom, nifti
+from striate.data.formats.channel_files import leading_file
 from striate.data.names import is_sound, is_video
 from striate.data.schema import Layout as Layout
 from striate.data.schema import Schema
@@ -198,7 +199,7 @@ def describe_classes(labels: Array) -> list[str]:
 
 def describe_samples(samples: Samples) -> str:
     if isinstance(samples.items, list):
-        kind = _kind(samples.items[0])
+        kind = _kind(leading_file(samples.items[0]))
         text = f"{len(samples):,} {kind}s"
     else:
         count, *space, channels = samples.items.shape

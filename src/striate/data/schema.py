@@ -38,6 +38,7 @@ class Schema:
     class_level: int | None = None  # how many folders lay above them, not counting the split's
     group_level: int | None = None  # the groups' folders, counted from the classes': -1 is just above
     beside_masks: bool = False  # each sample had a file of its own, among files of masks
+    channel_endings: tuple[str, ...] = ()  # of the names of a sample's files, if it had one a channel
     layout: Layout | None = None  # where the channels were in the user's arrays or rows
     shape: tuple[int, ...] | None = None  # (*space, channels) of one row, array or window
 
@@ -118,6 +119,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "one_hot": lambda value: isinstance(value, bool),
     "beside_masks": lambda value: isinstance(value, bool),
     "class_names": _are_names,
+    "channel_endings": _are_names,
     "values": _are_names,
     "file": _is_optional_name,
     "id": _is_optional_name,

@@ -41,7 +41,9 @@ def predictions_of(predictor: Predictor, some: list[Answer]) -> Array:
 
 
 def is_of_logs(predictor: Predictor) -> bool:
-    return predictor.schema is not None and predictor.schema.is_log
+    """Whether it answers for each window of a log. A model that tiles its samples takes a log whole."""
+    is_tiled = isinstance(predictor.preprocessing, data.Tiling)
+    return predictor.schema is not None and predictor.schema.is_log and not is_tiled
 
 
 def place_headings(predictor: Predictor, *, by_window: bool) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from striate import data
+from striate.data.log_signal import LogSignal
 from striate.estimators.estimator import Estimator
 from striate.files import OutputFolder
 from striate.graph import Array
@@ -48,22 +49,26 @@ class Segmenter(Estimator):
     def predict(self, X: Any) -> Any:
         """Return a mask for each sample, at the sample's own size.
 
-        It has the values or colours of the training masks. If those numbered their objects, so does it.
+        It has the values or colours of the training masks. If those numbered their objects, so does it. For
+        one log, the result is simply a label for each row.
         """
-        return _together([answer.codes() for _, answer in self._answers(X)])
+        return self._results(X, [answer.as_input().codes() for _, answer in self._answers(X)])
 
     def predict_proba(self, X: Any) -> Any:
         """Return each sample's probabilities, with the sample's own size and a last axis for `classes_`."""
         results, count = [], len(self.classes_)
         for view in self.predictor_.outputs(self._load(X).array):
-            results.append(np.empty((*view.scene.source_shape, count), np.float32))
+            probabilities, item = np.empty((*view.scene.source_shape, count), np.float32), view.scene.item
             for place, logits in tiles.logits_of(view):
-                results[-1][place] = softmax(logits[..., :count])
-        return _together(results)
+                probabilities[place] = softmax(logits[..., :count])
+            results.append(
+                item.by_row(probabilities, np.nan) if isinstance(item, LogSignal) else probabilities
+            )
+        return self._results(X, results)
 
     def predict_objects(self, X: Any) -> list[list[dict[str, Any]]]:
         """Return a list for each sample, with a dict for each object: its number, class, size and centre."""
-        tables = (answer.table() for _, answer in self._answers(X))
+        tables = (answer.as_input().table() for _, answer in self._answers(X))
         return [[dict(zip(x, row, strict=True)) for row in zip(*x.values(), strict=True)] for x in tables]
 
     def write_masks(self, X: Any, folder: str | os.PathLike[str]) -> list[Path]:
@@ -86,6 +91,12 @@ class Segmenter(Estimator):
     def preprocess(self, X: Any) -> Any:
         """Return the whole samples, resampled and scaled. `predict` gives them to `model_` in tiles."""
         return _together([self.preprocessing_.scale(scene.pixels) for scene in self._load(X).array])
+
+    def _results(self, X: Any, arrays: list[Array]) -> Array | list[Array]:
+        schema = self.predictor_.schema
+        if not (schema and schema.is_log):
+            return _together(arrays)
+        return arrays if isinstance(X, list | tuple) or len(arrays) > 1 else arrays[0]
 
     def _answers(self, X: Any) -> Iterator[tuple[str, Segmentation]]:
         loaded = self._load(X)

@@ -54,7 +54,8 @@ def read(
         problem += " (if they are all good ones, and faults are sought, give --task anomaly)"
         advice = "" if inputs.is_path else "; fit requires y to be passed, but the target y is None"
         raise StriateError(problem + advice)
-    survey = data.survey(splits["train"], options.window, options.hop)
+    windows = () if dataset.schema.is_log else (options.window, options.hop)  # a log has been cut already
+    survey = data.survey(splits["train"], *windows)
     later = replace(hints, expected=survey.shape, schema=dataset.schema)
     for name, given in ("validation", inputs.validation_data), ("test", options.test):
         if given is not None:

@@ -1,14 +1,17 @@
 """Which format reads which file. To add one, write its module and list its `Format` here."""
 
 import logging
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from striate.data.formats import dicom, jpeg_family, nifti, pictures, sound, tiff, video
-from striate.data.formats.base import Content, Format, Header, Request
+from striate.data.formats.base import Content, Format, Header, Request, require_few_values
+from striate.data.formats.channel_files import ChannelFiles, joined
 from striate.errors import StriateError
+from striate.graph import Array
 
 # They log every odd tag, and with no handler Python would print it all.
 for _library in ("tifffile", "imagecodecs"):
@@ -46,7 +49,9 @@ VIDEO_SUFFIXES = frozenset(video.FORMAT.suffixes)
 
 
 def header(source: Any) -> Header:
-    """Of a path, or of a Pillow image."""
+    """Of a path, of a Pillow image, or of `ChannelFiles`."""
+    if isinstance(source, ChannelFiles):
+        return source.joined_header(list(map(_channel_header, source.paths)))
     with reasons():
         if not isinstance(source, Path):
             return pictures.header_of(source)
@@ -60,6 +65,9 @@ def header(source: Any) -> Header:
 def content(source: Any, request: Request) -> Iterator[Content]:
     """Frames are decoded as they are asked for, so they must be taken inside the block."""
     with reasons():
+        if isinstance(source, ChannelFiles):
+            yield _joined_channels(source, request)
+            return
         if not isinstance(source, Path):
             # Decoding it smaller would change the caller's own image.
             yield pictures.content_of(source, request._replace(at_least=None))
@@ -69,6 +77,20 @@ def content(source: Any, request: Request) -> Iterator[Content]:
             return
         with source.open("rb") as file:
             yield format_of(source, file).read(file, request)
+
+
+def _channel_header(path: Path) -> Header:
+    try:
+        return header(path)
+    except StriateError as error:
+        raise StriateError(f"its channel {path.name}: {error}") from None
+
+
+def _joined_channels(files: ChannelFiles, request: Request) -> Array:
+    require_few_values(math.prod(header(files).shape), request)
+    with ExitStack() as stack:
+        requests = (Request(header(path).shape[-1], is_large=request.is_large) for path in files.paths)
+        return joined(map(stack.enter_context, map(content, files.paths, requests)))
 
 
 def turn_of(source: Any) -> Any:

@@ -63,7 +63,7 @@ def all_samples(dataset: Dataset) -> Samples:
     """Every split's samples in turn, without labels. Rows with no names are called `train/1` and so on."""
     parts = list(dataset.splits.values())
     if len(parts) == 1:
-        if parts[0].spans is not None:  # a window's subject is part of where it lies
+        if dataset.schema.is_log:  # a window's subject is part of where it lies
             return replace(parts[0], labels=None, notes=dataset.notes)
         return Samples(parts[0].items, names=parts[0].names)
     names = [

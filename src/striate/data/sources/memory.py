@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from striate.data.formats.channel_files import ChannelFiles, leading_file
 from striate.data.samples import Array, Dataset, Hints, Samples, is_masked
 from striate.data.schema import Layout, Schema
 from striate.data.sources.layouts import arrange, channels_last
@@ -74,6 +75,9 @@ def _item(item: Any, row: int) -> Any:
         return Path(item).expanduser()
     if _is_picture(item):
         return item
+    if isinstance(item, list | tuple) and item and all(isinstance(x, str | os.PathLike) for x in item):
+        paths = tuple(Path(path).expanduser() for path in item)
+        return ChannelFiles(paths, paths[0].name)
     try:
         array = _as_array(item)
         return array.astype(np.float32) if array.dtype.kind == "O" else array
@@ -96,6 +100,7 @@ def _with_channels_last(items: list[Any], hints: Hints) -> tuple[list[Any], Layo
 
 def _names(items: list[Any]) -> list[str] | None:
     """Paths from the folder that they share, because reports must not show where the user keeps things."""
+    items = list(map(leading_file, items))
     paths = [item.absolute().parts for item in items if isinstance(item, Path)]
     if not paths:
         return None

@@ -39,6 +39,7 @@ from striate.data.sources.logs.files import read_log_folder
 from striate.data.sources.logs.lists import LOG_SUFFIXES
 from striate.data.sources.masks import arrays as mask_arrays
 from striate.data.sources.masks import reading as masks
+from striate.data.sources.masks.channels import with_all_channels
 from striate.data.sources.memory import from_memory
 from striate.data.sources.side_tables import with_side_tables
 from striate.data.sources.tables.delimited import DelimitedTable
@@ -82,7 +83,7 @@ def read(
     """
     if labels is not None and hints.wanted == "boxes":
         labels = as_annotations(labels)
-    if labels is not None and mask_arrays.wants_masks(hints):
+    if labels is not None and mask_arrays.wants_masks(hints) and not mask_arrays.label_rows(source, labels):
         labels = mask_arrays.annotations(labels, hints)
         hints = mask_arrays.with_layout(hints, source, labels)
     seeks_faults = hints.wanted == "faults" and not hints.predicting
@@ -97,9 +98,10 @@ def read(
         if is_frame(source):  # a column that is also given as the labels would give them away
             source = source.drop(columns=[name for name in _column_names(labels) if name in source.columns])
         dataset = from_memory(source, replace(hints, labels_given=labels is not None))
+        dataset = replace(dataset, splits={n: with_all_channels(x, hints) for n, x in dataset.splits.items()})
     dataset = with_labels_alike(dataset, hints)
     name, first = next(iter(dataset.splits.items()))
-    if labels is not None and first.spans is None:
+    if labels is not None and not dataset.schema.is_log:
         labels = _in_saved_order(labels, hints)
         if are_annotations(labels):
             first = replace(first, labels=one_per_sample(labels, len(first), "labels"))
@@ -116,7 +118,7 @@ def read(
         count = first.labels.shape[1] if first.labels.ndim > 1 else 1
         dataset = replace(dataset, schema=replace(dataset.schema, target_count=count))
     if groups is not None:
-        if first.spans is None:
+        if not dataset.schema.is_log:
             first = replace(first, groups=one_per_sample(groups, len(first), "groups"))
         dataset = replace(dataset, splits=dataset.splits | {name: first})
     elif hints.predicting:
@@ -164,11 +166,11 @@ def read_inputs(inputs: Sequence[str | os.PathLike[str]], *, hints: Hints = _NO_
     for single, run in groupby(names, lambda name: not _holds_many(name)):
         if single:
             files = list(run)
-            yield Samples([Path(name) for name in files], names=files)
+            yield with_all_channels(Samples([Path(name) for name in files], names=files), hints)
             continue
         for name in run:
             try:
-                yield _unlabelled(name, hints)
+                yield with_all_channels(_unlabelled(name, hints), hints)
             except StriateError as error:
                 reason = str(error).removeprefix(f"{name}: ").removeprefix(f"{Path(name).name}: ")
                 yield Samples([StriateError(reason)], names=[name])
@@ -208,8 +210,9 @@ def _unlabelled(name: str, hints: Hints) -> Samples:
             return arrays
     elif arrays := masks.read_array_inputs([Path(name)], hints):
         return arrays
-    samples = all_samples(_read_path(name, hints))
-    if samples.spans is None or samples.names is None:
+    dataset = _read_path(name, hints)
+    samples = all_samples(dataset)
+    if not dataset.schema.is_log or samples.names is None:
         return samples
     given = {file: str(Path(name, file)) if Path(name).is_dir() else name for file in set(samples.names)}
     return replace(samples, names=[given[file] for file in samples.names])

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from striate import data
+from striate.data.log_signal import LogSignal
 from striate.graph import Array
 from striate.tasks.segment import objects
 from striate.tasks.segment.drawing import Preview, Section, marks_of
-from striate.tasks.segment.legend import Legend
+from striate.tasks.segment.legend import IGNORED, Legend
 from striate.tasks.segment.runs import Runs, slabs
 
 _AXES = {1: ["step"], 2: ["y", "x"], 3: ["z", "y", "x"]}
@@ -38,7 +39,12 @@ class Segmentation:
         return Runs.of_slabs(self.classes.shape, parts).components()
 
     def codes(self) -> Array:
-        """The mask as the training masks were: values, colours along a last axis, or objects' numbers."""
+        """The mask as the training masks were: values, colours along a last axis, or objects' numbers.
+
+        A signal's may also be words.
+        """
+        if self.legend.is_named and self.classes.ndim == 1:
+            return np.array(self.legend.names)[self.classes]
         if self.legend.is_numbered:
             is_few = self.objects.values.max(initial=0) <= np.iinfo(np.uint16).max
             return self.objects.painted(dtype=np.uint16 if is_few else np.uint32)
@@ -74,4 +80,28 @@ class Segmentation:
             measures = (sizes * np.prod(self.scene.spacing)).tolist()
             columns[f"size_mm{len(self.scene.spacing)}"] = [float(f"{measure:.6g}") for measure in measures]
         axes = _AXES[self.classes.ndim]
-        return columns | {axis: centres[:, axes.index(axis)].round(2).tolist() for axis in reversed(axes)}
+        columns |= {axis: centres[:, axes.index(axis)].round(2).tolist() for axis in reversed(axes)}
+        if self.classes.ndim == 1:  # each object is one run
+            columns |= {"start": self.objects.starts.tolist(), "end": self.objects.ends.tolist()}
+        return columns
+
+    def as_input(self) -> "Segmentation":
+        """Itself, but for a log, whose steps go back to the rows that they came from."""
+        if not isinstance(self.scene.item, LogSignal):
+            return self
+        return LogSegmentation(self.scene, self.legend, self.scene.item.by_row(self.classes, IGNORED))
+
+
+class LogSegmentation(Segmentation):
+    """It has a class for each row of a log, or `IGNORED` where the row lacks values."""
+
+    @cached_property
+    def objects(self) -> Runs:
+        is_object = (self.classes >= self.legend.foreground.start) & (self.classes != IGNORED)
+        return Runs.of(np.where(is_object, self.classes + 1, 0)).components()
+
+    def codes(self) -> Array:
+        """A masked array, if any row has no answer."""
+        is_missing = self.classes == IGNORED
+        codes = Segmentation(self.scene, self.legend, np.where(is_missing, 0, self.classes)).codes()
+        return np.ma.masked_array(codes, is_missing) if is_missing.any() else codes

@@ -14,12 +14,13 @@ from striate.data.formats.masks import COLOUR, GREY, packed, unpacked
 from striate.data.masks import Mask
 from striate.errors import StriateError
 from striate.graph import Array
-from striate.tasks.segment.legend import BLACKS, MOST_CLASSES, Legend, distances, spelled
+from striate.tasks.segment.legend import BACKGROUND, BLACKS, MOST_CLASSES, Legend, distances, spelled
 from striate.tasks.segment.runs import Runs
 from striate.text import listed
 
 _EXAMINED_MASKS, _EXAMINED_PIXELS = 48, 1 << 22
 _VOID_COLOUR = COLOUR | 0xE0E0C0  # Pascal VOC's outlines
+_IGNORED_NAME = "ignore"  # in nnU-Net's dataset.json
 _TOPS = (255, 65535)  # the highest values of 8 and of 16 bits
 _SPARSEST_CODES = 4  # numbers a class; 0, 1, 2 and 255 leave a gap before the top, and 0, 128 and 255 do not
 _FEWEST_BLURRED_CODES = 16  # a smooth resize leaves far more
@@ -33,31 +34,43 @@ _NEARLY_PURE = 3  # levels from black or white
 
 
 def legend_of(masks: Sequence[Mask]) -> Legend:
-    if masks[0].outline_classes is not None:
-        return _of_outlines(masks)
+    if masks[0].code_names is not None:
+        return _of_names(masks)
     reading, some = masks[0].reading, masks[:: math.ceil(len(masks) / _EXAMINED_MASKS)]
     legend = _with_palette(Legend((), ()), masks)
     codes = np.unique(np.concatenate([legend.keys(mask) for mask in masks])).tolist()
     if reading.kind != "objects" and (levels := _unblurred(legend, some, len(codes))):
         legend, codes = replace(legend, is_blurred=True), levels
     if reading.ignore is None:
-        legend = replace(legend, ignored=_usually_ignored(codes, masks))
+        declared = [code for code, name in reading.names if name == _IGNORED_NAME]
+        legend = replace(legend, ignored=tuple(declared) or _usually_ignored(codes, masks))
     else:
         legend = replace(legend, ignored=_asked_to_ignore(reading.ignore, legend))
     codes = [code for code in codes if code not in legend.ignored]
 
     may_be_numbered = reading.kind is None and not legend.is_blurred and not reading.names
     if reading.kind == "objects" or (may_be_numbered and _are_numbered(legend, some, codes)):
-        return replace(legend, codes=(0, 1), names=("background", "object"), is_numbered=True)
+        return replace(legend, codes=(0, 1), names=(BACKGROUND, "object"), is_numbered=True)
     _require_classes(codes, legend)
     return replace(legend, codes=tuple(codes), names=_names(codes, dict(reading.names)))
 
 
-def _of_outlines(masks: Sequence[Mask]) -> Legend:
-    names = sorted({name for mask in masks for name in mask.outline_classes or () if name is not None})
-    if not 0 < len(names) < MOST_CLASSES:
-        raise StriateError(f"the outlines must be of 1 to {MOST_CLASSES - 1} classes, not {len(names):,}")
-    return Legend(tuple(range(len(names) + 1)), ("background", *names), is_outlined=True)
+def _of_names(masks: Sequence[Mask]) -> Legend:
+    """Whatever has no name is the background, unless it is ignored, as a log's unlabelled rows are."""
+    reading = masks[0].reading
+    found = {name for mask in masks for name in mask.code_names or () if name is not None}
+    if reading.ignore not in (None, "none"):
+        found -= {reading.ignore}
+    if reading.has_background:
+        found.add(BACKGROUND)
+    names = sorted(found, key=lambda name: (name != BACKGROUND, name))
+    if not 1 < len(names) <= MOST_CLASSES:
+        raise StriateError(
+            f"the masks must have from 2 to {MOST_CLASSES} classes, with any background, not {len(names):,}"
+        )
+    first = 0 if reading.has_background else 1
+    codes = tuple(range(first, first + len(names)))
+    return Legend(codes, tuple(names), is_named=True, is_outlined=reading.kind != "classes")
 
 
 def _require_classes(codes: list[int], legend: Legend) -> None:
@@ -73,7 +86,7 @@ def _require_classes(codes: list[int], legend: Legend) -> None:
 
 
 def _names(codes: list[int], given: dict[int, str]) -> tuple[str, ...]:
-    usual = dict.fromkeys(BLACKS, "background")
+    usual = dict.fromkeys(BLACKS, BACKGROUND)
     if len(codes) == 2 and codes[0] in BLACKS:
         usual[codes[1]] = "foreground"
     return tuple(given.get(code) or usual.get(code) or spelled(code) for code in codes)

@@ -51,7 +51,7 @@ class UNetDesign(TrainedDesign):
     preprocessing: data.Tiling
 
     def __init__(self, samples: data.Samples, survey: data.Survey, options: DesignOptions) -> None:
-        self._wishes, self._measures = options, measure(samples, survey)
+        self._options, self._measures = options, measure(samples, survey)
         self._earlier = self._encoder = None
         if options.trained and isinstance(options.trained.preprocessing, data.Tiling):
             if options.trained.task.label_kind != "masks":
@@ -85,7 +85,7 @@ class UNetDesign(TrainedDesign):
 
     def _patch(self) -> Shape:
         """The typical sample, with its longest sides in space cut until it is small enough."""
-        rank, size = len(self._size), self._wishes.size
+        rank, size = len(self._size), self._options.size
         multiple, most = _PATCH_MULTIPLE[rank], _PATCH_PIXELS[rank]
         if self._encoder:
             multiple = self._encoder_strides[-1]
@@ -108,8 +108,8 @@ class UNetDesign(TrainedDesign):
             strides = self._encoder_strides
             network = unets.EncoderUNet(zoo.FeatureMaps(self._encoder, strides), strides, outputs)
             return nn.Model(network, shape, seed=seed)
-        if self._wishes.build and self._wishes.name != "unet":
-            return self._wishes.build(shape, task, seed)
+        if self._options.build and self._options.name != "unet":
+            return self._options.build(shape, task, seed)
         return nn.Model(
             unets.UNet(unets.levels(shape[:-1], self.preprocessing.spacing), outputs), shape, seed=seed
         )
@@ -122,7 +122,7 @@ class UNetDesign(TrainedDesign):
         steps_a_pass = all_pixels / (batch_size * math.prod(patch))
         classes = max(len(task.names) / _USUAL_CLASSES, 1)
         steps = np.clip(_STEPS_AT_ONE_A_PASS * math.sqrt(steps_a_pass * classes), *_STEP_LIMITS)
-        steps_an_epoch = math.ceil(steps * _STEPS_BY_EFFORT[self._wishes.effort] / _EPOCHS)
+        steps_an_epoch = math.ceil(steps * _STEPS_BY_EFFORT[self._options.effort] / _EPOCHS)
         rate = _CONTINUED_RATE if self._earlier else _RATE
         return Schedule(_EPOCHS, steps_an_epoch, batch_size, rate, _WEIGHT_DECAY, self._augmentation(task))
 

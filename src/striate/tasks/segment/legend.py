@@ -14,6 +14,7 @@ from striate.text import listed
 IGNORED = 255  # in place of a class
 MOST_CLASSES = 255
 BLACKS = (0, COLOUR)  # as a value and as a colour
+BACKGROUND = "background"
 
 _LARGEST_PALETTE = 256
 
@@ -26,13 +27,14 @@ class Legend:
     palette: tuple[int, ...] | None = None  # of indexed masks
     is_blurred: bool = False  # each code stands for the nearest of `codes`
     is_numbered: bool = False  # each code but the background's is an object
-    is_outlined: bool = False  # objects were drawn one by one, each with its class
+    is_named: bool = False  # the classes came as words, and the codes only count them
+    is_outlined: bool = False  # and objects were drawn one by one, each with its class
     is_by_colour: bool = False  # an indexed mask is read by its colours
 
     @property
     def has_background(self) -> bool:
         """Whether the first class is no object, and is left out of the scores."""
-        return self.codes[0] in BLACKS or self.names[0].casefold() == "background"
+        return self.codes[0] in BLACKS or self.names[0].casefold() == BACKGROUND
 
     @property
     def foreground(self) -> slice:
@@ -67,8 +69,8 @@ class Legend:
 
     def classes_of(self, mask: Mask) -> Array:
         """The class of each of the mask's different codes: `IGNORED`, or -1 if it is unknown."""
-        if mask.outline_classes is not None:
-            return self._classes_of_outlines(mask.census.codes, mask.outline_classes)
+        if mask.code_names is not None:
+            return self._classes_of_names(mask.census.codes, mask.code_names)
         keys = self.keys(mask)
         if self.is_numbered:
             return np.select([np.isin(keys, self.ignored), np.isin(keys, BLACKS)], [IGNORED, 0], default=1)
@@ -77,17 +79,18 @@ class Legend:
             keys = np.array(list(known))[distances(keys, np.array(list(known))).argmin(1)]
         return np.array([known.get(key, -1) for key in keys.tolist()])
 
-    def _classes_of_outlines(self, numbers: Array, names: Sequence[str | None]) -> Array:
-        """To a model of one unnamed foreground, every outline is that."""
+    def _classes_of_names(self, codes: Array, names: Sequence[str | None]) -> Array:
+        """To a model of one unnamed foreground, every name is that. The code 0 has no name."""
         known: dict[str | None, int] = {None: IGNORED}
-        known.update((name, place) for place, name in enumerate(self.names) if place)
-        other = 1 if len(self.codes) == 2 and not self.is_outlined else -1
-        return np.array([0, *(known.get(name, other) for name in names)])[numbers]
+        known.update((name, place) for place, name in enumerate(self.names))
+        other = 1 if len(self.codes) == 2 and not self.is_named else -1
+        unnamed = 0 if self.codes[0] in BLACKS else IGNORED
+        return np.array([unnamed, *(known.get(name, other) for name in names)])[codes]
 
     def unknown(self, mask: Mask) -> list[str]:
         is_unknown = self.classes_of(mask) < 0
-        if mask.outline_classes is not None:
-            return [str(mask.outline_classes[number - 1]) for number in mask.census.codes[is_unknown]]
+        if mask.code_names is not None:
+            return [str(mask.code_names[number - 1]) for number in mask.census.codes[is_unknown]]
         return list(map(spelled, self.keys(mask)[is_unknown].tolist()))
 
     def remarks(self) -> Iterator[str]:

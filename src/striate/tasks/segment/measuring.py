@@ -113,7 +113,8 @@ def _chords(truth: Truth, scale: Array, legend: Legend) -> list[float]:
 
 def _mirrorable(truths: list[Truth]) -> tuple[int, ...]:
     """A mirror would put the left kidney where the right one belongs."""
-    centres = [truth.places[1].mean(0) / truth.shape for truth in truths if len(truth.places) > 1]
+    with_objects = [truth for truth in truths if len(truth.places) > 1 and len(truth.places[1])]
+    centres = [truth.places[1].mean(0) / truth.shape for truth in with_objects]
     if len(centres) < 2:
         return tuple(range(len(truths[0].shape)))
     offsets = np.array(centres) - 0.5

@@ -43,7 +43,7 @@ def grid_of(model: nn.Model) -> Grid:
     return _grids[model]
 
 
-def _farthest(seen: Sequence[tuple[int, int]]) -> int:
+def _farthest(seen: Sequence[tuple[float, float]]) -> float:
     """`seen` has, for each output pixel, the first and the last input pixel that it depends on."""
     return max(max(pixel - first, last - pixel) for pixel, (first, last) in enumerate(seen))
 

@@ -1,6 +1,7 @@
 """A predicted mask as a file of its input's kind, beside a table of its objects."""
 
 import csv
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from striate.data.formats import dicom, nifti, tiff, tiff_geometry
+from striate.data.formats.channel_files import ChannelFiles
 from striate.data.formats.masks import unpacked
 from striate.files import OutputFolder
 from striate.graph import Array
-from striate.tasks.segment.answers import Segmentation
+from striate.tasks.segment.answers import LogSegmentation, Segmentation
 from striate.tasks.segment.drawing import COLOURS
 from striate.tasks.segment.runs import TooManyRuns
 from striate.text import spreadsheet_cell
@@ -21,7 +23,10 @@ _FASTEST_COMPRESSION = 1
 
 def write(answer: Segmentation, name: str, folder: OutputFolder) -> Segmentation:
     """The answer, with the paths of its files. A mask that is all specks gets no table."""
-    source = answer.scene.item if isinstance(answer.scene.item, Path) else None
+    answer, item = answer.as_input(), answer.scene.item
+    if isinstance(item, ChannelFiles):
+        name, item = str(item.paths[0].with_name(item.name)), item.paths[0]
+    source = item if isinstance(item, Path) else None
     suffix, base = _suffix(answer, source), folder.claim(name)
     mask = folder.path / f"{base}{suffix}"
     if source and suffix in (*dicom.SUFFIXES, ""):
@@ -35,14 +40,22 @@ def write(answer: Segmentation, name: str, folder: OutputFolder) -> Segmentation
         columns = answer.table()
     except TooManyRuns:
         return replace(answer, mask_file=mask)
-    with folder.writing(f"{base}.objects.csv") as path, path.open("w", encoding="utf-8", newline="") as file:
-        columns["class"] = list(map(spreadsheet_cell, columns["class"]))
-        csv.writer(file, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    with folder.writing(f"{base}.objects.csv") as path:
+        _write_table(path, columns | {"class": map(spreadsheet_cell, columns["class"])})
     return replace(answer, mask_file=mask, table_file=folder.path / f"{base}.objects.csv")
+
+
+def _write_table(path: Path, columns: Mapping[str, Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))
 
 
 def _suffix(answer: Segmentation, source: Path | None) -> str:
     """That of the input, if its format can hold the values exactly. A DICOM series is a folder, with none."""
+    if isinstance(answer, LogSegmentation):
+        return ".csv"
     if source is None:
         return ".npy"
     if dicom.is_series(source):
@@ -63,6 +76,10 @@ def _numbers(answer: Segmentation) -> Array:
 def _write_mask(answer: Segmentation, path: Path, suffix: str, source: Path | None) -> None:
     if source and suffix in nifti.SUFFIXES:
         nifti.write_like(path, _numbers(answer), source)
+    elif suffix == ".csv":
+        labels = answer.codes().tolist()
+        cells = {label: spreadsheet_cell(label) if isinstance(label, str) else label for label in set(labels)}
+        _write_table(path, {"row": range(len(labels)), "label": map(cells.get, labels)})
     elif suffix == ".npy":
         with path.open("wb") as file:
             np.save(file, answer.codes())
@@ -75,7 +92,7 @@ def _write_mask(answer: Segmentation, path: Path, suffix: str, source: Path | No
 def _palette(answer: Segmentation) -> Array | None:
     """That of the training masks. Classes that came as outlines would all look black without one."""
     legend = answer.legend
-    if legend.is_outlined:
+    if legend.is_named:
         return np.concatenate([np.zeros((1, 3), np.uint8), np.resize(COLOURS, (len(legend.codes) - 1, 3))])
     is_indexed = legend.palette and not legend.is_numbered and legend.codes[-1] <= 255
     return unpacked(np.array(legend.palette)) if is_indexed else None

@@ -6,4 +6,5 @@
 - `columns` and `clocks` say what the columns are, and `rows` reads them
 - `recordings` and `timing` sort the rows into unbroken runs, and `steps` puts those on an even grid
 - `channels` leaves out counters, `lengths` chooses the window, and `cutting` and `labelling` make the samples
+- `segments` makes them instead where each row is to get a class
 """

@@ -111,9 +111,8 @@ class Cutter:
         numbers = np.repeat([piece.number for piece in self.pieces], sizes)
         spans = Spans(windows, numbers, first, end, elapsed, interval)
         names = [each.log.source.name for each, size in zip(found, sizes, strict=True) for _ in range(size)]
-        subjects = None
-        if any(each.group is not None for each in found):
-            subjects = np.repeat(groups.from_cells([str(_group(each)) for each in found]), sizes)
+        subjects = subjects_of(self.pieces)
+        subjects = None if subjects is None else np.repeat(subjects, sizes)
         return Samples(windows.as_array(), None, names, subjects, spans), is_whole
 
     def _steps(self, counts: list[int]) -> tuple[Array, Array]:
@@ -135,6 +134,12 @@ class Cutter:
 
         all_steps = cache.collect(blocks()).view(dtype).reshape(-1, len(self.channels))
         return all_steps, np.concatenate(holes)
+
+
+def subjects_of(pieces: list[Piece]) -> Array | None:
+    if all(piece.recording.group is None for piece in pieces):
+        return None
+    return groups.from_cells([str(_group(piece.recording)) for piece in pieces])
 
 
 def _group(recording: Recording) -> object:

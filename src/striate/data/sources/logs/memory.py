@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from striate.data.annotation import are_annotations
 from striate.data.names import TABLE_SUFFIXES, suffix
 from striate.data.samples import Array, Dataset, Hints, naming_errors, row_blocks
 from striate.data.sources.logs.reading import read_logs
@@ -39,11 +40,12 @@ class ArrayTable(Table):
 
 
 def read_held_logs(source: Any, hints: Hints) -> Dataset | None:
-    """None for anything else. Only `window`, or a model of logs, makes a log of a bare array."""
+    """None for anything else. A bare array needs `window`, a model of logs, or rows to segment."""
     if is_frame(source) and any(isinstance(name, str) for name in source.columns):
         table = _frame_table(source, hints)
         return read_logs([Source(table, "the log")], hints) if is_log(table, hints) else None
-    is_asked = hints.schema.is_log if hints.schema else hints.window is not None
+    labels_rows = hints.wanted == "masks" and hints.labels_given and not are_annotations(hints.row_labels)
+    is_asked = hints.schema.is_log if hints.schema else hints.window is not None or labels_rows
     if _is_array_of_steps(source):
         return read_logs([Source(_table(source, hints), "the log")], hints) if is_asked else None
     if not isinstance(source, list | tuple) or not source or hints.shape:

@@ -14,6 +14,7 @@ from striate.data.sources.logs.labelling import UNLABELLED, Labels
 from striate.data.sources.logs.recognition import question
 from striate.data.sources.logs.recordings import Log, Recording, Source
 from striate.data.sources.logs.rows import Vocabulary
+from striate.data.sources.logs.segments import SignalCutter, stretch_length
 from striate.errors import StriateError
 from striate.text import counted, listed
 
@@ -36,7 +37,9 @@ def read_logs(sources: list[Source], hints: Hints) -> Dataset:
             "or give --task anomaly if all of it is normal"
         )
     length = lengths.saved_window(window, hints) or window
-    length = length or lengths.default_window(pieces, labels, schema)
+    is_segmented = hints.wanted == "masks"
+    if length is None:
+        length = stretch_length(pieces) if is_segmented else lengths.default_window(pieces, labels, schema)
     schema = replace(
         schema,
         values=tuple(schema.values[column] for column in chosen),
@@ -45,13 +48,13 @@ def read_logs(sources: list[Source], hints: Hints) -> Dataset:
         labelling=hints.schema.labelling if hints.schema else None,
         fills_short=hints.schema.fills_short if hints.schema else lengths.are_labelled_whole(pieces),
     )
-    splits = {}
+    splits, cutter_type = {}, SignalCutter if is_segmented else Cutter
     for split in ("train",) if hints.predicting else SPLITS:
         own = [n for n, piece in enumerate(pieces) if hints.predicting or piece.recording.split == split]
         if own:
-            cutter = Cutter([pieces[n] for n in own], chosen, schema, notes)
+            cutter = cutter_type([pieces[n] for n in own], chosen, schema, notes)
             splits[split], schema = cutter.samples(_of_some(labels, own), hints)
-    roles = [] if hints.predicting else _roles(logs[0], schema, len(logs))
+    roles = [] if hints.predicting else _roles(logs[0], schema, len(logs), is_segmented=is_segmented)
     notes = [*roles, *dict.fromkeys(notes)]
     return Dataset(splits, notes, schema, "numbers" if schema.labelling == "mean" else None)
 
@@ -160,16 +163,17 @@ def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, n
     return [column for column, reason in reasons.items() if not reason]
 
 
-def describe_windows(schema: Schema) -> str:
+def describe_windows(schema: Schema, *, takes_any_length: bool = False) -> str:
     """What a program must cut from a log for an exported model."""
     assert schema.shape
     rate = f" {recordings.pace(schema.interval, schema.clock_unit)}" if schema.interval else ""
-    return f"windows of {schema.shape[0]:,} rows{rate}, with the raw values of {', '.join(schema.values)}"
+    rows = "any number of rows" if takes_any_length else f"windows of {schema.shape[0]:,} rows"
+    return f"{rows}{rate}, with the raw values of {', '.join(schema.values)}"
 
 
-def _roles(log: Log, schema: Schema, files: int) -> list[str]:
+def _roles(log: Log, schema: Schema, files: int, *, is_segmented: bool) -> list[str]:
     assert schema.shape
-    table, columns = log.source.table, log.columns
+    table, columns, length = log.source.table, log.columns, schema.shape[0]
     clock = "there is no clock"
     if schema.clock and schema.interval:
         clock = f"its clock is {listed(list(map(repr, schema.clock)))}, with rows "
@@ -182,8 +186,11 @@ def _roles(log: Log, schema: Schema, files: int) -> list[str]:
         "recordings are told apart by": [table.name(column) for column in columns.keys],
         "not used:": [table.name(column) for column in range(table.width) if column not in used],
     }
+    cuts = f"windows are {length:,} rows long and {schema.hop:,} apart; --window and --hop change that"
+    if is_segmented:
+        cuts = f"a sample is a stretch of about {length:,} rows; --window changes that"
     return [
         f"read as {what}, one row a time step: {clock}",
-        f"windows are {schema.shape[0]:,} rows long and {schema.hop:,} apart; --window and --hop change that",
+        cuts,
         *(f"{role} {listed(names, 8)}" for role, names in roles.items() if names),
     ]

@@ -38,7 +38,7 @@ def is_log(table: Table, hints: Hints) -> bool:
         return False
     if schema:
         return schema.is_log
-    if hints.window:
+    if hints.window or hints.wanted == "masks":  # a row has no room for a mask
         return True
     if table.width > _WIDEST_LOG or (shape and (len(shape) > 2 or math.prod(shape) <= table.width)):
         return False

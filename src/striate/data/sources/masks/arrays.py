@@ -13,6 +13,7 @@ from striate.data.annotation import Annotation, objects
 from striate.data.formats import registry
 from striate.data.formats.npy import read_npy
 from striate.data.masks import MaskFile, MaskInMemory, Reading
+from striate.data.names import TABLE_SUFFIXES, is_media, suffix
 from striate.data.samples import Array, Hints, Layout, Shape
 from striate.data.sources.layouts import channels_last
 from striate.errors import StriateError
@@ -44,6 +45,16 @@ def are_masks(samples: Array, labels: Array, hints: Hints) -> bool:
     return is_dense and layout_beside(samples.shape[1:], labels.shape[1:]) is not None
 
 
+def label_rows(source: Any, labels: Any) -> bool:
+    """Whether these are a label for each row of a log, and not a mask for each sample."""
+    if isinstance(source, str | os.PathLike):
+        is_table = suffix(os.fspath(source)) in TABLE_SUFFIXES
+    else:
+        is_table = getattr(source, "ndim", None) in (1, 2) and len(source) > 0
+    first = next(iter(labels), None)
+    return is_table and np.isscalar(first) and not (is_media(str(first)) or suffix(str(first)) == ".npy")
+
+
 def annotations(given: Any, hints: Hints) -> Array:
     """From an array, or from a list of arrays, pictures and paths."""
     reading = Reading(hints.masks, hints.ignore)
@@ -55,7 +66,14 @@ def annotations(given: Any, hints: Hints) -> Array:
             return MaskFile((Path(mask).expanduser(),), reading)
         if not np.ndim(mask):
             raise StriateError("segmentation needs a mask for each sample, and not one label")
-        return MaskInMemory(mask if hasattr(mask, "getexif") else np.asarray(mask), reading)
+        if hasattr(mask, "getexif"):
+            return MaskInMemory(mask, reading)
+        values = np.asarray(mask)
+        if values.ndim == 1 and all(isinstance(word, str) for word in values):
+            names, places = np.unique(values.astype(str), return_inverse=True)
+            of_words = Reading("classes", hints.ignore, has_background=False)
+            return MaskInMemory(places + 1, of_words, tuple(names.tolist()))
+        return MaskInMemory(values, reading)
 
     if isinstance(given, str | os.PathLike):
         raise StriateError("give the one folder that holds both the samples and their masks, or two lists")

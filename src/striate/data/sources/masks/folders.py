@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from striate.data.annotation import Annotation, objects
+from striate.data.formats.channel_files import MOST_FILES
 from striate.data.masks import MaskFile, ObjectFiles, Reading
 from striate.data.names import SPLITS, is_media, is_store, suffix, words
 from striate.data.outlines import Outlines
@@ -14,12 +16,14 @@ from striate.data.schema import Schema
 from striate.data.sources.boxes import voc
 from striate.data.sources.folders import Entry, shown, stem
 from striate.data.sources.masks import arrays, pairing
+from striate.data.sources.masks.channels import Channels, files_beside, find_channels
 from striate.data.sources.masks.class_names import read_class_names
 from striate.data.sources.masks.pairing import Pairing
 from striate.errors import StriateError
 from striate.text import counted, listed
 
 _RAREST_MASKS = 5  # pictures for each mask; with more, `mask` is one class among many
+_FAR_MORE = 1.5  # times; two channels make it twice
 _INPUT_FOLDERS = {"input", "inputs", "image", "images", "img", "imgs", "rgb", "x", "lr", "lowres"}
 _UNREAD_SUFFIXES = (".nrrd", ".mha", ".mhd")
 # Where a picture has several kinds of mask, as in Cityscapes, VOC and DRIVE.
@@ -31,6 +35,13 @@ class Found(NamedTuple):
     pictures: list[Entry]
     masks: list[Entry]
     kinds: list[Pairing]
+    channels: Channels | None = None  # if each of the `pictures` stands for several files
+
+    @property
+    def paired_files(self) -> int:
+        """Those of the pictures that have a mask."""
+        files_a_picture = len(self.channels.endings) if self.channels else 1
+        return files_a_picture * len({picture for kind in self.kinds for picture in kind.masks})
 
 
 def find_masks(files: list[Entry], hints: Hints) -> Found | None:
@@ -41,7 +52,8 @@ def find_masks(files: list[Entry], hints: Hints) -> Found | None:
         return find_unnamed_masks(files, by_suffix=True)
     if not masks or (masks[0][-1].endswith(".npy") and len(masks) <= len(SPLITS)):  # an array for each split
         return None
-    found = Found(pictures, masks, pairing.pairings(pictures, masks))
+    found = _paired(pictures, masks, hints)
+    pictures = found.pictures
     matched = sum(len(some) for kind in found.kinds for some in kind.masks.values())
     # Whatever the files are called, a folder `masks` beside a folder `images` leaves no doubt.
     stores = {entry[:-2] for entry in pictures if len(entry) > 1 and is_store(entry[-2])}
@@ -49,6 +61,18 @@ def find_masks(files: list[Entry], hints: Hints) -> Found | None:
     is_paired = 2 * matched > len(masks) or pairing.share_names(pictures, masks)
     is_paired = is_paired and _RAREST_MASKS * len(masks) >= len(pictures)
     return found if is_beside_store or is_paired or arrays.wants_masks(hints) else None
+
+
+def _paired(pictures: list[Entry], masks: list[Entry], hints: Hints) -> Found:
+    """Files are the channels of one sample only if that gives far more of them a mask."""
+    plain = Found(pictures, masks, pairing.pairings(pictures, masks))
+    channels = find_channels(pictures, hints) if _FAR_MORE * plain.paired_files < len(pictures) else None
+    if channels is None:
+        return plain
+    samples = list(channels.samples)
+    joined = Found(samples, masks, pairing.pairings(samples, masks), channels)
+    is_better = joined.paired_files > _FAR_MORE * plain.paired_files
+    return joined if is_better and not any(kind.has_file_an_object for kind in joined.kinds) else plain
 
 
 def find_unnamed_masks(files: list[Entry], *, by_suffix: bool = False) -> Found | None:
@@ -76,7 +100,23 @@ def read_pairs(root: Path, files: list[Entry], found: Found, hints: Hints) -> Da
         for picture, masks in kind.masks.items():
             paths = tuple(root.joinpath(*entry) for entry in masks)
             labels[picture] = ObjectFiles(paths) if kind.has_file_an_object else MaskFile(paths, reading)
-    return annotated_dataset(root, files, found.pictures, labels, hints, notes)
+    dataset = annotated_dataset(root, files, found.pictures, labels, hints, notes)
+    return _with_channel_files(dataset, root, found.channels) if found.channels else dataset
+
+
+def _with_channel_files(dataset: Dataset, root: Path, channels: Channels) -> Dataset:
+    """In place of the paths that stood for them."""
+    files = {
+        root.joinpath(*sample): files_beside(root.joinpath(*entry), channels.endings)
+        for sample, entry in channels.samples.items()
+    }
+    splits = {
+        split: replace(samples, items=[files.get(item, item) for item in samples.items])
+        for split, samples in dataset.splits.items()
+    }
+    note = f"a sample's channels are its files that end in {listed(channels.endings, MOST_FILES)}"
+    schema = replace(dataset.schema, channel_endings=channels.endings)
+    return replace(dataset, splits=splits, notes=[note, *dataset.notes], schema=schema)
 
 
 def annotated_dataset(
@@ -133,7 +173,7 @@ def _chosen(found: Found, hints: Hints) -> tuple[list[Pairing], list[str]]:
     if not any(kind.masks for kind in chosen):
         raise StriateError(
             f"the masks ({unmatched[0]}) cannot be matched to the samples ({shown(found.pictures[0])}); "
-            "give each sample one file, with all its channels, and its mask the same name"
+            "give each mask the name of its sample, and any files of its channels an ending such as _0000"
         )
     if unmatched:
         notes.append(f"left out {counted(len(unmatched), 'mask')} with no sample: {listed(unmatched)}")

@@ -9,8 +9,9 @@ import numpy as np
 
 from striate.data.annotation import objects
 from striate.data.formats import pictures, registry
+from striate.data.masks import Reading
 from striate.data.names import is_media
-from striate.data.outlines import Outline, Outlines
+from striate.data.outlines import Bitmap, Outline, Outlines
 from striate.data.samples import Dataset, Hints, Samples, naming_errors
 from striate.data.schema import Schema
 from striate.data.sources.boxes import coco, labelme, sidecars
@@ -23,14 +24,14 @@ _IGNORED_NAMES = ("__ignore__", "_ignore_", "ignore")
 _WITH_NO_AREA = ("point", "points", "line", "linestrip")
 
 
-def of_coco(splits: coco.Splits) -> Dataset:
+def of_coco(splits: coco.Splits, hints: Hints) -> Dataset:
     """A crowd is ignored, as COCO's own scores ignore it. So is the box of an object that has no outline."""
     everything = [each for some in splits.values() for picture in some for each in picture.objects]
     if not any(each.segmentation for each in everything):
         raise StriateError("its objects have boxes but no outlines, so they are data for --task detect")
     parts = {}
     for split, some in splits.items():
-        labels = objects(Outlines(_coco_outlines(picture.objects), picture.size) for picture in some)
+        labels = objects(Outlines(_coco_outlines(x.objects), x.size, Reading(hints.masks)) for x in some)
         is_labelled = any(picture.objects for picture in some)
         parts[split] = Samples(
             [x.item for x in some], labels if is_labelled else None, [x.name for x in some]
@@ -61,7 +62,7 @@ def read_labelme(root: Path, files: list[Entry], hints: Hints) -> Dataset | None
     for photo, path in sidecars.recognised(root, files, photos, ".json").items():
         with naming_errors(path.name):
             shapes, size = labelme.read_shapes(path)
-            labels[photo] = Outlines(_labelme_outlines(shapes), size)
+            labels[photo] = Outlines(_labelme_outlines(shapes), size, Reading(hints.masks))
     return annotated_dataset(root, files, photos, labels, hints, []) if labels else None
 
 
@@ -77,9 +78,9 @@ def _labelme_outlines(shapes: list[labelme.Drawn]) -> tuple[Outline, ...]:
     return tuple(outlines.values())
 
 
-def _small_mask(shape: labelme.Drawn) -> dict[str, Any]:
+def _small_mask(shape: labelme.Drawn) -> Bitmap:
     with registry.reasons():
         picture = pictures.opened(io.BytesIO(base64.b64decode(shape.mask)))
         pixels = np.asarray(picture.convert("L")) > 0
-        corner = list(map(round, shape.corners[0].tolist()))
-    return {"corner": corner, "size": pixels.shape, "bits": np.packbits(pixels).tobytes()}
+        left, top = map(round, shape.corners[0].tolist())
+    return Bitmap(left, top, pixels.shape, np.packbits(pixels).tobytes())

@@ -20,7 +20,8 @@ _PICTURE_NAMES = (
     "image images img imgs imaging sat rgb raw input inputs original left fine ids tr ts dir ground volume "
     "volumes signal signals scan scans photo photos jpeg jpegimages data manual"
 )
-_ROLE_WORDS = _MASK_WORDS | frozenset(_PICTURE_NAMES.split()) | frozenset(SPLIT_WORDS)
+_PICTURE_WORDS = frozenset(_PICTURE_NAMES.split())
+_ROLE_WORDS = _MASK_WORDS | _PICTURE_WORDS | frozenset(SPLIT_WORDS)
 _DECATHLON_SPLITS = {"tr": "train", "ts": "test"}
 _RAREST_KIND = 4  # pictures for each file whose name has a word; a rarer word is part of that file's own name
 
@@ -47,6 +48,10 @@ def tokens(name: str) -> Name:
 def count_mask_words(name: str) -> int:
     found = tokens(name)
     return 1 if "".join(found) in _MASK_WORDS else sum(word in _MASK_WORDS for word in found)
+
+
+def says_picture(name: str) -> bool:
+    return not _PICTURE_WORDS.isdisjoint(tokens(name))
 
 
 def divided(files: list[Entry]) -> tuple[list[Entry], list[Entry]]:

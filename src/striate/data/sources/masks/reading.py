@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from striate.data.names import TABLE_SUFFIXES, mentions_files, suffix
+from striate.data.names import TABLE_SUFFIXES, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples
 from striate.data.sources.boxes import coco
 from striate.data.sources.folders import Entry, shown
 from striate.data.sources.marked_tables import read_marked_tables
-from striate.data.sources.masks import arrays, folders, outlines, tables
+from striate.data.sources.masks import arrays, folders, outlines, run_lengths, tables
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import counted
 
-_MOST_CLASS_FOLDERS = 12  # more are patients, cases or places
+_MOST_CLASS_FOLDERS, _FEWEST_MASKS_A_CLASS = 12, 3
 _WHOLE_SAMPLE_TASKS = "--task classify, tag or regress"
 
 Reader = Callable[[Path, list[Entry], Hints], Dataset]
@@ -30,8 +30,10 @@ def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     found = folders.find_masks(files, hints)
     if found and any(kind.masks for kind in found.kinds):
         return folders.read_pairs(root, files, found, hints) if hints.task else None
+    if listed := read_marked_tables(root, files, hints, run_lengths.find_columns, run_lengths.read_table):
+        return listed
     if splits := coco.read_folder(root, files):
-        return outlines.of_coco(splits) if hints.task or coco.has_outlines(splits) else None
+        return outlines.of_coco(splits, hints) if hints.task or coco.has_outlines(splits) else None
     if drawn := outlines.read_labelme(root, files, hints):
         return drawn
     return folders.read_pairs(root, files, found, hints) if found and hints.task else None
@@ -41,14 +43,16 @@ def read_file(path: Path, hints: Hints) -> Dataset | None:
     if suffix(path.name) != ".json" or not _may_be_wanted(hints):
         return None
     splits = coco.read_file(path)
-    return outlines.of_coco(splits) if splits else None
+    return outlines.of_coco(splits, hints) if splits else None
 
 
 def read_table(table: Table, hints: Hints, root: Path) -> Dataset | None:
     """With a column of labels too, it could be meant for either."""
-    columns = tables.find_columns(table, hints) if _may_be_wanted(hints) and not hints.labels_given else None
-    if columns is None:
+    if hints.labels_given or not _may_be_wanted(hints):
         return None
+    columns = tables.find_columns(table, hints)
+    if columns is None:
+        return run_lengths.read_table(table, hints, root)
     others = [table.heading(column) for column in range(table.width) if column not in columns]
     labels = [heading for heading in others if headings.bare(heading) in headings.LABELS]
     if labels and not (hints.task or hints.labels):
@@ -91,12 +95,19 @@ def read_either(root: Path, files: list[Entry], hints: Hints, read_labels: Reade
             f"these are pairs of pictures {examples}; give --task segment if the second is a mask, "
             f"or {_WHOLE_SAMPLE_TASKS} if the folders label whole samples"
         )
-    if labelled and len(labelled.schema.class_folders) <= _MOST_CLASS_FOLDERS:
+    if labelled and not _are_cases(labelled.schema.class_folders, len(found.masks)):
         raise StriateError(
             f"the pictures have masks {examples}, and folders or a table label them too; "
             f"give --task segment for the masks, or {_WHOLE_SAMPLE_TASKS} for those labels"
         )
     return folders.read_pairs(root, files, found, hints)
+
+
+def _are_cases(folders: tuple[str, ...], masks: int) -> bool:
+    """Whether they are patients or places, and no classes."""
+    are_numbered = all(any(map(str.isdigit, folder)) for folder in folders)
+    are_small = masks < _FEWEST_MASKS_A_CLASS * len(folders)
+    return len(folders) > _MOST_CLASS_FOLDERS or (are_numbered and are_small)
 
 
 def _pairs(files: list[Entry]) -> folders.Found | None:
@@ -119,7 +130,9 @@ def _whole_samples(
         labels = next(iter(dataset.splits.values())).labels
         if labels is None or any(map(mentions_files, dataset.schema.class_folders)):
             return None
-        return dataset if len(set(map(str, labels.tolist()))) > 1 else None
+        names = set(map(str, labels.tolist()))
+        lists_the_masks = any(map(is_media, names))  # as CamVid's train.txt does
+        return dataset if len(names) > 1 and not lists_the_masks else None
 
     left_out = set(masks)
     whole, without = labelled(files), labelled([entry for entry in files if entry not in left_out])

@@ -20,17 +20,12 @@ from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 
 _WIDEST = 32  # columns; a wider table holds the values themselves
-_RUN_LENGTH_HEADINGS = {"encodedpixels", "rle", "rlemask"}
 
 
 def find_columns(table: Table, hints: Hints) -> tuple[int, int] | None:
     """Those of the samples and of their masks, if it has both."""
     if table.width > _WIDEST:
         return None
-    if _RUN_LENGTH_HEADINGS.intersection(map(headings.bare, table.header or [])) and not hints.labels:
-        raise StriateError(
-            "this looks like masks as run lengths, which cannot be read; save them as pictures"
-        )
     files = [column for column in range(table.width) if any(map(is_media, table.column(column)))]
     masks = [column for column in files if count_mask_words(table.heading(column))]
     if hints.labels:
@@ -58,7 +53,10 @@ def read_table(table: Table, columns: tuple[int, int], hints: Hints, root: Path)
         files = np.array(rows, object)[:, columns].tolist()
         splits[split] = _samples(files, groups, finder, Reading(hints.masks, hints.ignore))
     group = None if group_column is None else table.heading(group_column)
-    notes = [*table.notes, f"masks are from {table.name(columns[1])}"]
+    notes = [
+        *table.notes,
+        f"samples are from {table.name(columns[0])}, and masks from {table.name(columns[1])}",
+    ]
     return Dataset(splits, notes, Schema(group=group), "masks")
 
 
