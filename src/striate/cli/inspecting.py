@@ -42,7 +42,7 @@ _NEIGHBOURS = 500  # windows on each side of the one that is explained
 )
 @json_option
 def summary(model: str, shape: tuple[int, ...] | None, classes: int | None, as_json: bool) -> None:
-    """Show each layer's shape, weights, operations and receptive field.
+    """List each layer's shape, weights and receptive field.
 
     NAME-OR-MODEL is a network's name, a model or ONNX file, or timm/NAME.
     """
