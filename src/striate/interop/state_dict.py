@@ -19,6 +19,7 @@ from striate.ops import BatchNorm, Concatenate, Conv, ConvInputGradient, Dropout
 
 _NORM_ROLES = ("weight", "bias", "running_mean", "running_var")
 _BATCH_COUNT = "num_batches_tracked"
+_NAMES_SHOWN = 5  # in a message
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ class Slot:
     def tensor(self) -> Array:
         """The inverse of `fill`."""
         values = self.variable.numpy()
-        return (values if self.rows is None else values[np.argsort(self.rows)]).transpose(
-            np.argsort(self.axes)
-        )
+        if self.rows is not None:
+            values = values[np.argsort(self.rows)]
+        return values.transpose(np.argsort(self.axes))
 
 
 def load_torch_weights(
@@ -186,7 +187,9 @@ def _layers(model: Model) -> dict[str, dict[str, Slot]]:
         if variable.dtype == FLOAT:
             layer, _, own_name = path.rpartition(".")
             role, slot = found.get(variable, (None, Slot(variable, tuple(range(variable.ndim)))))
-            layers[layer][own_name if role is None or role in layers[layer] else role] = slot
+            if role is None or role in layers[layer]:
+                role = own_name
+            layers[layer][role] = slot
     return dict(layers)
 
 
@@ -196,12 +199,8 @@ def _feature_orders(nodes: Iterable[Node]) -> dict[Node, Array]:
     for node in nodes:
         if isinstance(node.op, Reshape):
             (x,) = node.inputs
-            if (
-                node.ndim == 2
-                and _is_map(x)
-                and node.shape[0] == x.shape[0]
-                and not isinstance(x.op, Transpose)
-            ):
+            is_flatten = node.ndim == 2 and _is_map(x) and node.shape[0] == x.shape[0]
+            if is_flatten and not isinstance(x.op, Transpose):  # which would have put the channels first
                 orders[node] = np.arange(node.shape[1]).reshape(x.shape[-1], -1).T.ravel()
         elif isinstance(node.op, Concatenate) and node.ndim == 2:
             parts = zip(node.inputs, node.op.starts(node), strict=True)
@@ -243,6 +242,7 @@ def _in_order(
 
 
 def _match(layers: dict[str, dict[str, Slot]], modules: dict[str, dict[str, Array]]) -> dict[str, str]:
+    """Each layer's module: that of its own name, or else the next of its shapes, unless that is a guess."""
     namesakes = {layer: re.sub(r"\[(\w+)\]", r".\1", layer).partition(".")[2] for layer in layers}
     if set(namesakes.values()) == modules.keys():
         return namesakes
@@ -287,4 +287,5 @@ def _shapes(module: dict[str, Slot] | dict[str, Array]) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    shown, others = ", ".join(map(repr, names[:_NAMES_SHOWN])), len(names) - _NAMES_SHOWN
+    return f"{shown} and {others} more" if others > 0 else shown

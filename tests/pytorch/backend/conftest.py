@@ -9,5 +9,5 @@ def fresh_start():
     from striate.interop.torch.backend import splitting
 
     torch.compiler.reset()
-    splitting._told.clear()
+    splitting._warned.clear()
     torch.manual_seed(0)

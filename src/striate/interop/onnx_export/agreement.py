@@ -21,7 +21,7 @@ from striate.ops import Draw, Print
 _TOLERANCE = 1e-3
 _RESIZED_TOLERANCE = 0.02  # a resampled pixel may round the other way
 # For the comparison, each uniform draw is a half, on both sides. Box and Muller make this normal one of it.
-_STEADY_DRAWS = {"RandomUniformLike": 0.5, "RandomNormalLike": -math.sqrt(2 * math.log(2))}
+_FIXED_DRAWS = {"RandomUniformLike": 0.5, "RandomNormalLike": -math.sqrt(2 * math.log(2))}
 
 
 class _Trial(NamedTuple):
@@ -45,10 +45,10 @@ def require_agreement(
     `ending` is the final activation, which the file applies to the model's output.
     """
     trials = [*_trials(model, preprocessing), *(_random_trial(other, 1) for other in resized)]
-    answers = answers_of(_steadied_file(content, model), [trial.raw for trial in trials])
+    answers = answers_of(_file_without_randomness(content, model), [trial.raw for trial in trials])
     differences, unit = [], _unit(ending) if ending else 1
     for trial, theirs in zip(trials, answers, strict=True):
-        ours = _steadied(trial.model)(*trial.prepared)
+        ours = _without_randomness(trial.model)(*trial.prepared)
         outputs = _as_tuple(ending(ours) if ending else ours)
         differences.append(max(_difference(a, b, unit) for a, b in zip(outputs, theirs, strict=True)))
         if not differences[-1] <= trial.tolerance:
@@ -62,7 +62,7 @@ def require_agreement(
 def answers_of(content: bytes, calls: Sequence[Sequence[Array]]) -> list[Any]:
     """The file's outputs for each list of inputs."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # a failure is raised, and need not be printed as well
+    options.log_severity_level = 4  # fatal errors only: a failure is raised, and need not be printed as well
     try:
         session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
         names = [declared.name for declared in session.get_inputs()]
@@ -71,13 +71,13 @@ def answers_of(content: bytes, calls: Sequence[Sequence[Array]]) -> list[Any]:
         raise StriateError(f"ONNX Runtime cannot run the export, so nothing was written: {error}") from error
 
 
-def _steadied(model: Model) -> Model:
+def _without_randomness(model: Model) -> Model:
     """The model with constants for its random numbers, and without its printing."""
 
-    def steady(node: Node) -> Node:
+    def fixed(node: Node) -> Node:
         match node.op:
             case Draw("uniform", shape):
-                return Broadcast(shape)(as_node(_STEADY_DRAWS["RandomUniformLike"]))
+                return Broadcast(shape)(as_node(_FIXED_DRAWS["RandomUniformLike"]))
             case Draw("permutation", (count,)):
                 return as_node(np.arange(count))
             case Print():
@@ -86,18 +86,18 @@ def _steadied(model: Model) -> Model:
 
     if not any(isinstance(node.op, Draw | Print) for node in model.graph.nodes):
         return model
-    return Model.from_graph(Graph(model.graph.inputs, model.graph.outputs).rewritten(steady))
+    return Model.from_graph(Graph(model.graph.inputs, model.graph.outputs).rewritten(fixed))
 
 
-def _steadied_file(content: bytes, model: Model) -> bytes:
+def _file_without_randomness(content: bytes, model: Model) -> bytes:
     """Each random operator reads zeros of its shape, so adding a constant to those takes its place."""
     if not any(isinstance(node.op, Draw) for node in model.graph.nodes):
         return content
     proto = onnx.load_model_from_string(content)
-    for kind, value in _STEADY_DRAWS.items():
+    for kind, value in _FIXED_DRAWS.items():
         proto.graph.initializer.append(numpy_helper.from_array(np.array(value, FLOAT), kind))
     for node in proto.graph.node:
-        if node.op_type in _STEADY_DRAWS:
+        if node.op_type in _FIXED_DRAWS:
             node.CopyFrom(helper.make_node("Add", [*node.input, node.op_type], node.output))
     return proto.SerializeToString()
 
@@ -115,7 +115,7 @@ def _trials(model: Model, preprocessing: Preprocessing | None) -> Iterator[_Tria
     if preprocessing is None:
         yield from (_random_trial(model, count) for count in (4, 1))
         return
-    exact = covered_space(preprocessing)
+    exact = covered_space(preprocessing)  # a size that needs no resampling, and next one that does
     oblong = [length + length * (axis + 1) // 5 + 1 for axis, length in enumerate(exact)]
     if preprocessing.fills_out:
         oblong = [exact[0] // 3 + 1]

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from striate.data import Preprocessing
 from striate.errors import StriateError
-from striate.files import replacing
 from striate.functional import softmax
 from striate.graph import Graph, Node, Shape, describe, is_open
 from striate.interop.onnx_export.agreement import require_agreement
@@ -21,12 +19,11 @@ from striate.interop.onnx_export.preprocessing import fixed_space, input_dtype, 
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import Probes, find_probes, open_graph
 from striate.interop.onnx_export.sound import write_pooling, write_windows
-from striate.interop.onnx_export.writer import IR_VERSION, Writer, element_type
+from striate.interop.onnx_export.writer import AXES, Writer, declaration, save
 from striate.interop.onnx_files import INPUT_SHAPES
 from striate.nn import Model
 
 _MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
-_AXES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
 
 
 Activation = Callable[[Node], Mapping[str, Node]]
@@ -57,10 +54,9 @@ def write(
         ending, output_names = _traced(activation, model.output_shape)
 
     def checked(graph: Graph, probes: Probes | None = None) -> tuple[bytes, float]:
-        proto = _proto(
+        content = _content(
             model, graph, preprocessing, ending, output_names, dict(metadata), probes, pools_by_peak
         )
-        content = proto.SerializeToString()
         resized = [model.resized(shapes) for shapes in probes.tried] if probes else []
         return content, require_agreement(content, model, preprocessing, resized, ending=ending)
 
@@ -75,11 +71,7 @@ def write(
         return checked(model.graph)
 
     content, difference = best_form()
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
-    except OSError as error:
-        raise StriateError(f"cannot write {path}: {error.strerror}") from error
+    save(content, path)
     return difference
 
 
@@ -98,7 +90,7 @@ def _traced(activation: Activation, shape: Shape) -> tuple[Model, list[str]]:
     return Model(forward, shape), list(named)
 
 
-def _proto(
+def _content(
     model: Model,
     graph: Graph,
     preprocessing: Preprocessing | None,
@@ -107,7 +99,7 @@ def _proto(
     metadata: dict[str, str],
     probes: Probes | None,
     pools_by_peak: bool,
-) -> onnx.ModelProto:
+) -> bytes:
     emit, cut = Writer(), None
     names = _numbered("samples", len(graph.inputs))
     inputs = [_declared(name, x.dtype, x.shape) for name, x in zip(names, graph.inputs, strict=True)]
@@ -116,8 +108,8 @@ def _proto(
         metadata[INPUT_SHAPES] = json.dumps(model.input_shapes)
     if preprocessing:
         *space, channels = preprocessing.shape
-        axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or _AXES[len(space)]), channels]
-        inputs = [helper.make_tensor_value_info("samples", element_type(input_dtype(preprocessing)), axes)]
+        axes: list[str | int] = ["batch", *(fixed_space(preprocessing) or AXES[len(space)]), channels]
+        inputs = [declaration("samples", input_dtype(preprocessing), axes)]
         cut = write_windows(emit, preprocessing, "samples") if preprocessing.is_sound else None
         names = [write_preprocessing(emit, preprocessing, cut.windows if cut else "samples")]
         metadata["preprocessing"] = json.dumps(preprocessing.to_json())
@@ -132,25 +124,18 @@ def _proto(
         results = write_graph(emit, graph, [emit.name(results[0])])
     outputs = []
     for name, result, y in zip(output_names, results, graph.outputs, strict=True):
-        emit.nodes.append(helper.make_node("Identity", [emit.name(result)], [name]))
+        emit.name_output(result, name)
         outputs.append(_declared(name, y.dtype, y.shape))
     if probes is not None:
         _open_outputs(outputs, model, ending, probes)
-    proto = helper.make_model(
-        helper.make_graph(emit.nodes, "network", inputs, outputs, emit.constants),
-        opset_imports=[helper.make_opsetid("", emit.opset)],
-        ir_version=IR_VERSION,
-        producer_name="striate",
-    )
-    helper.set_model_props(proto, metadata)
-    return proto
+    return emit.serialized(inputs, outputs, metadata)
 
 
 def _open_inputs(inputs: list[onnx.ValueInfoProto], probes: Probes) -> None:
     """Equal names would promise equal lengths, so each input has its own."""
     for number, (declared, axes) in enumerate(zip(inputs, probes.open_axes, strict=True)):
         dimensions = declared.type.tensor_type.shape.dim
-        words = _AXES.get(len(dimensions) - 2, _AXES[1] * len(dimensions))
+        words = AXES.get(len(dimensions) - 2, AXES[1] * len(dimensions))
         for axis, (order, _) in axes.items():
             dimensions[axis].dim_param = f"{words[order]}_{number}" if number else words[order]
 
@@ -172,4 +157,4 @@ def _numbered(name: str, count: int) -> list[str]:
 
 def _declared(name: str, dtype: str, shape: Shape) -> onnx.ValueInfoProto:
     axes = [describe([length]).strip("(,)") if is_open(length) else length for length in shape]
-    return helper.make_tensor_value_info(name, element_type(dtype), axes)
+    return declaration(name, dtype, axes)

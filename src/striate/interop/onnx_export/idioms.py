@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from striate.errors import StriateError
+from striate.functional.resizing import with_defaults
 from striate.graph import BOOL, FLOAT, INT, Graph, Node, as_node, cast, tracing
 from striate.graph.recording import recording
 from striate.graph.shapes import broadcast_shapes, resolve_axes
@@ -92,11 +93,11 @@ class Idioms:
         scale, antialias, coordinates, rounding, coefficient, excludes = bare(given)
         options = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
         if mode != "nearest":
-            default = -0.5 if antialias else -0.75
+            coefficient, excludes = with_defaults(antialias, coefficient, excludes)
             options |= {
                 "antialias": int(antialias),
-                "cubic_coeff_a": float(default if coefficient is None else coefficient),
-                "exclude_outside": int(antialias if excludes is None else excludes),
+                "cubic_coeff_a": float(coefficient),
+                "exclude_outside": int(excludes),
             }
         cells, rank, absent = cast(x, FLOAT), result.ndim - 2, OnnxOperator("", {}, ())()
         if scale is not None:

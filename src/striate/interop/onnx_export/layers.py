@@ -7,6 +7,7 @@ import numpy as np
 
 from striate.graph import FLOAT, Graph, Node, Shape, as_node
 from striate.interop.onnx_export.operators import with_channels_first
+from striate.interop.onnx_export.writer import flat_pads
 from striate.nn.transposes import cancel_transposes
 from striate.ops import BatchNorm, Conv, ConvInputGradient, MaxPool, Pad, SumPool, SumPoolGradient, Window
 
@@ -45,12 +46,11 @@ def filters_first(w: Node) -> Node:
 
 
 def _geometry(window: Window) -> dict[str, Any]:
-    befores, afters = zip(*window.padding, strict=True)
     return {
         "kernel_shape": window.size,
         "strides": window.stride,
         "dilations": window.dilation,
-        "pads": befores + afters,
+        "pads": flat_pads(window.padding),
     }
 
 
@@ -61,9 +61,8 @@ def _spreading(window: Window, x: Node, space: Shape) -> dict[str, Any]:
     padding = tuple(
         (before, max(spare, 0)) for (before, _), spare in zip(window.padding, spares, strict=True)
     )
-    return _geometry(replace(window, padding=padding)) | {
-        "output_padding": [max(-spare, 0) for spare in spares]
-    }
+    added = [max(-spare, 0) for spare in spares]
+    return _geometry(replace(window, padding=padding)) | {"output_padding": added}
 
 
 def _padded_to_fit(x: Node, window: Window, value: float) -> tuple[Node, Window]:

@@ -6,10 +6,9 @@ from typing import Any
 from striate.graph import BATCH, INT, Node, is_open
 from striate.graph.shapes import plain
 from striate.interop.onnx_export.operators import OnnxOperator, constant
-from striate.interop.onnx_export.writer import element_type
+from striate.interop.onnx_export.writer import DOUBLE, element_type
 from striate.nn.script.lengths import Length
 
-DOUBLE = "float64"  # as Python's floats, so that a length is rounded the same way
 _OPERATORS = {
     "add": "Add", "sub": "Sub", "mul": "Mul", "truediv": "Div", "pow": "Pow", "neg": "Neg", "abs": "Abs",
     "floor": "Floor", "ceil": "Ceil", "round": "Round",

@@ -23,9 +23,6 @@ class OnnxOperator(Op):
         return self.shape, self.dtype
 
 
-del Op.by_name[OnnxOperator.__name__]  # no back end runs it, so no model file may name it
-
-
 def like(result: Node, kind: str, *operands: Node, **attributes: Any) -> Node:
     """An operator that takes the place of `result`."""
     return OnnxOperator(kind, attributes, result.plain_shape, result.dtype)(*operands)

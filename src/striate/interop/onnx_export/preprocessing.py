@@ -10,7 +10,7 @@ import numpy as np
 
 from striate.data import Preprocessing
 from striate.graph import FLOAT, INT, Array
-from striate.interop.onnx_export.writer import Operand, Writer
+from striate.interop.onnx_export.writer import DOUBLE, Operand, Writer
 
 # Pillow's filters, in the terms of ONNX's Resize.
 FILTERS: dict[str, dict[str, Any]] = {
@@ -18,17 +18,16 @@ FILTERS: dict[str, dict[str, Any]] = {
     "bicubic": {"mode": "cubic", "cubic_coeff_a": -0.5, "antialias": 1, "exclude_outside": 1},
     "nearest": {"mode": "nearest", "nearest_mode": "round_prefer_ceil"},
 }
-_DOUBLE = "float64"
 
 
 def input_dtype(preprocessing: Preprocessing) -> str:
-    return _DOUBLE if preprocessing.origin else preprocessing.dtype.name
+    return DOUBLE if preprocessing.origin else preprocessing.dtype.name
 
 
 def write_value_range(emit: Writer, preprocessing: Preprocessing, samples: str) -> str:
     """`Preprocessing.in_value_range`."""
     if preprocessing.origin:
-        samples = emit("Sub", samples, np.array(preprocessing.origin, _DOUBLE))
+        samples = emit("Sub", samples, np.array(preprocessing.origin, DOUBLE))
     if preprocessing.clips_on_loading:
         samples = _clipped(emit, preprocessing, emit.cast(samples, FLOAT))
     return samples
@@ -98,8 +97,8 @@ def _resized_lengths(emit: Writer, preprocessing: Preprocessing, given: str) -> 
     covered = covered_space(preprocessing)
     if preprocessing.resize == "stretch":
         return covered
-    reals = emit.cast(given, _DOUBLE)
-    scales = emit("Div", np.array(covered, _DOUBLE), reals)
+    reals = emit.cast(given, DOUBLE)
+    scales = emit("Div", np.array(covered, DOUBLE), reals)
     if preprocessing.resize == "pad":
         return emit("Max", emit.cast(emit("Round", emit("Mul", reals, emit("ReduceMin", scales))), INT), [1])
     tightest = emit("ArgMax", scales)
@@ -112,7 +111,7 @@ def _resized_lengths(emit: Writer, preprocessing: Preprocessing, given: str) -> 
 def _centred(emit: Writer, preprocessing: Preprocessing, x: str, length: str, wanted: int) -> str:
     """Crop or pad the height of x, from `length` to `wanted`."""
     if preprocessing.resize == "crop":
-        half = emit("Mul", emit.cast(emit("Sub", length, [wanted]), _DOUBLE), np.array(0.5))
+        half = emit("Mul", emit.cast(emit("Sub", length, [wanted]), DOUBLE), np.array(0.5))
         first = emit.cast(emit("Round", half), INT)
         return emit("Slice", x, first, emit("Add", first, [wanted]), [2])
     if preprocessing.resize == "pad":

@@ -29,7 +29,7 @@ from striate.graph import (
 from striate.interop.onnx_export.composites import for_export
 from striate.interop.onnx_export.layers import in_onnx_layout
 from striate.interop.onnx_export.operators import OnnxOperator
-from striate.interop.onnx_export.writer import Operand, Writer
+from striate.interop.onnx_export.writer import Operand, Writer, flat_pads
 from striate.interop.onnx_files import CONSTANT, PARAMETER
 from striate.ops import Concatenate, CumulativeSum, Pad
 
@@ -125,7 +125,7 @@ class _Rules:
             case Concatenate(axis), _:
                 return emit("Concat", *operands, axis=axis)
             case Pad(widths, mode, value), (x,):
-                pads = [pair[side] for side in (0, 1) for pair in widths]
+                pads = flat_pads(widths)
                 return emit("Pad", x, pads, np.array(value, node.dtype), mode=PAD_MODE_NAMES[mode])
         raise StriateError(f"{node.path or 'the model'} uses {_name(node.op)}, which has no form in ONNX")
 

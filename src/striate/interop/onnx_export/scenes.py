@@ -8,25 +8,20 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import onnx
 from onnx import helper, numpy_helper
 
 from striate.data import Tiling
 from striate.errors import StriateError
-from striate.files import replacing
 from striate.graph import FLOAT, INT, Array, Graph
 from striate.interop.onnx_export.agreement import answers_of, require_agreement
 from striate.interop.onnx_export.preprocessing import FILTERS, input_dtype, write_value_range
 from striate.interop.onnx_export.primitives import write_graph
 from striate.interop.onnx_export.sizes import open_graph
-from striate.interop.onnx_export.writer import IR_VERSION, Operand, Writer, element_type
+from striate.interop.onnx_export.sizes.probes import TRACING_FACTORS
+from striate.interop.onnx_export.writer import AXES, DOUBLE, Operand, Writer, declaration, save
 from striate.nn import Model
 
 SAMPLES, SPACING = "samples", "spacing"
-AXES = {1: ["length"], 2: ["height", "width"], 3: ["depth", "height", "width"]}
-DOUBLE = "float64"
-
-_TRACING_FACTORS = (5, 7, 11)  # so that no two axes have one length
 _TRIED_GROWTH = 64  # pixels, a multiple of any network's stride
 
 Axes = Sequence[str | int]
@@ -106,7 +101,7 @@ def write_window(emit: Writer, tiling: Tiling, x: str, start: Operand, size: Ope
 def checked_graph(model: Model) -> tuple[Graph, float]:
     """The network with open axes, for `write_graph`, and the most that ONNX Runtime's outputs differ."""
     *space, channels = model.input_shape
-    traced = *(length * factor for length, factor in zip(space, _TRACING_FACTORS, strict=False)), channels
+    traced = *(length * factor for length, factor in zip(space, TRACING_FACTORS, strict=False)), channels
     if model.network.script is None:
         raise StriateError("the network takes only one size, so it cannot be exported for whole pictures")
     graph, emit = open_graph(model.network, (traced,)), Writer()
@@ -138,8 +133,8 @@ def write_loop(
         change = emit("ReduceMax", emit("Abs", emit("Sub", result, given)), keepdims=0)
         still_goes_on = emit.cast(change, "bool")
     axes = [None] * rank
-    inputs = [_declared(turn, INT, []), _declared(goes_on, "bool", []), _declared(given, dtype, axes)]
-    outputs = [_declared(still_goes_on, "bool", []), _declared(result, dtype, axes)]
+    inputs = [declaration(turn, INT, []), declaration(goes_on, "bool", []), declaration(given, dtype, axes)]
+    outputs = [declaration(still_goes_on, "bool", []), declaration(result, dtype, axes)]
     graph = helper.make_graph(emit.nodes[start:], prefix, inputs, outputs)
     del emit.nodes[start:]
     return emit("Loop", emit("Squeeze", times), np.array(True), first, body=graph)
@@ -155,11 +150,7 @@ def write_file(
     content = _content(emit, dtype, axes, outputs, described, tiling.spacing)
     blank: Array = np.broadcast_to(tiling.fill.astype(dtype), (1, *tiling.shape))
     answers_of(content, [[blank]])
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
-    except OSError as error:
-        raise StriateError(f"cannot write {path}: {error.strerror}") from error
+    save(content, path)
 
 
 def _content(
@@ -172,19 +163,10 @@ def _content(
 ) -> bytes:
     """With a `spacing`, the file has a second input, which is that unless it is given."""
     for name, (value, _, _) in outputs.items():
-        emit.nodes.append(helper.make_node("Identity", [emit.name(value)], [name]))
-    declared = [_declared(name, kind, lengths) for name, (_, kind, lengths) in outputs.items()]
-    graph = helper.make_graph(
-        emit.nodes, "network", [_declared(SAMPLES, dtype, axes)], declared, emit.constants
-    )
+        emit.name_output(value, name)
+    declared = [declaration(name, kind, lengths) for name, (_, kind, lengths) in outputs.items()]
+    inputs = [declaration(SAMPLES, dtype, axes)]
     if spacing:
-        graph.input.append(_declared(SPACING, DOUBLE, [len(spacing)]))
-        graph.initializer.append(numpy_helper.from_array(np.array(spacing, DOUBLE), SPACING))
-    opsets = [helper.make_opsetid("", emit.opset)]
-    proto = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="striate")
-    helper.set_model_props(proto, metadata)
-    return proto.SerializeToString()
-
-
-def _declared(name: str, dtype: str, axes: Sequence[str | int | None]) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, element_type(dtype), axes)
+        inputs.append(declaration(SPACING, DOUBLE, [len(spacing)]))
+        emit.constants.append(numpy_helper.from_array(np.array(spacing, DOUBLE), SPACING))
+    return emit.serialized(inputs, declared, metadata)

@@ -28,19 +28,21 @@ from striate.interop.onnx_import.file import dtype_of
 from striate.interop.operators import arithmetic
 
 
-def _native(name: str, for_arrays: Callable[..., Any]) -> Callable[..., Any]:
+def _for_both(name: str, for_arrays: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that uses NumPy's on known arrays, and otherwise the primitive of this name."""
     return lambda *tensors: for_arrays(*tensors) if are_known(*tensors) else apply(name, *tensors)
 
 
-_floor = _native("floor", np.floor)
-_where = _native("where", np.where)
+_floor = _for_both("floor", np.floor)
+_where = _for_both("where", np.where)
 
 
 def _power(base: Any, exponent: Any) -> Any:
     if are_known(base, exponent):
         return np.power(base.astype(FLOAT), exponent).astype(base.dtype)
-    single = are_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim
-    return cast(base ** (exponent.item() if single else exponent), base.dtype)
+    if are_known(exponent) and exponent.size == 1 and exponent.ndim <= base.ndim:
+        exponent = exponent.item()  # as a number, a small power becomes a product
+    return cast(base**exponent, base.dtype)
 
 
 # These take arrays as well as nodes, since exporters compute shapes and sizes with them.
@@ -53,9 +55,9 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "Neg": operator.neg,
     "Not": operator.invert,
     "Reciprocal": lambda x: 1 / x,
-    "Round": _native("round", np.round),
+    "Round": _for_both("round", np.round),
     "Sign": lambda x: np.sign(x) if are_known(x) else functional.sign(x),
-    "Sqrt": _native("sqrt", np.sqrt),
+    "Sqrt": _for_both("sqrt", np.sqrt),
 }
 _BINARY: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
@@ -69,8 +71,8 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "GreaterOrEqual": operator.ge,
     "Less": operator.lt,
     "LessOrEqual": operator.le,
-    "Max": _native("maximum", np.maximum),
-    "Min": _native("minimum", np.minimum),
+    "Max": _for_both("maximum", np.maximum),
+    "Min": _for_both("minimum", np.minimum),
     "Mul": operator.mul,
     "Or": operator.or_,
     "Pow": _power,
@@ -123,6 +125,7 @@ def _is_infinite(call: Call, x: Tensor) -> Node:
 
 
 def _check_result(call: Call, *operands: Tensor) -> None:
+    """Refuse a result that is too large, or that is computed from the open batch size in an unsafe way."""
     limits.check_tensor(shape := broadcast_shapes(*(tuple(map(plain, x.shape)) for x in operands)))
     if not are_known(*operands):
         return
@@ -138,7 +141,9 @@ def _check_result(call: Call, *operands: Tensor) -> None:
 @rule("Mod")
 def _modulo(call: Call, a: Any, b: Any) -> Tensor:
     _check_result(call, a, b)
-    return _where(a < 0, -(-a % abs(b)), a % abs(b)) if call.option("fmod", 0) else a % b
+    if call.option("fmod", 0):  # the remainder has the sign of a, as in C
+        return _where(a < 0, -(-a % abs(b)), a % abs(b))
+    return a % b
 
 
 @rule("Where")
@@ -197,9 +202,9 @@ RULES.update(
     Acosh=_activation(arithmetic.acosh),
     Asinh=_activation(arithmetic.asinh),
     Atanh=_activation(arithmetic.atanh),
-    Celu=_activation(lambda x, alpha: arithmetic.elu(x, alpha, alpha), alpha=1.0),
+    Celu=_activation(arithmetic.celu, alpha=1.0),
     Cosh=_activation(arithmetic.cosh),
-    Elu=_activation(arithmetic.elu, alpha=1.0),
+    Elu=_activation(functional.elu, alpha=1.0),
     Gelu=_activation(_gelu, approximate="none"),
     HardSigmoid=_activation(
         lambda x, alpha, beta: apply("minimum", apply("relu", x * alpha + beta), 1.0), alpha=0.2, beta=0.5
@@ -208,9 +213,7 @@ RULES.update(
     IsNaN=_activation(functional.isnan),
     LeakyRelu=_activation(functional.leaky_relu, alpha=0.01),
     Mish=_activation(functional.mish),
-    Selu=_activation(
-        lambda x, alpha, gamma: gamma * arithmetic.elu(x, alpha), alpha=1.67326319, gamma=1.05070102
-    ),
+    Selu=_activation(arithmetic.selu, alpha=arithmetic.SELU_ALPHA, gamma=arithmetic.SELU_SCALE),
     Shrink=_activation(
         lambda x, bias, edge: where(x < -edge, x + bias, where(x > edge, x - bias, 0.0)), bias=0.0, lambd=0.5
     ),

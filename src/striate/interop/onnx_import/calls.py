@@ -37,6 +37,9 @@ def rule(*kinds: str) -> Callable[[Rule], Rule]:
     return register
 
 
+_SPENT_PER_STORED = 4  # a stored number may be read, converted and rearranged this many times
+
+
 class Store:
     """The variables made so far, and the count of all constant numbers that the rules have read or made."""
 
@@ -47,7 +50,8 @@ class Store:
         self.ungrouped: dict[Node, Node] = {}  # group norm's results, by what an exporter's reshape gave
         self.squeezes_batch = False  # whether an operator would drop the batch axis of a single sample
         self.traces_lengths = False  # whether an open length that meets values becomes a node
-        self._spent, self._allowance = 0, limits.TENSOR_NUMBERS + 4 * stored_numbers
+        self._spent = 0
+        self._allowance = limits.TENSOR_NUMBERS + _SPENT_PER_STORED * stored_numbers
 
     def variable(self, name: str, values: Any, *, trainable: bool = True) -> Variable:
         if self._earlier is None:
@@ -60,12 +64,15 @@ class Store:
         return self._earlier[name][1]
 
     def spend(self, count: int) -> None:
+        """Count numbers that a rule reads or makes in NumPy, and refuse a file that asks for too many."""
         self._spent += plain(count)
         limits.check_count(self._spent, self._allowance, "computed constants")
 
 
 @dataclass(frozen=True)
 class Call:
+    """One operator of the file, as its rule sees it."""
+
     operator: Operator
     opset: int
     store: Store

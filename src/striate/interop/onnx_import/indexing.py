@@ -8,6 +8,7 @@ import numpy as np
 
 from striate import functional
 from striate.errors import StriateError
+from striate.functional.axes import slice_along
 from striate.graph import INT, Node, as_node, bind, cast, is_open, where
 from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import import limits
@@ -71,7 +72,7 @@ def _gather(call: Call, x: Tensor, indices: Tensor) -> Tensor:
     if isinstance(x, np.ndarray):
         return x.take(indices.astype(INT, casting="unsafe" if indices.dtype == object else "safe"), axis)
     if indices.ndim == 0:
-        return x[(*[slice(None)] * axis, indices.item())]
+        return slice_along(x, axis, indices.item())
     return functional.take(x, indices, axis)
 
 

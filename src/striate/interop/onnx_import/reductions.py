@@ -7,6 +7,7 @@ import numpy as np
 
 from striate import functional
 from striate.errors import StriateError
+from striate.functional.axes import slice_along
 from striate.graph import FLOAT, Node, as_node, bind, cast, is_open
 from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import.calls import OPEN_BATCH, Call, Tensor, floats, rule
@@ -27,7 +28,9 @@ _REDUCTIONS: dict[str, Callable[..., Node]] = {
 
 def _axes(call: Call, x: Tensor, given: Tensor | None) -> tuple[int, ...]:
     axes = call.option("axes", [], given)
-    return resolve_axes(axes if axes or call.option("noop_with_empty_axes", 0) else None, x.ndim)
+    if not axes and not call.option("noop_with_empty_axes", 0):
+        axes = None  # all of them
+    return resolve_axes(axes, x.ndim)
 
 
 @rule(*_REDUCTIONS)
@@ -86,7 +89,7 @@ def _running_sum(call: Call, x: Tensor, given: Tensor) -> Node:
     values = functional.flip(x, axis) if is_reversed else as_node(x)
     if call.option("exclusive", 0):
         widths = [(1, 0) if other == axis else (0, 0) for other in range(x.ndim)]
-        values = functional.pad(values, widths)[(*[slice(None)] * axis, slice(-1))]
+        values = slice_along(functional.pad(values, widths), axis, slice(-1))
     sums = functional.cumsum(values, axis)
     return functional.flip(sums, axis) if is_reversed else sums
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from striate import functional
 from striate.errors import StriateError
-from striate.functional.resizing import COORDINATES, ROUNDINGS
+from striate.functional.resizing import COORDINATES, CUBIC_COEFFICIENT, ROUNDINGS
 from striate.graph import Node, as_node, is_open, where
 from striate.graph.shapes import plain, resolve_axes
 from striate.interop.onnx_import import limits
@@ -23,7 +23,7 @@ _NUMBERS_A_CELL = 64  # of an axis, for its taps and their weights
 def _resize(call: Call, x: Tensor, *given: Tensor | None) -> Node:
     if call.opset < 11:
         given = None, *given  # there was no region
-    region, scales, sizes = (*given, None, None, None)[:3]
+    region, scales, sizes = (*given, None, None, None)[:3]  # each is optional
     axes = resolve_axes(call.option("axes", None), x.ndim)
     lengths, factors = _target(call, x, axes, scales, sizes)
     shape = [plain(length) for length in x.shape]  # the result's, before it is made whole
@@ -87,7 +87,7 @@ def _options(call: Call, *, shrinks: bool) -> dict[str, Any]:
         "coordinates": call.choice("coordinate_transformation_mode", *COORDINATES, _CROP),
         "rounding": call.choice("nearest_mode", *dict.fromkeys(["round_prefer_floor", *ROUNDINGS])),
         "antialias": bool(call.option("antialias", 0)),
-        "cubic_coefficient": call.number("cubic_coeff_a", sampling.USUAL_CUBIC_COEFFICIENT),
+        "cubic_coefficient": call.number("cubic_coeff_a", CUBIC_COEFFICIENT),
         "exclude_outside": bool(call.option("exclude_outside", 0)),
     }
 

@@ -114,16 +114,20 @@ class _Translator:
         self.squeezes_batch = False
 
     def single(self, samples: Shapes) -> Network:
+        """The network for a batch of exactly one sample."""
         return self._translate([(1, *sample) for sample in samples], None, with_script=False)
 
     def network(self, samples: Shapes) -> Network:
+        """The network with an open batch axis, unless it depends on a batch size that the file fixes."""
         opened = [(BATCH, *sample) for sample in samples]
         if (batch := inputs.declared_batch(self._file)) is None:
             return self._opened(opened, None)
-        firsts = [(x.shape or (None,))[0] or batch for x in self._file.inputs]
+        firsts = [x.shape[0] if x.shape and x.shape[0] else batch for x in self._file.inputs]
         with contextlib.suppress(StriateError):
-            if set(firsts) == {batch} and keeps_samples_apart((network := self._opened(opened, batch)).graph):
-                return network
+            if set(firsts) == {batch}:
+                network = self._opened(opened, batch)
+                if keeps_samples_apart(network.graph):
+                    return network
         # The network depends on its declared batch size, so it keeps that.
         shapes = [(first, *sample) for first, sample in zip(firsts, samples, strict=True)]
         return self._translate(shapes, None, with_script=False)
@@ -162,7 +166,8 @@ class _Translator:
                 try:
                     with scope(operator.name):
                         _apply(Call(operator, file.opset, store, fixed_batch), values, self._weights)
-                    limits.check_count(as_node(0).serial - given[0].serial, limits.PRIMITIVES, "primitives")
+                    made_so_far = as_node(0).serial - given[0].serial  # nodes are numbered as they are made
+                    limits.check_count(made_so_far, limits.PRIMITIVES, "primitives")
                 except _MALFORMED as error:
                     cause = error if isinstance(error, StriateError) else f"it is malformed ({error})"
                     raise StriateError(f"{operator.name} ({operator.kind}): {excerpt(cause)}") from error
@@ -174,7 +179,9 @@ class _Translator:
         network = Network.by_paths(cancel_transposes(graph), {}, kinds)
         network.require_fit()
         script = recorder.script(graph.outputs) if with_script else None
-        return replace(network, script=script and replace(script.trimmed(), is_imported=True))
+        if script is None:
+            return network
+        return replace(network, script=replace(script.trimmed(), is_imported=True))
 
 
 def _needed(file: OnnxFile) -> list[Operator]:
@@ -246,6 +253,7 @@ def _is_shape(x: Tensor) -> bool:
 
 
 def _bare(tensor: Any) -> Any:
+    """An array of lengths as plain integers, which fixes in the script any that depend on the size."""
     if not isinstance(tensor, np.ndarray) or tensor.dtype != object:
         return tensor
     lengths = [int(length) if type(length) is Length else length for length in tensor.flat]

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from striate import functional
+from striate.errors import StriateError
 from striate.graph import FLOAT, Node, cast, where
 
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805  # Klambauer and others, 2017
 _LARGE = 2**12  # from here on, float32 cannot tell x * x from x * x + 1
 
 
@@ -14,16 +16,22 @@ def divide(a: Any, b: Any) -> Any:
     """Whole numbers divide towards zero, as in C. It takes arrays too."""
     if FLOAT in (a.dtype, b.dtype):
         return a / b
-    signs_differ = (a < 0) != (b < 0)
-    return abs(a) // abs(b) * (1 - 2 * signs_differ)
+    sign = 1 - 2 * ((a < 0) != (b < 0))  # -1 where the signs differ, for arrays and nodes alike
+    return abs(a) // abs(b) * sign
 
 
-def elu(x: Node, alpha: float, width: float = 1.0) -> Node:
-    # Clipping first keeps the branch that is not taken finite, and so its gradient too.
-    return where(x < 0, alpha * (functional.exp(functional.clip(x, None, 0.0) / width) - 1), x)
+def celu(x: Node, alpha: float) -> Node:
+    if not alpha > 0:
+        raise StriateError(f"CELU's alpha must be above 0, not {alpha}")
+    return alpha * functional.elu(x / alpha)
+
+
+def selu(x: Node, alpha: float = SELU_ALPHA, scale: float = SELU_SCALE) -> Node:
+    return scale * functional.elu(x, alpha)
 
 
 def gelu_by_tanh(x: Node) -> Node:
+    """Hendrycks and Gimpel's approximation of GELU."""
     return 0.5 * x * (1 + functional.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
 
 

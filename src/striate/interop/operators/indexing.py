@@ -6,6 +6,7 @@ from functools import cache
 
 from striate import functional
 from striate.errors import ShapeError
+from striate.functional.axes import slice_along
 from striate.graph import (
     FLOAT,
     Constant,
@@ -29,7 +30,7 @@ def gather_elements(x: Node, indices: Node, axis: int) -> Node:
     """PyTorch's gather. Unlike NumPy's indices, these do not broadcast: fewer of them read less of x."""
     for other, (count, length) in enumerate(zip(indices.plain_shape, x.plain_shape, strict=True)):
         if other != axis and count != length:
-            x = x[(*[slice(None)] * other, slice(indices.shape[other]))]
+            x = slice_along(x, other, slice(indices.shape[other]))
     return functional.take_along_axis(x, indices, axis)
 
 
@@ -82,7 +83,6 @@ def _offsets(points: Node, lengths: tuple[int, ...]) -> Node:
 
 def slice_between(x: Node, axis: int, starts: Node, ends: Node, position: int, step: int) -> Node:
     """x from starts[position] to ends[position] along an axis. The two may move, but only together."""
-    before = [slice(None)] * axis
     with recording(None):
         entry = _entries()
         start, end = entry(starts, position), entry(ends, position)
@@ -90,12 +90,13 @@ def slice_between(x: Node, axis: int, starts: Node, ends: Node, position: int, s
             piece = slice(int(start.op.array), int(end.op.array), step)
         else:
             piece = None
-            length = x[(*before, slice(start, end))].shape[axis]
+            length = slice_along(x, axis, slice(start, end)).shape[axis]
     if piece:
-        return x[(*before, piece)]
+        return slice_along(x, axis, piece)
     if step < 1:
         raise ShapeError("a slice at a computed offset needs a positive step")
-    return functional.dynamic_slice(x, starts[position], length, axis)[(*before, slice(None, None, step))]
+    whole = functional.dynamic_slice(x, starts[position], length, axis)
+    return slice_along(whole, axis, slice(None, None, step))
 
 
 def _entries() -> Callable[[Node, int], Node]:

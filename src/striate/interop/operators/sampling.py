@@ -7,13 +7,13 @@ from typing import Any
 
 from striate import functional
 from striate.errors import ShapeError
+from striate.functional.resizing import CUBIC_COEFFICIENT, cubic_far, cubic_near
 from striate.graph import Node, as_node, describe, where
 from striate.nn.transposes import channels_first, channels_last
 from striate.ops import Sample
 
 MODES = ("linear", "nearest", "cubic")
 PADDINGS = ("zeros", "border", "reflection")
-USUAL_CUBIC_COEFFICIENT = -0.75
 
 
 def affine_grid(theta: Node, space: Sequence[int], *, align_corners: bool) -> Node:
@@ -49,7 +49,7 @@ def sample(
     padding: str,
     *,
     align_corners: bool = False,
-    cubic_coefficient: float = USUAL_CUBIC_COEFFICIENT,
+    cubic_coefficient: float = CUBIC_COEFFICIENT,
 ) -> Node:
     """x at a coordinate in cells for each axis of space. Those broadcast to (batch, *new space, 1)."""
     cells = channels_last(x)
@@ -80,12 +80,10 @@ def _cubic_taps(coordinate: Node, a: float) -> list[tuple[Node, Node]]:
     """The four nearest cells, each with its weight in Keys' kernel."""
     below = functional.floor(coordinate)
     fraction = coordinate - below
-
-    def near(distance: Node) -> Node:
-        return ((a + 2) * distance - (a + 3)) * distance * distance + 1
-
-    def far(distance: Node) -> Node:
-        return a * (((distance - 5) * distance + 8) * distance - 4)
-
-    weights = far(1 + fraction), near(fraction), near(1 - fraction), far(2 - fraction)
+    weights = (
+        cubic_far(1 + fraction, a),
+        cubic_near(fraction, a),
+        cubic_near(1 - fraction, a),
+        cubic_far(2 - fraction, a),
+    )
     return [(below + offset, weight) for offset, weight in enumerate(weights, -1)]

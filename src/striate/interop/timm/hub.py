@@ -29,13 +29,13 @@ def hub_name(source: FilePath) -> str | None:
 def find(source: FilePath, filename: str) -> Path:
     if (name := hub_name(source)) is not None:
         return _fetch(name, filename)
-    if not Path(source).is_dir():
+    if not Path(source).exists():
         raise StriateError(
             f"No such file or folder: {source}. Give a folder with timm's {CONFIG} and {WEIGHTS}, "
             f"or a hub name: timm/NAME or {_PREFIX}OWNER/NAME"
-            if not Path(source).exists()
-            else f"{source} is a file; give the folder that holds timm's {CONFIG} and {WEIGHTS}"
         )
+    if not Path(source).is_dir():
+        raise StriateError(f"{source} is a file; give the folder that holds timm's {CONFIG} and {WEIGHTS}")
     if not (path := Path(source) / filename).is_file():
         raise StriateError(f"{source} has no {filename}")
     return path

@@ -53,15 +53,8 @@ def _body(
     if block.expanded == channels:
         return nn.Sequential(*layers), ["conv_dw", "bn1", *gating, "conv_pw", "bn2"]
     expansion = [*conv_norm(block.expanded, 1), block.activation()]
-    return nn.Sequential(*expansion, *layers), [
-        "conv_pw",
-        "bn1",
-        "conv_dw",
-        "bn2",
-        *gating,
-        "conv_pwl",
-        "bn3",
-    ]
+    modules = ["conv_pw", "bn1", "conv_dw", "bn2", *gating, "conv_pwl", "bn3"]
+    return nn.Sequential(*expansion, *layers), modules
 
 
 def mobilenetv3_small() -> tuple[nn.Layer, list[str]]:
@@ -83,15 +76,8 @@ def mobilenetv3_small() -> tuple[nn.Layer, list[str]]:
         nn.Flatten(),
     ]
     backbone = nn.Sequential(*conv_norm(16, 3, 2), swish(), *blocks, *top)
-    return backbone, [
-        "conv_stem",
-        "bn1",
-        *modules,
-        "blocks.5.0.conv",
-        "blocks.5.0.bn1",
-        "conv_head",
-        "classifier",
-    ]
+    top_modules = ["blocks.5.0.conv", "blocks.5.0.bn1", "conv_head", "classifier"]
+    return backbone, ["conv_stem", "bn1", *modules, *top_modules]
 
 
 def efficientnet_b0() -> tuple[nn.Layer, list[str]]:

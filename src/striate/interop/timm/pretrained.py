@@ -18,6 +18,7 @@ from striate.nn.tensor_file import FilePath
 # These leave the network as it is in evaluation, or show in the shapes of its tensors.
 _HARMLESS_ARGUMENTS = {"num_classes", "in_chans", "drop_rate", "drop_path_rate"}
 _MOST_CLASSES = 10**6
+_USUAL_CROP = 0.875  # timm's default: 224 of 256 pixels
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _obstacle(config: dict[str, Any]) -> str | None:
 def _preprocessing(config: dict[str, Any]) -> Preprocessing:
     given = config["pretrained_cfg"]
     channels, height, width = given["input_size"]
-    mode, fraction = given.get("crop_mode", "center"), given.get("crop_pct", 0.875)
+    mode, fraction = given.get("crop_mode", "center"), given.get("crop_pct", _USUAL_CROP)
     if mode != "center" and (mode, fraction) != ("squash", 1):
         raise StriateError(f"its crop_mode is {mode!r}, and Striate has only 'center'")
     return Preprocessing(

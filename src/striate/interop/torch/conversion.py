@@ -119,8 +119,10 @@ class _Converter(Modes):
             state = [self._read(name, tensor) for name, tensor in tensors.items()]
             results = translate(graph.captured.module, [*state, *given], self)
             roots = cancel_transposes(Graph(given, tuple(results)), through_reshapes=True).outputs
-        count = len(roots) - len(graph.kinds) - len(graph.captured.changed)
-        outputs, taps, values = roots[:count], roots[count:], roots[count + len(graph.kinds) :]
+        # The module's outputs come first, then each layer's output, and then the changed tensors' values.
+        first_value = len(roots) - len(graph.captured.changed)
+        first_tap = first_value - len(graph.kinds)
+        outputs, taps, values = roots[:first_tap], roots[first_tap:first_value], roots[first_value:]
         names = dict(enumerate(tensors))
         updates = {
             self._variables[names[position]]: value
@@ -131,7 +133,7 @@ class _Converter(Modes):
         nodes = set(whole.nodes)
         layers = {
             path: Tap(kind, _within(tap, nodes, set(outputs)))
-            for (path, kind), tap in zip(graph.kinds.items(), taps, strict=False)
+            for (path, kind), tap in zip(graph.kinds.items(), taps, strict=True)
         }
         return Network.assembled(whole, self._variables, layers)
 

@@ -75,7 +75,7 @@ class _Rewriter:
             return
         elif node.op == "call_function" and target is not operator.getitem and not hasattr(target, "_schema"):
             raise Unsupported(f"{target.__name__}: Striate does not have this operator")
-        elif target is aten.batch_norm.default and node.args[5] and node.args[3] is not None:
+        elif _updates_statistics(node):
             self._train_batch_norm(node)
         elif hasattr(target, "_schema") and target._schema.is_mutable:
             self._change_in_place(node)
@@ -109,6 +109,7 @@ class _Rewriter:
         statistics: Any = node.args[3:5]
         examples = [node.meta["val"], *(x.meta["val"] for x in (*statistics, *statistics))]
         results = self._call(aten._native_batch_norm_legit_functional.default, arguments, tuple(examples))
+        # Its results are y, the batch's two statistics, and the new running ones.
         y, mean, variance = (self._call(operator.getitem, [results, at], examples[at]) for at in (0, 3, 4))
         self._values[node] = self._detached_if_off(y)
         self._write(statistics[0], mean)
@@ -166,7 +167,15 @@ class _Rewriter:
         raise Unsupported(f"{target.__name__}: Striate cannot write in place through this view")
 
 
+def _updates_statistics(node: fx.Node) -> bool:
+    if node.target is not aten.batch_norm.default:
+        return False
+    _x, _scale, _shift, running_mean, _running_variance, is_training, *_ = node.args
+    return bool(is_training) and running_mean is not None
+
+
 def _pure_form(target: Any) -> Any:
+    """The operator that returns what this one writes in place. None if there is none."""
     name, _, overload = target.__name__.partition(".")
     if overload == "out":
         overloads = getattr(aten, name)

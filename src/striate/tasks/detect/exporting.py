@@ -10,8 +10,8 @@ from striate import data, nn
 from striate.graph import FLOAT, INT, Array
 from striate.interop.onnx_export import scenes
 from striate.interop.onnx_export.primitives import write_graph
-from striate.interop.onnx_export.scenes import DOUBLE, SAMPLES, space_of, write_loop
-from striate.interop.onnx_export.writer import Operand, Writer
+from striate.interop.onnx_export.scenes import SAMPLES, space_of, write_loop
+from striate.interop.onnx_export.writer import DOUBLE, Operand, Writer
 from striate.tasks.detect import objective, search
 from striate.tasks.detect.calibration import LEAST_PROBABILITY, Calibration
 from striate.tasks.detect.objective import SIDES, STRIDE

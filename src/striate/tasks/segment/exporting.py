@@ -10,7 +10,7 @@ from striate import data, nn
 from striate.graph import FLOAT, INT
 from striate.interop.onnx_export import scenes
 from striate.interop.onnx_export.primitives import write_graph
-from striate.interop.onnx_export.writer import Writer
+from striate.interop.onnx_export.writer import AXES, DOUBLE, Writer
 from striate.tasks.segment import objects
 from striate.tasks.segment.tiles import grid_of
 
@@ -36,7 +36,7 @@ def export(task: "Segment", model: nn.Model, tiling: data.Preprocessing, path: P
 
     of_classes = emit("Slice", logits, [0], [count], [-1])
     classes = emit("ArgMax", of_classes, axis=-1, keepdims=0)
-    axes: list[str | int] = [1, *scenes.AXES[tiling.rank]]
+    axes: list[str | int] = [1, *AXES[tiling.rank]]
     outputs: dict[str, scenes.Output] = {}
     if legend.separates:
         numbers = _separated(emit, task, logits, classes, source, size, tiling.rank)
@@ -57,9 +57,9 @@ def _separated(
 ) -> str:
     depths = emit("Gather", logits, np.array(len(task.names)), axis=-1)
     is_core = emit("Greater", depths, np.array(objects.CORE_LOGIT, FLOAT))
-    shrinkage = emit("Div", emit.cast(source, scenes.DOUBLE), emit.cast(size, scenes.DOUBLE))
+    shrinkage = emit("Div", emit.cast(source, DOUBLE), emit.cast(size, DOUBLE))
     most = emit("Max", emit("ReduceMax", shrinkage), np.ones(1))
-    reach = emit("Ceil", emit("Mul", most, np.array(objects.RIM_REACH, scenes.DOUBLE)))
+    reach = emit("Ceil", emit("Mul", most, np.array(objects.RIM_REACH, DOUBLE)))
     return _Flat(emit, classes, rank).separated(is_core, task.smallest, emit.cast(reach, INT))
 
 

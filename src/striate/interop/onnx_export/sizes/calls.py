@@ -15,7 +15,8 @@ import numpy as np
 
 from striate import functional
 from striate.functional.arrangement import PAD_MODES
-from striate.functional.options import sliding_window
+from striate.functional.axes import slice_along
+from striate.functional.options import is_named, sliding_window
 from striate.graph import (
     BATCH,
     FLOAT,
@@ -24,7 +25,6 @@ from striate.graph import (
     Graph,
     Input,
     Node,
-    Op,
     Reduce,
     Reshape,
     Slice,
@@ -43,6 +43,7 @@ from striate.interop.onnx_export.layers import filters_first, in_onnx_layout
 from striate.interop.onnx_export.lengths import converted
 from striate.interop.onnx_export.operators import OnnxOperator, constant, like, with_channels_first
 from striate.interop.onnx_export.primitives import PAD_MODE_NAMES
+from striate.interop.onnx_export.writer import flat_pads
 from striate.nn.network import Network
 from striate.nn.script.lengths import Length
 from striate.nn.script.recorder import bare
@@ -57,9 +58,6 @@ _LIMITS = np.iinfo(INT)
 @dataclass(frozen=True)
 class _Mean(Reduce):
     """It passes through transposes as a sum does, and then becomes ReduceMean."""
-
-
-del Op.by_name[_Mean.__name__]  # no back end runs it
 
 
 def open_graph(network: Network, shapes: Shapes) -> Graph:
@@ -227,16 +225,14 @@ class _Calls(Idioms):
     def _cut(self, x: Node, axis: int, piece: slice) -> Node:
         step = 1 if piece.step is None else piece.step
         first, last = (0, _LIMITS.max) if bare(step) > 0 else (-1, _LIMITS.min)
-        start, stop = (
-            first if piece.start is None else piece.start,
-            last if piece.stop is None else piece.stop,
-        )
-        result = x[(*[slice(None)] * axis, bare(piece))]
+        start = first if piece.start is None else piece.start
+        stop = last if piece.stop is None else piece.stop
+        result = slice_along(x, axis, bare(piece))
         return like(result, "Slice", x, *map(self.lengths.node, (start, stop, axis, step)))
 
     def _pad(self, result: Node, x: Any, widths: Any, mode: str, value: float) -> Node:
         pairs = _pairs(widths, result.ndim)
-        numbers = [pair[side] for side in (0, 1) for pair in pairs]
+        numbers = flat_pads(pairs)
         if not any(type(number) is Length for number in numbers):
             return result
         fill, onnx_mode = constant(bare(value), result.dtype), PAD_MODE_NAMES[PAD_MODES[mode]]
@@ -247,7 +243,7 @@ class _Calls(Idioms):
     ) -> Node:
         x, w = cast(x, FLOAT), cast(w, FLOAT)
         window = sliding_window(x.shape[1:-1], w.shape[:-2], *bare((stride, dilation, padding)))
-        if not isinstance(padding, str) or padding != "same" or set(window.stride) == {1}:
+        if not is_named(padding, "same") or set(window.stride) == {1}:
             return result
         if PAD_MODES[mode] == "constant" and set(window.dilation) == {1}:
             options = {"auto_pad": "SAME_UPPER", "strides": window.stride, "group": bare(groups)}
@@ -260,9 +256,10 @@ class _Calls(Idioms):
         return functional.conv(x, w, stride=window.stride, dilation=window.dilation, groups=bare(groups))
 
     def _pool(self, result: Node, x: Node, *given: Any) -> Node:
+        # Only `avg_pool` has the option `count_include_pad`, so for `max_pool` that list is empty.
         size, stride, padding, ceil_mode, *counts_padding, dilation = bare(given)
         window = sliding_window(x.shape[1:-1], size, size if stride is None else stride, dilation, padding)
-        is_same = isinstance(padding, str) and padding == "same"
+        is_same = is_named(padding, "same")
         if not (is_same or ceil_mode or counts_padding == [False]):
             return result
         options: dict[str, Any] = {"kernel_shape": window.size, "strides": window.stride}
@@ -270,7 +267,7 @@ class _Calls(Idioms):
         if is_same:
             options["auto_pad"] = "SAME_UPPER"
         else:
-            options["pads"] = [pair[side] for side in (0, 1) for pair in window.padding]
+            options["pads"] = flat_pads(window.padding)
         if counts_padding:
             options["count_include_pad"] = int(*counts_padding)
         return with_channels_first(
@@ -280,5 +277,7 @@ class _Calls(Idioms):
 
 def _pairs(widths: Any, rank: int) -> list[Any]:
     """NumPy's broadcasting of padding to a pair for each axis, which leaves the lengths as they are."""
-    rows = widths if np.ndim(bare(widths)) == 2 else [widths if np.ndim(bare(widths)) else [widths]]
+    rows = widths
+    while np.ndim(bare(rows)) < 2:
+        rows = [rows]
     return [(row[0], row[-1]) for row in rows] * (rank // len(rows))

@@ -15,9 +15,14 @@ from striate.nn.summary import space_axes
 _CHANGES = ((1, 3), (1, 6), (2, 0), (1, 32), (3, 0), (0, 1), (0, 2), (0, 32))
 _TRIED = 2
 # The graph is traced with lengths that are unlike each other, and so long that no open one shrinks to 1.
-_TRACING_FACTORS = (5, 7, 11)
+TRACING_FACTORS = (5, 7, 11)
 
-Key = tuple[int, int]  # an axis's place among those of space, and its length; inputs that share one are tied
+
+class Key(NamedTuple):
+    """A spatial axis of an input. Axes with equal keys change together."""
+
+    order: int  # among the spatial axes
+    length: int
 
 
 class Probes(NamedTuple):
@@ -36,7 +41,8 @@ def find_probes(network: Network) -> Probes | None:
     tried = _accepted(network, axes, free) if keys else []
     if not tried:
         return None
-    traced = _changed(network, axes, {key: key[1] * _TRACING_FACTORS[key[0] % 3] for key in free})
+    lengths = {key: key.length * TRACING_FACTORS[key.order % len(TRACING_FACTORS)] for key in free}
+    traced = _changed(network, axes, lengths)
     try:
         _conditions(network, traced)
     except StriateError:  # as when a table of positions is too short
@@ -52,7 +58,7 @@ def _space(network: Network) -> list[dict[int, Key]]:
         axes = space_axes(network.graph) if x.ndim == first.ndim else range(1, x.ndim - 1)
         if x.ndim == 2 and x.dtype == INT:
             axes = (1,)
-        found.append({axis: (order, x.shape[axis]) for order, axis in enumerate(axes)})
+        found.append({axis: Key(order, x.shape[axis]) for order, axis in enumerate(axes)})
     return found
 
 
@@ -67,7 +73,7 @@ def _accepted(network: Network, axes: list[dict[int, Key]], keys: Collection[Key
     """The probes along these axes that the model takes. None counts if a condition depends on the axes."""
     own, accepted = _conditions(network, network.input_shapes), []
     for factor, offset in _CHANGES:
-        shapes = _changed(network, axes, {key: factor * key[1] + offset for key in keys})
+        shapes = _changed(network, axes, {key: factor * key.length + offset for key in keys})
         with suppress(StriateError):  # the operators would fail at that size too
             try:
                 if _conditions(network, shapes) != own:

@@ -81,8 +81,6 @@ def openmp_team() -> Parallel | None:
     parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     if parallel is None or not torch.backends.openmp.is_available():
         return None
-    parallel.argtypes, parallel.restype = (
-        (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint),
-        None,
-    )
+    parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
+    parallel.restype = None
     return lambda routine, argument, threads: parallel(routine, argument, threads, 0)

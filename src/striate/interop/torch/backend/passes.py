@@ -53,6 +53,8 @@ class Passes:
             chosen = replace(chosen, int16="never")
         self.program = TwoPasses(graph, len(outputs), chosen, openmp_team())
 
+        # Each input is saved by autograd, as in eager PyTorch; or copied, as only our backward pass reads it;
+        # or not needed again.
         self.saved = [at for at, node in enumerate(sources) if node.meta.get("is_saved", True)]
         self.copied = sorted(self.program.read_late.intersection(range(len(inputs))).difference(self.saved))
         self.unread = sorted(set(range(len(inputs))).difference(self.saved, self.copied))
@@ -62,9 +64,8 @@ class Passes:
         for node, layout in zip(module.graph.find_nodes(op="placeholder"), self._inputs, strict=True):
             is_statistic = len(layout.shape) == 1 and layout.dtype.is_floating_point
             kind = Weights if node.meta.get("is_weight") or is_statistic else Input
-            inputs.append(
-                kind(tuple(layout.shape[axis] for axis in layout.order), dtype_of(node.meta["val"]))()
-            )
+            shape_in_memory = tuple(layout.shape[axis] for axis in layout.order)
+            inputs.append(kind(shape_in_memory, dtype_of(node.meta["val"]))())
             values.append(inputs[-1].transpose(np.argsort(layout.order).tolist()))
         outputs = zip(translate(module, values), self._outputs, strict=True)
         graph = Graph(tuple(inputs), tuple(y.transpose(layout.order) for y, layout in outputs))

@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from striate.graph import Trace
 from striate.interop.torch.backend.checkpoints import compile_checkpoints
 from striate.interop.torch.backend.specialized import Specialized
-from striate.interop.torch.backend.splitting import Runner, calls, split, tell
+from striate.interop.torch.backend.splitting import Runner, calls, split, warn_of_fallback
 
 PROGRAMS_KEPT = 16  # for each region; the one that was used longest ago goes first
 # Compiling takes about as long as this many steps. So once a region is full, shapes must earn their place.
@@ -33,12 +33,12 @@ def compile_graph(module: fx.GraphModule, example_inputs: Sequence[Any], **optio
 
 
 def _cut_into_regions(module: fx.GraphModule) -> Runner:
-    theirs = compile_checkpoints(module, _cut_into_regions)
+    theirs = compile_checkpoints(module, _cut_into_regions)  # the nodes that PyTorch runs
     theirs |= {node for node in calls(module) if not _only_computes(node)}
     theirs |= {node for node in calls(module) if _is_item(node) and node.args[0] in theirs}
     for node in theirs:
         if isinstance(node.target, torch._ops.HigherOrderOperator):
-            tell(f"Striate does not have {node.target.name()}")
+            warn_of_fallback(f"Striate does not have {node.target.name()}")
     watched = _outputs_in_use(module)
     if not watched and _only_pause_gradients([node for node in calls(module) if node in theirs]):
         theirs.clear()
@@ -92,7 +92,7 @@ class Region:
 
     def __call__(self, *arguments: Any) -> Sequence[Any]:
         if mode := _foreign_mode():
-            tell(f"Striate does not run under {mode}")
+            warn_of_fallback(f"Striate does not run under {mode}")
             return self._module.forward(*arguments)
         key = Trace.generation, torch.is_grad_enabled(), torch.get_num_threads(), *map(_signature, arguments)
         with self._lock:
@@ -105,12 +105,14 @@ class Region:
             if program := self._programs.get(key):
                 return program
             if len(self._programs) >= PROGRAMS_KEPT and not self._earns_a_place(key):
-                tell(f"it has met more than {PROGRAMS_KEPT} shapes, so now it compiles only frequent ones")
+                warn_of_fallback(
+                    f"it has met more than {PROGRAMS_KEPT} shapes, so now it compiles only frequent ones"
+                )
                 return self._module.forward
             try:
                 program = Specialized(self._module, arguments)
             except Exception as error:  # if the fault is the caller's, PyTorch will raise it in its own words
-                tell(str(error).partition("\n")[0])
+                warn_of_fallback(str(error).partition("\n")[0])
                 program = self._module.forward
             with self._lock:
                 self._programs[key] = program

@@ -8,7 +8,7 @@ from torch import fx
 
 from striate.interop.torch.backend.memory import borrow_block
 from striate.interop.torch.backend.passes import Passes
-from striate.interop.torch.backend.splitting import tell
+from striate.interop.torch.backend.splitting import warn_of_fallback
 
 Tensors = Sequence[torch.Tensor]
 
@@ -40,7 +40,7 @@ class Segment:
             self._expected = first = Passes(self.module, self.wanted, None)
             self._by_outputs[first.used] = first
         except Exception as error:
-            tell(str(error).partition("\n")[0])
+            warn_of_fallback(str(error).partition("\n")[0])
             self._refused = True
 
     def expect(self, used: tuple[int, ...]) -> Passes:
@@ -123,7 +123,7 @@ def _by_pytorch(
     segment: Segment, inputs: Tensors, upstream: Tensors, used: tuple[int, ...]
 ) -> dict[int, Any]:
     """PyTorch runs both passes anew, so that the gradients can be differentiated in their turn."""
-    tell("a backward pass with create_graph=True or batched gradients")
+    warn_of_fallback("a backward pass with create_graph=True or batched gradients")
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad(), torch.autocast("cpu", enabled=False):
         # Views, so that the search stops here even where one input was computed from another.

@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_unflatten
 from striate.interop.torch.backend.draws import draw_first, is_random
 from striate.interop.torch.backend.observation import Observation
 from striate.interop.torch.backend.segment import Segment
-from striate.interop.torch.backend.splitting import Runner, calls, split, tell
+from striate.interop.torch.backend.splitting import Runner, calls, split, warn_of_fallback
 from striate.interop.torch.operators import Unsupported
 from striate.interop.torch.translation import why_unsupported
 
@@ -53,7 +53,7 @@ class Specialized:
         seen = self._seen
         tensors = [arguments[at] for at in seen.positions]
         if seen.changed and _changes_shared_memory(tensors, seen.changed):
-            tell("Striate does not change an input that shares its memory with another")
+            warn_of_fallback("Striate does not change an input that shares its memory with another")
             return self._region.forward(*arguments)
         given = tensors.copy()
         for at in self._overwritten:  # the backward pass may need the old value
@@ -109,12 +109,14 @@ def _unsupported(nodes: list[fx.Node]) -> set[fx.Node]:
         if node.target is operator.getitem:
             if node.all_input_nodes[0] in theirs:
                 theirs.add(node)
-        elif refusal := "Striate does not draw these numbers" if is_random(node) else why_unsupported(node):
+            continue
+        refusal = "Striate does not draw these numbers" if is_random(node) else why_unsupported(node)
+        if refusal:
             theirs.add(node)
             name = getattr(node.target, "__name__", "").partition(".")[0]
             causes.setdefault(refusal.split(": ", 1)[-1], {})[name] = None
     if causes:
-        tell("; ".join(f"{', '.join(names)} ({cause})" for cause, names in causes.items()))
+        warn_of_fallback("; ".join(f"{', '.join(names)} ({cause})" for cause, names in causes.items()))
     return theirs
 
 

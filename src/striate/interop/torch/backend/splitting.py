@@ -9,13 +9,13 @@ from torch import fx
 
 Runner = Callable[..., Sequence[Any]]
 
-_told: set[str] = set()
+_warned: set[str] = set()
 
 
-def tell(cause: str) -> None:
+def warn_of_fallback(cause: str) -> None:
     """Says why PyTorch runs something, once, however many layers and shapes it concerns."""
-    if cause not in _told:
-        _told.add(cause)
+    if cause not in _warned:
+        _warned.add(cause)
         warnings.warn(
             f"Striate leaves part of this network to PyTorch, at its own speed: {cause}", stacklevel=1
         )

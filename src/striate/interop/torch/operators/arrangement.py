@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from striate import functional
+from striate.functional.axes import slice_along
 from striate.graph import FLOAT, INT, Node, Shape, as_node, cast, is_open, where
 from striate.graph.movement import Embed
 from striate.graph.shapes import resolve_axes
@@ -111,7 +112,7 @@ def _concatenate(parts: Sequence[Node], dim: int) -> Node:
 
 def _along(x: Node, dim: int, index: slice | int) -> Node:
     (axis,) = resolve_axes(dim, x.ndim)
-    return x[(*[slice(None)] * axis, index)]
+    return slice_along(x, axis, index)
 
 
 @rule("slice")
@@ -129,7 +130,8 @@ def _select(x: Node, dim: int, index: int) -> Node:
 
 @rule("narrow.default")
 def _narrow(x: Node, dim: int, start: int, length: int) -> Node:
-    return _slice(x, dim, start, start + length if start >= 0 else start + length or None, 1)
+    reaches_end = start < 0 and start + length == 0  # where an end of 0 would leave nothing
+    return _slice(x, dim, start, None if reaches_end else start + length, 1)
 
 
 @rule("slice_scatter")
@@ -148,7 +150,8 @@ def _replace_slice(x: Node, part: Node, dim: int, start: int | None, end: int | 
 
 @rule("select_scatter")
 def _replace_index(x: Node, part: Node, dim: int, index: int) -> Node:
-    return _replace_slice(x, functional.expand_dims(part, dim), dim, index, index + 1 or None, 1)
+    end = None if index == -1 else index + 1
+    return _replace_slice(x, functional.expand_dims(part, dim), dim, index, end, 1)
 
 
 @rule("split", "split_with_sizes")

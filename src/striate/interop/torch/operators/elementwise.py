@@ -4,8 +4,8 @@ import math
 import operator
 from typing import Any
 
-from striate import functional
-from striate.graph import BOOL, FLOAT, Node, Shape, StopGradient, as_node, cast, where
+from striate import functional, random
+from striate.graph import BOOL, FLOAT, Node, Shape, StopGradient, cast, where
 from striate.interop.operators import arithmetic
 from striate.interop.torch.operators.table import RULES, Modes, refuse_if, rule
 
@@ -15,10 +15,11 @@ _SAME_NAME = (
     "leaky_relu", "glu",
 )  # fmt: skip
 _OPERATORS = ("abs", "eq", "ge", "gt", "le", "lt", "mul", "ne", "neg", "pow")
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 RULES.update({name: getattr(functional, name) for name in _SAME_NAME})
-RULES.update({name: getattr(arithmetic, name) for name in ("acosh", "asinh", "atanh", "cosh", "sinh")})
+RULES.update(
+    {name: getattr(arithmetic, name) for name in ("acosh", "asinh", "atanh", "celu", "cosh", "selu", "sinh")}
+)
 RULES.update({name: getattr(operator, name) for name in _OPERATORS})
 RULES.update(
     {
@@ -93,8 +94,6 @@ def _elu(x: Node, alpha: float, scale: float, input_scale: float) -> Node:
 
 RULES["clamp_max"] = lambda x, high: _clamp(x, None, high)
 RULES["clamp_min"] = lambda x, low: _clamp(x, low, None)
-RULES["celu"] = lambda x, alpha: _elu(x, alpha, 1, 1 / alpha)
-RULES["selu"] = lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1)
 
 
 @rule("gelu")
@@ -137,28 +136,26 @@ def _channel_dropout(modes: Modes, x: Node, rate: float, is_training: bool) -> N
     return x * _dropout(modes, functional.ones((*x.shape[:2], *[1] * (x.ndim - 2))), rate, is_training)
 
 
-@rule("bernoulli", takes_modes=True)
-def _bernoulli(modes: Modes, x: Node, chance: Any = None) -> Node:
-    return cast(modes.uniform(x.shape) < (x if chance is None else chance), x.dtype)
+@rule("bernoulli")
+def _bernoulli(x: Node, chance: Any = None) -> Node:
+    return cast(random.uniform(x.shape) < (x if chance is None else chance), x.dtype)
 
 
-@rule("rand", takes_modes=True)
-def _rand(modes: Modes, shape: Shape, *, dtype: str = FLOAT) -> Node:
-    return modes.uniform(tuple(shape))
+@rule("rand")
+def _rand(shape: Shape, *, dtype: str = FLOAT) -> Node:
+    return random.uniform(shape)
 
 
-@rule("rand_like", "uniform", takes_modes=True)
-def _rand_like(modes: Modes, x: Node, low: float = 0, high: float = 1, *, dtype: str = FLOAT) -> Node:
-    return low + _scaled(modes.uniform(x.shape), high - low)
+@rule("rand_like", "uniform")
+def _rand_like(x: Node, low: float = 0, high: float = 1, *, dtype: str = FLOAT) -> Node:
+    return low + _scaled(random.uniform(x.shape), high - low)
 
 
-@rule("randn", takes_modes=True)
-def _randn(modes: Modes, shape: Shape, *, dtype: str = FLOAT) -> Node:
-    """Box and Muller's method."""
-    radius = functional.sqrt(-2 * functional.log1p(-modes.uniform(tuple(shape))))
-    return radius * functional.cos(2 * math.pi * modes.uniform(tuple(shape)))
+@rule("randn")
+def _randn(shape: Shape, *, dtype: str = FLOAT) -> Node:
+    return random.normal(shape)
 
 
-@rule("randn_like", "normal_functional", takes_modes=True)
-def _randn_like(modes: Modes, x: Node, mean: float = 0, std: float = 1, *, dtype: str = FLOAT) -> Node:
-    return as_node(mean) + _scaled(_randn(modes, x.shape), std)
+@rule("randn_like", "normal_functional")
+def _randn_like(x: Node, mean: float = 0, std: float = 1, *, dtype: str = FLOAT) -> Node:
+    return random.normal(x.shape, mean=mean, std=std)

@@ -131,10 +131,8 @@ def _interpolate(mode: str, x: Node, size: Any, corners: bool, scales: Any, anti
     refuse_if(antialias and corners, "antialiasing with align_corners")
     if scales and not size:
         size = [math.floor(old * scale) for old, scale in zip(x.shape[2:], scales, strict=True)]
-    kept = [
-        old * scale for old, new, scale in zip(x.shape[2:], size, scales or (), strict=False) if old == new
-    ]
-    refuse_if(any(extent % 1 for extent in kept), "a scale that leaves a length as it is")
+    for old, new, scale in zip(x.shape[2:], size, scales or (), strict=False):
+        refuse_if(old == new and old * scale % 1, "a scale that leaves a length as it is")
     coordinates = "align_corners" if corners else "half_pixel"
     options = {"scale": scales, "antialias": antialias, "coordinates": coordinates}
     return _on_maps(x.ndim - 2, x, functional.resize, size, mode, **options)

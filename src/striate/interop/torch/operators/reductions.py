@@ -12,7 +12,9 @@ Dims: TypeAlias = Sequence[int] | int | None
 
 def _axes(dims: Dims) -> Dims:
     """To PyTorch, an empty list means every axis."""
-    return dims if isinstance(dims, int) else dims or None
+    if isinstance(dims, int):
+        return dims
+    return dims or None
 
 
 def _reduction(function: Callable[..., Node]) -> Callable[..., Node]:

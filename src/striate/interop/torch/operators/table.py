@@ -8,11 +8,11 @@ rule does not name makes the node unsupported. A result that the rule does not c
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from striate import random
 from striate.errors import StriateError
-from striate.graph import Node, Shape, where
+from striate.graph import Node, where
 from striate.nn.transposes import channels_first
 from striate.ops import BatchNorm
-from striate.ops.random import Draw
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -40,17 +40,13 @@ def refuse_if(condition: object, feature: str) -> None:
 
 
 class Modes:
-    """How the operators that train or draw do so. A caller overrides what it does in another way."""
-
-    def uniform(self, shape: Shape) -> Node:
-        """New floats from 0 up to 1."""
-        return Draw("uniform", shape)()
+    """How dropout and batch norm train. `from_torch` overrides them, to leave the mode to its Model."""
 
     def dropout(self, x: Node, rate: float) -> Node:
         if x.ndim > 3:  # drawn in the order in which a map will lie in memory
-            chances = channels_first(self.uniform((x.shape[0], *x.shape[2:], x.shape[1])))
+            chances = channels_first(random.uniform((x.shape[0], *x.shape[2:], x.shape[1])))
         else:
-            chances = self.uniform(x.shape)
+            chances = random.uniform(x.shape)
         return x * where(chances < rate, 0.0, 1 / (1 - rate))
 
     def batch_norm(self, op: BatchNorm, *inputs: Node) -> tuple[Node, Node, Node]:
