@@ -10,6 +10,9 @@ from striate.codegen.target import Target
 from striate.codegen.values import FLOATS, I64, POINTER, TYPES, Index, Pointer, Splat, Value
 
 SIGNATURE = ir.FunctionType(ir.VoidType(), [POINTER, I64, I64])
+# Windows grows a stack only when the page just past its end is touched, so a large frame must touch its
+# pages in order. The step is half a page, because a caller may have left its last 1 KiB untouched.
+_STACK_PROBES = '"probe-stack"="inline-asm"', '"stack-probe-size"="2048"'
 
 
 class Cell:
@@ -29,15 +32,24 @@ class Cell:
         self._k.ir.store(new.ref, self._slot)
 
 
+def _new_function(module: Any, target: Target) -> Any:
+    function = ir.Function(module, SIGNATURE, "run")
+    function.calling_convention = target.calling_convention
+    function.attributes.add("nounwind")
+    if target.architecture == "x86_64":  # Arm's stack is always aligned for its vectors
+        function.attributes.alignstack = 64  # or each spilled vector straddles two cache lines
+    if target.system == "win32":
+        function.attributes.update(_STACK_PROBES)
+    return function
+
+
 class Builder:
     """Builds `void run(pointer *arguments, int64 first, int64 last)`, which every routine is."""
 
     def __init__(self, target: Target) -> None:
         self.target, self.lanes = target, target.lanes
         self.module = ir.Module()
-        self._function = ir.Function(self.module, SIGNATURE, "run")
-        self._function.attributes.add("nounwind")
-        self._function.attributes.alignstack = 64  # or each spilled vector straddles two cache lines
+        self._function = _new_function(self.module, target)
         self.entry = ir.IRBuilder(self._function.append_basic_block())
         self._body = self._function.append_basic_block()
         self.ir = ir.IRBuilder(self._body)

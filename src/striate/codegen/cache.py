@@ -13,6 +13,7 @@ import llvmlite
 from striate.codegen.machine import ObjectCode, Source
 from striate.codegen.parallel import compile_objects
 from striate.codegen.store import Store
+from striate.codegen.symbols import unresolved_symbols
 from striate.codegen.target import Target
 
 _STORE = Store("kernels", files_kept=20_000)  # about 100 MB
@@ -22,7 +23,7 @@ _in_use: WeakValueDictionary[tuple[Source, Target], ObjectCode] = WeakValueDicti
 
 def toolchain(target: Target) -> str:
     """All that machine code depends on, besides what it is generated from."""
-    return repr((llvmlite.__version__, target, target.triple))
+    return repr((llvmlite.__version__, target))
 
 
 def object_codes(sources: Collection[Source], target: Target) -> list[ObjectCode]:
@@ -39,6 +40,8 @@ def object_codes(sources: Collection[Source], target: Target) -> list[ObjectCode
     if symbols:
         compiled = compile_objects({symbol: source for source, symbol in symbols.items()}, target)
         for source, symbol in symbols.items():
+            if missing := ", ".join(unresolved_symbols(compiled[symbol])):
+                raise RuntimeError(f"the {target.name} code for {source} has unresolved symbols: {missing}")
             _STORE.write(symbol, compiled[symbol])
             codes[source] = _in_use[source, target] = ObjectCode(symbol, compiled[symbol])
     return [codes[source] for source in sources]

@@ -10,11 +10,18 @@ import llvmlite.binding as llvm
 
 from striate.codegen.builder import Builder
 from striate.codegen.target import Target
+from striate.errors import StriateError
 from striate.forks import wait_at_fork
 
 compiling = threading.Lock()  # held while `parallel` has threads inside LLVM, where they hold no other
 wait_at_fork(compiling)
 wait_at_fork(llvm.ffi.lib._lock._lock)  # llvmlite holds it during each call into LLVM
+
+_FEATURES = {
+    "x86_64": "+prfchw",  # or LLVM leaves the prefetch for writing unused
+    # LLVM would leave atomics to a library, and use the register that macOS and Windows keep for themselves.
+    "aarch64": "-outline-atomics,+reserve-x18",
+}
 
 
 class Source(Protocol):
@@ -65,6 +72,7 @@ class Library:
     """Routines in memory, linked in one go. They are freed with this object."""
 
     def __init__(self, codes: Sequence[ObjectCode], target: Target) -> None:
+        _require_executable_memory()
         module = llvm.parse_assembly("")
         module.triple = target.triple
         self._engine = llvm.create_mcjit_compiler(module, new_machine(target))  # it takes the machine over
@@ -72,6 +80,20 @@ class Library:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.content))
         self._engine.finalize_object()
         self.addresses = [self._engine.get_function_address(code.symbol) for code in codes]
+        if not all(self.addresses):  # a call to address 0 would end the process
+            missing = codes[self.addresses.index(0)].symbol
+            raise RuntimeError(f"the symbol {missing} is not in its object file")
+
+
+@cache
+def _require_executable_memory() -> None:
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise StriateError(
+            "this system does not let Python run the code that Striate generates; "
+            "a security policy, such as SELinux's, may forbid executable memory"
+        ) from error
 
 
 @cache
@@ -82,11 +104,13 @@ def _initialize() -> None:
 
 def new_machine(target: Target) -> Any:
     _initialize()
-    # LLVM would leave AArch64's atomics to a library that is not linked, and x86's write prefetch unused.
-    features = "-outline-atomics" if target.architecture == "aarch64" else "+prfchw"
+    features = _FEATURES[target.architecture]
     if target.extension:  # without the second feature, LLVM splits VNNI's instruction in two again
         features += f",+{target.extension},+fast-dpwssd"
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, features, opt=2, jit=True)
+    # The large model lets code and constants lie anywhere in memory.
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, features, opt=2, codemodel="large", jit=True
+    )
 
 
 _shared_machine = cache(new_machine)

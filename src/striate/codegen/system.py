@@ -15,7 +15,8 @@ _VOID = ir.VoidType()
 def call(k: Builder, stored_at: Pointer, arguments: Pointer, first: Index, last: Index) -> None:
     """Call the routine whose address is stored here. A C function of no arguments will do as well."""
     routine = k.ir.load(stored_at.address(), typ=SIGNATURE.as_pointer())
-    k.ir.call(routine, [arguments.address(), k.scalar(first).ref, k.scalar(last).ref])
+    passed = [arguments.address(), k.scalar(first).ref, k.scalar(last).ref]
+    k.ir.call(routine, passed, cconv=k.target.calling_convention)
 
 
 def _typed(word: Pointer) -> Any:

@@ -1,5 +1,6 @@
 """The processors that code is generated for."""
 
+import sys
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -21,13 +22,22 @@ class Target:
     l1: int
     l2: int
     extension: str = ""  # a feature beyond those of `cpu` that the code may use
+    system: str = sys.platform
 
     @property
     def triple(self) -> str:
-        system = llvm.get_process_triple().partition("-")[2]
-        if "windows" in system:
-            system += "-elf"  # MCJIT loads no COFF
+        """Windows gets code as for Linux, which `Builder` fits with its calling convention and stack probes.
+
+        With Windows' own triple, LLVM writes COFF, which its linker here cannot load, and calls the C
+        runtime's `__chkstk` for each stack frame of over 4 KiB.
+        """
+        system = "apple-darwin" if self.system == "darwin" else "unknown-linux-gnu"
         return f"{self.architecture}-{system}"
+
+    @property
+    def calling_convention(self) -> str:
+        """C's. Of the systems and processors here, only Windows on x86-64 has one of its own."""
+        return "win64cc" if (self.system, self.architecture) == ("win32", "x86_64") else "ccc"
 
     def run_by(self, host: "Target") -> "Target":
         """This target's schedules and vectors in the instructions of another, which LLVM splits them for."""

@@ -1,6 +1,7 @@
 """The pool that a call borrows its working memory from."""
 
 import mmap
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -17,8 +18,10 @@ CANARY = 0xFF  # as floats these are NaN, so reading what was never written show
 
 def new_arena(size: int) -> Array:
     """Bytes on huge pages where the system has them: kernels stride through far more than a TLB's worth."""
+    # A forked child needs its own copy. Windows never forks, and would count a copy's memory twice.
+    access = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY
     try:
-        memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=mmap.ACCESS_COPY)  # so a forked child has its own
+        memory = mmap.mmap(-1, size + 2 * HUGE_PAGE, access=access)
     except OSError as error:
         raise StriateError(f"this program needs {size / 1e9:,.1f} GB of memory: {error.strerror}") from None
     with suppress(AttributeError, OSError):
