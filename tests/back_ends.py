@@ -10,7 +10,9 @@ from striate.codegen import runnable_targets
 
 DEVICE = os.environ.get("STRIATE_DEVICE", "cpu")
 # One of each width. Those that this processor lacks run too, as wider vectors that LLVM splits.
-TARGETS = ("avx512", "avx2", "neon" if "neon" in runnable_targets() else "sse")
+# Under an emulator that would take hours, so STRIATE_TEST_TARGETS can name fewer.
+_EACH_WIDTH = "avx512 avx2 neon" if "neon" in runnable_targets() else "avx512 avx2 sse"
+TARGETS = tuple(os.environ.get("STRIATE_TEST_TARGETS", _EACH_WIDTH).split())
 
 
 @contextmanager

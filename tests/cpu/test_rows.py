@@ -38,7 +38,8 @@ def test_bands_give_what_a_whole_copy_gives(seed):
 
     with on_cpu(winograd="never"):
         expected = st.compile(with_gradient)(x, w)
-    with on_cpu(with_tiny_cache(TARGETS[seed // 3 % 3]), "never", guard=seed % 2 == 0, int16="always"):
+    target = with_tiny_cache(TARGETS[seed // 3 % len(TARGETS)])
+    with on_cpu(target, "never", guard=seed % 2 == 0, int16="always"):
         found = st.compile(with_gradient, precision=precision)(x, w)
     for in_bands, whole in zip(found, expected, strict=True):
         assert_close(in_bands, whole, tolerance=tolerance)

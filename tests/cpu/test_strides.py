@@ -43,7 +43,7 @@ def test_phases_give_what_the_direct_method_gives(seed):
     with on_cpu(winograd="never"):
         expected = st.compile(with_gradients)(x, w)
         assert is_rewritten(with_gradients, x, w, winograd="always")
-    with on_cpu(TARGETS[seed // 3 % 3], winograd="always", guard=seed % 2 == 0):
+    with on_cpu(TARGETS[seed // 3 % len(TARGETS)], winograd="always", guard=seed % 2 == 0):
         for found, direct in zip(st.compile(with_gradients)(x, w), expected, strict=True):
             np.testing.assert_allclose(found, direct, atol=2e-4 * max(np.abs(direct).max(), 1))
 

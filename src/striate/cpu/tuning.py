@@ -1,13 +1,14 @@
 """The numbers that the compiler's choices rest on. Changing one changes speed, and rounding at most.
 
-They were fitted on AMD's Zen 5, with AVX-512 and with AVX2. Costs are in cycles of one core.
+They were fitted on AMD's Zen 5, with AVX-512 and with AVX2. NEON's were not timed: they follow LLVM's models
+of Arm's cores, and `benchmarks/neon.py` checks the tiles that they choose. Costs are in cycles of one core.
 """
 
 from dataclasses import dataclass, replace
 
 from striate.codegen import Target
 
-# The core that every target is taken to have.
+# An x86-64 core. These also serve every target in the rough counts that decide what is worth a thread.
 MULTIPLY_ADD = 0.5  # cycles for a vector: two start in each cycle
 LOAD = 0.5  # likewise
 INSTRUCTION = 0.5  # likewise, for any other arithmetic on a vector
@@ -31,6 +32,11 @@ LONGEST_INT16_BAND = 128  # patches, which are the terms of a weight gradient by
 class Tuning:
     """The fitted numbers of one target, by the file that reads them."""
 
+    # The core, for plan/costs.py and schedule/
+    multiply_add: float = MULTIPLY_ADD
+    load: float = LOAD
+    loop_turn: float = INSTRUCTION  # to count and to jump back
+
     # plan/costs.py: the cycles of a convolution under a plan
     product_overhead: float = 1.1  # a contraction reaches about 90% of the multiply-add limit
     memory_cycles: float = 6  # to pass a vector of activations, or a line of weights, to or from memory
@@ -42,7 +48,8 @@ class Tuning:
     transposed_weight_trips: float = 2.5  # for an input gradient they are transposed as well
     scatter_products: float = 3  # the products that take as long as a scattered sum's load and store
     dot_load_cycles: float = 1  # for a vector of a dot product's terms, which is used once and seldom in L1
-    points_per_cycle: float = 5  # a transform's cycles for a vector are 1, and 1 more for this many points
+    transform_cycles: float = 1  # to load a vector of a transform and to store it
+    points_per_cycle: float = 5  # and one more for this many points along the axes of its patch
     scatter_transform: float = 1.3  # a scattering transform also reads what it adds to
     transform_calls: float = 2_000  # cycles for the further calls that Winograd's method makes
     cached_weight_cycles: float = 0.02  # to broadcast a weight, with samples in the lanes, from the cache
@@ -133,6 +140,7 @@ class Tuning:
     pair_product_registers: int = 0  # likewise for products of pairs, where there is no VNNI
     mask_registers: int = 0  # for the mask of a partial vector, where masks have no registers of their own
     early_load_registers: int = 0  # for left vectors that LLVM loads ahead of their use
+    paired_load_registers: int = 0  # where one instruction loads two neighbours, each into a register
 
     # lower/attention.py
     query_vectors: int = 4  # are taken at a time, or a multiple: as wide as the widest register tile
@@ -154,13 +162,27 @@ _AVX512 = Tuning(panel_vectors=4, early_load_registers=2, int16_product=1, pair_
 _AVX2 = Tuning(
     panel_vectors=2, mask_registers=1, int16_product=0.6, rounding_cycles=2.3, pair_product_registers=2
 )
+# The cores of Apple, of Qualcomm's laptops and of Arm's Neoverse V and Cortex-X lines.
+_NEON = Tuning(
+    multiply_add=1 / 4,  # so a tile needs 16 sums to hide their latency
+    load=1 / 3,
+    loop_turn=1 / 4,
+    transform_cycles=1 / 2,  # with four units for arithmetic, a transform too takes half the cycles
+    points_per_cycle=10,
+    panel_vectors=4,
+    activation_wait=1 / 8,  # a vector is a quarter of a cache line
+    vector_load_stall=0.05,  # likewise
+    int16_product=2,  # no instruction multiplies pairs, and integer products start at half the rate or less
+    pair_product_registers=4,
+    paired_load_registers=2,
+)
 TUNINGS = {
     "avx512vnni": replace(_AVX512, int16_product=0.5, pair_product_registers=0),
     "avx512": _AVX512,
     "avx2vnni": replace(_AVX2, int16_product=0.5, pair_product_registers=0),
     "avx2": _AVX2,
     "sse": Tuning(panel_vectors=2, product_registers=1, int16_product=0.5, pair_product_registers=1),
-    "neon": Tuning(panel_vectors=4, int16_product=1, pair_product_registers=4),
+    "neon": _NEON,
 }
 
 

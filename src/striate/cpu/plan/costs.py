@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div
 from striate.cpu.plan.plans import ConvShape, Methods, Plan, phases
-from striate.cpu.tuning import FLOAT_BYTES, INT16_BYTES, LINE_BYTES, MULTIPLY_ADD, tuning_of
+from striate.cpu.tuning import FLOAT_BYTES, INT16_BYTES, LINE_BYTES, tuning_of
 from striate.graph import Op, Shape
 from striate.ops import ConvInputGradient, ConvWeightGradient
 
@@ -74,7 +74,7 @@ class Estimate:
             each = terms * tuning.int16_product + stores + tuning.rescaling_products / self.direct_taps
         else:
             each = terms + stores
-        cycles = visits * each * self._vectors(results) * (MULTIPLY_ADD * tuning.product_overhead)
+        cycles = visits * each * self._vectors(results) * (tuning.multiply_add * tuning.product_overhead)
         if plan.interleaved or plan.scatter or plan.winograd or conv.groups > 1:
             return cycles
         # Too few results to fill a vector are dot products instead, with the terms in the lanes.
@@ -104,7 +104,7 @@ class Estimate:
             return 0
         conv, tuning = self.conv, self.tuning
         vectors = self.patches * self.points * (self._vectors(conv.channels) + self._vectors(conv.filters))
-        per_vector = 1 + sum(self.plan.points(conv.window)) / tuning.points_per_cycle
+        per_vector = tuning.transform_cycles + sum(self.plan.points(conv.window)) / tuning.points_per_cycle
         if self.plan.scatter:
             per_vector *= tuning.scatter_transform
         return vectors * per_vector + tuning.transform_calls

@@ -12,7 +12,7 @@ from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT, Contraction
 from striate.cpu.kernels.nest import Axis, volume
 from striate.cpu.schedule.axes import Nest, idle_axis, in_blocks, in_memory_order, merged, serial_axes
 from striate.cpu.schedule.registers import with_register_tile
-from striate.cpu.tuning import CHUNKS, FLOAT_BYTES, GRAIN, LINE_BYTES, LINE_FLOATS, MULTIPLY_ADD, tuning_of
+from striate.cpu.tuning import CHUNKS, FLOAT_BYTES, GRAIN, LINE_BYTES, LINE_FLOATS, tuning_of
 
 PACKING_SLACK = 1.1  # packed rows are rounded up to whole vectors, and still count as one run
 FEWEST_CHUNKS = 4  # that a kernel gets even if memory then holds it back
@@ -46,7 +46,8 @@ def lane_cost(axes: Sequence[Axis], lane: Axis, target: Target) -> float:
     tuning = tuning_of(target)
     products = volume(axes) / lane.extent * ceil_div(lane.extent, target.lanes)
     gathered = sum(lane.strides[operand] not in (0, 1) for operand in (LEFT, RIGHT))
-    cycles = products * (MULTIPLY_ADD + gathered * min(target.lanes, lane.extent) * tuning.gather_cycles)
+    gathering = gathered * min(target.lanes, lane.extent) * tuning.gather_cycles
+    cycles = products * (tuning.multiply_add + gathering)
     results = volume([axis for axis in axes if axis.strides[OUT]])
     if lane.strides[OUT] == 0:
         return cycles * tuning.dot_overhead + results * tuning.dot_cycles
@@ -82,7 +83,7 @@ def _cache_blocks(
             break
         axes = halved
 
-    cycles = volume(axes) / min(target.lanes, lane.extent) * MULTIPLY_ADD
+    cycles = volume(axes) / min(target.lanes, lane.extent) * tuning.multiply_add
     # Sums that come in several blocks sweep the cache, so no chunk finds another's data there.
     sweeps_cache = _block_count(axes[len(outer) :]) > 1
     while 2 * _block_count(axes[: len(outer)]) <= min(CHUNKS, cycles / GRAIN):

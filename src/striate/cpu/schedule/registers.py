@@ -8,7 +8,7 @@ from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.contraction import LEFT, OUT, RIGHT
 from striate.cpu.kernels.nest import Axis
 from striate.cpu.schedule.axes import collisions
-from striate.cpu.tuning import INSTRUCTION, LATENCY, LOAD, MULTIPLY_ADD, PAGE_FLOATS, tuning_of
+from striate.cpu.tuning import LATENCY, PAGE_FLOATS, tuning_of
 from striate.graph import Shape
 
 MOST_TILED_AXES = 3
@@ -64,9 +64,10 @@ class _Search:
             loads += its_loads
             if self.lane.strides[operand]:
                 vector_loads += its_loads
-        bottleneck = max(math.prod(self.extents) * MULTIPLY_ADD, loads * LOAD, tiles * LATENCY)
+        arithmetic = math.prod(self.extents) * self.tuning.multiply_add
+        bottleneck = max(arithmetic, loads * self.tuning.load, tiles * LATENCY)
         stalls = self.tuning.load_stall * loads + self.tuning.vector_load_stall * vector_loads
-        loop_overhead = tiles * INSTRUCTION
+        loop_overhead = tiles * self.tuning.loop_turn
         return (bottleneck + (stalls + loop_overhead)) * (1 + self._penalty(tile))
 
     def _penalty(self, tile: Shape) -> float:
@@ -87,6 +88,7 @@ class _Search:
 def _spare_registers(lane: Axis, target: Target, of_pairs: bool) -> int:
     tuning = tuning_of(target)
     spare = 1  # for the value that streams past the held ones
+    spare += tuning.paired_load_registers
     spare += tuning.pair_product_registers if of_pairs else tuning.product_registers
     if lane.extent % target.lanes:
         spare += tuning.mask_registers
