@@ -1,6 +1,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from importlib import import_module
 
 import pytest
@@ -27,6 +28,16 @@ def lanes(request):
     """Runs the test at 16, 8 and 4 lanes, with canaries around the buffers."""
     with on_cpu(request.param):
         yield request.param
+
+
+@pytest.fixture(scope="session")
+def symbolic_links(tmp_path_factory):
+    """Windows lets only some users make them, and Wine only pretends to."""
+    link = tmp_path_factory.mktemp("links") / "link"
+    with suppress(OSError):
+        link.symlink_to(link.parent)
+    if not link.is_symlink():
+        pytest.skip("this user cannot make symbolic links")
 
 
 @pytest.fixture(scope="module")

@@ -3,16 +3,20 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from striate.operating_systems import efficiency_cores, physical_memory
 
 PROCESS = Path("/proc/self")
 
 
 def default_threads(sharers: int = 1) -> int:
-    """This process's share of the cores, or fewer if OMP_NUM_THREADS says so, as joblib and Slurm have it."""
-    share = max(1, usable_cores() // sharers)
+    """This process's share of the cores, or fewer if OMP_NUM_THREADS says so, as joblib and Slurm have it.
+
+    A Mac's efficiency cores are left out: the other threads would wait for their tasks at every stage.
+    """
+    share = max(1, (usable_cores() - efficiency_cores()) // sharers)
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # a list is for nested teams
     if asked.isdecimal() and int(asked) > 0:
         return min(int(asked), share)
@@ -40,11 +44,9 @@ def usable_cores() -> int:
 
 
 @cache
-def memory_limit() -> float:
-    """The bytes of physical memory, or a cgroup's lower limit. Infinite where the system does not say."""
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+def memory_limit() -> int:
+    """The bytes of physical memory, or a cgroup's lower limit."""
+    limits = [physical_memory()]
     for folder in _cgroups("memory"):
         limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
     return min(limits)

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -72,16 +73,13 @@ def test_predict_names_a_tables_rows_by_id_or_number(striate, model, tmp_path):
 
 def test_class_names_stay_text(striate, tmp_path):
     images, labels = bars()
-    paths = write_folders(tmp_path / "data", images, np.array(["=1+1", "[bold]x:smile:", "-1"])[labels])
-    assert (
-        "[bold]x:smile:"
-        in striate(
-            "train", tmp_path / "data", "--model", "mlp", "--epochs", 12, "--out", tmp_path / "run"
-        ).err
-    )
-    assert "[bold]x:smile:" in striate("evaluate", tmp_path / "run", tmp_path / "data").out
+    markup = "[bold]x:smile:" if os.name == "posix" else "[bold]x"  # Windows allows no colon in a name
+    paths = write_folders(tmp_path / "data", images, np.array(["=1+1", markup, "-1"])[labels])
+    trained = striate("train", tmp_path / "data", "--model", "mlp", "--epochs", 12, "--out", tmp_path / "run")
+    assert markup in trained.err
+    assert markup in striate("evaluate", tmp_path / "run", tmp_path / "data").out
     rows = csv.DictReader(striate("predict", tmp_path / "run", *paths[::32]).out.splitlines())
-    assert [row["label"] for row in rows] == ["'=1+1", "[bold]x:smile:", "-1"]
+    assert [row["label"] for row in rows] == ["'=1+1", markup, "-1"]
     assert list(map(spreadsheet_cell, ["@a", " +b", "-1+2", "\t=c", "-1.5e3"])) == [
         "'@a",
         "' +b",

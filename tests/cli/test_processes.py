@@ -6,12 +6,15 @@ import subprocess
 import sys
 import time
 
-import pytest
 from command_line import COMMAND, allow_ctrl_c
 
 import striate as st
 
 OPTIONS = ["--model", "mlp", "--epochs", "60"]
+if os.name == "posix":
+    BLOWS, PREPARE = [(signal.SIGKILL, 0.004), (signal.SIGINT, 0.01), (signal.SIGKILL, 0.02)], allow_ctrl_c
+else:  # on Windows SIGTERM kills outright, and Ctrl-C would go to the whole console
+    BLOWS, PREPARE = [(signal.SIGTERM, 0.004), (signal.SIGTERM, 0.02)], None
 
 
 def test_help_loads_nothing_heavy():
@@ -26,13 +29,12 @@ def test_help_loads_nothing_heavy():
     )
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_ctrl_c_and_kills_lose_no_finished_epoch(striate, pictures, tmp_path):
     striate("train", pictures, *OPTIONS, "--out", tmp_path / "unbroken")
     run, finished = tmp_path / "broken", 0
-    for blow, delay in (signal.SIGKILL, 0.004), (signal.SIGINT, 0.01), (signal.SIGKILL, 0.02):
+    for blow, delay in BLOWS:
         command = [*COMMAND, "train", pictures, *OPTIONS, "--out", run, "--resume"]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=allow_ctrl_c) as process:
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=PREPARE) as process:
             next(line for line in process.stderr if " loss " in line)
             time.sleep(delay)
             process.send_signal(blow)

@@ -62,11 +62,12 @@ def test_nothing_is_written_among_the_data(striate, pictures, tmp_path, monkeypa
 def test_broken_pictures_are_named_before_the_first_epoch(striate, pictures, tmp_path):
     folder = shutil.copytree(pictures, tmp_path / "pictures")
     (folder / "train/ant/empty.jpg").touch()
-    (folder / "train/bee/cut\x1b[2J.png").write_bytes((folder / "train/ant/000.png").read_bytes()[:60])
+    # The one-byte form of the escape that clears a terminal, which even Windows allows in a name.
+    (folder / "train/bee/cut\x9b2J.png").write_bytes((folder / "train/ant/000.png").read_bytes()[:60])
     result = striate("train", folder, *QUICK, "--out", tmp_path / "run")
     opening = result.err[: result.err.index("epoch 1/2")]
-    assert "empty.jpg" in opening and "cut\\x1b[2J.png" in opening and "2 unreadable samples" in opening
-    assert result.status == 0 and "balanced accuracy" in result.out and "\x1b" not in result.err
+    assert "empty.jpg" in opening and "cut\\x9b2J.png" in opening and "2 unreadable samples" in opening
+    assert result.status == 0 and "balanced accuracy" in result.out and "\x9b" not in result.err
 
 
 def test_the_same_samples_give_the_same_model_in_any_format(striate, tmp_path):

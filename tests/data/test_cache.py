@@ -30,16 +30,17 @@ def test_files_are_decoded_once_into_a_private_folder(photos, cache, monkeypatch
     first = loaded(photos, SHAPE, cache=True)
     monkeypatch.delattr(registry, "content")
     assert loaded(photos, SHAPE, cache=True).digest() == first.digest()
-    assert stat.S_IMODE(cache.stat().st_mode) == 0o700
+    if os.name == "posix":  # on Windows, all of a user's own cache folder is private
+        assert stat.S_IMODE(cache.stat().st_mode) == 0o700
     assert sorted(photos.rglob("*")) == before
 
 
 def test_a_photo_replaced_under_the_same_name_size_and_date_is_noticed(photos):
     path = photos / "ant/1.bmp"
     first, status = loaded(photos, SHAPE, cache=True), path.stat()
-    while path.stat().st_ctime_ns == status.st_ctime_ns:  # file times move in ticks
-        save_picture(path, noise(*SHAPE, seed=9))
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    time.sleep(0.05)  # file times move in ticks, of up to 16 ms
+    save_picture(path, noise(*SHAPE, seed=9))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     second = loaded(photos, SHAPE, cache=True)
     np.testing.assert_array_equal(second.array[0], noise(*SHAPE, seed=9))
     assert second.digest() != first.digest()
@@ -82,7 +83,16 @@ def test_data_past_the_cap_and_past_memory_is_mapped_and_leaves_nothing(photos, 
     monkeypatch.setattr(decoded_cache, "MEMORY_BYTES", 600)
     result = loaded(photos, SHAPE, cache=True)
     assert result.digest() == expected and not result.array.flags.writeable
+    if os.name == "nt":  # the file keeps its name for as long as it is mapped
+        del result
     assert not list(cache.iterdir())
+
+
+def test_two_runs_may_write_the_same_entry(cache):
+    """Windows does not let the second replace the file that the first has mapped."""
+    first, second = (decoded_cache.remember("key", [content], 3) for content in (b"one", b"two"))
+    assert (first.tobytes(), second.tobytes()) == (b"one", b"two")
+    assert [path.name for path in cache.iterdir()] == ["key"]
 
 
 def test_a_cache_that_cannot_be_made_is_done_without(photos, cache):

@@ -212,7 +212,7 @@ def test_a_log_with_no_header():
 
 
 def test_only_the_last_row_may_be_cut_off():
-    text = log().to_csv(index=False)
+    text = log().to_csv(index=False, lineterminator="\n")
     Path("log.csv").write_text(text + "40.0,0.1")
     assert len(data.read("log.csv").splits["train"]) == len(windows(log()))
     Path("log.csv").write_text(text.replace("\n10.0,", "\n10.0,0.1\n10.0,"))

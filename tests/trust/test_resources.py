@@ -47,6 +47,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(resources, "PROCESS", tmp_path / "proc")
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)), raising=False)
+    monkeypatch.setattr(resources, "efficiency_cores", lambda: 0)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for name in "usable_cores", "memory_limit":
         monkeypatch.setattr(resources, name, getattr(resources, name).__wrapped__)

@@ -104,8 +104,12 @@ def after_interruption(folder: Path, typed: list[str], *, has_out: bool, has_res
     if not has_resume:
         added.append("--resume")
     end = typed.index("--") if "--" in typed else len(typed)  # no option may follow that
-    words = ["striate", *typed[:end], *added, *typed[end:]]
-    command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    command = as_typed(["striate", *typed[:end], *added, *typed[end:]])
     if cluster.size() > 1:  # only the user knows its hosts and its binding
         return f"interrupted; to continue, give the same launcher: {command}"
     return f"interrupted; to continue: {command}"
+
+
+def as_typed(words: list[str]) -> str:
+    """A command line, quoted for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

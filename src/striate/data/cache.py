@@ -18,7 +18,7 @@ import xxhash
 
 from striate.data.samples import Array
 from striate.errors import StriateError
-from striate.files import cache_folder, replacing
+from striate.files import cache_folder, move_into_place, temporary_beside
 
 MEMORY_BYTES = 128 << 20
 MOST_BYTES = 64 << 30
@@ -94,8 +94,14 @@ def remember(key: str, chunks: Iterable[Chunk], size: int) -> Array:
     if folder is None or size > cap:
         return collect(chunks)
     _evict(folder, cap - size)
-    with replacing(folder / key) as temporary, temporary.open("wb") as file:
-        _write(file, _with_checksum(key, chunks))
+    with temporary_beside(folder / key) as temporary:
+        with temporary.open("wb") as file:
+            _write(file, _with_checksum(key, chunks))
+        try:
+            move_into_place(temporary, folder / key)
+        except PermissionError:  # on Windows, where another run has mapped an entry with this key
+            with temporary.open("rb") as written:
+                return collect(read_exactly(written, temporary.stat().st_size - _CHECKSUM_BYTES))
     return np.asarray(np.memmap(folder / key, np.uint8, "r"))[:-_CHECKSUM_BYTES]
 
 

@@ -28,6 +28,7 @@ from striate.data.windows import recordings
 from striate.data.windows.stretches import stretch_names
 from striate.data.windows.views import Spans
 from striate.errors import StriateError
+from striate.files import file_identity
 from striate.text import listed
 
 _FINGERPRINTED_PIXELS = 1 << 20  # of a scene; a rough fingerprint sees far fewer
@@ -315,7 +316,7 @@ def _recall(
 
 
 def _key(items: list[Any], preprocessing: Preprocessing, labels: Sequence[Annotation] = ()) -> str | None:
-    """Only files are cached. A replaced one has a new change time, even if its other times were preserved."""
+    """Only files are cached."""
     import PIL
 
     if preprocessing.bounds.most_reach is None:  # the scaling then has no part in what is loaded
@@ -338,10 +339,9 @@ def _identity(item: Path | ChannelFiles | StriateError) -> list[Any] | None:
     if not isinstance(item, Path):
         return None
     try:
-        statuses = [path.stat() for path in (dicom.files_of(item) if dicom.is_series(item) else [item])]
+        return [file_identity(path) for path in (dicom.files_of(item) if dicom.is_series(item) else [item])]
     except (OSError, ValueError):
         return None
-    return [(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses]
 
 
 def _sample_bytes(preprocessing: Preprocessing) -> int:

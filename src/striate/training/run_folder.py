@@ -6,7 +6,7 @@ import io
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,9 @@ class Run:
         writer = csv.DictWriter(table := io.StringIO(), columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(history)
-        self.write(HISTORY, table.getvalue(), durable=False)  # the checkpoint holds it too
+        # The checkpoint holds it too, so a run goes on while a spreadsheet on Windows keeps the file open.
+        with suppress(PermissionError):
+            self.write(HISTORY, table.getvalue(), durable=False)
 
 
 def source_key(source: Any) -> str | None:
