@@ -8,6 +8,7 @@ import hashlib
 import io
 import pickle
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -40,12 +41,23 @@ _COMPILER = _compiler_digest()
 
 def images_of(graph: Graph, settings: Settings, precision: str) -> tuple[Image, Image]:
     """As `compile_images`, but from the cache where it can be."""
-    return _cached("compile_images", graph, settings, precision)
+    return _cached(
+        graph, settings, ("images", precision), lambda: _compiler().compile_images(graph, settings, precision)
+    )
 
 
 def passes_of(graph: Graph, settings: Settings, early: int) -> PassImages:
     """As `compile_passes`, but from the cache where it can be."""
-    return _cached("compile_passes", graph, settings, early)
+    return _cached(
+        graph, settings, ("passes", early), lambda: _compiler().compile_passes(graph, settings, early)
+    )
+
+
+def _compiler() -> Any:
+    """It is imported only on a miss."""
+    from striate.cpu import compiler
+
+    return compiler
 
 
 def graph_key(graph: Graph, options: object) -> str:
@@ -54,14 +66,12 @@ def graph_key(graph: Graph, options: object) -> str:
 
 
 @collector_paused()
-def _cached(function: str, graph: Graph, settings: Settings, option: object) -> Any:
-    key, leaves = _key_of(graph, settings, (function, option))
+def _cached(graph: Graph, settings: Settings, options: object, compile_it: Callable[[], Any]) -> Any:
+    key, leaves = _key_of(graph, settings, options)
     if settings.cache_programs and (stored := _STORE.read(key)) is not None:
         return _Loader(stored, leaves).load()
 
-    from striate.cpu import compiler
-
-    images = getattr(compiler, function)(graph, settings, option)
+    images = compile_it()
     if settings.cache_programs and _source_is_as_imported():
         file = io.BytesIO()
         _Saver(file, leaves).dump(images)

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from striate.codegen import TARGETS, Target, runnable_targets
 from striate.errors import StriateError
@@ -51,6 +51,9 @@ def configure(**changes: Any) -> None:
     changed = replace(_settings, **changes)
     if changed.threads is not None and changed.threads not in range(1, MAX_THREADS + 1):
         raise StriateError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {changed.threads!r}")
+    for name, when in ("winograd", changed.winograd), ("int16", changed.int16):
+        if when not in get_args(When):
+            raise StriateError(f'{name} must be "auto", "always" or "never", not {when!r}')
     if changed != _settings:
         _settings = changed
         Trace.invalidate_all()

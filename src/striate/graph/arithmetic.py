@@ -66,6 +66,7 @@ def floor_divide(a: Value, b: Value) -> Node:
     if FLOAT not in (a.dtype, b.dtype):
         return apply("floor_divide", a, b)
     left = apply("fmod", a, b)
+    # As in NumPy: less its remainder, a divides exactly but for rounding, so take the nearest whole number.
     nearly_whole = (a - left) / b - _has_other_sign(left, b)
     below = apply("floor", nearly_whole)
     return StopGradient()(where(b == 0, a / b, below + (nearly_whole - below > 0.5)))

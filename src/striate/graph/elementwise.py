@@ -102,7 +102,7 @@ def where(mask: Value, yes: Value, no: Value) -> Node:
     return apply("where", mask, yes, no)
 
 
-def _share(g: Node, mine: Node, other: Node) -> Node:
+def _gradient_of_larger(g: Node, mine: Node, other: Node) -> Node:
     """The gradient that reaches the larger of two values. A tie splits it."""
     return where(mine > other, g, where(mine == other, g * 0.5, 0.0))
 
@@ -119,6 +119,7 @@ def _power_gradients(g: Node, y: Node, base: Node, exponent: Node) -> Gradients:
     return g * exponent * base**lowered, g * where(is_zero, 0.0, y) * logarithm
 
 
+# In a derivative, g is the upstream gradient and y is the result.
 RULES = {
     "add": Rule(2, INT, lambda g, y, a, b: (g, g), keeps_bools=True),
     "subtract": Rule(2, INT, lambda g, y, a, b: (g, -g)),
@@ -127,8 +128,18 @@ RULES = {
     "floor_divide": Rule(2, INT),  # of floats, the floor of the rounded quotient
     "fmod": Rule(2, FLOAT, lambda g, y, a, b: (g, -g * apply("round", (a - y) / b))),
     "power": Rule(2, INT, _power_gradients),  # of integers, the exponent counts as unsigned
-    "maximum": Rule(2, INT, lambda g, y, a, b: (_share(g, a, b), _share(g, b, a)), keeps_bools=True),
-    "minimum": Rule(2, INT, lambda g, y, a, b: (_share(g, b, a), _share(g, a, b)), keeps_bools=True),
+    "maximum": Rule(
+        2,
+        INT,
+        lambda g, y, a, b: (_gradient_of_larger(g, a, b), _gradient_of_larger(g, b, a)),
+        keeps_bools=True,
+    ),
+    "minimum": Rule(
+        2,
+        INT,
+        lambda g, y, a, b: (_gradient_of_larger(g, b, a), _gradient_of_larger(g, a, b)),
+        keeps_bools=True,
+    ),
     "negative": Rule(1, INT, lambda g, y, x: (-g,)),
     "abs": Rule(1, INT, lambda g, y, x: (where(x < 0, -g, where(x > 0, g, 0.0)),), keeps_bools=True),
     "floor": Rule(1, FLOAT),

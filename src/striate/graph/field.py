@@ -18,6 +18,7 @@ _LONGEST_STEP = 2**53
 
 
 def _hull(spans: Iterable[Span]) -> Span:
+    """The shortest span that covers these. With none, it is empty: its first cell lies past its last."""
     firsts, lasts = zip((math.inf, -math.inf), *spans, strict=True)
     return min(firsts), max(lasts)
 
@@ -81,7 +82,7 @@ class Reach:
 
 @dataclass(frozen=True)
 class Field:
-    """That of a value whose cells are laid out as (batch, *space), with any channels after them."""
+    """The receptive field of a value that is laid out as (batch, *space), with any channels after that."""
 
     space: Shape
     reaches: tuple[Reach, ...]

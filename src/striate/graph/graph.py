@@ -73,6 +73,7 @@ class Graph:
         return list(dict.fromkeys(node.op.variable for node in self.nodes if isinstance(node.op, Read)))
 
     def rewritten(self, rewrite: Rewrite) -> "Graph":
+        """The graph with each node passed through `rewrite`, after its inputs have been."""
         copies = {x: x for x in self.inputs}
         for node in self.nodes:
             if node not in copies:
@@ -89,11 +90,11 @@ class Graph:
 
     def __str__(self) -> str:
         names = {node: f"%{number}" for number, node in enumerate(self.nodes)}
-        lines = [
-            f"{names[node]} {describe(node.shape)} = {node.op if node.inputs else type(node.op).__name__}"
-            f" {' '.join(names[x] for x in node.inputs)}  {node.path}".rstrip()
-            for node in self.nodes
-        ]
+        lines = []
+        for node in self.nodes:
+            op = node.op if node.inputs else type(node.op).__name__  # a constant's repr holds its array
+            operands = " ".join(names[x] for x in node.inputs)
+            lines.append(f"{names[node]} {describe(node.shape)} = {op} {operands}  {node.path}".rstrip())
         lines += [f"{variable.name} <- {names[node]}" for variable, node in self.updates.items()]
         return "\n".join([*lines, f"return {' '.join(names[node] for node in self.outputs)}"])
 

@@ -73,7 +73,9 @@ def checked_gather(table: Node, axes: tuple[int, ...], indices: list[Node]) -> N
 
 
 def require_in_range(indices: Array, length: int) -> None:
-    for index in (indices.min(), indices.max()) if indices.size else ():
+    if not indices.size:
+        return
+    for index in indices.min(), indices.max():
         if not -length <= index < length:
             raise ShapeError(f"index {index} is out of range for an axis of length {length}")
 

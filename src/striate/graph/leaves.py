@@ -10,6 +10,8 @@ from striate.graph.node import Node, Op, Operand, Value
 from striate.graph.recording import recorded
 from striate.graph.shapes import BOOL, DTYPES, FLOAT, INT, Array, Shape, check_shape, is_open
 
+_DTYPE_BY_KIND = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}
+
 
 @dataclass(frozen=True)
 class Input(Op):
@@ -47,9 +49,9 @@ class Size(Op):
 
 def canonical_dtype(dtype: Any) -> str:
     kind = np.dtype(dtype).kind
-    if kind not in "biuf":
+    if kind not in _DTYPE_BY_KIND:
         raise StriateError(f"expected real numbers, but got values of dtype {np.dtype(dtype)}")
-    return BOOL if kind == "b" else FLOAT if kind == "f" else INT
+    return _DTYPE_BY_KIND[kind]
 
 
 def as_array(value: Any) -> Array:

@@ -114,7 +114,7 @@ class Embed(Op):
 
 def reshape(x: Node, lengths: Iterable[int]) -> Node:
     shape = tuple(map(operator.index, lengths))
-    known = -math.prod(shape)
+    known = math.prod(length for length in shape if length != -1)
     if shape.count(-1) == 1 and known > 0 and x.size % known == 0:
         shape = tuple(x.size // known if length == -1 else length for length in shape)
     return x if shape == x.shape else Reshape(shape)(x)
@@ -159,6 +159,7 @@ def subscript(x: Node, index: Any) -> Node:
             first = range(length)[term]
             picks.append(range(first, first + 1))
     if picks != [range(length) for length in x.shape]:
+        # Each is len(pick), but a multiple of the open batch axis can be too large for `len`.
         counts = tuple(max(0, -((pick.start - pick.stop) // pick.step)) for pick in picks)
         x = Slice(counts, tuple(pick.start for pick in picks), tuple(pick.step for pick in picks))(x)
     return reshape(x, shape)

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,11 +45,6 @@ def current_path() -> str:
 class Op(ABC):
     """A primitive with its options. Subclasses are frozen dataclasses; calling one makes a node."""
 
-    by_name: ClassVar[dict[str, type[Op]]] = {}
-
-    def __init_subclass__(cls) -> None:
-        Op.by_name[cls.__name__] = cls
-
     @recorded
     def __call__(self, *inputs: Node) -> Node:
         return Node(self, inputs)
@@ -72,9 +67,10 @@ class Op(ABC):
 
 
 class Cellwise(Op):
-    """A primitive that leaves each cell of space where it is."""
+    """A primitive that leaves each pixel where it is, and so passes its inputs' receptive fields on."""
 
     def field(self, node: Node, fields: Fields) -> Field:
+        # An input that is broadcast or reduced along some spatial axis reaches every pixel.
         aligned = [x.shape[:-1] == node.shape[:-1] for x in node.inputs]
         known = [field if kept else EVERYTHING for field, kept in zip(fields, aligned, strict=True) if field]
         return functools.reduce(operator.or_, known)

@@ -24,13 +24,19 @@ DTYPES: Final = (BOOL, UINT8, INT, FLOAT)  # in order of promotion
 # can multiply and compare it like any other number, and `bind` can still find it afterwards.
 BATCH: Final = 2**61 - 1
 
+CACHE_LINE: Final = 64  # bytes
+
 
 def plain(length: Any) -> Any:
-    """The number in a length that a layer was given. Only for uses that cannot change what it computes."""
+    """The bare number in a length that a layer was given, which may be an `nn.script.lengths.Length`.
+
+    The model's script does not see this use, so it is only for what cannot change the layer's result.
+    """
     return getattr(length, "plain", length)
 
 
 def is_open(length: int) -> bool:
+    """Whether the length is a multiple of the batch size, which a model's graph does not know yet."""
     number = length if type(length) is int else plain(length)
     return number != 0 and number % BATCH == 0
 
@@ -42,9 +48,15 @@ def bind(length: int, batch: int) -> int:
 
 def describe(shape: Iterable[int]) -> str:
     """A shape as users read it: (batch, 28, 28, 1)."""
-    lengths = map(plain, shape)
-    names = ["batch" if n == BATCH else f"{bind(n, 1)}*batch" if is_open(n) else str(n) for n in lengths]
-    return f"({', '.join(names)}{',' * (len(names) == 1)})"
+    names = list(map(describe_length, shape))
+    return f"({names[0]},)" if len(names) == 1 else f"({', '.join(names)})"
+
+
+def describe_length(length: int) -> str:
+    number = plain(length)
+    if number == BATCH:
+        return "batch"
+    return f"{bind(number, 1)}*batch" if is_open(number) else str(number)
 
 
 def format_shape(lengths: Iterable[int]) -> str:
@@ -85,6 +97,6 @@ def resolve_axes(axes: Axes, rank: int) -> tuple[int, ...]:
 def aligned_empty(shape: Shape, dtype: str) -> Array:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = int(np.prod(shape, dtype=np.int64)) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)

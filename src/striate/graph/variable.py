@@ -18,9 +18,7 @@ from striate.graph.elementwise import StopGradient, cast
 from striate.graph.leaves import as_array
 from striate.graph.node import Node, Op, Operand, Value
 from striate.graph.recording import recorded
-from striate.graph.shapes import FLOAT, Array, Shape, aligned_empty, describe
-
-_CACHE_LINE = 64  # bytes
+from striate.graph.shapes import CACHE_LINE, FLOAT, Array, Shape, aligned_empty, describe
 
 
 class Variable(Operand):
@@ -57,11 +55,12 @@ class Variable(Operand):
     @staticmethod
     def allocate_together(variables: Collection[Variable]) -> None:
         """Give declared variables one block of memory. A large one gets huge pages, and so fills sooner."""
-        sizes = [math.ceil(variable.nbytes / _CACHE_LINE) * _CACHE_LINE for variable in variables]
+        sizes = [math.ceil(variable.nbytes / CACHE_LINE) * CACHE_LINE for variable in variables]
         block, start = aligned_empty((sum(sizes),), "uint8"), 0
         for variable, size in zip(variables, sizes, strict=True):
             own = block[start : start + variable.nbytes]
-            variable._storage, start = own.view(variable.dtype).reshape(variable.shape), start + size
+            variable._storage = own.view(variable.dtype).reshape(variable.shape)
+            start += size
 
     def _declare(self, shape: Shape, dtype: str, trainable: bool, name: str) -> None:
         self.shape, self.dtype, self.name = shape, dtype, name
@@ -82,8 +81,9 @@ class Variable(Operand):
 
     @trainable.setter
     def trainable(self, trainable: bool) -> None:
-        if (trainable and self.dtype == FLOAT) != self._trainable:
-            self._trainable = not self._trainable
+        wanted = bool(trainable) and self.dtype == FLOAT
+        if wanted != self._trainable:
+            self._trainable = wanted
             Trace.revise()
         if (trace := current_trace()) is not None:  # a function may freeze a model, and thaw it at its end
             trace.assumptions.pop((id(self), "_trainable"), None)
@@ -96,7 +96,8 @@ class Variable(Operand):
     def storage(self) -> Array:
         """The value in host memory, uncopied. Whoever writes to it calls `mark_changed`."""
         if self.fetch is not None:
-            self._storage[...], self.fetch = self.fetch(), None
+            self._storage[...] = self.fetch()
+            self.fetch = None
         return self._storage
 
     @staticmethod
@@ -126,7 +127,8 @@ class Variable(Operand):
     def initialize(self, array: Array) -> None:
         """Set the value now, even while a function is being traced."""
         self._require_shape(array.shape)
-        self._storage[...], self.fetch = array, None
+        self._storage[...] = array
+        self.fetch = None
         Variable.mark_changed(self)
 
     def _require_shape(self, shape: Shape) -> None:
@@ -216,11 +218,13 @@ class Trace:
 
     @staticmethod
     def invalidate_all() -> None:
+        """Make every compiled function trace again on its next call."""
         Trace.generation += 1
         Trace.revise()
 
     @staticmethod
     def revise() -> None:
+        """Make every program check its assumptions on its next call."""
         Trace.revision = object()
 
     def assume(self, owner: Any, attribute: str, label: str = "") -> None:

@@ -1,5 +1,6 @@
 """Padding and joining."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
@@ -13,14 +14,22 @@ Widths = tuple[tuple[int, int], ...]
 PadMode = Literal["constant", "reflect", "replicate", "circular"]
 
 
+def _widest_padding(length: int, mode: PadMode) -> float:
+    if mode == "constant":
+        return math.inf
+    if length == 0:  # there is nothing to copy
+        return 0
+    return {"reflect": length - 1, "circular": length, "replicate": math.inf}[mode]
+
+
 def _padded(shape: Shape, widths: Widths, mode: PadMode) -> Shape:
     if len(widths) != len(shape) or any(min(pair) < 0 for pair in widths):
         raise ShapeError(
             f"padding {widths} must be a (before, after) pair for each axis of {describe(shape)}"
         )
     for length, pair in zip(shape, widths, strict=True):
-        limit = {"reflect": length - 1, "circular": length}.get(mode, max(pair) if length else 0)
-        if mode != "constant" and max(pair) > max(limit, 0):
+        limit = _widest_padding(length, mode)
+        if max(pair) > limit:
             raise ShapeError(f"{mode} padding of an axis of {length} can be at most {limit}, not {max(pair)}")
         if is_open(length) and any(pair):
             raise ShapeError("a layer cannot pad the batch axis")

@@ -60,6 +60,7 @@ class ConvInputGradient(Op):
     def infer(self, *inputs: Node) -> tuple[Shape, str]:
         y, w = inputs
         require_floats(y, w)
+        # Slices, and not indices, so that too few axes reach the shape rule's own message.
         shape = (*y.shape[:1], *self.space, *(channels * self.groups for channels in w.shape[-2:-1]))
         require_shape(y, _output_shape(self.window, self.groups, shape, w.shape))
         return shape, FLOAT

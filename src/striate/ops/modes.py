@@ -14,13 +14,15 @@ from striate.ops.random import keyed_uniform
 from striate.ops.statistics import normalized_gradient, sample_moments
 from striate.ops.window import require_floats, require_shape
 
+_KEY_STRIDE = 0x2545F4914F6CDD1D  # odd and irregular, so that successive counts give unrelated keys
+
 
 def _per_channel(inputs: tuple[Node, ...]) -> tuple[Shape, str]:
-    x, first, second, third, fourth = inputs
+    x, scale, shift, mean, spread = inputs
     require_floats(*inputs)
     if x.ndim < 2:
         raise ShapeError(f"batch norm needs (batch, ..., channels), not {describe(x.shape)}")
-    for vector in first, second, third, fourth:
+    for vector in scale, shift, mean, spread:
         require_shape(vector, x.shape[-1:])
     return x.shape, FLOAT
 
@@ -110,5 +112,5 @@ class Dropout(Cellwise):
     def train(self, node: Node) -> tuple[Node, Node]:
         """The result with cells dropped, and the counter's next value."""
         x, counter = node.inputs
-        key = counter * 0x2545F4914F6CDD1D  # odd, so successive counts give unrelated keys
+        key = counter * _KEY_STRIDE
         return x * where(keyed_uniform(key, x.shape) < self.rate, 0.0, 1 / (1 - self.rate)), counter + 1

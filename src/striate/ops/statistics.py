@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from striate.graph import Node, Shape, apply
 
-CELLS_PER_PIVOT_CELL = 256
+CELLS_PER_PIVOT_CELL = 256  # so the pivot is within 16 deviations of the mean: see `sample_moments`
 
 
 def sample_moments(x: Node) -> tuple[Node, Node]:
@@ -25,7 +25,7 @@ def sample_moments(x: Node) -> tuple[Node, Node]:
 
 
 def _central_box(space: Shape) -> list[slice]:
-    """It runs along the last axes, where cells lie together in memory."""
+    """The pixels that make the pivot. The box runs along the last axes, where they adjoin in memory."""
     wanted, box = math.ceil(math.prod(space) / CELLS_PER_PIVOT_CELL), []
     for length in reversed(space):
         taken = min(length, wanted)

@@ -86,7 +86,8 @@ def _embed(op: graph.Embed, node: Node, x: Any) -> Any:
 
 
 def _matmul(op: graph.MatMul, node: Node, a: Any, b: Any) -> Any:
-    left, right = a.T if op.transposed == "left" else a, b.T if op.transposed == "right" else b
+    left = a.T if op.transposed == "left" else a
+    right = b.T if op.transposed == "right" else b
     return jnp.matmul(left, right, precision=EXACT)
 
 

@@ -27,6 +27,7 @@ def literal(number: Any, dtype: str = FLOAT) -> Operation:
 
 
 def combine(name: str, operands: Sequence[Formula], dtype: str) -> Formula:
+    """An operation on formulas. Multiplying by 1 is dropped, and a product joins the sum that takes it."""
     if name == "multiply" and literal(1) in operands:
         first, second = operands
         return second if first == literal(1) else first
@@ -38,6 +39,7 @@ def combine(name: str, operands: Sequence[Formula], dtype: str) -> Formula:
 
 
 def parts(formula: Formula) -> Iterator[Formula]:
+    """The formula and all within it, with repeats."""
     yield formula
     if isinstance(formula, Operation):
         for operand in formula.operands:
@@ -56,7 +58,8 @@ def is_interleaved(formula: Formula) -> bool:
     return any(view.interleaved for view in views(formula))
 
 
-def effort(formula: Formula) -> int:
+def instruction_count(formula: Formula) -> int:
+    """Roughly the machine instructions that the formula takes for one vector."""
     return sum(cost_of(part.name) for part in parts(formula) if isinstance(part, Operation))
 
 

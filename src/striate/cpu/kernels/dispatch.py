@@ -127,7 +127,7 @@ def _deal(k: Builder, team: Pointer, width: Value, first: Value, count: Value) -
     system.release(team + Team.DONE, 0)
     with k.loop(0, width) as turn:
         thread = width - 1 - turn  # the leader's own range comes last, so none is taken early
-        cursor = start_of(thread) | (start_of(thread + 1) << TASK_BITS) | (width << 2 * TASK_BITS)
+        cursor = start_of(thread) | (start_of(thread + 1) << TASK_BITS) | (width << (2 * TASK_BITS))
         system.release(team + Team.RANGES + thread * APART, cursor)
     stages = (team[Team.ANNOUNCED] >> WIDTH_BITS) + 1
     system.release(team + Team.ANNOUNCED, (stages << WIDTH_BITS) | width)
@@ -149,7 +149,7 @@ def _take_tasks(k: Builder, team: Pointer, thread: Index, width: Value) -> None:
             word = system.acquire(cursor)
             task, end = _low_bits(word, TASK_BITS), _low_bits(word >> TASK_BITS, TASK_BITS)
             # A slow thread may come upon the cursor of a later, narrower stage, which has no scratch for it.
-            leave_if((task >= end) | (word >> 2 * TASK_BITS <= thread))
+            leave_if((task >= end) | ((word >> (2 * TASK_BITS)) <= thread))
             # The frame is read only after a claim: the call cannot end while a claimed task is unfinished.
             with k.when(system.replace_atomically(cursor, word, word + 1)):
                 _run_task(k, team.follow(Team.FRAME), task, thread)

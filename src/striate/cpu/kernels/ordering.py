@@ -6,6 +6,7 @@ from striate.codegen import Builder, Cell, Pointer, Value
 from striate.cpu.kernels.nest import Axis, Kernel, Pointers, advance, blocks, outline, tiles, volume
 
 OUT, SOURCE, SCRATCH = 0, 1, 2
+SCAN_CYCLES = 4  # for each vector, since each addition waits for the one before
 MERGE_CYCLES = 12  # for each element in each pass: two loads that wait on one another, and a comparison
 MOST_INSERTED = 16  # results; for more, the worst case of inserting is slower than merging
 _LARGEST_INT32 = 2**31 - 1
@@ -22,7 +23,8 @@ class Scan(Kernel):
 
     @property
     def cycles(self) -> float:
-        return 4 * volume(self.outer) * self.along.extent / min(self.outer[-1].tile, self.outer[-1].extent)
+        lanes = min(self.outer[-1].tile, self.outer[-1].extent)
+        return SCAN_CYCLES * volume(self.outer) * self.along.extent / lanes
 
     def describe(self) -> str:
         return f"scan {outline(self.outer)} along {outline([self.along])}"

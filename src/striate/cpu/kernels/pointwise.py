@@ -20,9 +20,10 @@ from striate.cpu.tuning import INSTRUCTION
 # "add" adds to what is there. "winner" is the row-major position, among the inner axes, of the first maximum.
 # "at_winner" is a value at that position, in a kernel that also finds the winner.
 Effect = Literal["store", "add", "sum", "max", "winner", "at_winner"]
-CONTESTS = ("winner", "at_winner")
-REDUCTIONS = ("sum", "max", *CONTESTS)
-# Elements. Stores claim lines that other cores hold, such as weights, one at a time unless asked for early.
+AT_MAXIMUM = ("winner", "at_winner")
+REDUCTIONS = ("sum", "max", *AT_MAXIMUM)
+# The elements by which a prefetch runs ahead of the stores. Without it, a line that another core holds, as it
+# may the weights', would be claimed only when each store reaches it.
 WRITE_AHEAD = 512
 LOOP_CYCLES = 2  # for a vector, besides its formula: the store, and the loop itself
 Held = dict[tuple[int, int, int], Value]  # vectors already in registers, by operand, offset and lanes in use
@@ -92,7 +93,7 @@ class Pointwise(Kernel):
         return [result for result in self.results if result.effect in REDUCTIONS]
 
     def _reducer(self, k: Builder, result: Result) -> "_Reducer":
-        return _Contest(k, result, self) if result.effect in CONTESTS else _Reducer(k, result, self)
+        return _WinnerTracker(k, result, self) if result.effect in AT_MAXIMUM else _Reducer(k, result, self)
 
     def _load_invariant(self, at: Pointers, tile: list[Spot], looped: list[Axis], held: Held) -> Held:
         """Load, ahead of some loops, the operands that move along neither them nor the inner axes."""
@@ -152,7 +153,7 @@ class _Reducer:
         return self.k.across_lanes(value, self.combine) if across_lanes else value
 
 
-class _Contest(_Reducer):
+class _WinnerTracker(_Reducer):
     """Beside a running maximum, the position of the term that gave it, or another value of that term."""
 
     def __init__(self, k: Builder, result: Result, kernel: Pointwise) -> None:

@@ -72,7 +72,7 @@ class Rounding(Kernel):
         return f"round {outline(self.outer)} over {outline(self.inner)}"
 
     def emit(self, k: Builder) -> None:
-        """A scale is long in coming, so a run of tiles finds all its scales before any of them is used."""
+        """A run of tiles finds all its scales before it uses any, which hides the square roots' latency."""
         last, stride = len(self.outer) - 1, self.outer[-1].strides[SCALES]
         for start, (*_, length) in self.outer_tiles(k, self.operands(k)):
             axis = self.outer[last]._replace(extent=length, tile=self.side)
@@ -90,7 +90,8 @@ class Rounding(Kernel):
         """Loop along an outer axis. Yields the operands, and the spots of a tile's sums and of its scales."""
         for corner, lengths in tiles(k, start, [Span(axis, 0, axis.extent)]):
             vectors = spots([axis], lengths, 0, k.lanes)
-            yield corner, spots([axis], lengths, None, k.lanes) if self.sums_lanes else vectors, vectors
+            sums = spots([axis], lengths, None, k.lanes) if self.sums_lanes else vectors
+            yield corner, sums, vectors
 
     def _scales(self, k: Builder, corner: Pointers, tile: list[Spot]) -> list[Value]:
         """Vectors along the last outer axis."""
@@ -136,7 +137,8 @@ class Rounding(Kernel):
             # All loads come before any store, so that LLVM may share those of a formula's small operands.
             by_term = [rounded(at, term) for term in terms]
             for spot, *values in zip(tile, *by_term, strict=True):
-                first, second = values[0], values[1] if len(values) > 1 else k.constant(0)
+                first = values[0]
+                second = values[1] if len(values) > 1 else k.constant(0)
                 out = (at[PAIRS] + spot.offsets[PAIRS]).to("int32")
                 if self.sums_lanes:
                     count = ceil_div(sum(term.lanes for term in terms), 2)
@@ -168,5 +170,6 @@ class Rounding(Kernel):
 
 
 def _shift(squares: Value) -> Value:
+    """The factor on the terms that brings a sum of their squares within its bounds."""
     not_small = (squares > MOST_SQUARES).select(1 / SHIFT, squares.like(1))
     return (squares < LEAST_SQUARES).select(SHIFT, not_small)

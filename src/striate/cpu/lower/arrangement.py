@@ -40,8 +40,8 @@ def pad(site: Site, node: Node) -> View:
     return site.seal(node, out)
 
 
-def fold(site: Site, node: Node) -> View:
-    """The gradient of `pad`: its copies, backwards, as additions."""
+def pad_gradient(site: Site, node: Node) -> View:
+    """The copies of `pad`, backwards, as additions."""
     assert isinstance(node.op, PadGradient)
     (x,), widths = node.inputs, node.op.widths
     view = site.allocate(x.shape, interleaved=is_interleaved(site.values[x]))

@@ -114,11 +114,15 @@ class _Heads:
         self.width = _queries_at_a_time(query_count, max(key_count, self.values.shape[3]), site.target)
         self.parts = list(self._parts())
 
+        # The scratch of both passes, and then that of the backward pass alone.
         self.own_keys, self.own_values = _scratch(key_count, key_width), _scratch(*self.values.shape[2:])
-        self.turned_queries, self.powers = _scratch(key_width, self.width), _scratch(key_count, self.width)
+        self.transposed_queries, self.powers = (
+            _scratch(key_width, self.width),
+            _scratch(key_count, self.width),
+        )
         self.largest, self.totals = _scratch(1, self.width), _scratch(1, self.width)
 
-        self.turned_upstream = _scratch(self.values.shape[3], self.width)
+        self.transposed_upstream = _scratch(self.values.shape[3], self.width)
         self.scaled_upstream = _scratch(self.width, self.values.shape[3])
         self.scaled_mean, self.for_scores = _scratch(1, self.width), _scratch(key_count, self.width)
         self.sums = {"keys": _scratch(*self.own_keys.shape), "values": _scratch(*self.own_values.shape)}
@@ -158,10 +162,10 @@ class _Heads:
 
     def _score_gradients(self, part: Queries, scaled_upstream: View, mean: View) -> Iterator[Call]:
         """for_scores = powers * (values @ upstream.T - mean) / totals"""
-        scaled_mean, turned = part.columns(self.scaled_mean), part.columns(self.turned_upstream)
+        scaled_mean, transposed = part.columns(self.scaled_mean), part.columns(self.transposed_upstream)
         yield self._divided(scaled_mean.swap(0, 1), mean)
-        yield self._assign(turned, scaled_upstream.swap(0, 1))
-        views = as_product(_seen(self.for_scores, part), part.visible(self.own_values), turned)
+        yield self._assign(transposed, scaled_upstream.swap(0, 1))
+        views = as_product(_seen(self.for_scores, part), part.visible(self.own_values), transposed)
         nest = views[0].shape
         centred = _float("subtract", GIVEN, scaled_mean.unsqueeze(1).broadcast(nest))
         weighted = _float("multiply", centred, _seen(self.powers, part).unsqueeze(1).broadcast(nest))
@@ -189,9 +193,9 @@ class _Heads:
 
     def _powers(self, head: int, part: Queries) -> Iterator[Call]:
         """powers = exp(scores - their largest), and their totals."""
-        turned, scores = part.columns(self.turned_queries), _seen(self.powers, part)
-        yield self._assign(turned, part.rows(self._matrix(self.queries, head)).swap(0, 1))
-        views = as_product(scores, part.visible(self.own_keys), turned)
+        transposed, scores = part.columns(self.transposed_queries), _seen(self.powers, part)
+        yield self._assign(transposed, part.rows(self._matrix(self.queries, head)).swap(0, 1))
+        views = as_product(scores, part.visible(self.own_keys), transposed)
         yield calls.contraction(*views, self.target)
 
         largest, totals = (part.columns(row).broadcast(scores.shape) for row in (self.largest, self.totals))

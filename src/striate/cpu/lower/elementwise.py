@@ -17,7 +17,7 @@ def read(site: Site, node: Node) -> Formula:
     return site.context.variables[node.op.variable]
 
 
-def fixed(site: Site, node: Node) -> Formula:
+def constant_value(site: Site, node: Node) -> Formula:
     assert isinstance(node.op, Constant)
     return literal(node.op.array.item(), node.dtype) if node.size == 1 else constant(node.op.array)
 
@@ -59,7 +59,7 @@ def transpose(site: Site, node: Node) -> Formula:
     return moved(site.values[node.inputs[0]], lambda view: view.permute(op.axes))
 
 
-def select(site: Site, node: Node) -> Formula:
+def slice_view(site: Site, node: Node) -> Formula:
     op = node.op
     assert isinstance(op, Slice)
     return moved(site.values[node.inputs[0]], lambda view: view.lattice(op.starts, op.shape, op.steps))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from striate.codegen import Target
 from striate.cpu.integers import ceil_div, round_up
-from striate.cpu.ir.formulas import GIVEN, Formula, effort, largest_view, moved, views
+from striate.cpu.ir.formulas import GIVEN, Formula, instruction_count, largest_view, moved, views
 from striate.cpu.ir.steps import Call, Step
 from striate.cpu.ir.views import Buffer, View, dense_strides
 from striate.cpu.kernels.contraction import LEFT, OUT
@@ -57,7 +57,7 @@ def can_compute(formula: Formula) -> bool:
     operands = views(formula)
     along_channels = all(view.strides[-1] in (0, 1) and not view.interleaved for view in operands)
     has_whole = any(view.distinct == view.size for view in operands)
-    return along_channels and has_whole and effort(formula) <= CHEAP
+    return along_channels and has_whole and instruction_count(formula) <= CHEAP
 
 
 def arrange(out: View, left: Formula, right: View, target: Target, epilogue: Formula = GIVEN) -> Operands:
@@ -80,7 +80,10 @@ def arrange(out: View, left: Formula, right: View, target: Target, epilogue: For
 
 
 def rounded(source: Formula, kept: int, room: Room, target: Target, *, dithers: bool) -> Rounded:
-    """An axis of the result that is contiguous in the source stays so. With none, the summed axes are."""
+    """Round one operand, whose first `kept` axes are the result's, into a room.
+
+    An axis of the result that is contiguous in the source stays so. If there is none, the summed axes are.
+    """
     largest = largest_view(source)
     *lengths, terms = largest.shape
     outer = [axis for axis in _moving_axes(source) if axis < kept]
@@ -114,7 +117,7 @@ def multiply(
     whole = arrange(out, left, right, target, epilogue)
     runs = boxes(whole.out.shape[whole.kept :], LONGEST_INT16_SUM, multiple=2 * target.lanes)
     bands = _bands(whole, math.prod(runs[0].counts), target)
-    # Otherwise each call is a step of its own, whose chunks threads can share.
+    # Threads share the bands or slices as strands. With just one, they share the chunks of each call.
     in_strands, private_room = len(bands) > 1 or out.slices > 1, Room(private=True)
     rights: list[Rounded] = []
     strands: list[list[Call]] = [[] for _ in bands]
@@ -137,11 +140,8 @@ def multiply(
 
 def _bands(operands: Operands, terms: int, target: Target) -> list[Band]:
     """Boxes of the result, which cut only the axes that the left operand moves along."""
-    tuning, shape, moving = (
-        tuning_of(target),
-        operands.out.shape[: operands.kept],
-        _moving_axes(operands.left),
-    )
+    tuning, moving = tuning_of(target), _moving_axes(operands.left)
+    shape = operands.out.shape[: operands.kept]
     rows = tuple(length if axis in moving else 1 for axis, length in enumerate(shape))
     size = max(int(target.l2 * tuning.rounded_band) // (INT16_BYTES * terms), tuning.least_band)
     if operands.out.slices == 1:  # the bands are then all that threads can share
@@ -186,5 +186,6 @@ def _box(box: Band, first_axis: int, view: View) -> View:
 
 
 def _moving_axes(formula: Formula) -> list[int]:
+    """The axes along which the formula's value changes, as it is not broadcast along them."""
     along = zip(largest_view(formula).shape, *(view.strides for view in views(formula)), strict=True)
     return [axis for axis, (length, *strides) in enumerate(along) if length > 1 and any(strides)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from striate.codegen import Target
-from striate.cpu.ir.formulas import effort, is_interleaved, parts, views
+from striate.cpu.ir.formulas import instruction_count, is_interleaved, parts, views
 from striate.cpu.ir.steps import Step
 from striate.cpu.ir.views import View, allocate
 from striate.cpu.kernels.arithmetic import POLYNOMIAL
@@ -109,11 +109,12 @@ def _worth_keeping(context: Context, node: Node) -> bool:
         return False
     if node in context.roots or len(list(parts(value))) > LONGEST_FORMULA:
         return True
-    large_operands = sum(2 * view.distinct > node.size for view in views(value))
+    large_operands = sum(view.distinct > node.size / 2 for view in views(value))
     readers = context.readers[node]
-    if large_operands <= 1 and not node.backward and effort(value) <= REPEATED_BACKWARDS:  # such as SiLU
+    # The backward pass may compute a value such as SiLU's again, so its readers do not count.
+    if large_operands <= 1 and not node.backward and instruction_count(value) <= REPEATED_BACKWARDS:
         readers = [reader for reader in readers if not reader.backward]
-    return len(readers) > 1 and (large_operands > 1 or effort(value) > CHEAP)
+    return len(readers) > 1 and (large_operands > 1 or instruction_count(value) > CHEAP)
 
 
 def _result(context: Context, node: Node) -> View:

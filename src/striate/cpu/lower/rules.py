@@ -22,13 +22,13 @@ from striate.cpu.plan.unpooling import UnpoolOnto
 
 RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     graph.Read: elementwise.read,
-    graph.Constant: elementwise.fixed,
+    graph.Constant: elementwise.constant_value,
     graph.Elementwise: elementwise.arithmetic,
     graph.Cast: elementwise.arithmetic,
     graph.Broadcast: elementwise.broadcast,
     graph.Reshape: elementwise.reshape,
     graph.Transpose: elementwise.transpose,
-    graph.Slice: elementwise.select,
+    graph.Slice: elementwise.slice_view,
     graph.Embed: arrangement.embed,
     graph.Reduce: reductions.reduce,
     graph.Gather: gathering.gather,
@@ -51,6 +51,6 @@ RULES: dict[type[graph.Op], Callable[[Site, graph.Node], Formula]] = {
     ops.SumPoolGradient: pooling.unpool,
     UnpoolOnto: pooling.unpool,
     ops.Pad: arrangement.pad,
-    ops.PadGradient: arrangement.fold,
+    ops.PadGradient: arrangement.pad_gradient,
     ops.Concatenate: arrangement.concatenate,
 }

@@ -48,7 +48,8 @@ class Site:
         margins = widest(self.context.halos.get(node, ()), overshoot)
         is_map = node.ndim > 2 and node in self.context.slicing.batched and node not in self.context.roots
         if is_map and not interleaved and not has_margins(margins):  # windows gain more from adjoining taps
-            margins = (*((0, 0),) * (node.ndim - 1), (0, _spare_channels(node.shape[-1], self.target)))
+            after_channels = 0, _spare_channels(node.shape[-1], self.target)
+            margins = (*[(0, 0)] * (node.ndim - 1), after_channels)
         return self.allocate(node.shape, node.dtype, interleaved=interleaved, margins=margins)
 
     def seal(self, node: Node, out: View, *, overshot: bool = False) -> View:
@@ -90,6 +91,7 @@ class Site:
         return Statement(effect, out.cut(samples), moved(formula, lambda view: view.cut(samples)))
 
     def slice_size(self, shape: Shape, *formulas: Formula) -> int | None:
+        """The samples in a slice of work of this shape. None if the work is not about the batch."""
         if any(map(is_interleaved, formulas)):
             return self.target.lanes
         return self.samples if shape[:1] == (self.context.slicing.batch,) else None
@@ -156,10 +158,13 @@ def _spare_channels(channels: int, target: Target) -> int:
     tuning, spare = tuning_of(target), -channels % target.lanes
     if spare > tuning.alignment_waste * channels:
         return 0
-    return spare + LINE_FLOATS if (channels + spare) % tuning.crowded_channels == 0 else spare
+    if (channels + spare) % tuning.crowded_channels == 0:
+        return spare + LINE_FLOATS
+    return spare
 
 
 def _serves(view: View, interleaved: bool, halo: Margins) -> bool:
+    """Whether a kernel can read the view as it is: in this layout, and with this halo of zeros."""
     zeros = view.buffer.margins if view.buffer.interior == view else ()
     has_halo = not has_margins(halo) or widest(zeros, halo) == zeros
     return view.interleaved == interleaved and _runs_along_lanes(view) and has_halo

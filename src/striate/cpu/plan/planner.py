@@ -51,7 +51,8 @@ def make_plans(graph: Graph, slicing: Slicing, target: Target, methods: Methods)
 def problem_of(node: Node, steady: set[Node], target: Target, methods: Methods) -> Problem:
     conv, w = ConvShape.of(node), node.inputs[1]
     narrow = conv.channels < FEWEST_WINOGRAD_CHANNELS or conv.channels * conv.filters < FEWEST_WINOGRAD_PAIRS
-    constant = isinstance((w.inputs[0] if isinstance(w.op, Reshape) else w).op, Constant)
+    source = w.inputs[0] if isinstance(w.op, Reshape) else w
+    constant = isinstance(source.op, Constant)
     if methods.winograd == "auto" and (narrow or constant):
         methods = methods._replace(winograd="never")
     if methods.int16 == "auto" and constant:
@@ -70,6 +71,7 @@ class Choice(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def cheapest(problem: Problem, interleaved: bool) -> Choice:
+    """The plan with the fewest estimated cycles, in this layout."""
     plans = list(_candidates(problem, interleaved))
     plans += [replace(plan, int16=True) for plan in plans if _can_round(problem, plan)]
     if problem.methods.int16 == "always":
@@ -150,7 +152,9 @@ def _extended(
     ]
     best = min(arrivals, key=lambda route: route.cycles)
     cycles = best.cycles + sum(cheapest(problem, interleaved).cycles for problem in directions)
-    return _Route(cycles, best.interleaved | {directions[0].conv} if interleaved else best.interleaved)
+    if interleaved:
+        return _Route(cycles, best.interleaved | {directions[0].conv})
+    return _Route(cycles, best.interleaved)
 
 
 def _main_path(problems: Iterable[Problem]) -> dict[ConvShape, list[Problem]]:

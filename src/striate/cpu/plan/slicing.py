@@ -13,7 +13,7 @@ from striate.cpu.tuning import FLOAT_BYTES, tuning_of
 from striate.graph import Broadcast, Elementwise, Embed, Gather, Graph, Input, Node, Reduce, Slice, Transpose
 from striate.ops import Conv, ConvInputGradient, ConvWeightGradient, Pad, PadGradient
 
-SLIVER = 16  # slices this many times smaller than the best are not worth their calls
+TOO_SMALL = 16  # slices this many times smaller than the best are not worth their calls
 
 
 class Weights(Input):
@@ -83,6 +83,7 @@ class Slicing:
         self.samples = {level: self.sizes(level)[0] for level in self._sample_bytes}
 
     def _place(self, node: Node) -> None:
+        """Find the node's level, and whether its first axis holds the samples."""
         after_inputs = (self.level[x] + 1 if sums_over_samples(x) else self.level[x] for x in node.inputs)
         level = self.level[node] = max(after_inputs, default=0)
         if any(x in self.batched and keeps_samples_apart(node, at) for at, x in enumerate(node.inputs)):
@@ -97,7 +98,7 @@ class Slicing:
         for_threads = self.batch * sample_bytes // tuning.even_slices
         slice_bytes = max(target.l1, min(for_cache, for_threads))
         best = largest_divisor(self.batch, slice_bytes / sample_bytes)
-        if SLIVER * best * sample_bytes < slice_bytes:  # a prime batch of tiny samples
+        if TOO_SMALL * best * sample_bytes < slice_bytes:  # a prime batch of tiny samples
             return [self.batch]
         most = min(self.batch // tuning.fewest_slices, int(target.l2 * tuning.block_share) // sample_bytes)
         return [best, *(size for size in range(best + 1, most + 1) if self.batch % size == 0)]

@@ -57,9 +57,10 @@ def lane_cost(axes: Sequence[Axis], lane: Axis, target: Target) -> float:
 
 
 def _loop_order(outer: list[Axis], inner: list[Axis], target: Target) -> list[Axis]:
-    """One operand passes once, past all of the other, which also gives each thread its own part of it.
+    """Order the outer loops so that one operand is read once, while the other is read again for each part.
 
-    That is the left one only if the right is the smaller, and stays in the cache.
+    That also gives each thread its own part of the first. It is the left operand only if the right is the
+    smaller, and stays in the cache.
     """
     left, right = (_footprint([*outer, *inner], operand) for operand in (LEFT, RIGHT))
     if right < left and FLOAT_BYTES * right < target.l2 * tuning_of(target).resident_operand:

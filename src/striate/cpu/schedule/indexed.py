@@ -12,7 +12,7 @@ from striate.cpu.schedule.axes import idle_axis, in_memory_order, merged
 from striate.cpu.schedule.calls import nest_of
 from striate.cpu.schedule.streaming import chunked
 
-# Elements. A load must wait for a masked store to reach the cache, so these are added one by one.
+# A row of so few elements is added one by one, as a load must wait for a masked store to reach the cache.
 SHORT_ROW = 3
 
 

@@ -40,11 +40,12 @@ def with_prefetches(calls: Sequence[Call], in_scratch: Container[Buffer], target
                 first_uses.setdefault(wanted, (position, view))
 
     calls = list(calls)
-    for (_, first, unasked), (needed_at, view) in first_uses.items():
+    for wanted, (needed_at, view) in first_uses.items():
+        unasked = wanted.length
         # The nearest call asks for the last floats, and earlier calls for the rest.
         for distance in range(1, min(len(calls), FARTHEST) + 1):
             position = needed_at - distance
-            start = first
+            start = wanted.start
             if position < 0:  # a call of the slice before asks for this one's
                 start += view.slice_stride
             kernel, operands, writes = calls[position]

@@ -9,12 +9,13 @@ from striate.cpu.ir.views import Buffer, View
 from striate.cpu.schedule.unfolding import pays_to_unfold, unfolded
 from striate.cpu.tuning import GRAIN
 
-BEARABLE_IDLING = 30 * GRAIN  # cycles, over all threads: less than a step loses by leaving its slices' cache
+# Cycles that threads may idle in all, which is less than a step would lose by not running depth first.
+BEARABLE_IDLING = 30 * GRAIN
 IMBALANCE = 1.2  # the time that whole slices may take on the busiest thread, over an even share
 
 
 def _identity(buffer: Buffer) -> int:
-    """A result that is computed in place is one with its variable."""
+    """A number for the buffer's memory. A result that is computed in place shares its variable's."""
     has_own_memory = buffer.home is None or isinstance(buffer.home, int)
     return id(buffer if has_own_memory else buffer.home)
 

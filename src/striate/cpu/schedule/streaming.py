@@ -13,7 +13,7 @@ from striate.codegen import Target
 from striate.cpu.integers import ceil_div
 from striate.cpu.kernels.arithmetic import Code, cost
 from striate.cpu.kernels.nest import Axis, Kernel, volume
-from striate.cpu.kernels.pointwise import CONTESTS, REDUCTIONS, Pointwise, Result, vector_cycles
+from striate.cpu.kernels.pointwise import AT_MAXIMUM, REDUCTIONS, Pointwise, Result, vector_cycles
 from striate.cpu.kernels.rounding import PAIRS, Rounding
 from striate.cpu.kernels.transform import Matrix, Transform
 from striate.cpu.kernels.transpose import Transposition
@@ -44,6 +44,7 @@ def chunked(kernel: K, serial: Collection[int] = ()) -> K:
 def pointwise(
     nest: Nest, dtypes: tuple[str, ...], code: Code, results: tuple[Result, ...], target: Target
 ) -> Kernel:
+    """Split the nest into outer and reduced axes, put the cheapest in the lanes, and unroll short loops."""
     operands, idle = range(len(dtypes)), idle_axis(len(dtypes))
     reductions = [result for result in results if result.effect in REDUCTIONS]
     # A winner is counted along the inner axes as they are given, so those must stay as they are.
@@ -75,7 +76,7 @@ def pointwise(
         vectors = 1
     elif reductions:
         held = sum(not any(axis.strides[operand] for axis in inner) for operand in operands)
-        running = sum(2 if result.effect in CONTESTS else 1 for result in reductions)
+        running = sum(2 if result.effect in AT_MAXIMUM else 1 for result in reductions)
         vectors = _parallel_sums(held + running, code, target)
     else:
         vectors = 2 if lane.extent <= 2 * target.lanes else 1  # a short row then needs no loop

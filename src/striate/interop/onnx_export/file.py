@@ -13,6 +13,7 @@ from striate.data import Preprocessing
 from striate.errors import StriateError
 from striate.functional import softmax
 from striate.graph import Graph, Node, Shape, describe, is_open
+from striate.graph.shapes import describe_length
 from striate.interop.onnx_export.agreement import require_agreement
 from striate.interop.onnx_export.idioms import idiomatic_graph
 from striate.interop.onnx_export.preprocessing import fixed_space, input_dtype, write_preprocessing
@@ -156,5 +157,5 @@ def _numbered(name: str, count: int) -> list[str]:
 
 
 def _declared(name: str, dtype: str, shape: Shape) -> onnx.ValueInfoProto:
-    axes = [describe([length]).strip("(,)") if is_open(length) else length for length in shape]
+    axes = [describe_length(length) if is_open(length) else length for length in shape]
     return declaration(name, dtype, axes)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from striate.errors import StriateError
-from striate.graph import Array, describe, is_open
+from striate.graph import Array, is_open
 from striate.graph.node import current_path
+from striate.graph.shapes import describe_length
 from striate.nn.script.calls import ARITHMETIC, COMPARISONS, OPEN_BATCH, calculate, require
 
 
@@ -76,7 +77,7 @@ class Length:
 
     def __repr__(self) -> str:
         """It pins nothing, so that printing a shape leaves a model as it was."""
-        return describe([self.plain]).strip("(,)")
+        return describe_length(self.plain)
 
     def __format__(self, spec: str) -> str:
         return repr(self) if is_open(self.plain) else format(self.pinned(), spec)
