@@ -45,6 +45,23 @@ def test_mvtec_trains_with_no_options(run, mvtec):
     assert "Faults found" in (folder / "report.html").read_text()
 
 
+def test_a_summary_counts_each_memory_once(hum_detector):
+    shares = hum_detector.model_.summary().shares
+    assert shares["convolutional"]["parameters"] + shares["dense"]["parameters"] == pytest.approx(1)
+
+
+def test_the_good_label_can_be_named(tmp_path):
+    for name, pictures in {"woven": cloths(60)[0], "ok": FAULTY}.items():
+        write(tmp_path / "cloth" / name, pictures)
+    command = "train", tmp_path / "cloth", "--out", tmp_path / "run", "--task", "anomaly"
+    assert striate(*command, "--good", "silk").refused("they have ok, woven")
+    assert striate(*command, "--good", "Woven", "--json").json["metrics"]["auroc"] == 1
+    assert st.load(tmp_path / "run").score(FAULTY[:2].repeat(2, 0), ["ok", "woven"] * 2) == 0.5
+
+    signals, labels = np.concatenate([hums(60), hums(10, seed=1, spike=3)]), np.repeat([1, 0], [60, 10])
+    assert st.AnomalyDetector(good=1).fit(signals, labels).scores_.metrics["auroc"] == 1
+
+
 def test_the_command_python_and_onnx_agree(run, mvtec, tmp_path):
     folder, detector = run[0], st.load(run[0])
     assert isinstance(detector, st.AnomalyDetector)

@@ -10,6 +10,7 @@ from command_line import striate
 import striate as st
 from striate import zoo
 from striate.training import banks, ridge
+from striate.training.channels import informative_among_noise
 from striate.training.progress import Monitor
 from striate.zoo.counting import FilterBank
 
@@ -86,12 +87,35 @@ def test_every_channel_enters_the_bank(channels):
     assert bank.mixes.any((0, 1)).all() and bank.mixes.any(2).all()
 
 
-def test_many_channels_are_learned_from():
-    def among_many(x, seed):
-        noise = np.random.default_rng(seed).normal(0, 1, (len(x), STEPS, 24))
-        return np.concatenate([noise, x[..., :1].repeat(8, -1)], -1)
+def one_among_sixty(x, seed):
+    noise = np.random.default_rng(seed).normal(0, 1, (len(x), STEPS, 60))
+    return np.insert(noise, 17, x[..., 0], axis=-1)
 
-    assert st.Classifier().fit(among_many(X, 2), IS_QUICK).score(among_many(NEW, 3), NEW_IS_QUICK) > 0.9
+
+def test_one_informative_channel_is_found_among_sixty_of_noise(capsys):
+    model = st.Classifier(layout="channels-last", verbose=True).fit(one_among_sixty(X, 2), IS_QUICK)
+    assert model.score(one_among_sixty(NEW, 3), NEW_IS_QUICK) > 0.95
+    assert "follow the labels: 17\n" in capsys.readouterr().err
+
+
+def test_no_channel_is_favoured_where_all_say_a_little():
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        angles = np.where(IS_QUICK, 1.4, 0.5)[:, None, None] * np.arange(STEPS)[:, None]
+        faint = 0.5 * np.sin(angles + random.uniform(0, 7, (len(X), 1, 12)))
+        assert not informative_among_noise(faint + random.normal(size=faint.shape), IS_QUICK, seed).any()
+
+
+def test_no_channel_is_chosen_by_held_out_labels(capsys):
+    """The channel follows the labels only in the validation samples."""
+    labels = np.random.default_rng(0).permutation(IS_QUICK)
+    held_out = one_among_sixty(NEW, 3), NEW_IS_QUICK
+    st.Classifier(layout="channels-last", verbose=True).fit(
+        one_among_sixty(X, 2), labels, validation_data=held_out
+    )
+    assert "follow the labels" not in capsys.readouterr().err
+    crossed = st.Classifier(layout="channels-last", folds=3).fit(one_among_sixty(X, 2), labels)
+    assert crossed.cross_validation_.accuracy < 0.7
 
 
 def test_a_signal_may_have_as_many_steps_as_channels():

@@ -136,7 +136,9 @@ def test_a_non_finite_loss_keeps_the_last_good_model(tmp_path, monkeypatch):
     stopped.fit(IMAGES, LABELS)
     poison_after(2, monkeypatch)
     diverged = settings(tmp_path, validation=0, patience=None)
-    with pytest.raises(st.StriateError, match=r"nan at step 1 of epoch 3.*last good model.*lower rate"):
+    with pytest.raises(
+        st.StriateError, match=r"nan at step 1 of epoch 3.*last good model.*lower learning rate"
+    ):
         diverged.fit(IMAGES, LABELS)
     assert_same_values(diverged.model_, stopped.model_)
     assert_same_values(st.Classifier.load(tmp_path).model_, stopped.model_)

@@ -14,6 +14,7 @@ from striate.cli.arguments import (
     device_option,
     group_option,
     group_pattern_option,
+    join_repeats,
     json_option,
     parse_lengths,
     reading_options,
@@ -104,6 +105,13 @@ class _CommandWithHeadings(Command):
     "--refit/--no-refit",
     default=None,
     help="After validating a small data set, train again on all of it. This is the default.",
+)
+@option(
+    "--good",
+    multiple=True,
+    callback=join_repeats,
+    metavar="LABEL",
+    help="With --task anomaly, the label or folder of the good samples. Commas separate several.",
 )
 @group_option
 @group_pattern_option

@@ -20,8 +20,9 @@ class AnomalyDetector(Estimator):
         print(detector.predict(["part.jpg"]), detector.anomaly_score(["part.jpg"]))
 
     `fit` needs no `y`. Where `y` is given, it says which samples are faulty: by True or 1, by names such as
-    `"scratch"` beside `"good"`, or by a mask for each sample. Faulty samples are scored, and never learned
-    from. `Estimator` describes the forms of `X`, and `Options` the constructor's arguments.
+    `"scratch"` beside `"good"`, or by a mask for each sample. The `good` option names any other label of the
+    good samples. Faulty samples are scored, and never learned from. `Estimator` describes the forms of `X`,
+    and `Options` the constructor's arguments.
     """
 
     task_type = Anomaly

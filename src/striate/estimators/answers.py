@@ -25,19 +25,19 @@ class Answer(NamedTuple):
     problem: str | None = None
 
 
-def records(predictor: Predictor, some: list[Answer], predictions: Array) -> list[dict[str, Any]]:
+def records(predictor: Predictor, block: list[Answer], predictions: Array) -> list[dict[str, Any]]:
     """The objects of `striate predict --json`. `predictions` are those of the answers that have one."""
     task = predictor.task
     found, nothing = iter(task.records(predictions)), dict.fromkeys(task.record_keys)
     objects = []
-    for answer in some:
+    for answer in block:
         own = {**nothing, "error": answer.problem} if answer.problem else next(found)
         objects.append(answer.place | own)
     return objects
 
 
-def predictions_of(predictor: Predictor, some: list[Answer]) -> Array:
-    return predictor.task.stacked([each.prediction for each in some if not each.problem])
+def predictions_of(predictor: Predictor, block: list[Answer]) -> Array:
+    return predictor.task.stacked([each.prediction for each in block if not each.problem])
 
 
 def is_of_logs(predictor: Predictor) -> bool:

@@ -144,9 +144,10 @@ class Estimator(scikit_learn.Conventions):
         Each is a dict with the `input`, the window's `start` and `end`, and the task's answer, as `striate
         predict --windows --json` prints it. The `hop` option spaces the windows.
         """
-        predictor, records = answers.for_windows(self.predictor_.answering, self.window, self.hop), []
-        for some in answers.answers(predictor, self._unlabelled(X), by_window=True):
-            records += answers.records(predictor, some, answers.predictions_of(predictor, some))
+        predictor = answers.for_windows(self.predictor_.answering, self.window, self.hop)
+        records = []
+        for block in answers.answers(predictor, self._unlabelled(X), by_window=True):
+            records += answers.records(predictor, block, answers.predictions_of(predictor, block))
         return records
 
     def embed(self, X: Any) -> Array:

@@ -193,7 +193,7 @@ def _tallies(network: Network) -> Mapping[str, Counter[str]]:
         tally = tallies[node.path]
         tally["multiply_adds"] += multiply_adds(node)
         if family := _family(node):
-            tally[family] += 1
+            tally[family] += multiply_adds(node)
         if family == "convolutional":
             tally["dense_weights"] += bind(node.inputs[0].size * node.size, 1)
         for position, x in enumerate(node.inputs):
@@ -201,6 +201,12 @@ def _tallies(network: Network) -> Mapping[str, Counter[str]]:
                 uncounted.remove(x.op.variable)
                 tally["biases" if _is_bias(node, position) else "weights"] += x.size
     return tallies
+
+
+def _main_family(tally: Counter[str]) -> str | None:
+    """A layer that has both kinds of product counts once, with the kind that does more of its work."""
+    family = max(("convolutional", "dense"), key=lambda family: tally[family])
+    return family if tally[family] else None
 
 
 def _row(path: str, kind: str, output: Node, tally: Counter[str], field: Field, whole: Shape) -> Row:
@@ -240,7 +246,7 @@ def summarize(network: Network) -> Summary:
     work = sum(tally["multiply_adds"] for tally in tallies.values())
     shares = {}
     for family in "convolutional", "dense":
-        members = [tally for tally in tallies.values() if tally[family]]
+        members = [tally for tally in tallies.values() if _main_family(tally) == family]
         shares[family] = {
             "parameters": sum(tally["weights"] + tally["biases"] for tally in members) / max(parameters, 1),
             "multiply_adds": sum(tally["multiply_adds"] for tally in members) / max(work, 1),

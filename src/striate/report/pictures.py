@@ -20,7 +20,7 @@ _HEAT_OPACITY = 0.65  # the sample still shows through
 
 
 def draw(sample: ArrayLike, *, size: int = 224, limits: tuple[float, float] | None = None) -> Image.Image:
-    """One (*space, channels) sample, from its least value to its greatest, or between `limits`.
+    """One `(*space, channels)` sample, from its least value to its greatest, or between `limits`.
 
     Three channels are red, green and blue. Any other number are averaged, or for a signal plotted together.
     """
@@ -31,7 +31,7 @@ def draw(sample: ArrayLike, *, size: int = 224, limits: tuple[float, float] | No
 
 
 def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224, least_peak: float = 0.0) -> Image.Image:
-    """A heat map of shape (*space), such as one sample's saliency, laid on the sample.
+    """A heat map of shape `(*space)`, such as one sample's saliency, laid on the sample.
 
     Its peak is drawn hottest, unless that is below `least_peak`.
     """
@@ -50,7 +50,7 @@ def draw_heat(sample: ArrayLike, heat: ArrayLike, *, size: int = 224, least_peak
 
 
 def draw_maps(maps: ArrayLike, *, size: int = 64, columns: int | None = None) -> Image.Image:
-    """The first channels of one sample's (*space, channels) maps, on one scale: red above 0, blue below.
+    """The first channels of one sample's `(*space, channels)` maps, on one scale: red above 0, blue below.
 
     A vector, such as a dense layer's output, is a strip of cells.
     """
@@ -68,7 +68,7 @@ def draw_maps(maps: ArrayLike, *, size: int = 64, columns: int | None = None) ->
 
 
 def draw_filters(weights: ArrayLike, *, size: int = 48, columns: int | None = None) -> Image.Image:
-    """The first filters of (*window, channels, filters) weights, each on its own scale with 0 as mid-grey.
+    """The first filters of `(*window, channels, filters)` weights, each on its own scale with 0 as grey.
 
     A filter of three channels is drawn in colour. Of any other, only the strongest channel is drawn.
     """

@@ -1,4 +1,4 @@
-"""What a column of labels looks like. Several tasks may lay claim to one, so they weigh it in one place."""
+"""Whether a column of labels holds classes, tags or numbers. It may fit several tasks, so all ask here."""
 
 import re
 from collections import Counter
@@ -70,7 +70,7 @@ def _readings_of_numbers(values: Array, heading: str) -> set[Reading]:
         return either
     if not are_codes and not are_repeated and len(distinct) > _MANY:
         return {Reading.NUMBERS}
-    is_unnamed = not heading or heading in _VAGUE_HEADINGS
+    is_unnamed = heading in ("", *_VAGUE_HEADINGS)
     words = [] if is_unnamed else re.findall("[a-z]+", heading)
     if any(word in _QUANTITY_WORDS or _PLURAL.fullmatch(word) for word in words):
         return either

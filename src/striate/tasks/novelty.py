@@ -26,7 +26,9 @@ _SAMPLES_AN_AXIS = 8  # with as many axes as samples, the samples could be worke
 _ENOUGH_FOR_AXES = 2048  # samples
 _POWER_STEPS = 2
 _SHRINKAGE = 10  # times the mean variance, added to every axis: a new class differs along the main ones too
-_CONTRAST = 0.75  # with 0, a new class among the known ones passes; with 1, so does much that is far from all
+# The power of the distance from the mean centre, by which a distance is divided. With 0, a new class that
+# lies among the known ones passes as familiar. With 1, so does much that is far from all of them.
+_CONTRAST = 0.75
 _PASSED_IF_LEARNED = 0.975  # learned samples lie a little closer along the other axes too
 _PARTING_KEPT = 0.4  # of a length along the axes that part the classes; with none, a blend of two passes
 _MOST_PARTING = 0.25  # of the width
@@ -121,7 +123,7 @@ class Novelty:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array], embedding_length: int) -> "Novelty":
-        """It trusts nothing, and raises KeyError or ValueError on damage."""
+        """The arrays may be damaged, which raises a KeyError or ValueError."""
         record = cls(*(arrays[field.name] for field in fields(cls)))
         width = directions_of(np.zeros((1, embedding_length), FLOAT)).shape[1]
         are_numbers = all(x.dtype == FLOAT and x.size and np.isfinite(x).all() for x in arrays.values())

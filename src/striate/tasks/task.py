@@ -41,6 +41,7 @@ class Labels(NamedTuple):
     values: Array  # in one of the forms of `data.Samples.labels`
     columns: tuple[str, ...] = ()  # their headings, if they had any
     kind: str | None = None  # a `data.samples.LabelKind`, where the source itself says so
+    good: tuple[str, ...] = ()  # the labels that the user has named as those of good samples
 
 
 class Question(NamedTuple):

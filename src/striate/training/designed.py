@@ -104,7 +104,8 @@ def _as_asked(schedule: Schedule, options: Options) -> Schedule:
     if options.shift is not None:
         augmentation = replace(augmentation, shift=options.shift)
     if options.flip:
-        axes = options.flip if isinstance(options.flip, tuple | list) else augmentation.flip or (-1,)
+        usual_axes = augmentation.flip or (-1,)
+        axes = options.flip if isinstance(options.flip, tuple | list) else usual_axes
         augmentation = replace(augmentation, flip=axes)
     elif options.flip is not None and not isinstance(options.augment, Augmentation):
         augmentation = replace(augmentation, flip=())
@@ -165,7 +166,9 @@ class PatchTrainer(Trainer):
     def _losses(self, *batch: Node) -> tuple[Node, Node]:
         *arrays, weights = batch
         losses, measures = self._feed.losses(*arrays)
-        return losses if self._feed.draws_samples else losses * weights, measures
+        if not self._feed.draws_samples:
+            losses = losses * weights
+        return losses, measures
 
     def _batches(self, epoch: int) -> Iterator[tuple[Array, ...]]:
         """Each patch has a generator of its own, so that no rank need cut another's."""

@@ -28,7 +28,7 @@ class Position:
     """All that a checkpoint holds beside the variables."""
 
     history: list[Record] = field(default_factory=list)
-    earned: list[int] = field(default_factory=list)  # the epochs that each finished stage proved worth
+    earned: list[int] = field(default_factory=list)  # for each finished stage, the epochs whose work is kept
     unexplained: float = 0.0  # the fraction of the loss that the latest solved head left
     # The rest is of the stage in progress.
     epoch: int = 0
@@ -63,7 +63,7 @@ class Epochs:
         patience = self.plan.options.patience
         variables = list(learner.model.variables.values())
         keeps_best = bool(validation and (patience or recipe.stage == "unfreeze"))
-        best = [Variable(x.numpy()) for x in variables if keeps_best]
+        best = [Variable(x.numpy()) for x in variables] if keeps_best else []
         state = {"model": variables, "optimizer": learner.own_variables, "best": best}
         if restore:
             self.run.restore(state)
@@ -135,31 +135,32 @@ class Epochs:
 
     def _epoch_line(self, record: Record, recipe: Recipe, current: Round) -> str:
         measure, show = self.plan.task.measure, self.plan.task.format_measure
-        epochs, stage = recipe.epochs, record["stage"]
-        if recipe.stage == "train":
-            stage = current.title or "epoch"
-        line = f"{stage} {record['epoch']:>{len(str(epochs))}}/{epochs}"
-        line += f"  loss {record['loss']:.3f}"
-        if measure in record:
-            line += f"  {measure} {show(record[measure]):>6}"
+        figures = []
+        if recipe.is_solved:  # it has one pass, whose loss on its own samples says little
+            figures.append(f"{current.title}: fitted" if current.title else "fitted")
+        else:
+            stage = record["stage"] if recipe.stage != "train" else current.title or "epoch"
+            figures.append(f"{stage} {record['epoch']:>{len(str(recipe.epochs))}}/{recipe.epochs}")
+            figures.append(f"loss {record['loss']:.3f}")
+            if measure in record:
+                figures.append(f"{measure} {show(record[measure]):>6}")
         if "validation_loss" in record:
-            name = "" if measure in record else f"{measure} "
-            line += f"  validation {record['validation_loss']:.3f}, "
-            line += name + show(record[f"validation_{measure}"])
-        return f"{line}  {duration(record['seconds'])}"
+            figures.append(f"validation loss {record['validation_loss']:.3f}")
+            figures.append(f"{measure} {show(record[f'validation_{measure}']):>6}")
+        return "  ".join([*figures, duration(record["seconds"])])
 
     def _ticker(self, learner: Learner, advance: Advance) -> Tick:
         """Moves the bar, and tells the forecast."""
-        recipe, heard, samples = learner.recipe, time.monotonic(), 0
+        recipe, last_tick, samples = learner.recipe, time.monotonic(), 0
 
         def tick(progress: float, loss: float) -> None:
-            nonlocal heard, samples
+            nonlocal last_tick, samples
             now, samples = time.monotonic(), samples + recipe.batch_size
-            if now - heard > _TICK_SECONDS:
-                advance(progress, 1, f"loss {loss:.3f}  {samples / (now - heard):,.0f} samples/s")
+            if now - last_tick > _TICK_SECONDS:
+                advance(progress, 1, f"loss {loss:.3f}  {samples / (now - last_tick):,.0f} samples/s")
                 if recipe.stage != "head":
                     self.forecast.advance(samples)
-                heard, samples = now, 0
+                last_tick, samples = now, 0
 
         return tick
 

@@ -14,7 +14,7 @@ from striate.training.loop import Loop
 from striate.training.options import Record
 from striate.training.part import Part
 from striate.training.sample_table import SampleTable
-from striate.training.unfamiliar import Acquaintance, Judged
+from striate.training.unfamiliar import NoveltyFitter, Judged
 
 CROSS_VALIDATION = "cross-validation"
 _CALIBRATION_OUTPUTS = 2**20  # a few numbers are fitted, so more would only cost memory
@@ -59,7 +59,7 @@ def calibrate(loop: Loop) -> tasks.Task:
     return task.calibrated(np.concatenate([outputs for _, outputs in loop.trials])[chosen], targets[chosen])
 
 
-def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str) -> Findings | None:
+def assess(loop: Loop, task: tasks.Task, novelty: NoveltyFitter, title: str) -> Findings | None:
     """Score the split that was held out furthest. With none, and no folder to write, there is no need."""
     splits, wants_table = loop.plan.splits, loop.plan.options.out is not None
     split = _scored_split(loop)
@@ -113,7 +113,7 @@ def assess(loop: Loop, task: tasks.Task, acquaintance: Acquaintance, title: str)
         sound_rate=loop.plan.preprocessing.rate if loop.plan.preprocessing.is_sound else None,
         training=splits.parts["train"],
         folds=trials if splits.has_folds else [],
-        judged=acquaintance.judged() if wants_table else None,
+        judged=novelty.judged() if wants_table else None,
         skipped=[sample for loaded in loop.plan.loaded for sample in loaded.skipped],
         dropped=splits.dropped,
         table=table.text() if table else "",

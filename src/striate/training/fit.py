@@ -11,7 +11,7 @@ from striate.training.plan import Plan, agreed_seed
 from striate.training.progress import Monitor, monitor_for
 from striate.training.run_folder import Run
 from striate.training.step import NonFiniteLoss
-from striate.training.unfamiliar import Acquaintance
+from striate.training.unfamiliar import NoveltyFitter
 
 
 def fit(given: inputs.Inputs, options: Options) -> Outcome:
@@ -33,10 +33,10 @@ def fit(given: inputs.Inputs, options: Options) -> Outcome:
         except NonFiniteLoss as failure:
             return salvage(loop, failure)
         loop = contest.winner(loop)
-        acquaintance = Acquaintance(loop)
-        predictor = loop.plan.predictor(loop.model, acquaintance.introduce(findings.calibrate(loop)))
+        novelty = NoveltyFitter(loop)
+        predictor = loop.plan.predictor(loop.model, novelty.add_to(findings.calibrate(loop)))
         save_model(run, predictor)
-        found = findings.assess(loop, predictor.task, acquaintance, given.title)
+        found = findings.assess(loop, predictor.task, novelty, given.title)
         save_findings(run, found)
     return Outcome(predictor, loop.position.history, monitor.warnings, found)
 
@@ -59,7 +59,7 @@ def _plan(given: inputs.Inputs, options: Options, seed: int, monitor: Monitor) -
 
     train = divided.parts["train"]
     preprocessing = inputs.fitted(preprocessing, task, train, monitor)
-    network = banks.with_examples(network, task, preprocessing, train, seed)
+    network = banks.with_examples(network, task, preprocessing, divided, seed)
     stages = designed.recipes(options, network, task, len(train))
     stages = stages or recipes.choose(options, network, task, preprocessing.shape, len(train))
     return contest.arranged(

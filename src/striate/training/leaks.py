@@ -13,8 +13,8 @@ from striate.text import counted, listed, short_path
 from striate.training.part import Part
 from striate.training.progress import Monitor
 
-_PAIRS = ("validation", "test"), ("train", "test"), ("train", "validation")  # the first gives way
-_MOST_DROPPED = 0.5  # of the training samples; past that, the held-out samples give way instead
+_PAIRS = ("validation", "test"), ("train", "test"), ("train", "validation")  # the first loses what they share
+_MOST_DROPPED = 0.5  # of the training samples; past that, the held-out samples are dropped instead
 
 
 class Dropped(NamedTuple):
@@ -36,7 +36,8 @@ def separate(
     for name in ("validation", "test"):
         if name in parts and (met := is_seen(parts[name], seen)).any():
             count = counted(int(met.sum()), f"{name} sample")
-            monitor.warn(f"{count} left out, since the starting model was trained on them or on their like")
+            reason = "the starting model was trained on them, on copies of them or on their groups"
+            monitor.warn(f"{count} left out, since {reason}")
             parts[name] = parts[name].take(~met)
 
     for loser, keeper in _PAIRS:

@@ -26,6 +26,8 @@ from striate.training.trials import LazyTrial, Trial
 
 
 class Loop:
+    """Trains a plan: each round makes one model, and each of its stages follows one recipe."""
+
     def __init__(self, plan: Plan, model: nn.Model, run: Run, monitor: Monitor) -> None:
         self.plan, self.run, self.monitor = plan, run, monitor
         self.inference = self._inference_of(model)
@@ -127,7 +129,9 @@ class Loop:
         if position.unexplained <= recipe.needed_above:
             return replace(recipe, epochs=0)
         left = percent(position.unexplained)
-        self.monitor.note(f"the head alone leaves {left} of the loss of a guess, so the backbone is unfrozen")
+        self.monitor.note(
+            f"the new head's loss is still {left} of a guess's, so the whole network is trained"
+        )
         self._forecast.start_afresh(self._work_left(is_unfreezing=True))
         return recipe
 
@@ -138,8 +142,9 @@ class Loop:
             return 0
         current = plan.splits.rounds[round_number]
         is_last = stage_number == len(plan.recipes) - 1
-        budget = plan.options.time_budget if is_last else None  # the last stage is the costly one
-        budget = budget and budget / len(plan.splits.rounds)
+        budget = None
+        if is_last and plan.options.time_budget:  # the last stage is the costly one
+            budget = plan.options.time_budget / len(plan.splits.rounds)
 
         inference, probe = self.inference, None
         if self._features and recipe.stage == "head":

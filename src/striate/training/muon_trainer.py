@@ -19,7 +19,7 @@ _MOMENTUM, _ROUNDS = 0.6, 3  # as published
 _SHIFT_RATE, _HEAD_RATE = 0.26, 2.2
 _WHITENING_VALUES = 2**20  # so many settle the covariance of a small patch
 _TRIAL = 0.12  # of the schedule passes without flips, before they are judged
-_WITNESS_FRACTION, _FEWEST_WITNESSES, _MOST_WITNESSES = 0.2, 20, 1024
+_FLIP_TEST_FRACTION, _FEWEST_TO_TEST, _MOST_TO_TEST = 0.2, 20, 1024
 _UNDECIDED, _UNSAFE, _SAFE = range(3)
 # Smoothing by 0.2 leaves logits about 1.5 times too small, which only validation samples would mend.
 _SHARPENING = 2.5
@@ -57,17 +57,17 @@ class MuonTrainer(Trainer):
     def _flips(self) -> Variable:
         if not self.recipe.tries_flips:
             return Variable(_SAFE if self.recipe.mirrors else _UNSAFE)
-        return Variable(_UNDECIDED if len(self._witnesses) >= _FEWEST_WITNESSES else _UNSAFE)
+        return Variable(_UNDECIDED if len(self._flip_test_rows) >= _FEWEST_TO_TEST else _UNSAFE)
 
     @cached_property
-    def _witnesses(self) -> Array:
+    def _flip_test_rows(self) -> Array:
         """The rows that are held out of training until they have shown whether flips are safe."""
-        count = min(int(_WITNESS_FRACTION * len(self.part)), _MOST_WITNESSES)
+        count = min(int(_FLIP_TEST_FRACTION * len(self.part)), _MOST_TO_TEST)
         return np.random.default_rng(self.seed).permutation(self.part.rows)[:count]
 
     def _trained_rows(self) -> Array:
         if self._flips.numpy() == _UNDECIDED:
-            return np.setdiff1d(self.part.rows, self._witnesses)
+            return np.setdiff1d(self.part.rows, self._flip_test_rows)
         return self.part.rows
 
     def _numbers(self, generator: np.random.Generator, order: Array, epoch: int) -> Array:
@@ -97,13 +97,13 @@ class MuonTrainer(Trainer):
         weight.assign(cluster.broadcast(weight.numpy()))  # another machine's LAPACK may choose other signs
 
     def _are_flips_safe(self) -> bool:
-        task, witnesses = self.task, replace(self.part, rows=self._witnesses)
-        samples, everyone = witnesses.samples[witnesses.rows], np.arange(len(witnesses))
+        task, held_out = self.task, replace(self.part, rows=self._flip_test_rows)
+        samples, everyone = held_out.samples[held_out.rows], np.arange(len(held_out))
         return mirrors.are_safe(
             self.inference.shared(samples, everyone),
             self.inference.shared(np.ascontiguousarray(samples[:, :, ::-1]), everyone),
-            task.loss_targets(witnesses.truth),
-            task.strata(witnesses.truth),
+            task.loss_targets(held_out.truth),
+            task.strata(held_out.truth),
             lambda outputs, targets: task.validation_loss(outputs, targets)[0],
         )
 
@@ -117,7 +117,7 @@ class MuonTrainer(Trainer):
 
     def _further_views(self) -> list[zoo.View]:
         """Only such changes as training has shown it."""
-        recipe, views = self.recipe, []
+        recipe = self.recipe
         if self._flips.numpy() == _SAFE:
             views = [zoo.View(is_mirrored=True), zoo.View(shift=1), zoo.View(is_mirrored=True, shift=1)]
         else:

@@ -7,6 +7,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from striate import data, nn, tasks
 from striate.augment import Augmentation
 from striate.errors import StriateError
@@ -79,6 +81,8 @@ class Options:
         hop: The distance from one window to the next, in the same units. By default, half a window.
         masks: Whether the values in a segmentation mask are `"classes"`, or number the `"objects"`.
         ignore: The value or colour that marks a mask's unlabelled pixels, or `"none"`.
+        good: For an `AnomalyDetector`, the label of the good samples, or a list of several. Every other
+            label is then a fault. By default, labels such as `"good"`, `"ok"` and 0 are the good ones.
         out: A run folder, which gets the model, a checkpoint, the scores and a report.
         resume: Continue the interrupted run in `out`.
         verbose: Print what was read, what was chosen and the progress to standard error.
@@ -118,9 +122,18 @@ class Options:
     hop: float | None = None
     masks: str | None = None
     ignore: int | str | None = None
+    good: str | int | Sequence[str | int] | None = None
     out: str | Path | None = None
     resume: bool = False
     verbose: bool = False
+
+    @property
+    def good_labels(self) -> tuple[str, ...]:
+        """`good` as separate texts."""
+        if self.good is None:
+            return ()
+        labels = self.good.split(",") if isinstance(self.good, str) else np.atleast_1d(self.good).tolist()
+        return tuple(str(int(label) if isinstance(label, bool) else label).strip() for label in labels)
 
     def hints(self, task: str | None, expected: Shape | None, schema: data.Schema | None) -> data.Hints:
         """The options that say how to read data, in the form that `data.read` takes."""

@@ -37,7 +37,7 @@ def save_findings(run: Run, found: Findings | None) -> None:
 
 def salvage(loop: Loop, failure: NonFiniteLoss) -> Outcome:
     lower = min(loop.plan.recipes[0].lr / 10, _SAFE_RATE)
-    advice = f"Try a lower rate, such as lr {lower:g}, and look for extreme values in the data"
+    advice = f"Try a lower learning rate, such as lr {lower:g}, and look for extreme values in the data"
     if not loop.position.history:
         raise NonFiniteLoss(f"{failure}, before any epoch had finished. {advice}") from None
     predictor, folder = loop.plan.predictor(loop.model, loop.plan.task), loop.run.folder

@@ -47,7 +47,7 @@ class Plan:
         """What the run will do, for the terminal and the report."""
         count = sum(x.size for x in model.weights)
         facts = {
-            "task": f"{self.task.name}, for {self.task.summary}",
+            "task": f"{self.task.name} ({self.task.summary})",
             "splits": self.splits.describe(),
             "network": f"{self.network.name}, {count:,} parameters, input {format_shape(model.input_shape)}",
             "recipe": "; then ".join(recipe.describe() for recipe in self.recipes),

@@ -1,7 +1,8 @@
 """The run's `predictions.csv`: every sample's split, truth and prediction."""
 
-import re
+import csv
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,6 @@ from striate.graph import Array
 from striate.tasks.task import Columns
 from striate.text import spreadsheet_cell
 from striate.training.part import Part
-
-_NEEDS_QUOTES = re.compile(r'[",\n]')
 
 
 class SampleTable:
@@ -56,9 +55,7 @@ class SampleTable:
                 kept[part.rows] = cells
         columns |= comparison
         self._headings = list(columns)
-        self._lines[loaded][part.rows] = list(
-            map(",".join, zip(*map(_fields, columns.values()), strict=True))
-        )
+        self._lines[loaded][part.rows] = _csv_lines(zip(*map(_as_cells, columns.values()), strict=True))
 
     def comparison(self, part: Part) -> Columns:
         """The truth and the prediction of windows that were added. It is empty for other samples."""
@@ -67,27 +64,28 @@ class SampleTable:
         }
 
     def text(self) -> str:
-        lines = [",".join(_fields(self._headings))]
+        lines = _csv_lines([_as_cells(self._headings)])
         blanks = [""] * (len(self._headings) - 2)
         for loaded, listed in self._lines.items():
             skipped = [[sample.name, "skipped", *blanks] for sample in loaded.skipped]
-            lines += list(filter(None, listed)) + [",".join(_fields(cells)) for cells in skipped]
-        return "\n".join(lines) + "\n"
+            lines += [*filter(None, listed), *_csv_lines(map(_as_cells, skipped))]
+        return "".join(lines)
 
 
 def _lists_windows(loaded: data.Loaded) -> bool:
     return loaded.spans is not None and not loaded.has_pooled_scores
 
 
-def _fields(cells: list[Any]) -> Iterable[str]:
-    """The cells as CSV. Each different text is quoted once and numbers never, which halves `csv`'s time."""
-    if isinstance(cells[0], int | float):
-        return map(str, cells)
-    quoted = {cell: _quoted(spreadsheet_cell(cell)) for cell in set(cells)}
-    return [quoted[cell] for cell in cells]
+def _as_cells(values: list[Any]) -> list[Any]:
+    """Numbers stay as they are, and each different text is made safe for a spreadsheet once."""
+    if isinstance(values[0], int | float):
+        return values
+    safe = {value: spreadsheet_cell(value) for value in set(values)}
+    return [safe[value] for value in values]
 
 
-def _quoted(text: str) -> str:
-    if _NEEDS_QUOTES.search(text):
-        return '"' + text.replace('"', '""') + '"'
-    return text
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> list[str]:
+    """One text for each row, since the writer calls `write` once a row."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\n").writerows(rows)
+    return lines

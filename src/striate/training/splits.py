@@ -67,7 +67,7 @@ def weighted(
     monitor: Monitor,
 ) -> tuple[tasks.Task, dict[str, Part]]:
     """The task, and the user's splits with its targets. Weights average 1, and one of 0 does not train."""
-    task = task_type.of(labels_of(dataset, loaded["train"].labels))
+    task = task_type.of(labels_of(dataset, loaded["train"].labels)._replace(good=options.good_labels))
     parts = {name: Part.of(split, task) for name, split in loaded.items() if len(split)}
     for name in parts:
         for warning in unknown_names(task, np.asarray(loaded[name].labels)):
@@ -109,9 +109,8 @@ class Splitter:
     def divide(self, given: dict[str, Part], inputs: Inputs) -> Splits:
         fraction = self._fraction(given, inputs)
         parts, dropped = given, list[leaks.Dropped]()
-        if self.finds_leaks and (
-            len(given) > 1 or self.options.folds or fraction or self.task.validates_itself
-        ):
+        holds_out = len(given) > 1 or self.options.folds or fraction or self.task.validates_itself
+        if self.finds_leaks and holds_out:
             parts, dropped = leaks.separate(given, self.task, self.seen, self.monitor)
 
         whole = parts["train"]
@@ -138,9 +137,8 @@ class Splitter:
             return self.options.validation
         if self.task.validates_itself:
             return 0.0
-        if not (
-            inputs.is_path or self.always_validates or self.task.needs_validation or "validation" in given
-        ):
+        is_needed = self.always_validates or self.task.needs_validation or "validation" in given
+        if not (inputs.is_path or is_needed):
             return 0.0
         count = len(given["train"])
         return self.task.small_hold_out if count < SMALL else min(_HOLD_OUT, _LARGEST_HOLD_OUT / count)
@@ -169,7 +167,7 @@ class Splitter:
         met = leaks.is_seen(part, self.seen)
         if met.any():
             count = counted(int(met.sum()), "sample")
-            self.monitor.note(f"the starting model has met {count}, which will not be held out")
+            self.monitor.note(f"the starting model was trained on {count}, which will not be held out")
         # One still moment in each would tie all recordings together, so copied windows are dropped instead.
         copies = part.copies if part.loaded.spans is None else None
         return {"groups": part.groups, "fingerprints": copies, "pinned": met}

@@ -1,4 +1,4 @@
-"""Teaches a finished classifier what is familiar, and tells the report what it then finds strange."""
+"""Fits a finished classifier's record of what is familiar, and finds the strangest samples for the report."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -31,7 +31,7 @@ class Judged(NamedTuple):
     novelties: Array
 
 
-class Acquaintance:
+class NoveltyFitter:
     """Every rank must make the same calls."""
 
     def __init__(self, loop: Loop) -> None:
@@ -40,18 +40,21 @@ class Acquaintance:
         self._crossed: Judged | None = None
         self._validated: Judged | None = None
 
-    def introduce(self, task: tasks.Task) -> tasks.Task:
+    def add_to(self, task: tasks.Task) -> tasks.Task:
         """The task with a record of what is familiar, if it keeps one."""
         if not task.judges_novelty:
             return task
         training = _representatives(self._splits.final.training, task, self._loop.plan.seed)
         if len(training) <= SMALLEST_POOL:
-            self._loop.monitor.note("so few samples would be given away by a record of what is familiar")
+            self._loop.monitor.note(
+                "the model gives no novelty score, since its record would reveal so few samples"
+            )
             return task
         validation = self._splits.final.validation
         is_frozen = self._loop.frozen_features(training) is not None
         # Samples that the network has learned set a threshold only where there are next to no others.
-        needs_folds = len(validation or ()) < (_ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_THRESHOLD)
+        enough = _ENOUGH_VALIDATION if is_frozen else FEWEST_FOR_A_THRESHOLD
+        needs_folds = validation is None or len(validation) < enough
         are_learned = needs_folds and not is_frozen
         samples = Embedded(self._directions(training), task.strata(training.truth), are_learned)
         record = Novelty.around(samples)
@@ -74,7 +77,8 @@ class Acquaintance:
             test = _spread(test)
             return Judged("test", test, self._record(self._directions(test)))
         held = self._validated or self._crossed
-        return held and held._replace(novelties=held.novelties / self._record.threshold)
+        assert held is not None  # they set the threshold
+        return held._replace(novelties=held.novelties / self._record.threshold)
 
     def _in_turn(self, training: Part, samples: Embedded) -> Judged:
         """Each fold is measured against the others. Groups stay together, if enough is then left."""

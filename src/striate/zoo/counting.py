@@ -9,6 +9,7 @@ MultiRocket's (Tan, Dempster, Bergmeir and Webb, 2022). As in Hydra, filters com
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -78,10 +79,19 @@ class FilterBank(nn.Layer):
         softness: The width over which a count rises from 0 to 1, as a fraction of the responses' standard
             deviation. With a sheer step, rounding would change answers, and there would be no gradient to
             explain them by.
+        favoured: Channels that are known to matter, counted from 0. Three quarters of the filters then see
+            only those.
     """
 
     def __init__(
-        self, examples: Array, *, seed: int = 0, parts: int = 4, thresholds: int = 4, softness: float = 0.02
+        self,
+        examples: Array,
+        *,
+        seed: int = 0,
+        parts: int = 4,
+        thresholds: int = 4,
+        softness: float = 0.02,
+        favoured: Sequence[int] = (),
     ) -> None:
         random = np.random.default_rng(seed)
         _, steps, channels = examples.shape
@@ -89,8 +99,12 @@ class FilterBank(nn.Layer):
         widest = max((steps - 1) / (_TAPS - 1), 1)
         dilations = np.geomspace(1, widest, _DILATIONS).astype(int).tolist()
         width = _odd(min(dilations[-1], _WIDEST_SMOOTHING)) + 2  # a slope reaches one step past the mean
-        sources = _KINDS * _MORE_SOURCES if channels > _MANY_CHANNELS else _KINDS
-        self.mixes = _mixes(_DILATIONS * sources, channels, random).reshape(_DILATIONS, sources, channels)
+        sources = _KINDS * _MORE_SOURCES if channels > _MANY_CHANNELS or favoured else _KINDS
+        self.mixes = np.zeros((_DILATIONS, sources, channels), FLOAT)
+        general = _KINDS if favoured else sources  # those that draw on every channel
+        self.mixes[:, :general] = _mixes(general, channels, random)
+        if favoured:
+            self.mixes[:, general:, favoured] = _mixes(sources - general, len(favoured), random)
         self.smoothings = np.stack([np.resize(_smoothings(n, width), (sources, width)) for n in dilations])
         self.counts = []
         for dilation, mixes, smoothings in zip(dilations, self.mixes, self.smoothings, strict=True):
@@ -131,12 +145,12 @@ def _fixed(layer: nn.Layer, name: str, values: Array) -> Node:
     return layer.parameter(name, values.shape, init=values, trainable=False).traced()
 
 
-def _mixes(count: int, channels: int, random: np.random.Generator) -> Array:
-    """Random weights `(count, channels)` that mix the channels into sources.
+def _mixes(sources: int, channels: int, random: np.random.Generator) -> Array:
+    """(dilations, sources, channels). Channels are dealt out until each mix has one and each is in a mix.
 
-    Each mix draws a few channels with random signs. The channels are then dealt out in turn, so that each mix
-    has at least one, and each channel is in at least one mix.
+    Some mixes then draw a few more.
     """
+    count = _DILATIONS * sources
     mixes = np.zeros((count, channels), FLOAT)
     for mix in mixes:
         others = int((min(channels, _MOST_MIXED) + 1) ** random.random()) - 1  # uniform in the logarithm
@@ -144,7 +158,7 @@ def _mixes(count: int, channels: int, random: np.random.Generator) -> Array:
             mix[random.choice(channels, others, replace=False)] = random.choice([-1, 1], others)
     turns = np.arange(max(count, channels))
     mixes[random.permutation(count)[turns % count], random.permutation(channels)[turns % channels]] = 1
-    return mixes
+    return mixes.reshape(_DILATIONS, sources, channels)
 
 
 def _smoothings(dilation: int, width: int) -> Array:

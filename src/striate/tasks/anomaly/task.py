@@ -35,9 +35,10 @@ class Anomaly(SampleTask):
 
     good: tuple[str, ...]  # the training labels that mean good
     threshold: float = 0.0  # until it is calibrated
+    is_good_given: bool = False  # if the user named those, no other label is good for its wording
 
     name = "anomaly"
-    summary = "faults, from good samples alone"
+    summary = "finding faults from good samples alone"
     noun, plural = "output", "outputs"
     measure = "peak"
     record_keys = ("score", "anomalous")
@@ -51,9 +52,20 @@ class Anomaly(SampleTask):
     def of(cls, labels: Labels) -> Self:
         """Labels that say good are good. Where none does, so are all that do not say faulty."""
         names = sorted(set(_names(labels.values)))
+        if labels.good:
+            positions = data.encode(labels.good, names, unknown=-1)
+            if positions.min() < 0:
+                missing = labels.good[positions.argmin()]
+                raise StriateError(
+                    f"no training sample has the good label {missing}; they have {listed(names)}"
+                )
+            return cls(tuple(names[position] for position in positions), is_good_given=True)
         good = sorted(_good_among(set(names))) or [name for name in names if not says_faulty(name)]
         if not good:
-            raise StriateError(f"faults are found from good samples, and these are all {listed(names)}")
+            raise StriateError(
+                f"faults are found from good samples, and these are all {listed(names)}; "
+                "if one of those labels means good, name it with --good (good=)"
+            )
         return cls(tuple(good))
 
     @property
@@ -67,7 +79,9 @@ class Anomaly(SampleTask):
     def encode(self, labels: Array) -> Array:
         names = _names(labels)
         distinct = set(names)
-        if any(map(_is_number, self.good)):  # then no convention for numbers overrules it
+        if self.is_good_given:
+            good = set(self.good)
+        elif any(map(_is_number, self.good)):  # then no convention for numbers overrules it
             good = {*self.good, *filter(says_good, distinct)}
         else:
             good = {*self.good, *_good_among(distinct)}
@@ -83,6 +97,8 @@ class Anomaly(SampleTask):
         lines = [f"{len(targets) - len(faulty):,} good samples"]
         if self.good != (GOOD,):
             lines[0] += f", labelled {listed(self.good)}"
+        if len(self.good) > 1 and not self.is_good_given:
+            lines[0] += "; if only some of those are good, name them with --good"
         if faulty:
             lines.append(f"{len(faulty):,} faulty ones are only scored: {listed(sorted(set(faulty)))}")
         return lines
@@ -178,12 +194,17 @@ class Anomaly(SampleTask):
         return report.sections(scores, examples)
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "good": list(self.good), "threshold": self.threshold}
+        return {
+            "name": self.name,
+            "good": list(self.good),
+            "threshold": self.threshold,
+            "is_good_given": self.is_good_given,
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         (threshold,) = saved_numbers([saved["threshold"]], 1, positive=True)
-        return cls(saved_names(saved["good"]), float(threshold))
+        return cls(saved_names(saved["good"]), float(threshold), bool(saved["is_good_given"]))
 
 
 def _names(labels: Array) -> list[str]:

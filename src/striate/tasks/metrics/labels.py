@@ -66,6 +66,7 @@ class LabelScores(Scores):
     def interval_of_mean(self, key: str) -> intervals.Interval:
         """For a metric that is a mean over labels, in which the rare labels' few samples count for much."""
         present = self.support[self.support > 0]
+        # The number of samples at which a plain fraction would vary as much as this mean does.
         effective = len(present) ** 2 / (1 / present).sum() if len(present) else 0
         return intervals.of_fraction(
             self.metrics[key], self.replicates[key], samples=float(effective), groups=self.unit_count

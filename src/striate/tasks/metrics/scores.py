@@ -32,7 +32,11 @@ class GroupScore(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scores(ABC):
-    """Answers beside the truth. Each array has one row a sample, and every figure is worked out from them."""
+    """A model's answers beside the truth, as `evaluate` returns them. Every figure is worked out from those.
+
+    `metrics` has the figures by name, `intervals` their 95% confidence intervals and `baselines` what a model
+    would score without looking at the samples. Each array has one row a sample.
+    """
 
     METRICS: ClassVar[dict[str, Metric]]  # by their keys in `metrics`, the headline first
     BASELINE: ClassVar[str]  # how to answer without looking at a sample
@@ -80,6 +84,7 @@ class Scores(ABC):
 
     @cached_property
     def metrics(self) -> dict[str, float]:
+        """The figures by name, such as `accuracy`, with the headline first."""
         return self.measure(slice(None))
 
     @property
@@ -128,6 +133,8 @@ class Scores(ABC):
 
     def describe_interval(self, key: str) -> str:
         low, high = self.intervals[key]
+        if self.groups is not None and self.unit_count == 1:
+            return "one group gives no interval, but --folds does"
         if not math.isfinite(high - low):
             return "too few for an interval"
         show = self.METRICS[key].format
@@ -138,10 +145,11 @@ class Scores(ABC):
         """The result, for the terminal."""
         shown = {key: metric.fine_format or metric.format for key, metric in self.METRICS.items()}
         first, *others = (f"{self.METRICS[key].title} {shown[key](self.metrics[key])}" for key in shown)
+        baseline = f"{self.METRICS[self.headline].title} {shown[self.headline](self.baseline)}"
         return [
             f"{first} on {self.describe_samples(split)} ({self.describe_interval(self.headline)})",
             *others,
-            f"{self.BASELINE} would give {shown[self.headline](self.baseline)}",
+            f"{self.BASELINE} would give {baseline}",
         ]
 
     def summary(self) -> dict[str, Any]:

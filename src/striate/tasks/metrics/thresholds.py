@@ -5,9 +5,8 @@ import numpy as np
 from striate.graph import Array
 
 PASSED = 0.95  # the fraction of usual samples that should pass
-FEWEST_FOR_A_THRESHOLD = (
-    19  # held-out samples; a new one passes the largest of n with a chance of n / (n + 1)
-)
+# Held-out samples. A new one stays within the largest of n with a chance of n / (n + 1).
+FEWEST_FOR_A_THRESHOLD = 19
 
 
 def threshold_of(held_out: Array, passed: float = PASSED) -> float:

@@ -49,7 +49,9 @@ class Tag(LabelTask):
     measure = "accuracy"  # of each yes or no
     record_keys = ("labels", "probabilities")
     needs_validation = True
-    calibration_caveat = "these samples also chose the thresholds, which flatters precision and recall"
+    calibration_caveat = (
+        "these samples also chose the thresholds, so precision and recall may be a little high"
+    )
 
     @classmethod
     def suits(cls, labels: Labels) -> bool:
@@ -241,4 +243,5 @@ def _best_threshold(truth: Array, probabilities: Array) -> float:
     precision, recall, cuts = precision_recall(truth, probabilities)
     f1 = np.divide(2 * precision * recall, precision + recall, out=np.zeros(len(cuts)), where=recall > 0)
     best = int(f1.argmax())
-    return float(np.append(cuts, 0.0)[best : best + 2].mean())
+    next_lower = cuts[best + 1] if best + 1 < len(cuts) else 0.0
+    return float((cuts[best] + next_lower) / 2)

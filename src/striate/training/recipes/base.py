@@ -13,7 +13,7 @@ from striate.training.options import Effort, Options
 _SHORT_RUN = 8  # epochs; so few do not overfit, and shifted samples would only slow the learning
 _SHIFT = 0.05  # one pixel of 28 or 32
 _BATCHES_AN_EPOCH, _SMALLEST_BATCH = 24, 16  # batches shrink until an epoch has this many
-_LENGTHS: dict[Effort, float] = {"quick": 1 / 3, "normal": 1, "best": 3}  # of a schedule
+_LENGTHS: dict[Effort, float] = {"quick": 1 / 3, "normal": 1, "best": 3}  # times a schedule's usual length
 
 NO_AUGMENTATION = Augmentation()
 # What augment=True means. It keeps hues and mirrors nothing, since either can tell classes apart.
@@ -69,7 +69,7 @@ class Recipe:
         return counted(self.epochs, "epoch") + stage
 
     def _rate_in_words(self) -> str:
-        return f"rate {self.lr:g}"
+        return f"learning rate {self.lr:g}"
 
     def _flips_in_words(self) -> str:
         return "flips"
@@ -88,8 +88,9 @@ def fitted(
     samples: int,
     smallest_batch: int = _SMALLEST_BATCH,
 ) -> Recipe:
-    roomy = 2 ** int(math.log2(max(samples / _BATCHES_AN_EPOCH, smallest_batch)))
-    size = min(int(given(options.batch_size, min(defaults.batch_size, roomy))), samples)
+    """A small set gets smaller batches, and more epochs, so that it still takes enough steps."""
+    largest_useful = 2 ** int(math.log2(max(samples / _BATCHES_AN_EPOCH, smallest_batch)))
+    size = min(int(given(options.batch_size, min(defaults.batch_size, largest_useful))), samples)
     needed = math.ceil(defaults.steps / math.ceil(samples / size))
     return Recipe(
         stage,

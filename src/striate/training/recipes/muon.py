@@ -44,7 +44,7 @@ class MuonRecipe(Recipe):
         return {name: value for name, value in super().settings().items() if name != "architecture"}
 
     def _rate_in_words(self) -> str:
-        return f"Muon at rate {self.lr:g}"
+        return f"Muon at learning rate {self.lr:g}"
 
     def _flips_in_words(self) -> str:
         return "flips if they prove safe" if self.tries_flips else "flips"

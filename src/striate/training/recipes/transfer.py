@@ -10,6 +10,7 @@ from striate.training.options import Effort, Options
 from striate.training.recipes.base import FOR_PICTURES, NO_AUGMENTATION, Recipe, at_effort, augmented, fitted
 
 _UNFROZEN_RATE, _UNFROZEN_BATCH = 5e-5, 16
+_HEAD_PARAMETERS = 2  # a weight and a bias
 _HEAD = zoo.Defaults(epochs=10, batch_size=256, lr=2e-3, steps=400, most_epochs=40)
 
 # A head does badly if it leaves more than such a fraction of the loss: with few pictures, which are soon
@@ -38,7 +39,7 @@ def for_transfer(
 def for_bank(
     options: Options, network: Network, task: tasks.Task, shape: Shape, samples: int
 ) -> list[Recipe]:
-    if options.unfreeze and len(network.build(shape, task, seed=0).parameters) <= 2:  # the head's own
+    if options.unfreeze and len(network.build(shape, task, seed=0).parameters) <= _HEAD_PARAMETERS:
         raise StriateError(f"unfreeze needs a trained network, and the filters of {network.name} are fixed")
     return _as_asked(options, task, shape, samples, may_solve=True)
 
