@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 
 from striate import data, nn, tasks
 from striate.cpu import thread_count
+from striate.data.samples import Progress
 from striate.errors import StriateError
 from striate.graph import Array
 from striate.inference import Inference, Overflow, are_finite, require_finite
@@ -21,9 +22,7 @@ from striate.text import counted, listed
 VERSION = 2
 MODEL_FILE, SETTINGS_FILE = "model.safetensors", "settings.json"  # in a run folder
 _SEEN, _TASK = "seen/", "task/"  # the prefixes of their arrays in the file
-_PIECE = 512
-
-Progress = Callable[[int, int], object]  # hears how many are done, of how many
+_SAMPLES_AT_ONCE = 512
 
 
 class Evaluation(NamedTuple):
@@ -58,7 +57,7 @@ class Predictor:
     @property
     def samples_at_once(self) -> int:
         """How many to decode at a time, so that answers appear early and memory stays flat."""
-        return 1 if self._inference.is_lazy else _PIECE
+        return 1 if self._inference.is_lazy else _SAMPLES_AT_ONCE
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code does not pickle."""
@@ -133,7 +132,9 @@ class Predictor:
         loaded = self.load(samples, skip=skip, progress=progress)
         warnings = unknown_names(self.task, labels_of(loaded))
         if not len(self.seen):
-            warnings.append("the model has no record of its training samples, so it may have met these")
+            warnings.append(
+                "the model has no record of its training samples, so it may have been trained on these"
+            )
         rows = np.flatnonzero(~self.seen.includes(loaded))
         met = "was trained on them, on copies of them or on their groups"
         if not len(rows):

@@ -21,9 +21,9 @@ def trained_on(source, **options):
 @pytest.mark.parametrize(
     ("shape", "reading"),
     [
-        ((8, 150), "signals of 150 with 1 channel"),
-        ((8, 100, 6), "signals of 100 with 6 channels"),
-        ((8, 3, 100), "signals of 100 with 3 channels"),
+        ((8, 150), "signals of 150 steps with 1 channel"),
+        ((8, 100, 6), "signals of 100 steps with 6 channels"),
+        ((8, 3, 100), "signals of 100 steps with 3 channels"),
         ((8, 28, 28), "images of 28x28 with 1 channel"),
         ((8, 28, 28, 3), "images of 28x28 with 3 channels"),
         ((8, 3, 28, 28), "images of 28x28 with 3 channels"),

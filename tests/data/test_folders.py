@@ -32,6 +32,43 @@ def test_layouts(tmp_path, names, expected):
     assert classes_by_split(tmp_path) == expected
 
 
+def labels_in_names(root, names, **hints):
+    save_pictures(root, *names)
+    labels = data.read(root, hints=data.Hints(**hints)).splits["train"].labels
+    return None if labels is None else labels.tolist()
+
+
+@pytest.mark.parametrize(
+    "form", ["{kind}.{n}", "{kind}{n}", "{kind} ({n})", "{n:03}_{kind}", "img_{n}-{kind}"]
+)
+def test_a_word_that_recurs_in_names_is_the_label(tmp_path, form):
+    names = [form.format(kind=kind, n=n) + ".png" for n, kind in enumerate(["cat", "cat", "dog", "dog"])]
+    assert labels_in_names(tmp_path, names) == ["cat", "cat", "dog", "dog"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["GOPR01 GOPR02 CIMG01 CIMG02", "1_001 1_002 2_003 2_004", "01_left 01_right 02_left 02_right"],
+)
+def test_names_that_leave_a_doubt_give_no_labels(tmp_path, names):
+    assert labels_in_names(tmp_path, [f"{name}.png" for name in names.split()]) is None
+
+
+def test_numbers_choose_the_parts_of_a_name_and_a_model_remembers_them(tmp_path):
+    names = [f"{digit}_{who}_{take}.png" for digit in (0, 1) for who in ("ann", "bob") for take in (0, 1)]
+    save_pictures(tmp_path / "old", *(f"train/{name}" for name in names), "test/1.png", "test/2.png")
+    dataset = data.read(tmp_path / "old", hints=data.Hints(label="1", group="2"))
+    assert dataset.splits["train"].labels.tolist() == [0] * 4 + [1] * 4
+    assert dataset.splits["train"].groups.tolist() == ["ann", "ann", "bob", "bob"] * 2
+    assert dataset.splits["test"].labels is None
+    assert labels_in_names(tmp_path / "new", ["1_cy_7.png"], schema=dataset.schema) == [1]
+
+
+def test_a_number_is_a_column_where_pictures_lie_beside_a_table(tmp_path):
+    (tmp_path / "data.csv").write_text("a,kind,b,c\n1,x,2,3\n4,y,5,6\n")
+    assert labels_in_names(tmp_path, ["plot_1.png", "plot_2.png"], label="2") == ["x", "y"]
+
+
 def test_litter_is_neither_a_sample_nor_a_class(tmp_path):
     litter = ["ant/._a.jpg", "__MACOSX/ant/a.jpg", ".ipynb_checkpoints/a.jpg", "bee/.ipynb_checkpoints/a.jpg"]
     save_pictures(tmp_path, "ant/a.jpg", "bee/b.jpg", *litter)

@@ -37,7 +37,7 @@ def computed(monkeypatch, tmp_path):
     (tmp_path / "decoded").mkdir()
     monkeypatch.setattr(data.cache, "cache_folder", lambda name: tmp_path / name)
     monkeypatch.setattr(features.Extractor, "compute", counting)
-    monkeypatch.setattr(photos, "SMALLEST_SIDE", SIDE)
+    monkeypatch.setattr(networks, "SMALLEST_PHOTO", SIDE)
     monkeypatch.setattr(networks, "open_model", lambda name, size: pretrained())
     return counts
 

@@ -16,7 +16,7 @@ from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_block, fit_picture, resampled
 from striate.data.samples import KINDS, Array, Shape, row_blocks
 from striate.data.threads import in_order
-from striate.data.units import ABSURD, array_factors, convert, file_factor
+from striate.data.units import ABSURD, NOT_FINITE, are_usable, array_factors, convert, file_factor
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
 from striate.resources import default_threads
@@ -29,6 +29,7 @@ _LEAST_DECODED = 128  # pixels a side: fewer would save little time, and change 
 _TINY_BYTES = 4096
 _BLOCK_BYTES = 4 << 20
 _MOST_FILES_A_TASK = 16
+_TASKS_A_THREAD = 4  # at least, so that the threads finish at about the same time
 
 
 def array_blocks(array: Array, preprocessing: Preprocessing, threads: int | None) -> Iterator[Block]:
@@ -55,8 +56,9 @@ def item_blocks(items: list[Any], preprocessing: Preprocessing, threads: int | N
         return np.concatenate(samples), problems
 
     threads = (threads or default_threads()) if _suit_threads(items) else 1
-    step = max(1, min(_MOST_FILES_A_TASK, len(items) // (4 * threads)))
-    return in_order(work, [range(len(items))[n : n + step] for n in range(0, len(items), step)], threads)
+    step = max(1, min(_MOST_FILES_A_TASK, len(items) // (_TASKS_A_THREAD * threads)))
+    tasks = [range(start, min(start + step, len(items))) for start in range(0, len(items), step)]
+    return in_order(work, tasks, threads)
 
 
 def is_ready(array: Array, preprocessing: Preprocessing) -> bool:
@@ -103,7 +105,7 @@ def _scale_problems(block: Array, preprocessing: Preprocessing) -> dict[int, str
 
 
 def _unusable(block: Array) -> dict[int, str]:
-    if block.dtype.kind != "f" or -ABSURD < float(block.min()) <= float(block.max()) < ABSURD:
+    if are_usable(block):
         return {}
     peaks = np.abs(block).reshape(len(block), -1).max(1).astype(np.float64)
     problems = {}
@@ -111,7 +113,7 @@ def _unusable(block: Array) -> dict[int, str]:
         if peaks[row] <= float(np.finfo(np.float32).max):
             problems[row] = f"it holds {peaks[row]:.3g}, which is too large, and may mark a missing value"
         else:
-            problems[row] = "it holds NaN, an infinity or a missing value"
+            problems[row] = NOT_FINITE
     return problems
 
 
@@ -201,10 +203,12 @@ def _whole_sound(path: Path, preprocessing: Preprocessing) -> Array:
 
 def _misfit(item: Any, preprocessing: Preprocessing) -> StriateError:
     kind = "video" if is_video(item) else "picture"
+    if is_sound(item):
+        kind = "sound"
     wanted = f"{KINDS[preprocessing.rank]}s of {format_shape(preprocessing.shape)}"
     if preprocessing.is_sound:
         wanted = "sound"
-    return StriateError(f"a {'sound' if is_sound(item) else kind}, but the model takes {wanted}")
+    return StriateError(f"a {kind}, but the model takes {wanted}")
 
 
 def _fit_clip(frames: Iterator[Any], preprocessing: Preprocessing) -> Array:

@@ -15,11 +15,15 @@ _FEWEST_TO_JUDGE = 8  # training samples; fewer say too little about what is usu
 
 @dataclass(frozen=True)
 class Bounds:
-    """Reach and spread are of scaled values. A bound that is None is not checked."""
+    """A bound that is None is not checked.
+
+    Two measures of a scaled sample are bounded. Its reach is each channel's root mean square, which says how
+    far it lies from training's mean. Its spread is its standard deviation about its own mean.
+    """
 
     lengths: tuple[int, int] | None = None  # of the shortest and the longest signal
-    most_reach: tuple[float, ...] | None = None  # each channel's root mean square
-    least_spread: float = 0.0  # a sample's deviation from its own mean
+    most_reach: tuple[float, ...] | None = None  # for each channel
+    least_spread: float = 0.0
 
     def __post_init__(self) -> None:
         numbers = (*(self.lengths or ()), *(self.most_reach or ()), self.least_spread)
@@ -54,7 +58,7 @@ class Bounds:
         loud = np.flatnonzero(~(reach <= (self.most_reach or math.inf)).all(1)).tolist()
         return {
             **dict.fromkeys(quiet, f"its values vary far less {advice}"),
-            **dict.fromkeys(loud, f"its values lie far further from the usual {advice}"),
+            **dict.fromkeys(loud, f"its values are much further from the mean {advice}"),
         }
 
 

@@ -16,7 +16,7 @@ from striate.graph import Array
 _USUAL_RATES = 16_000, 32_000  # the first holds speech and most other sounds, and the second birdsong
 _ODD = 0.05  # so many of the files may have a lower rate, or a greater length, than the model takes
 _FILES_HEARD, _STEPS_HEARD = 32, 1 << 17
-_KEPT_BAND = 0.425  # of a rate
+_KEPT_BAND = 0.425  # of a sample rate: the highest frequency that resampling to it leaves intact
 _MOST_LOST = 1 / 3  # of a clip's energy, to a lower rate
 
 _MOST_CHANNELS = 8  # each that is kept costs as much as a clip

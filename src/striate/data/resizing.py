@@ -16,11 +16,11 @@ from striate.text import counted
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_MOST_WASTE = 16
+_MOST_WASTE = 16  # times the pixels that a crop keeps, up to which a picture is resized whole
 
 
 class Span(NamedTuple):
-    """An axis is resized to `resized` cells, and `length` of them from `first` on go to `offset`."""
+    """An axis is resized to `resized` pixels, and `length` of them from `first` on go to `offset`."""
 
     resized: int
     first: int

@@ -13,7 +13,7 @@ from striate.data.formats.base import Header, Request, depth_of
 from striate.data.resizing import as_picture, resampled, with_channels
 from striate.data.samples import KINDS, Array, Shape, row_blocks
 from striate.data.tiling import Tiling
-from striate.data.units import ABSURD, array_factors, convert, file_factor
+from striate.data.units import array_factors, convert, file_factor, require_usable
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
 
@@ -86,7 +86,7 @@ def _of_picture(picture: "Image", shape: Shape) -> Iterator[Array]:
 
 def _of_array(values: Array, shape: Shape, tiling: Tiling, *, is_file: bool) -> Iterator[Array]:
     given, values = values, tiling.in_value_range(values)
-    _require_usable(values)
+    require_usable(values)
     factor = _factor(given, tiling, is_file=is_file)
     if tiling.limits:
         values = values.clip(*np.array(tiling.limits, np.float32))
@@ -104,11 +104,6 @@ def _of_array(values: Array, shape: Shape, tiling: Tiling, *, is_file: bool) -> 
         return map(converted, blocks)
     mean, deviation = _moments(map(converted, blocks))
     return ((converted(rows) - mean) / deviation for rows in blocks)
-
-
-def _require_usable(values: Array) -> None:
-    if values.dtype.kind == "f" and not -ABSURD < float(values.min()) <= float(values.max()) < ABSURD:
-        raise StriateError("it holds NaN, an infinity or a missing value")
 
 
 def _factor(values: Array, tiling: Tiling, *, is_file: bool) -> float:

@@ -5,7 +5,7 @@ Each sample's pixels are followed by the bulk of its annotation. An index in JSO
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from striate.data.annotation import Annotation, are_annotations
 from striate.data.cache import Chunk, collect, recall, release, remember, require_room
-from striate.data.samples import Array, Samples
+from striate.data.samples import Array, Progress, Samples
 from striate.data.scene_decoding import MOST_PIXELS, Decoded, decode, header_of
 from striate.data.scenes import Scene
 from striate.data.threads import in_order
@@ -28,11 +28,10 @@ _ANNOTATION_BYTES = 2  # a pixel, as in a mask that numbers its objects
 
 
 Result = tuple[Scene, Array | None] | str  # a scene and the bulk of its annotation, or why there are none
-Progress = Callable[[int, int], object] | None
 
 
 def stored(
-    samples: Samples, tiling: Tiling, key: str | None, threads: int | None, progress: Progress
+    samples: Samples, tiling: Tiling, key: str | None, threads: int | None, progress: Progress | None
 ) -> list[Result]:
     """From the cache, if it has this key and the files that failed then still fail; or else decoded."""
     if key and (content := recall(key)) is not None:
@@ -71,7 +70,9 @@ def _decoded(samples: Samples, row: int, tiling: Tiling) -> tuple[Decoded, Array
         return str(error)
 
 
-def _chunks(samples: Samples, tiling: Tiling, threads: int | None, progress: Progress) -> Iterator[Chunk]:
+def _chunks(
+    samples: Samples, tiling: Tiling, threads: int | None, progress: Progress | None
+) -> Iterator[Chunk]:
     index: list[dict[str, Any]] = []
     for result in in_order(lambda row: _decoded(samples, row, tiling), range(len(samples)), threads):
         if isinstance(result, str):
@@ -115,9 +116,7 @@ def _opened(stored: Array, samples: Samples, tiling: Tiling) -> Iterator[Result]
         if "problem" in entry:
             yield entry["problem"]
             continue
-        pixels, spacing = (
-            following(entry["shape"], tiling.dtype),
-            entry["spacing"] and tuple(entry["spacing"]),
-        )
+        pixels = following(entry["shape"], tiling.dtype)
+        spacing = tuple(entry["spacing"]) if entry["spacing"] else None
         scene = Scene(pixels, tuple(entry["source"]), spacing, samples.items[row])
         yield scene, following(*entry["bulk"]) if "bulk" in entry else None

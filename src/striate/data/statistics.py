@@ -15,7 +15,7 @@ from striate.data.formats import registry
 from striate.data.formats.base import Header
 from striate.data.names import is_sound, is_video
 from striate.data.narrowing import origin_of
-from striate.data.samples import KINDS, Array, Samples, Shape, row_blocks
+from striate.data.samples import KINDS, Array, Samples, Shape, evenly_spaced, row_blocks
 from striate.data.threads import in_order
 from striate.data.units import Extent, Units
 from striate.data.value_range import ValueRange
@@ -24,7 +24,7 @@ from striate.errors import StriateError
 from striate.text import listed
 
 _ENOUGH_FILES = 256
-_SMALLEST_PHOTO = 96  # pixels a side; a pretrained network finds little in fewer
+SMALLEST_PHOTO = 96  # pixels a side; a pretrained network finds little in fewer
 _BLOCK_VALUES = 1 << 17  # as float64, they stay in the processor's cache
 
 
@@ -69,7 +69,7 @@ class Survey:
     def is_photo(self) -> bool:
         """Whether they are grey or colour pictures, of any depth, large enough for a pretrained network."""
         is_picture = self.rank == 2 and self.shape[-1] in (1, 3) and (self.files or self.units != "raw")
-        return is_picture and min(self.shape[:2]) >= _SMALLEST_PHOTO
+        return is_picture and min(self.shape[:2]) >= SMALLEST_PHOTO
 
 
 def survey(samples: Samples, window: float | None = None, hop: float | None = None) -> Survey:
@@ -163,7 +163,7 @@ def _pictures_or_clips(items: list[Any]) -> list[int]:
 
 def _some_headers(samples: Samples, rows: list[int]) -> dict[int, Header]:
     headers, problems = {}, []
-    for place in np.linspace(0, len(rows) - 1, min(len(rows), _ENOUGH_FILES)).astype(int):
+    for place in evenly_spaced(len(rows), _ENOUGH_FILES):
         try:
             headers[rows[place]] = _header(samples.items[rows[place]])
         except StriateError as error:

@@ -15,6 +15,8 @@ Units = Literal["bytes", "fractions", "raw"]
 
 ABSURD = 1e19  # its square is past float32. Such values mark missing data, as 1e20 and 9.97e36 do in netCDF.
 
+NOT_FINITE = "it holds NaN, an infinity or a missing value"
+
 _TOPS = {"bytes": 255, "fractions": 1}
 _CACHED_BYTES = 1 << 19  # a block that stays in the processor's cache between passes
 _FAINT_WORD = 1 << 12  # 12 bits in 16 would keep only 16 grey levels in a byte
@@ -64,6 +66,16 @@ class Extent(NamedTuple):
     def whole_floats_are_bytes(self) -> bool:
         """Whether, after training on these, floats that are all 0 or 1 are dark and not black and white."""
         return self.units == "bytes" and (self.floats or self.high <= _DARK)
+
+
+def are_usable(values: Array) -> bool:
+    """Whether none is NaN, infinite or `ABSURD`."""
+    return values.dtype.kind != "f" or -ABSURD < float(values.min()) <= float(values.max()) < ABSURD
+
+
+def require_usable(values: Array) -> None:
+    if not are_usable(values):
+        raise StriateError(NOT_FINITE)
 
 
 def array_factors(block: Array, units: Units, whole_floats_are_bytes: bool) -> tuple[Array, dict[int, str]]:

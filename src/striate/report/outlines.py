@@ -7,12 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from striate.graph import Array
-from striate.report.pictures import filled
+from striate.report.pictures import filled, usual_range
 
 # Okabe and Ito's, which people with any colour vision tell apart, and then some of Tol's.
 COLOURS = ["#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#0072b2", "#d55e00", "#999933", "#44aa99"]
 
-_OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest of a deep picture black
 _SIDE_A_LINE = 400  # pixels of the picture's longer side for each pixel of a line's width
 _SIDE_A_LETTER, _SMALLEST_LETTER = 60, 10
 
@@ -27,7 +26,7 @@ def as_picture(pixels: Array) -> Image.Image:
     """Bytes stay as they are, and deeper values are stretched. Bands that are no colours are averaged."""
     if pixels.dtype != np.uint8 or pixels.shape[-1] not in (1, 3):
         values = filled(pixels if pixels.shape[-1] == 3 else pixels.mean(-1, keepdims=True))
-        low, high = np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS])
+        low, high = usual_range(values)
         pixels = np.rint(255 * (values - low) / (high - low or 1)).clip(0, 255).astype(np.uint8)
     return Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:-1], 3)).copy())
 

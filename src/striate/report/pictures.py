@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from striate.data.samples import evenly_spaced
 from striate.errors import ShapeError
 from striate.graph import Array, describe
 from striate.report.canvas import GLOW, GREY, HEAT, SIGNED, cells, colour, grid, plot
@@ -16,6 +17,7 @@ from striate.report.canvas import GLOW, GREY, HEAT, SIGNED, cells, colour, grid,
 MOST_SLICES = 8
 MOST_TILES = {1: 24, 2: 64, 3: 8}  # by rank
 _PAGE_WIDTH = 880
+_OUTLIERS = 0.001  # the fraction of the values at each end
 _HEAT_OPACITY = 0.65  # the sample still shows through
 
 
@@ -88,7 +90,7 @@ def _checked(values: ArrayLike) -> Array:
     array = np.asarray(values, float)
     if not 2 <= array.ndim <= 4 or not array.size:
         raise ShapeError(
-            f"a picture needs (*space, channels) with 1 to 3 axes of space, not {describe(array.shape)}"
+            f"a picture needs (*space, channels) with 1 to 3 spatial axes, not {describe(array.shape)}"
         )
     return filled(array)
 
@@ -101,6 +103,11 @@ def filled(values: ArrayLike) -> Array:
         return array
     known = array[is_finite]
     return np.where(is_finite, array, np.clip(0, known.min(), known.max()) if known.size else 0)
+
+
+def usual_range(values: Array) -> Array:
+    """The least and the greatest value but for a few. One hot pixel would leave all the others black."""
+    return np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS])
 
 
 def _stretch(values: Array, limits: tuple[float, float] | None = None) -> tuple[Array, float]:
@@ -122,7 +129,7 @@ def _natural_colours(levels: Array) -> Array:
 def _slices(rgb: Array, size: int) -> Image.Image:
     if rgb.ndim == 3:
         return cells(rgb, size)
-    chosen = np.linspace(0, len(rgb) - 1, min(len(rgb), MOST_SLICES)).round().astype(int)
+    chosen = evenly_spaced(len(rgb), MOST_SLICES)
     side = min(size, _PAGE_WIDTH // MOST_SLICES + 4)
     return grid([cells(rgb[index], side) for index in chosen], MOST_SLICES, gap=1)
 

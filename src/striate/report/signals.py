@@ -63,9 +63,10 @@ def spectrogram(sound: Array, rate: float, size: int, heat: Array | None = None)
         rgb = np.concatenate([rgb, np.repeat(colour(peaks, GLOW)[None], height // 8, axis=0)])
     picture = Image.fromarray(rgb.round().astype(np.uint8))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(_FONT_SIZE)
+    top_khz = rate / 2 / 1000
     labels = [
-        ((_MARGIN, _MARGIN), "lt", f"{rate / 2000:.3g} kHz"),
-        ((_MARGIN, height / 2), "lm", f"{rate / 8000:.3g} kHz"),
+        ((_MARGIN, _MARGIN), "lt", f"{top_khz:.3g} kHz"),
+        ((_MARGIN, height / 2), "lm", f"{top_khz / 4:.3g} kHz"),  # half way up, on a square-root scale
         ((width - _MARGIN, height - _MARGIN), "rb", f"{len(sound) / rate:.3g} s"),
     ]
     for place, anchor, text in labels:

@@ -8,19 +8,19 @@ import numpy as np
 from PIL import Image
 
 from striate.cpu import thread_count
+from striate.data.samples import evenly_spaced
 from striate.data.threads import in_order
 from striate.graph import Array
 from striate.report import signals
 from striate.report.blocks import Gallery
 from striate.report.canvas import grid
-from striate.report.pictures import draw, filled
+from striate.report.pictures import draw, filled, usual_range
 
 _SIZE_BY_RANK = {1: 160, 2: 192, 3: 64}
 _LARGEST_PNG = 64  # pixels a side; photos would make the page ten times the size
 _LARGEST_SIDE = 512  # pixels that are looked at; a larger sample is thinned first
 _MOST_BANDS = 4
 _DARKEST = 16  # bytes that go no higher would look black, so they are stretched like deeper values
-_OUTLIERS = 0.001  # at each end; one hot pixel would otherwise leave the rest of a deep image black
 
 
 def data_urls(gallery: Gallery) -> list[str]:
@@ -70,7 +70,7 @@ def thumbnail(sample: Array, size: int | None = None) -> Image.Image:
         is_picture = sample.dtype == np.uint8 and sample.max() > _DARKEST
         return draw(_without_outliers(sample), size=size, limits=(0, 255) if is_picture else None)
     # Bands are no colours, and may each have their own units, so a few are drawn apart.
-    chosen = np.linspace(0, channels - 1, min(channels, _MOST_BANDS)).round().astype(int)
+    chosen = evenly_spaced(channels, _MOST_BANDS)
     bands = [_without_outliers(sample[..., [band]]) for band in chosen]
     if rank == 2:
         return grid([draw(band, size=size // 2) for band in bands], columns=2, gap=1)
@@ -81,5 +81,5 @@ def _without_outliers(sample: Array) -> Array:
     if sample.dtype == np.uint8:
         return sample
     values = filled(sample)
-    low, high = np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS])
+    low, high = usual_range(values)
     return values.clip(low, high) if low < high else values

@@ -72,8 +72,10 @@ def _pieces(spans: Spans) -> Iterator[Array]:
 
 
 def _chosen(pieces: list[Array], answers: Mapping[str, Sequence[Any]], marked: int | None) -> list[Array]:
-    """The longest, and then those with the most wrong answers."""
-    pieces = sorted(pieces, key=lambda piece: (marked not in piece, -len(piece)))
+    """The one with the marked window, the longest, and then those with the most wrong answers."""
+    pieces = sorted(pieces, key=len, reverse=True)
+    if marked is not None:
+        pieces.sort(key=lambda piece: marked not in piece)
     longest, others = pieces[: _MOST_STRIPS // 2], pieces[_MOST_STRIPS // 2 :]
     if _TRUTH in answers and _PREDICTION in answers:
         is_wrong = np.array(answers[_TRUTH]) != np.array(answers[_PREDICTION])

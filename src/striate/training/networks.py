@@ -9,6 +9,7 @@ import numpy as np
 
 from striate import data, nn, tasks, zoo
 from striate.data.preprocessing import require_feasible
+from striate.data.statistics import SMALLEST_PHOTO
 from striate.errors import ShapeError, StriateError
 from striate.functional.options import per_axis
 from striate.graph import FLOAT, Node, Reduce, Shape, describe
@@ -19,7 +20,7 @@ from striate.training import photos
 from striate.training.options import Options
 from striate.training.transfer import with_head
 
-_DIGIT = (28, 28)
+_DIGIT = (28, 28)  # MNIST's size, which LeNet-5 takes with a margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Network:
         size = None if options.size is None else per_axis("size", options.size, survey.rank)
         if survey.rank == 3:
             return cls.named("conv3d")
-        if min(survey.shape[:-1]) < photos.SMALLEST_SIDE:
+        if min(survey.shape[:-1]) < SMALLEST_PHOTO:
             return cls._for_small_images(task, options)
         if size is not None:
             require_feasible(size)
@@ -165,7 +166,8 @@ class Network:
             )
         if not len(self.seen):
             caveats.append(
-                f"{self.name} has no record of its samples; any that are held out now flatter the score"
+                f"{self.name} has no record of its training samples; "
+                "if any of them are held out now, the score is too high"
             )
         return caveats
 

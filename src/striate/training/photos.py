@@ -13,22 +13,21 @@ from striate.predictor import Predictor
 from striate.training.options import Effort
 from striate.training.transfer import backbone
 
-SMALLEST_SIDE = 96  # pixels; a pretrained network finds little in fewer
 _COLOURS = 3
 _MOST_GROUPS = 5  # of three bands; each costs a pass through the backbone
 
 
 class Allowance(NamedTuple):
     sides: tuple[int, ...]  # in pixels, to try in turn
-    teraflops: float  # for the features of all the pictures
+    gigaflops: float  # for the features of all the pictures
 
 
 # A small picture through the strong network says more than a large one through the light network.
 _STRONG, _LIGHT = zoo.BACKBONES["convnext_tiny"], zoo.BACKBONES["efficientnet_b0"]
 _ALLOWANCES: dict[Effort, Allowance] = {
-    "quick": Allowance((128,), 5),
-    "normal": Allowance((224, 160, 128), 45),
-    "best": Allowance((288, 224, 160), 450),
+    "quick": Allowance((128,), 5_000),
+    "normal": Allowance((224, 160, 128), 45_000),
+    "best": Allowance((288, 224, 160), 450_000),
 }
 
 
@@ -37,7 +36,7 @@ def choose(pictures: int, bands: int, effort: Effort, size: Shape | None) -> tup
     allowance = _ALLOWANCES[effort]
     sizes = [size] if size else [(side, side) for side in allowance.sides]
     for each in sizes:
-        if pictures * _groups(bands) * _STRONG.cost(math.prod(each)) <= 1000 * allowance.teraflops:
+        if pictures * _groups(bands) * _STRONG.cost(math.prod(each)) <= allowance.gigaflops:
             return _STRONG, each
     return _LIGHT, sizes[0]
 

@@ -42,7 +42,7 @@ def read_npz(path: Path, hints: Hints) -> Dataset:
                     return read_npy(file, archive.getinfo(name).file_size)
 
             names = [name for name in archive.namelist() if suffix(name) == ".npy"]
-            return _paired({name[:-4]: partial(member, name) for name in names}, hints)
+            return _paired({name[: -len(".npy")]: partial(member, name) for name in names}, hints)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise StriateError(f"{path.name}: not an .npz file, or a cut-off or damaged one ({error})") from None
 
@@ -163,10 +163,12 @@ def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints
             schema = replace(schema, labels=())  # one key does not name several columns
     if "groups" in chosen:
         groups = one_per_sample(_decoded(readers[chosen["groups"]]()), len(items), "groups")
-    kind: LabelKind | None = "classes" if is_idx(chosen.get("labels", "")) else None
-    return Dataset(
-        {"train": Samples(items, labels, groups=groups)}, [], schema, "masks" if has_masks else kind
-    )
+    kind: LabelKind | None = None
+    if has_masks:
+        kind = "masks"
+    elif is_idx(chosen.get("labels", "")):
+        kind = "classes"
+    return Dataset({"train": Samples(items, labels, groups=groups)}, [], schema, kind)
 
 
 def _decoded(values: Array) -> Array:

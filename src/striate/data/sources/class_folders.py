@@ -1,6 +1,5 @@
 """Pictures or clips that are labelled by the folders that they lie in, or by their own names."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,21 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from striate.data.labels import from_text
 from striate.data.names import is_media, is_store, split_of, valid_text
-from striate.data.samples import Dataset, Hints, Samples
+from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS, Schema
-from striate.data.sources.folders import Entry, shown, stem, unknown_files
-from striate.data.sources.levels import Levels, are_people, choose_levels
+from striate.data.sources import file_names
+from striate.data.sources.folders import Entry, shown, unknown_files
+from striate.data.sources.levels import FEWEST_GROUPS, Levels, are_people, choose_levels
 from striate.data.sources.split_folders import Placed, divide
 from striate.errors import StriateError
 from striate.text import listed
 
-_FEWEST_GROUPS = 3  # with fewer, half the data would be held out; people are groups however few they are
 _FEWEST_UNKNOWN = 3  # files of an unknown kind that make a folder look like one of samples
 _NEARLY_ALL = 0.8
 _UNLABELLED = ("unlabeled", "unlabelled")
-_NUMBERED_NAME = re.compile(r"([^\W\d_][^\W\d]+(?:[ -][^\W\d_]+)*?)[._ -]+\(?\d+\)?")
-_CAMERA_WORDS = {"dsc", "dscn", "dscf", "pxl", "vid", "mov", "frame", "scan", "screenshot", "sample", "pic"}
 
 
 def read_class_folders(
@@ -45,18 +43,28 @@ def read_class_folders(
                 schema = Schema(
                     class_folders=tuple(sorted(set(labels))), class_level=levels.classes, group_level=offset
                 )
-                hints = replace(hints, schema=hints.schema or schema)
         else:
-            labels, groups = _labels_in_names(placed), None
+            names = [file.entry[-1] for file in placed]
+            pattern = file_names.label_pattern(names, hints)
+            labels, groups = file_names.labels_in(names, pattern), None
+            if labels and not splits:
+                schema = Schema(label_pattern=pattern)
+        if not splits:
+            hints = replace(hints, schema=hints.schema or schema)
         splits[split] = Samples(
             [root.joinpath(*file.entry) for file in placed],
-            np.array(labels) if labels else None,
+            _as_array(labels, are_from_names=schema.label_pattern is not None),
             [shown(file.entry) for file in placed],
             None if groups is None else np.array(groups),
         )
         used.update(file.entry for file in placed)
     _check_nothing_vanishes(files, used)
-    dataset = _without_shared_folders_as_groups(Dataset(splits, [], schema, "classes"))
+    first = next(iter(splits.values())).labels
+    # Numbers in names may be ages as well as digits, which is for the task to judge.
+    are_numbers = first is not None and first.dtype.kind != "U"
+    dataset = _without_shared_folders_as_groups(
+        Dataset(splits, [], schema, None if are_numbers else "classes")
+    )
     return replace(dataset, notes=dataset.notes + _notes(dataset, files, media, used))
 
 
@@ -98,14 +106,10 @@ def _has_class(file: Placed, levels: Levels, hints: Hints) -> bool:
     return folder.lower() not in _UNLABELLED or bool(hints.schema and folder in hints.schema.class_folders)
 
 
-def _labels_in_names(placed: list[Placed]) -> list[str]:
-    """As in Kaggle's `cat.0.jpg` and Oxford's `Abyssinian_12.jpg`. Empty unless every name has a class."""
-    matches = [_NUMBERED_NAME.fullmatch(valid_text(stem(file.entry[-1]))) for file in placed]
-    labels = [match[1] for match in matches if match]
-    counts = Counter(labels)
-    are_words = not any(label.lower() in _CAMERA_WORDS or is_store(label) for label in counts)
-    are_classes = len(counts) > 1 and min(counts.values()) > 1 and are_words
-    return labels if are_classes and len(labels) == len(placed) else []
+def _as_array(labels: list[str], *, are_from_names: bool) -> Array | None:
+    if not labels:
+        return None
+    return from_text(labels) if are_from_names else np.array(labels)
 
 
 def _groups(placed: list[Placed], levels: Levels, hints: Hints) -> list[str] | None:
@@ -115,7 +119,7 @@ def _groups(placed: list[Placed], levels: Levels, hints: Hints) -> list[str] | N
         return None
     inside = [file.folders[level] for file in placed if len(file.folders) > level]
     is_saved = hints.schema is not None and hints.schema.group_level is not None
-    are_enough = len(set(inside)) >= _FEWEST_GROUPS or are_people(inside)
+    are_enough = len(set(inside)) >= FEWEST_GROUPS or are_people(inside)  # people count however few they are
     if not inside or (not is_saved and not (are_enough and len(inside) > len(set(inside)))):
         return None
     names = (file.folders[level] if len(file.folders) > level else shown(file.entry) for file in placed)
@@ -128,7 +132,9 @@ def _without_shared_folders_as_groups(dataset: Dataset) -> Dataset:
     if len(found) < 2 or not found[-1] <= found[0] or are_people(found[-1]):
         return dataset
     splits = {name: replace(part, groups=None) for name, part in dataset.splits.items()}
-    notes = [f"the folders {listed(sorted(found[-1]), 3)} are no groups, since your splits share them"]
+    notes = [
+        f"the folders {listed(sorted(found[-1]), 3)} are not used as groups, since your splits share them"
+    ]
     return replace(dataset, splits=splits, notes=notes, schema=replace(dataset.schema, group_level=None))
 
 
@@ -141,8 +147,8 @@ def _check_nothing_vanishes(files: list[Entry], used: set[Entry]) -> None:
         if count >= _FEWEST_UNKNOWN and 2 * count > sizes[folder] and is_beside_samples:
             names = listed([entry[-1] for entry in unknown if entry[:-1] == folder], 3)
             raise StriateError(
-                f"{shown(folder)} holds files that are no pictures or clips of a known format ({names}); "
-                "convert them, or move them away if they are no samples"
+                f"{shown(folder)} holds files that are not in a known format ({names}); "
+                "convert them, or move them away if they are not samples"
             )
 
 
@@ -152,7 +158,7 @@ def _notes(dataset: Dataset, files: list[Entry], media: list[Entry], used: set[E
     if first.labels is not None and not dataset.schema.class_folders:
         notes.append("labels are from the files' names")
     if strays := [shown(entry) for entry in media if entry not in used]:
-        notes.append(f"left out, being in no class or split folder: {listed(strays, 3)}")
+        notes.append(f"ignored, since they are in no class or split folder: {listed(strays, 3)}")
     if others := list(map(shown, sorted(set(files) - set(media)))):
-        notes.append(f"left out, being no pictures or clips: {listed(others, 3)}")
+        notes.append(f"ignored, since they are not pictures, clips or sounds: {listed(others, 3)}")
     return notes

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,13 +23,13 @@ from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS
 from striate.data.sources.data_files import find_data_files, names_files
 from striate.data.sources.folders import Entry, shown, stem
+from striate.data.sources.levels import FEWEST_GROUPS, are_numbered
 from striate.errors import StriateError
 from striate.text import counted, listed
 
 _MASK_FOLDERS = {"groundtruth", "groundtruths", "gt", "mask", "masks", "pixelmask", "annotations", "labels"}
 _MASK_ENDING = re.compile(r"(?i)[-_ .](mask|gt|label)$")
 _VISAS_FAULTS = {"anomaly", "anomalous"}  # the folder beside `Normal`
-_FEWEST_GROUPS = 3  # with fewer, half of the samples would be held out at a time
 
 
 class _Placed(NamedTuple):
@@ -49,7 +48,7 @@ def read_folder(root: Path, files: list[Entry], hints: Hints) -> Dataset | None:
     samples, masks = _without_masks(media, start, is_sure=is_wanted)
     placed = [_place(entry, start) for entry in samples]
     own_name = media[0][start - 1] if start else root.resolve().name
-    if not (is_wanted or _looks_meant(placed, own_name, has_masks=bool(masks))):
+    if not (is_wanted or _is_plainly_for_anomalies(placed, own_name, has_masks=bool(masks))):
         return None
     if not any(map(_says_good, placed)) and any(names_files(root, x) for x in find_data_files(files)):
         return None
@@ -123,7 +122,7 @@ def _says_good(file: _Placed) -> bool:
     return any(map(says_good, file.folders or [stem(file.entry[-1])]))
 
 
-def _looks_meant(placed: list[_Placed], own_name: str, *, has_masks: bool) -> bool:
+def _is_plainly_for_anomalies(placed: list[_Placed], own_name: str, *, has_masks: bool) -> bool:
     """Whether the folders leave no doubt. Good beside bad with no more to go by are two classes."""
     training = [file for file in placed if file.split == "train"] or placed
     if not any(file.folders for file in training):
@@ -213,13 +212,9 @@ def _samples(root: Path, names: dict[_Placed, str], find_masks: _MaskFinder, hin
 def _batches(files: list[_Placed]) -> Array | None:
     """Numbered folders, such as `good/day3`, are groups. Others may be variants, which must all be known."""
     folders = [file.folders[-1] if file.folders else "" for file in files]
-    if not _are_numbered_alike(folders) or not _FEWEST_GROUPS <= len(set(folders)) < len(folders):
+    if not are_numbered(folders) or not FEWEST_GROUPS <= len(set(folders)) < len(folders):
         return None
     return np.array(list(map(valid_text, folders)))
-
-
-def _are_numbered_alike(names: Iterable[str]) -> bool:
-    return len({re.sub(r"\d+", "0", name) for name in names}) == 1
 
 
 def _notes(splits: dict[str, Samples], samples: list[Entry]) -> list[str]:
@@ -229,5 +224,5 @@ def _notes(splits: dict[str, Samples], samples: list[Entry]) -> list[str]:
     if masked := sum(bool(label.masks) for label in labels):
         notes.append(f"found masks for {counted(masked, 'sample')}")
     if strays := [shown(entry) for entry in samples if shown(entry) not in used]:
-        notes.append(f"left out, since no folder says what they are: {listed(strays, 3)}")
+        notes.append(f"ignored, since no folder says what they are: {listed(strays, 3)}")
     return notes

@@ -12,6 +12,7 @@ from striate.data.labels import whole_number
 from striate.data.names import valid_text
 from striate.data.samples import Array, Dataset, Hints, Samples
 from striate.data.schema import NO_GROUPS
+from striate.data.sources.file_names import part_pattern
 from striate.errors import StriateError
 from striate.text import listed
 
@@ -44,13 +45,15 @@ def with_groups(dataset: Dataset, hints: Hints) -> Dataset:
     first = _first(dataset)
     if pattern := hints.group_pattern or (saved and saved.group_pattern):
         dataset = _by_pattern(dataset, pattern, is_required=not (saved and saved.group_pattern == pattern))
+    elif hints.group and hints.group.isdecimal() and first.groups is None and first.names:
+        dataset = _by_pattern(dataset, part_pattern(int(hints.group)), is_required=True)
     elif hints.group and first.groups is None and not (saved and saved.group):
         raise StriateError(f"--group (group=) names a table's column, but this data has no {hints.group!r}")
     elif not (hints.group or saved):
         return _with_likely_groups(dataset)
-    return (
-        dataset if _first(dataset).groups is None else _noted(dataset, f"groups are from {_source(dataset)}")
-    )
+    if _first(dataset).groups is None:
+        return dataset
+    return _noted(dataset, f"groups are from {_source(dataset)}")
 
 
 def with_groups_alike(dataset: Dataset) -> Dataset:
@@ -91,9 +94,9 @@ def _source(dataset: Dataset) -> str:
         return f"the samples' names ({examples})"
     if schema.group:
         return f"{schema.group!r} ({examples})"
-    return (
-        f"the folders {examples}" if schema.group_level is not None else f"the data's own list ({examples})"
-    )
+    if schema.group_level is not None:
+        return f"the folders {examples}"
+    return f"the data's own list ({examples})"
 
 
 def _default_pattern(names: Sequence[str]) -> str | None:
@@ -133,12 +136,12 @@ def _by_pattern(dataset: Dataset, pattern: str, *, is_required: bool) -> Dataset
     try:
         compiled = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise StriateError(f"--group-pattern {pattern!r} is no regular expression: {error}") from None
+        raise StriateError(f"--group-pattern {pattern!r} is not a regular expression: {error}") from None
 
     def group_of(name: str, *, must_match: bool) -> str:
         name = valid_text(name)
         match = compiled.search(PureWindowsPath(name).name) or compiled.search(name)
-        found = match and match[min(1, compiled.groups)]
+        found = match and match[1 if compiled.groups else 0]
         if not found and must_match:
             raise StriateError(f"--group-pattern {pattern!r} finds no group in {name!r}")
         return found or name

@@ -5,7 +5,7 @@ from typing import get_args
 
 import numpy as np
 
-from striate.data.samples import KINDS, Array, Hints, Layout, Shape
+from striate.data.samples import KINDS, Array, Hints, Layout, Shape, describe_size
 from striate.errors import ShapeError, StriateError
 from striate.graph.shapes import format_shape
 from striate.text import counted
@@ -47,7 +47,7 @@ def arrange(array: Array, hints: Hints) -> tuple[Array, Layout | None]:
         readings = _like(expected, array, readings)
     exact = [layout for layout, view in readings.items() if view.shape[1:] == expected]
     only = list(readings) if len(readings) == 1 else []
-    for layout in (saved, *exact, *only, _likely_layout(array)):
+    for layout in (saved, *exact, *only, _likely_layout(array)):  # the surest first
         if layout in readings:
             return readings[layout], layout
     choices = "; ".join(f"{layout} gives {_spelled(view.shape[1:])}" for layout, view in readings.items())
@@ -112,7 +112,7 @@ def _likely_layout(array: Array) -> Layout | None:
 
 
 def _spelled(shape: Shape) -> str:
-    return f"{KINDS[len(shape) - 1]}s of {format_shape(shape[:-1])} with {counted(shape[-1], 'channel')}"
+    return f"{KINDS[len(shape) - 1]}s of {describe_size(shape[:-1])} with {counted(shape[-1], 'channel')}"
 
 
 def _mismatch(expected: Shape, array: Array) -> ShapeError:

@@ -13,6 +13,8 @@ from striate.data.sources.folders import Entry
 from striate.errors import StriateError
 from striate.text import listed
 
+FEWEST_GROUPS = 3  # folders; with fewer, half of the samples would be held out at a time
+
 _PERSON = re.compile(rf"({'|'.join(GROUP_WORDS)}|sub|pat|pt|id|p|s)s?[\W_]*[a-z]?\d.*|patient[\W_].+")
 _BATCH = re.compile(r"(batch|part|fold|run|day|site|hospital|center|centre|camera|plate)([\W_].+|\d+)|20\d\d")
 _CLASS = re.compile(r"(class|label|category|grade|stage|type|digit)[\W_]*\w{0,3}|c\d+")
@@ -113,12 +115,13 @@ def _holds_groups(upper: set[str], lower: set[str]) -> bool:
 
 def _are_ids(upper: set[str], lower: set[str]) -> bool:
     """Many numbered folders that each hold the same few names. The ten digits may be classes."""
-    if len(upper) <= len(lower) or not _are_numbered(upper) or upper == set(string.digits):
+    if len(upper) <= len(lower) or not are_numbered(upper) or upper == set(string.digits):
         return False
-    return not _are_numbered(lower) or all(map(_LONG_NUMBER.search, upper))
+    return not are_numbered(lower) or all(map(_LONG_NUMBER.search, upper))
 
 
-def _are_numbered(names: set[str]) -> bool:
+def are_numbered(names: Iterable[str]) -> bool:
+    """Whether the names differ only in their numbers."""
     return len({re.sub(r"\d+", "0", name) for name in names}) == 1
 
 

@@ -1,7 +1,7 @@
 """Long sound and video: decoded once, at a fixed rate, and cut into windows of a network's length."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +15,9 @@ from striate.data.formats import registry, sound, video
 from striate.data.names import is_sound, is_video
 from striate.data.preprocessing import Preprocessing
 from striate.data.resizing import fit_picture
-from striate.data.samples import Array, row_blocks
+from striate.data.samples import Array, Progress, row_blocks
 from striate.data.threads import in_order
-from striate.data.units import ABSURD, convert, file_factor
+from striate.data.units import convert, file_factor, require_usable
 from striate.data.windows.views import Spans, Windows, covering_starts
 from striate.errors import StriateError
 
@@ -46,7 +46,7 @@ def stored(
     problems: dict[int, str],
     key: str | None,
     threads: int | None,
-    progress: Callable[[int, int], object] | None,
+    progress: Progress | None,
 ) -> tuple[Array, Array]:
     """The steps of all, end to end, and how many each has. They are cached under any `key`."""
 
@@ -147,8 +147,7 @@ def _sound_steps(item: Path | Array, preprocessing: Preprocessing) -> Iterator[A
     assert preprocessing.rate and preprocessing.hop
     (length, channels), hop, count = preprocessing.shape, preprocessing.hop, 0
     for block in sound.steps(item, preprocessing.rate, channels) if isinstance(item, Path) else [item]:
-        if not (np.abs(block) < ABSURD).all():
-            raise StriateError("it holds NaN, an infinity or a missing value")
+        require_usable(block)
         count += len(block)
         yield sound.with_channels(convert(block, 1, preprocessing.units), channels)
     if not count:

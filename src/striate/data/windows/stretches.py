@@ -1,6 +1,6 @@
 """Groups for windows that have no subjects: stretches of time, which are held out and resampled whole.
 
-Neighbouring windows are alike, so scattering them over two splits would flatter the score. The stretches are
+Neighbouring windows are alike, so scattering them over two splits would inflate the score. The stretches are
 the largest units of which there are enough: recordings; else episodes of one label; else pieces of those.
 """
 
@@ -24,7 +24,7 @@ def stretch_names(spans: Spans, labels: Array | None, name: Callable[[int], str]
 
     The units are made small enough for the `fewest` stretches, if they can be.
     """
-    firsts = np.flatnonzero(_openings(spans, _classes(labels, len(spans.start)), fewest))
+    firsts = np.flatnonzero(_starts_of_stretches(spans, _classes(labels, len(spans.start)), fewest))
     lengths = np.diff(firsts, append=len(spans.start))
     names = [
         f"{name(first)}, {spans.describe(first, first + length - 1)}"
@@ -41,7 +41,7 @@ def _classes(labels: Array | None, count: int) -> Array:
     return classes if len(distinct) <= _MOST_CLASSES else np.zeros(count, np.int64)
 
 
-def _openings(spans: Spans, classes: Array, fewest: int) -> Array:
+def _starts_of_stretches(spans: Spans, classes: Array, fewest: int) -> Array:
     """For each window, whether a stretch begins with it."""
     recordings = np.diff(spans.recording, prepend=-1) != 0
     if not len(classes) or _are_enough(recordings, classes, fewest):
@@ -64,15 +64,15 @@ def _openings(spans: Spans, classes: Array, fewest: int) -> Array:
 
 
 def _spaced(required: Array, possible: Array, starts: Array, least_steps: int) -> Array:
-    """The `required` openings, and those `possible` that come long enough after the last one."""
-    openings, latest = required.copy(), 0
+    """The `required` beginnings, and those `possible` that come long enough after the last one."""
+    begins, latest = required.copy(), 0
     for window in np.flatnonzero(required | possible).tolist():
         if required[window] or starts[window] - starts[latest] >= least_steps:
-            openings[window], latest = True, window
-    return openings
+            begins[window], latest = True, window
+    return begins
 
 
-def _are_enough(openings: Array, classes: Array, fewest: int) -> bool:
+def _are_enough(begins: Array, classes: Array, fewest: int) -> bool:
     class_count = classes.max() + 1
-    pairs = np.unique(np.cumsum(openings) * class_count + classes)
-    return bool(openings.sum() >= fewest and np.bincount(pairs % class_count).min() >= _ENOUGH_A_CLASS)
+    pairs = np.unique(np.cumsum(begins) * class_count + classes)
+    return bool(begins.sum() >= fewest and np.bincount(pairs % class_count).min() >= _ENOUGH_A_CLASS)

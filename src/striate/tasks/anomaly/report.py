@@ -3,6 +3,7 @@
 import numpy as np
 from PIL import Image
 
+from striate.data.samples import evenly_spaced
 from striate.graph import Array
 from striate.report.blocks import Axis, Caption, Chart, Example, Examples, Gallery, Row, Section, Series
 from striate.report.canvas import HEAT, cells, colour
@@ -32,7 +33,7 @@ def sections(scores: AnomalyScores, examples: Examples) -> list[Row]:
     order = np.argsort(-scores.scores, kind="stable")
     truth, alarms = scores.truth[order], scores.predicted[order]
     found = order[truth & alarms]
-    found = found[np.linspace(0, len(found) - 1, min(len(found), _SHOWN)).round().astype(int)]
+    found = found[evenly_spaced(len(found), _SHOWN)]
     missed, good = order[truth & ~alarms][::-1][:_SHOWN], order[~truth][:_SHOWN]
     return [
         [Section("kinds", "Each kind", "A score above 1 raises an alarm.", scores.table()), _spread(scores)],

@@ -54,7 +54,7 @@ def follow_on(columns: list[Array], period: int) -> bool:
 
 def _has_small_groups(table: Table, free: FreeColumns) -> bool:
     """Repeated measurements of one specimen are alike too, but a column of groups keeps them together."""
-    for column in free.edges:
+    for column in free.singles:
         heading, cells = table.heading(column), table.column(column)
         is_headed = headings.group_rank(heading) is not None or (heading and headings.is_identifier(heading))
         if is_headed and 2 < len(set(cells)) < len(cells) and cells[0] == cells[1]:

@@ -133,7 +133,7 @@ def _without_recoded_labels(free: FreeColumns, values: list[int], labels: list[i
 
 def _group_columns(free: FreeColumns) -> list[int]:
     """The columns headed like a patient, the widest kind of group first."""
-    ranks = {column: headings.group_rank(free.table.heading(column)) for column in free.edges}
+    ranks = {column: headings.group_rank(free.table.heading(column)) for column in free.singles}
     return [column for _, column in sorted((rank, n) for n, rank in ranks.items() if rank is not None)]
 
 
@@ -144,7 +144,7 @@ def _names_replicates(table: Table, id: int) -> bool:
 
 
 def _identifiers(free: FreeColumns) -> list[int]:
-    return [column for column in free.edges if headings.is_identifier(free.table.heading(column))]
+    return [column for column in free.singles if headings.is_identifier(free.table.heading(column))]
 
 
 def _value_columns(free: FreeColumns, hints: Hints, *, has_labels: bool) -> list[int]:

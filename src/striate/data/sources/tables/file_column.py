@@ -41,7 +41,8 @@ class Finder:
         found = self._index.get(wanted, [])
         # A path from another machine ends in the path below the table.
         for start in range(1, len(parts)):
-            found = found or [e for e in self._index.get(wanted[start:], []) if len(e) == len(parts) - start]
+            ending = wanted[start:]
+            found = found or [entry for entry in self._index.get(ending, []) if len(entry) == len(ending)]
 
         def distance(entry: Entry) -> tuple[bool, ...]:
             in_split = self.split in map(split_of, entry[:-1])

@@ -26,8 +26,8 @@ class FreeColumns:
         return list(self._free)
 
     @property
-    def edges(self) -> list[int]:
-        """The columns outside any long series, which are few however wide the table is."""
+    def singles(self) -> list[int]:
+        """The columns outside any numbered series such as `pixel0, pixel1`. They are few in any table."""
         return [column for column in self._outside_series if column in self._free]
 
     @property
@@ -35,7 +35,9 @@ class FreeColumns:
         return [column for column in self._numeric if column in self._free]
 
     def take(self, column: int | None) -> int | None:
-        self._free.pop(-1 if column is None else column, None)
+        """Mark the column as having its part, and return it."""
+        if column is not None:
+            self._free.pop(column, None)
         return column
 
     def take_all(self, columns: list[int]) -> list[int]:
@@ -47,7 +49,7 @@ class FreeColumns:
         """The column with the earliest of these headings."""
         if self.table.header is None:
             return None
-        found = {headings.bare(self.table.heading(column)): column for column in reversed(self.edges)}
+        found = {headings.bare(self.table.heading(column)): column for column in reversed(self.singles)}
         return next((found[choice] for choice in choices if choice in found), None)
 
     def chosen(self, wanted: str) -> int | None:

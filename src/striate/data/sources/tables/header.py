@@ -67,6 +67,7 @@ def counts_up(cells: Cells) -> bool:
 
 
 def _is_data(rows: list[Cells], index: int, width: int) -> bool:
+    """Whether this row is a sample, and not a title, a header or units. The surest signs come first."""
     cells, edges = rows[index], _edges(rows[index])
     if cells[0].startswith("```") or counts_up(cells) or (not cells[0] and counts_up(cells[1:])):
         return False

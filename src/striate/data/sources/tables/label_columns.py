@@ -62,7 +62,7 @@ def _rejoined(free: FreeColumns, pieces: Sequence[str]) -> tuple[str, ...]:
 
 def _label_beside_values(free: FreeColumns, shape: Sequence[int] | None) -> list[int | None]:
     """The label among the columns that a sample does not fill."""
-    words = sorted(set(free.edges) - set(free.numeric))
+    words = sorted(set(free.singles) - set(free.numeric))
     names = [column for column in words if not any(map(is_media, free.table.column(column)))]
     if len(names) == 1:
         return [free.take(names[0])]
@@ -73,7 +73,7 @@ def _label_beside_values(free: FreeColumns, shape: Sequence[int] | None) -> list
 
 def labels_by_heading(free: FreeColumns) -> list[int | None]:
     table = free.table
-    names = [headings.bare(table.heading(column)) for column in free.edges]
+    names = [headings.bare(table.heading(column)) for column in free.singles]
     is_coordinate = "x" in names or "z" in names
     choices = [name for name in headings.LABELS if not (name == "y" and is_coordinate)]
     column = free.headed([*choices, *headings.RARER_LABELS])

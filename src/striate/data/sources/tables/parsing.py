@@ -1,7 +1,7 @@
 """Rows of text to numbers.
 
-NumPy's reader does the work: docs/data.md compares it with pandas and DuckDB. A batch of rows that it refuses
-is read again row by row, which takes missing values and can name a faulty line.
+NumPy's reader does the work, since it is quicker and smaller than pandas's or DuckDB's. A batch of rows that
+it refuses is read again row by row, which takes missing values and can name a faulty line.
 """
 
 import warnings

@@ -128,7 +128,13 @@ def _has_labels(columns: Columns, body: Block, rows: Array) -> bool:
 
 def _labels(table: Table, columns: Columns, body: Block, rows: Array, decimal: str, hints: Hints) -> Array:
     lines = [body.lines[row] for row in rows]
-    cells = [["0"] * len(rows) if n is None else [body.text[n][row] for row in rows] for n in columns.labels]
+
+    def cells_of(column: int | None) -> list[str]:
+        if column is None:  # a column of 0 and 1 that this table lacks
+            return ["0"] * len(rows)
+        return [body.text[column][row] for row in rows]
+
+    cells = list(map(cells_of, columns.labels))
     names = ["" if column is None else table.heading(column) for column in columns.labels]
     if len(cells) > 1:
         return targets.several_columns(cells, lines, names, decimal)
@@ -188,7 +194,9 @@ def _roles(table: Table, columns: Columns) -> list[str]:
 
 def _schema(table: Table, columns: Columns, hints: Hints) -> Schema:
     def heading(column: int | None) -> str | None:
-        return None if column is None else table.heading(column) or None
+        if column is None:
+            return None
+        return table.heading(column) or None
 
     labels = [column for column in columns.labels if column is not None]
     values = [table.heading(column) for column in columns.values]

@@ -20,7 +20,7 @@ _FLAGS = {
 def find_split_column(free: FreeColumns) -> int | None:
     """Under a heading that does not say so, one word is not enough: `train` may be a kind of vehicle."""
     table = free.table
-    for column in free.edges:
+    for column in free.singles:
         heading = table.heading(column)
         if split_of_cell(table.head[0][column], heading) is None:
             continue
