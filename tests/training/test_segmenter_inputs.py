@@ -70,6 +70,20 @@ def test_an_array_with_a_label_a_row_is_one_recording():
         st.Segmenter().fit(steps, steps[:, 1])
 
 
+def test_array_files_hold_many_signals_or_one_recording(tmp_path):
+    signals, masks = map(np.array, zip(*(blobs((64,), seed) for seed in range(20)), strict=True))
+    np.savez(tmp_path / "many.npz", x=signals, y=masks)
+    np.savez(tmp_path / "tags.npz", x=signals, y=np.random.default_rng(0).random(masks.shape) < 0.1)
+    assert [st.data.read(tmp_path / name).label_kind for name in ("many.npz", "tags.npz")] == ["masks", None]
+
+    np.savez(tmp_path / "one.npz", x=signals.ravel(), y=masks.ravel())
+    new, truth = blobs((150,), 99)
+    np.save(tmp_path / "new.npy", new)
+    for name in "many.npz", "one.npz":
+        segmenter = st.Segmenter(**BRIEFLY).fit(tmp_path / name)
+        assert np.mean(segmenter.predict(tmp_path / "new.npy") == truth) > 0.9
+
+
 def test_signals_may_be_labelled_by_words():
     logs = [log(80 + seed, seed) for seed in range(12)]
     signals, words = [each[["x", "y"]].to_numpy() for each in logs], [each.state for each in logs]

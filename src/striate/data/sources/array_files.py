@@ -16,6 +16,7 @@ from striate.data.names import GROUP_WORDS, SPLITS, is_idx, is_litter, split_of,
 from striate.data.samples import Array, Dataset, Hints, LabelKind, Samples, naming_errors
 from striate.data.schema import NO_GROUPS, Schema
 from striate.data.sources.layouts import arrange
+from striate.data.sources.logs.memory import read_held_logs
 from striate.data.sources.masks import arrays as masks
 from striate.errors import StriateError
 from striate.text import listed
@@ -137,6 +138,10 @@ def _with_saved_keys(hints: Hints, names: list[str]) -> Hints:
 def _read_split(chosen: Mapping[str | None, str], readers: Readers, hints: Hints) -> Dataset:
     values = readers[chosen["samples"]]()
     given = readers[chosen["labels"]]() if "labels" in chosen and not hints.predicting else None
+    if masks.wants_masks(hints) and (given is None or masks.label_rows(values, given)):
+        of_rows = replace(hints, label=None, row_labels=given, labels_given=given is not None)
+        if log := read_held_logs(values, of_rows):
+            return log
     has_masks = given is not None and masks.are_masks(values, given, hints)
     if has_masks:
         hints = masks.with_layout(hints, values, masks.annotations(given, hints))

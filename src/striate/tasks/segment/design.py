@@ -41,6 +41,8 @@ _STEPS_BY_EFFORT = {"quick": 0.15, "normal": 1.0, "best": 3.0}
 _EPOCHS = 8
 _RATE, _CONTINUED_RATE, _WEIGHT_DECAY = 1e-2, 2e-3, 0.05
 
+_SIGNAL_CHANGES = Augmentation(scale=(0.9, 1.1), contrast=0.1)
+_PICTURE_CHANGES = Augmentation(rotation=15, scale=(0.8, 1.3), brightness=0.2, contrast=0.2, saturation=0.2)
 _VOLUME_CHANGES = Augmentation(rotation=10, scale=(0.9, 1.1), contrast=0.15)
 # Sets of volumes are small, and a long run would learn them by heart.
 _STRONG_VOLUME_CHANGES = Augmentation(rotation=25, scale=(0.8, 1.25), aspect=1.2, contrast=0.3)
@@ -51,6 +53,11 @@ class UNetDesign(TrainedDesign):
     preprocessing: data.Tiling
 
     def __init__(self, samples: data.Samples, survey: data.Survey, options: DesignOptions) -> None:
+        if survey.rate:
+            raise StriateError(
+                "sound files cannot be segmented; save the signals as .npy arrays, "
+                "or train a classifier and predict with --windows"
+            )
         self._options, self._measures = options, measure(samples, survey)
         self._earlier = self._encoder = None
         if options.trained and isinstance(options.trained.preprocessing, data.Tiling):
@@ -132,7 +139,7 @@ class UNetDesign(TrainedDesign):
         if len(task.names[task.legend.foreground]) > 1:
             axes = ()  # one class may be another's mirror image
         if rank == 1:
-            return Augmentation(scale=(0.9, 1.1), contrast=0.1)
+            return _SIGNAL_CHANGES
         steps = np.array(tiling.spacing or [1.0] * rank)
         fine = tuple(np.flatnonzero(steps < 2 * steps.min()).tolist())
         if rank == 3:
@@ -140,10 +147,9 @@ class UNetDesign(TrainedDesign):
             return replace(changes, flip=axes, axes=fine, rotation=changes.rotation if len(fine) > 1 else 0)
         if tiling.shape[-1] == 3 and not task.legend.is_numbered:
             axes = tuple(axis for axis in axes if axis == 1)
-        brightness = 0.0 if tiling.units == "raw" else 0.2
-        return Augmentation(
-            flip=axes, rotation=15, scale=(0.8, 1.3), brightness=brightness, contrast=0.2, saturation=0.2
-        )
+        if tiling.units == "raw":  # measurements have no brightness, and their channels are no colours
+            return replace(_PICTURE_CHANGES, flip=axes, brightness=0, saturation=0)
+        return replace(_PICTURE_CHANGES, flip=axes)
 
     def feed(self, setup: TrainingSetup) -> Feed:
         return Patches(setup, _PLAIN_ENDING if self._is_long_on_volumes else 0.0)

@@ -18,7 +18,9 @@ from striate.data.samples import Array, Hints, Layout, Shape
 from striate.data.sources.layouts import channels_last
 from striate.errors import StriateError
 
-_ALIGNMENT = 8
+_ALIGNMENT = 8  # bytes, so that values of any type can be read in place
+_FEWEST_STEPS = 16  # of a signal; so few tags may equal its length by chance
+_IN_RUNS = 0.75  # runs of four steps; dense tags reach a half
 
 
 def wants_masks(hints: Hints) -> bool:
@@ -40,9 +42,27 @@ def layout_beside(sample: Shape, mask: Shape) -> Layout | None:
 
 
 def are_masks(samples: Array, labels: Array, hints: Hints) -> bool:
-    """Of two arrays in a file. A number for each step may as well be a tag, so signals need the task."""
-    is_dense = labels.ndim > 2 or (labels.ndim == 2 and wants_masks(hints))
-    return is_dense and layout_beside(samples.shape[1:], labels.shape[1:]) is not None
+    """Of two arrays in a file. A row of labels that is as long as its signal may as well be tags."""
+    if labels.ndim < 2 or layout_beside(samples.shape[1:], labels.shape[1:]) is None:
+        return False
+    return labels.ndim > 2 or wants_masks(hints) or (hints.task is None and _come_in_runs(labels))
+
+
+def _come_in_runs(labels: Array) -> bool:
+    """Whether they are whole numbers, and one that is not 0 is mostly followed by itself."""
+    if labels.shape[1] < _FEWEST_STEPS or labels.dtype.kind not in "biuf" or (labels % 1).any():
+        return False
+    is_marked = labels[:, :-1] != 0
+    return bool(np.sum(is_marked & (labels[:, 1:] == labels[:, :-1])) > _IN_RUNS * is_marked.sum())
+
+
+def is_one_sample(path: Path, hints: Hints) -> bool:
+    """Whether a file's array has no axis of samples, for a model that takes any size."""
+    if not (wants_masks(hints) and hints.model_shape) or (hints.schema and hints.schema.is_log):
+        return False
+    (*space, channels), shape = hints.model_shape, _read(path).shape
+    has_channel_axis = len(shape) == len(space) + 1 and shape[-1] == channels
+    return has_channel_axis or (len(shape) == len(space) and channels == 1)
 
 
 def label_rows(source: Any, labels: Any) -> bool:
@@ -91,7 +111,7 @@ def with_layout(hints: Hints, samples: Any, labels: Array) -> Hints:
 
 
 def read_files(
-    items: list[Any], labels: Array | None, layout: Layout | None
+    items: list[Any], labels: Array | None, layout: Layout | None, expected: Shape | None = None
 ) -> tuple[list[Any], Layout | None]:
     """Samples that have a .npy file each. They are copied into one file, so as to take no memory."""
     forms: list[tuple[Shape, np.dtype[Any]] | StriateError] = []
@@ -103,7 +123,7 @@ def read_files(
                 values = _read(item)
                 if layout is None and labels is not None:
                     layout = layout_beside(values.shape, _mask_shape(labels[row].files[0]))
-                (values,) = channels_last(values[None], Hints(layout=layout))
+                (values,) = channels_last(values[None], Hints(layout=layout, expected=expected))
             except StriateError as error:
                 forms.append(error)
             else:

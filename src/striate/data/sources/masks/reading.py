@@ -6,6 +6,7 @@ from pathlib import Path
 
 from striate.data.names import TABLE_SUFFIXES, is_media, mentions_files, suffix
 from striate.data.samples import Dataset, Hints, Samples
+from striate.data.schema import Schema
 from striate.data.sources.boxes import coco
 from striate.data.sources.folders import Entry, shown
 from striate.data.sources.marked_tables import read_marked_tables
@@ -150,9 +151,11 @@ def without_masks(files: list[Entry], hints: Hints) -> list[Entry]:
 
 
 def read_array_inputs(paths: list[Path], hints: Hints) -> Samples | None:
-    """For a model that was trained on a file for each sample, each .npy file is one sample."""
+    """Each .npy file is one sample, if the model was trained on such files or the first holds only one."""
     paths = [path for path in paths if path.suffix.lower() == ".npy"]
-    if not (paths and hints.schema and hints.schema.beside_masks):
+    schema = hints.schema or Schema()
+    if not (paths and (schema.beside_masks or arrays.is_one_sample(paths[0], hints))):
         return None
-    items, _ = arrays.read_files(paths, None, hints.layout or hints.schema.layout)
+    layout = schema.layout if schema.beside_masks else None
+    items, _ = arrays.read_files(paths, None, hints.layout or layout, hints.model_shape)
     return Samples(items, names=list(map(str, paths)))
