@@ -77,13 +77,14 @@ def find_clock(table: Table, columns: Sequence[int]) -> Clock | None:
     counts = [Part((column,), _UNITS[name]) for name, column in named.items() if name in _UNITS]
     counts = [part for part in counts if all(map(_is_count, table.column(part.columns[0])))]
     if "time" in first_of:
-        return Clock(parts + [part for part in counts if (part.scale or 1) < 1], 1.0)
+        fractions_of_a_second = [part for part in counts if part.scale and part.scale < 1]
+        return Clock(parts + fractions_of_a_second, 1.0)
     if len(counts) > 1 or (parts and counts):
         return Clock(parts + counts, 1.0)
     numeric = [n for n in named.values() if is_clock_heading(table.heading(n)) and _are_numbers(table, n)]
     if not numeric:
         return Clock(parts, 1.0) if parts else None
-    return clock_of_numbers(table, min(numeric, key=lambda column: _doubt(table, column)))
+    return clock_of_numbers(table, min(numeric, key=lambda column: _doubts(table, column)))
 
 
 def clock_of_numbers(table: Table, column: int) -> Clock:
@@ -115,11 +116,13 @@ def head_numbers(table: Table, column: int) -> Array:
     return np.array(found)[np.isfinite(found)]
 
 
-def _doubt(table: Table, column: int) -> tuple[bool, bool, bool]:
-    """Least for a column that runs one way, then for one that moves at all, then for a plain heading."""
+def _doubts(table: Table, column: int) -> tuple[bool, bool, bool]:
+    """The reasons against a column being the clock, the weightiest first."""
     changes = np.diff(head_numbers(table, column))
-    is_plain = not _PLAINEST_HEADINGS.isdisjoint(words(table.heading(column))[:1])
-    return bool((changes < 0).any() and (changes > 0).any()), not changes.any(), not is_plain
+    goes_both_ways = bool((changes < 0).any() and (changes > 0).any())
+    stands_still = not changes.any()
+    has_odd_heading = _PLAINEST_HEADINGS.isdisjoint(words(table.heading(column))[:1])
+    return goes_both_ways, stands_still, has_odd_heading
 
 
 def _unit(heading: str, times: Array) -> float | None:
@@ -160,11 +163,18 @@ def _is_compact_date(cell: str, heading: str) -> bool:
 def _date_and_time(cell: str) -> tuple[str, float | None]:
     """The text of the date, with spaces between its parts, and the seconds since its midnight."""
     if compact := _COMPACT_DATE.fullmatch(cell):
-        date, *time = compact.groups()
-        return date, None if time[0] is None else 3600 * int(time[0]) + 60 * int(time[1]) + float(time[2])
+        date, hours, minutes, seconds = compact.groups()
+        if hours is None:
+            return date, None
+        return date, 3600 * int(hours) + 60 * int(minutes) + float(seconds)
     match = _TIME_OF_DAY.search(cell)
-    date = cell if match is None else f"{cell[: match.start()]} {cell[match.end() :]}"
-    return " ".join(re.findall(r"[^\W_]+", date)), None if match is None else _seconds_of_day(match)
+    if match is None:
+        return _spaced(cell), None
+    return _spaced(f"{cell[: match.start()]} {cell[match.end() :]}"), _seconds_of_day(match)
+
+
+def _spaced(date: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", date))
 
 
 def _seconds_of_day(match: re.Match[str]) -> float:
@@ -222,8 +232,7 @@ class ClockReader:
         times = np.concatenate(self._times)
         self._times, self._dated = [], []
         if self._clock.parts[0].scale is None and not (np.abs(times) > _DAY).any():  # a time of day alone
-            changes = np.diff(times, prepend=times[0])
-            times += _DAY * np.cumsum((changes < -_NEARLY_A_DAY).astype(int) - (changes > _NEARLY_A_DAY))
+            times += _DAY * _midnights_passed(times)
         return times
 
     def _numbers(self, cells: list[str], lines: list[int]) -> Array:
@@ -263,6 +272,12 @@ class ClockReader:
             if not _readings([dates[0], date]):
                 raise StriateError(f"line {line}: {date[:40]!r} is no date like the first; write 2024-01-31")
         raise StriateError("the dates are written in several ways; write them all as 2024-01-31")
+
+
+def _midnights_passed(times: Array) -> Array:
+    """Before each time of day. Rows that are out of order may go back over one."""
+    changes = np.diff(times, prepend=times[0])
+    return np.cumsum(changes < -_NEARLY_A_DAY) - np.cumsum(changes > _NEARLY_A_DAY)
 
 
 def _calendar_date(year: str, month: str, day: str) -> str:

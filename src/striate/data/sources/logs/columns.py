@@ -40,6 +40,7 @@ _RECORDING = re.compile(
 _CHANNEL_HEADINGS = {"sensor", "sensortype", "channel", "variable", "axis", "metric", "signal", "parameter"}
 _UNNAMED = "column {}"
 _MOST_CHANGES = 3  # of a label or a trial's number, among a log's first rows
+_MOST_UNEVEN = 1.5  # the upper quartile of a clock's changes, over the lower
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def _is_even(cells: list[str]) -> bool:
     """Whether the numbers rise by about the same amount each time, which is not 1."""
     changes = sorted(after - before for before, after in pairwise(map(float, cells)))
     low, high = changes[len(changes) // 4], changes[3 * len(changes) // 4]
-    return high < 1.5 * low and changes[0] != 1
+    return high < _MOST_UNEVEN * low and changes[0] != 1
 
 
 def _subjects(free: FreeColumns) -> list[int]:
@@ -159,6 +160,7 @@ def _holds_or_cycles(cells: list[str]) -> bool:
 
 
 def _is_even_handed(cells: list[str]) -> bool:
+    """Whether each value comes about as often, as when devices take turns."""
     counts = [cells.count(cell) for cell in set(cells)]
     return max(counts) <= 2 * min(counts) + 1
 
@@ -205,8 +207,10 @@ def _likely_labels(free: FreeColumns, *, has_channels: bool) -> list[int]:
     if has_channels:  # in data for a model that had no column of labels, a guess is less safe
         return headed[:1]
     if len(headed) > 1 and headings.recodes(*map(table.heading, headed[:2])):
-        headed = sorted(headed[:2], key=lambda n: n not in of_words)[:1]
-    found = headed or of_words or steady or [n for n in columns[-1:] if _is_steady(table.column(n))]
+        in_words = [n for n in headed[:2] if n in of_words]  # `activity` goes before `activity_id`
+        headed = (in_words or headed)[:1]
+    steady_last = [n for n in columns[-1:] if _is_steady(table.column(n))]
+    found = headed or of_words or steady or steady_last
     if len(found) > 1 and not all(are_flags(table.column(n)) for n in found):
         raise StriateError(
             f"the label could be in {listed([table.name(column) for column in found])}; "
@@ -231,6 +235,7 @@ def _is_steady(cells: list[str]) -> bool:
 
 
 def _is_fraction(cell: str) -> bool:
+    """`3.0` is none."""
     return re.search(r"\d*[.,]\d*[1-9]", cell) is not None and is_number(cell)
 
 

@@ -15,7 +15,7 @@ from striate.data.sources.logs.labelling import Labels
 from striate.data.sources.logs.recordings import Recording, in_seconds
 from striate.data.sources.logs.timing import Run
 from striate.data.windows.overlap import holds_any
-from striate.data.windows.views import Spans, Windows, covering_starts, window_starts
+from striate.data.windows.views import Spans, Windows, window_starts
 from striate.errors import StriateError
 from striate.text import counted, listed
 
@@ -45,9 +45,7 @@ class Cutter:
     def samples(self, labels: Labels | None, hints: Hints) -> tuple[Samples, Schema]:
         """With the schema, which the first labelled split completes."""
         schema, counts = self.schema, [self._step_count(piece.run) for piece in self.pieces]
-        # Each row to predict gets an answer. In a score, a last window would count its rows twice.
-        starts_in = covering_starts if hints.predicting else window_starts
-        starts = [starts_in(count, self.length, schema.hop or 1) for count in counts]
+        starts = [window_starts(count, self.length, schema.hop or 1) for count in counts]
         if not any(map(len, starts)):
             raise self._too_short(hints)
         if short := [piece for piece, own in zip(self.pieces, starts, strict=True) if not len(own)]:
@@ -99,7 +97,8 @@ class Cutter:
     def _unlabelled(self, counts: list[int], starts: list[Array]) -> tuple[Samples, Array]:
         """Every window, and whether it is free of missing values."""
         all_steps, holes = self._steps(counts)
-        offsets, sizes = np.cumsum([0, *counts[:-1]]), list(map(len, starts))
+        offsets = np.cumsum([0, *counts[:-1]])  # of each run, among all the steps
+        sizes = list(map(len, starts))  # the windows in each run
         windows = Windows(all_steps, np.concatenate(starts) + np.repeat(offsets, sizes), self.length)
         is_whole = ~holds_any(holes, windows.starts, windows.starts + self.length)
 

@@ -120,7 +120,9 @@ def _splits_by_name(entries: list[Entry]) -> dict[Entry, str]:
     """Empty if none would train: `test1.csv` and `test2.csv` alone are experiments."""
     names = [stem(entry[-1]) for entry in entries]
     endings = [ending[1] for ending in map(_SPLIT_ENDING.search, names) if ending]
-    splits = [split_of(name) or "train" for name in (endings if len(endings) == len(names) else names)]
+    if len(endings) == len(names):
+        names = endings
+    splits = [split_of(name) or "train" for name in names]
     return dict(zip(entries, splits, strict=True)) if "train" in splits else {}
 
 

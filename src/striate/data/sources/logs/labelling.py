@@ -18,7 +18,7 @@ STEADY_SHARE = 0.9  # of a window's steps
 SHORTEST_EPISODE = 16  # steps; labels that change sooner set no limit to a window
 
 _TAG_HEADINGS = ("tags", "tag")
-_MANY_NUMBERS = 20
+_MANY_NUMBERS = 20  # different whole numbers; fewer are classes
 _BRIEF_EPISODE = 64  # steps; many whole numbers that change sooner are counts, and no classes
 
 
@@ -39,12 +39,17 @@ class Labels:
         return labels[labels != UNLABELLED], lengths[labels != UNLABELLED]
 
     @property
+    def typical_episode(self) -> int:
+        _, lengths = self.episodes
+        return typical(lengths)
+
+    @property
     def are_measurements(self) -> bool:
         if self.values.dtype.kind not in "iuf" or np.isin(self.values, (0, 1)).all():
             return False
         if (self.values != np.rint(self.values)).any():
             return True
-        return len(self.values) > _MANY_NUMBERS and typical(self.episodes[1]) < _BRIEF_EPISODE
+        return len(self.values) > _MANY_NUMBERS and self.typical_episode < _BRIEF_EPISODE
 
     def longest_window(self) -> int | None:
         """Half of the typical episode, and no more than that of any one class."""
@@ -100,7 +105,7 @@ def from_array(given: Array) -> tuple[Array, Array]:
     if given.dtype.kind == "O":
         is_gap = np.array([any(map(_is_gap, row)) for row in flat.tolist()])
     else:
-        is_gap = (flat != flat).any(1)
+        is_gap = (flat != flat).any(1)  # true of NaN alone, and unlike `isnan` it takes words too
     places = np.full(len(given), UNLABELLED, np.int32)
     if is_gap.all():
         return np.empty(0), places
@@ -162,7 +167,8 @@ def _means(labels: Labels, starts: list[Array], length: int) -> tuple[Array, Arr
     sums = np.concatenate([_sums(padded[run], own, length) for run, own in pairs])
     counts = _labelled_steps(labels, starts, length)
     is_kept = _are_covered(counts)
-    return is_kept, origin + (sums[is_kept].T / counts[is_kept]).T
+    divisors = counts[is_kept] if sums.ndim == 1 else counts[is_kept, None]
+    return is_kept, origin + sums[is_kept] / divisors
 
 
 def _labelled_steps(labels: Labels, starts: list[Array], length: int) -> Array:
@@ -172,9 +178,12 @@ def _labelled_steps(labels: Labels, starts: list[Array], length: int) -> Array:
 
 def _are_covered(counts: Array) -> Array:
     """Labels may come only now and then, so a window needs half as many as is usual."""
-    return 2 * counts >= np.median(counts[counts > 0]) if counts.any() else counts > 0
+    if not counts.any():
+        return np.zeros(len(counts), bool)
+    return 2 * counts >= np.median(counts[counts > 0])
 
 
 def _sums(values: Array, starts: Array, length: int) -> Array:
+    """Over each window, as differences of a running sum."""
     totals = np.cumsum(np.concatenate([np.zeros_like(values, shape=(1, *values.shape[1:])), values]), axis=0)
     return totals[starts + length] - totals[starts]

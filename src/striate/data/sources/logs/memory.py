@@ -45,7 +45,7 @@ def read_held_logs(source: Any, hints: Hints) -> Dataset | None:
         table = _frame_table(source, hints)
         return read_logs([Source(table, "the log")], hints) if is_log(table, hints) else None
     labels_rows = hints.wanted == "masks" and hints.labels_given and not are_annotations(hints.row_labels)
-    is_asked = hints.schema.is_log if hints.schema else hints.window is not None or labels_rows
+    is_asked = hints.schema.is_log if hints.schema else (hints.window is not None or labels_rows)
     if _is_array_of_steps(source):
         return read_logs([Source(_table(source, hints), "the log")], hints) if is_asked else None
     if not isinstance(source, list | tuple) or not source or hints.shape:

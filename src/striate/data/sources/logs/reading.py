@@ -20,6 +20,7 @@ from striate.text import counted, listed
 
 
 def read_logs(sources: list[Source], hints: Hints) -> Dataset:
+    """Rows are sorted into runs, labelled, and cut. A model's schema settles all that training chose."""
     window, hop = lengths.whole_rows(hints.window, "window"), lengths.whole_rows(hints.hop, "hop")
     label_cells = Vocabulary()
     logs = recordings.read_files(sources, hints, label_cells)
@@ -76,7 +77,7 @@ def _pieces(
         with recording.log.naming_errors():
             pieces += [Piece(number, recording, run) for run in recordings.runs_of(recording, schema, notes)]
     if gaps := len(pieces) - len(found):
-        notes.append(f"the clock shows {counted(gaps, 'long gap')}, which no window crosses")
+        notes.append(f"the times show {counted(gaps, 'long gap')}, which no window crosses")
     return pieces, schema
 
 
@@ -116,8 +117,8 @@ def _labels(pieces: list[Piece], logs: list[Log], cells: Vocabulary, hints: Hint
         of_logs = {log: None if entries is None else places[entries] for log, entries in of_logs.items()}
     of_runs = []
     for _, recording, run in pieces:
-        of_rows, nearest = of_logs[recording.log], np.rint(run.places(np.arange(len(run)))).astype(np.int64)
-        of_runs.append(np.full(len(run), UNLABELLED) if of_rows is None else of_rows[run.rows[nearest]])
+        of_rows = of_logs[recording.log]
+        of_runs.append(np.full(len(run), UNLABELLED) if of_rows is None else of_rows[run.rows_of_steps()])
     return Labels(values, of_runs) if len(values) else None
 
 
@@ -131,8 +132,7 @@ def _of_some(labels: Labels | None, pieces: list[int]) -> Labels | None:
 def _question_dated_samples(pieces: list[Piece], labels: Labels | None) -> None:
     """A table of whole samples may have a column of dates too."""
     has_classes = labels is not None and not labels.are_measurements
-    episode = 0 if labels is None else labelling.typical(labels.episodes[1])
-    if has_classes and episode >= lengths.SHORTEST_WINDOW:
+    if labels is not None and has_classes and labels.typical_episode >= lengths.SHORTEST_WINDOW:
         return
     longest = max((piece.recording for piece in pieces), key=lambda recording: len(recording.rows))
     if longest.log.rows.times is None:
@@ -143,15 +143,16 @@ def _question_dated_samples(pieces: list[Piece], labels: Labels | None) -> None:
 
 
 def _true_channels(pieces: list[Piece], labels: Labels | None, schema: Schema, notes: list[str]) -> list[int]:
-    is_same_run = np.concatenate([np.arange(len(run.rows)) > 0 for *_, run in pieces])[1:]
-    of_rows = np.zeros(len(is_same_run) + 1)
+    """The places in `schema.values` of the columns to learn from."""
+    run_of_row = np.repeat(np.arange(len(pieces), dtype=np.int32), [len(piece.run.rows) for piece in pieces])
+    label_of_row = np.zeros_like(run_of_row)
     if labels is not None and not labels.are_measurements:
-        runs = zip((piece.run for piece in pieces), labels.of_runs, strict=True)
-        of_rows = np.concatenate([of_steps[run.steps_of_rows()] for run, of_steps in runs])
+        pairs = zip(pieces, labels.of_runs, strict=True)
+        label_of_row = np.concatenate([of_steps[piece.run.steps_of_rows()] for piece, of_steps in pairs])
     reasons = {}
     for column in range(len(schema.values)):
         values = np.concatenate([each.log.rows.values[run.rows, column] for _, each, run in pieces])
-        reasons[column] = channels.why_unused(values, is_same_run, np.diff(of_rows) == 0)
+        reasons[column] = channels.why_unused(values, run_of_row, label_of_row)
     if all(reasons.values()):  # then the levels are all that there is
         reasons = {column: None if reason == channels.STILL else reason for column, reason in reasons.items()}
     if all(reasons.values()):
@@ -174,9 +175,9 @@ def describe_windows(schema: Schema, *, takes_any_length: bool = False) -> str:
 def _roles(log: Log, schema: Schema, files: int, *, is_segmented: bool) -> list[str]:
     assert schema.shape
     table, columns, length = log.source.table, log.columns, schema.shape[0]
-    clock = "there is no clock"
+    clock = "there is no time column"
     if schema.clock and schema.interval:
-        clock = f"its clock is {listed(list(map(repr, schema.clock)))}, with rows "
+        clock = f"its time column is {listed(list(map(repr, schema.clock)))}, with rows "
         clock += recordings.pace(schema.interval, schema.clock_unit)
     what = "a log" if files == 1 else f"a log in {files:,} files"
     used = {*columns.labels, *columns.keys, *columns.channels, *columns.clock_columns}

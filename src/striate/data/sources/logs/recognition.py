@@ -26,9 +26,9 @@ _CHANNEL = re.compile(r"(ch|chan|channel|sensor|eeg|emg|ecg|lead|electrode|axis|
 _STEP = re.compile(r"(t|time|step)\d+|\d+\w{0,2}")
 _ROW_NUMBERS = {"no", "nr", "number", "row", "sample", "trial", "x"}
 _MOST_CHANNELS = 16  # unless their names say that they are channels
-_WIDEST_LOG = 512
-
-_STEADY_ROWS = 12
+_WIDEST_LOG = 512  # columns
+_FEWEST_AXES = 3  # a lone `x` and `y` may be anything
+_STEADY_ROWS = 12  # with one label, at the start
 
 
 def is_log(table: Table, hints: Hints) -> bool:
@@ -40,9 +40,13 @@ def is_log(table: Table, hints: Hints) -> bool:
         return schema.is_log
     if hints.window or hints.wanted == "masks":  # a row has no room for a mask
         return True
-    if table.width > _WIDEST_LOG or (shape and (len(shape) > 2 or math.prod(shape) <= table.width)):
-        return False
-    series = headings.series(table.header or [])
+    model_takes_rows = shape is not None and (len(shape) > 2 or math.prod(shape) <= table.width)
+    return table.width <= _WIDEST_LOG and not model_takes_rows and _looks_like_log(table, hints)
+
+
+def _looks_like_log(table: Table, hints: Hints) -> bool:
+    """By a clock, by headings like a sensor's, or by rows that are each like the last."""
+    series = headings.series(table.header or [])  # columns with numbered headings
     names = [headings.bare(table.heading(column)) for column in series]
     are_steps = any(map(_STEP.fullmatch, names))
     if are_steps and len(names) > _MOST_CHANNELS:
@@ -61,7 +65,7 @@ def is_log(table: Table, hints: Hints) -> bool:
         return True
     are_alike = are_neighbours_alike(table)
     sensors = [n for n in others if _is_axis(table.heading(n))] + (series if are_channels else [])
-    is_named = len(sensors) >= 3 or are_channels
+    is_named = len(sensors) >= _FEWEST_AXES or are_channels
     if (clock and are_alike) or (is_named and (are_alike or _has_episodes(table, others, sensors))):
         return True
     if are_alike:

@@ -1,5 +1,6 @@
 """Log files as recordings: the rows of one subject or trial in one file, in time order and at one rate."""
 
+import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ _SAME_RATE = 0.05  # clocks are rounded and sensors drift, so rates that differ 
 _MOST_SLOWER, _MOST_FASTER = 2, 10  # a slower log lacks frequencies that the model may rely on
 _STRIDE_DECIMALS = 3  # so that twice the rate is exactly every other row
 _FEWEST_ROWS = 8  # to tell a rate from
-_LARGEST_FRACTION = 0.9
+_LARGEST_FRACTION = 0.9  # of a count; a clock that moves by less is taken to count seconds
 _DAY = 86400
 
 
@@ -92,15 +93,18 @@ def schema_of(log: Log, hints: Hints) -> Schema:
 def recordings_of(log: Log, groups: Array | None, notes: list[str]) -> Iterator[Recording]:
     """`groups` has one for each row, if the caller gave them."""
     keys, times, values = log.rows.keys, log.rows.times, log.rows.values
-    if groups is not None:
+    if groups is not None:  # a number for each pair of key and group
         keys = keys + len(log.rows.key_cells) * np.unique(groups, return_inverse=True)[1]
     order = np.argsort(keys, kind="stable").astype(np.int32)
     if times is not None and not (has_time := np.isfinite(times)).all():
         notes.append(f"left out {counted(int((~has_time).sum()), 'row')} with no time")
         order = order[has_time[order]]
-    for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))) if len(order) else ():
+    if not len(order):
+        return
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(keys[order]))):
         key = log.rows.keys[rows[0]]
-        group = (log.cell(key, log.columns.group) or log.source.group) if groups is None else groups[rows[0]]
+        named_group = log.cell(key, log.columns.group) or log.source.group
+        group = named_group if groups is None else groups[rows[0]]
         split = _split(log, key)
         if times is None:
             for block in timing.unbroken(rows):
@@ -141,24 +145,30 @@ def runs_of(recording: Recording, schema: Schema, notes: list[str]) -> list[Run]
     if times is None or own is None:
         if schema.interval and times is None:
             usual = pace(schema.interval, schema.clock_unit)
-            notes.append(f"with no clock, the rows are taken to come {usual}")
+            notes.append(f"with no time column, the rows are taken to come {usual}")
         return [Run.plain(rows)]
-    stride = 1.0
-    if schema.interval:
-        unit = recording.unit or schema.clock_unit
-        stride = schema.interval * (schema.clock_unit or unit or 1) / (own * (unit or 1))
-        if not (recording.unit and schema.clock_unit):  # one clock may count in thousandths of the other
-            stride /= 1000.0 ** round(np.log10(stride) / 3)
-        rates = f"{pace(own, unit)}, and those of training {pace(schema.interval, schema.clock_unit)}"
-        if not stride * (1 + _SAME_RATE) >= 1 / _MOST_SLOWER or stride > _MOST_FASTER * (1 + _SAME_RATE):
-            raise StriateError(
-                f"its rows come {rates}; a log can be converted only from half that rate to ten times it"
-            )
-        if abs(stride - 1) <= _SAME_RATE:
-            stride = 1.0
-        else:
-            notes.append(f"converted the rate: some rows come {rates}")
-    return timing.runs_of(rows, times[rows], own, round(stride, _STRIDE_DECIMALS))
+    return timing.runs_of(rows, times[rows], own, _stride(own, recording.unit, schema, notes))
+
+
+def _stride(interval: float, unit: float | None, schema: Schema, notes: list[str]) -> float:
+    """How many of a recording's rows make one step at the schema's rate."""
+    if not schema.interval:
+        return 1.0
+    stride = schema.interval / interval
+    if unit and schema.clock_unit:
+        stride *= schema.clock_unit / unit
+    else:  # one clock may count in thousandths or millionths of the other
+        stride /= 1000.0 ** round(math.log(stride, 1000))
+    if abs(stride - 1) <= _SAME_RATE:
+        return 1.0
+    own, trained = pace(interval, unit or schema.clock_unit), pace(schema.interval, schema.clock_unit)
+    rates = f"{own}, and those of training {trained}"
+    if not 1 / _MOST_SLOWER / (1 + _SAME_RATE) <= stride <= _MOST_FASTER * (1 + _SAME_RATE):
+        raise StriateError(
+            f"its rows come {rates}; a log can be converted only from half that rate to ten times it"
+        )
+    notes.append(f"converted the rate: some rows come {rates}")
+    return round(stride, _STRIDE_DECIMALS)
 
 
 def in_seconds(interval: float | None, unit: float | None) -> float | None:

@@ -50,8 +50,9 @@ def _filled(values: Array, present: Array, limit: float) -> Array:
     known, everywhere = np.flatnonzero(present), np.arange(len(values))
     if not len(known):
         return np.full_like(values, np.nan)
-    gaps = np.diff(known, prepend=-1, append=len(values)) - 1
-    is_fillable = present | (gaps[np.searchsorted(known, everywhere)] <= limit)
+    gap_lengths = np.diff(known, prepend=-1, append=len(values)) - 1  # before, among and after them
+    gap_of_row = np.searchsorted(known, everywhere)
+    is_fillable = present | (gap_lengths[gap_of_row] <= limit)
     return np.where(is_fillable, np.interp(everywhere, known, values[known]), np.nan)
 
 

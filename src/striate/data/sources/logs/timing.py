@@ -20,6 +20,8 @@ _JITTER_QUANTILE, _JITTER_ROOM = 0.01, 1.25  # rows come up to a little later th
 _LONGEST_TURN = 64  # rows
 _FEWEST_USUAL = 0.6  # the share of waits within half of the median; chance gives a third
 _AT_ONCE = 0.25  # of an interval
+_NEAR = 0.8  # of the usual wait, either way: short of the double that a missing row makes
+_LEAST_GAP = 1.5  # intervals; a shorter wait rounds to no missing row
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,12 @@ class Run:
         return int(self.knot_steps[-1]) + 1
 
     def places(self, steps: Array) -> Array:
+        """Where among `rows` each step lies. A fraction means between two of them."""
         return np.interp(steps, self.knot_steps, self.knot_places)
+
+    def rows_of_steps(self) -> Array:
+        """The row of the file that is nearest to each step."""
+        return self.rows[np.rint(self.places(np.arange(len(self)))).astype(np.int64)]
 
     def steps_of_rows(self) -> Array:
         """The step nearest to each row."""
@@ -51,10 +58,17 @@ class Run:
         """`(2, windows)`: the first row of the file that each window has, and the row after its last."""
         first = np.floor(self.places(starts)).astype(np.int64)
         last = np.ceil(self.places(starts + length - 1)).astype(np.int64)
-        edges = np.c_[first, last].ravel()  # between two of these, `reduceat` leaves out the last
-        lowest = np.minimum(np.minimum.reduceat(self.rows, edges)[::2], self.rows[last])
-        highest = np.maximum(np.maximum.reduceat(self.rows, edges)[::2], self.rows[last])
+        # The file may be unsorted, so a window's ends need not be its lowest and highest rows.
+        lowest = _over_ranges(np.minimum, self.rows, first, last)
+        highest = _over_ranges(np.maximum, self.rows, first, last)
         return np.stack([lowest, highest + 1]).astype(np.int64)
+
+
+def _over_ranges(extreme: np.ufunc, values: Array, first: Array, last: Array) -> Array:
+    """The extreme of `values[first : last + 1]`, for each pair."""
+    edges = np.column_stack([first, last]).ravel()
+    # `reduceat` also reduces from each `last` to the next `first`, and stops short of `last` itself.
+    return extreme(extreme.reduceat(values, edges)[::2], values[last])
 
 
 def unbroken(rows: Array) -> list[Array]:
@@ -119,17 +133,17 @@ def interval_of(times: Array) -> float | None:
     if len(firsts) < 2:
         return None
 
-    def over(lag: int) -> Array:
+    def intervals_over(lag: int) -> Array:
         return (times[firsts[lag:]] - times[firsts[:-lag]]) / (firsts[lag:] - firsts[:-lag])
 
-    each = over(1)
+    each = intervals_over(1)
     usual = np.median(each)
-    is_near = np.abs(each - usual) < 0.8 * usual  # short of the double that a missing row makes
+    is_near = np.abs(each - usual) < _NEAR * usual
     comes_in_bursts = np.mean(each > LONGEST_FILLED * usual) > 1 / _LONGEST_BURST
     is_regular = np.mean(is_near | (each > usual)) > _MOSTLY and not comes_in_bursts
     if is_near.any() and (is_regular or len(firsts) <= _LAG):
         return float(np.average(each[is_near], weights=np.diff(firsts)[is_near]))
-    return float(np.median(over(min(_LAG, len(firsts) - 1))))
+    return float(np.median(intervals_over(min(_LAG, len(firsts) - 1))))
 
 
 def runs_of(rows: Array, times: Array, interval: float, stride: float) -> list[Run]:
@@ -141,9 +155,11 @@ def runs_of(rows: Array, times: Array, interval: float, stride: float) -> list[R
     runs = []
     for first, end in pairwise(edges):
         inside = slice(*np.searchsorted(after, [first, end]))
-        befores, added = after[inside] - first, np.cumsum([0, *missing[inside]])
-        places = np.r_[0, np.c_[befores, befores + 1].ravel(), end - first - 1]
-        steps = (places + np.repeat(added, 2)) / stride
+        before_gaps = after[inside] - first
+        # A knot lies at each end of the run, and on either side of each short gap.
+        places = np.hstack([0, np.column_stack([before_gaps, before_gaps + 1]).ravel(), end - first - 1])
+        missing_so_far = np.repeat(np.cumsum([0, *missing[inside]]), 2)
+        steps = (places + missing_so_far) / stride
         runs.append(Run(rows[first:end], steps, places, (times[first] - times[0]) / (interval * stride)))
     return runs
 
@@ -155,11 +171,11 @@ def _gaps(times: Array, interval: float) -> tuple[Array, Array]:
     if not len(waits):
         return np.empty(0, np.int64), np.empty(0, np.int64)
     earliness = 1 - np.quantile(waits[:_LOOKED_AT], _JITTER_QUANTILE)
-    after = np.flatnonzero(waits > 1 + max(0.5, _JITTER_ROOM * earliness))
+    after = np.flatnonzero(waits > max(_LEAST_GAP, 1 + _JITTER_ROOM * earliness))
     # Rows that come at once account for the wait before them, or for that after them.
-    firsts = np.flatnonzero(np.r_[True, waits >= _AT_ONCE, True])
-    bursts = np.searchsorted(firsts, after + 1)
-    at_once = np.maximum(firsts[bursts] - firsts[bursts - 1], firsts[bursts + 1] - firsts[bursts])
-    is_gap = waits[after] > 1.5 * at_once
+    burst_edges = np.flatnonzero(np.hstack([True, waits >= _AT_ONCE, True]))
+    burst_sizes, following = np.diff(burst_edges), np.searchsorted(burst_edges, after + 1)
+    at_once = np.maximum(burst_sizes[following - 1], burst_sizes[following])
+    is_gap = waits[after] > _LEAST_GAP * at_once
     missing = np.minimum(np.rint(waits[after] - at_once), LONGEST_FILLED + 1).astype(np.int64)
     return after[is_gap], missing[is_gap]
