@@ -10,15 +10,18 @@ import numpy as np
 
 from striate import data, nn
 from striate.errors import StriateError
-from striate.graph import Array, Node
+from striate.graph import Array, Node, Shape
 from striate.nn.network import of_one_sample
 from striate.program import cluster, compile, devices
 
 _BATCH_SIZES = (256, 64, 16, 4)
 _MANY_SAMPLES = 20_000  # fewer are done before the largest batch could pay
 _LARGE_SAMPLE, _LARGE_SAMPLES_A_BATCH = 2**14, 16  # values; with these, a larger batch is no faster
+# A sample takes up to this many times as long alone as in a batch.
+_SMALL_SAMPLE_ALONE, _LARGE_SAMPLE_ALONE = 8, 2
 _TINY_SAMPLE = 32  # values; one such sample gains nothing from a program of its own, which rounds otherwise
 _VALUES_A_BATCH = 2**25  # in the largest layer
+_EXACT_SHAPES = 3  # of patches; each has a program, which holds its own packed copy of the weights
 _OUTPUTS_A_BLOCK = 2**18  # scoring goes by blocks, so that its memory is not samples times classes
 
 
@@ -38,6 +41,7 @@ class Inference:
         """`expected` is about how many samples will come, if that is known."""
         self.model, self.preprocessing = model, preprocessing  # None where the samples are features
         self._batch_size = _batch_size(model, expected)
+        self._most_alone = _most_alone(model, self._batch_size)
         self._compiled = compile(partial(_forward, model, preprocessing), precision=precision)
 
     def __call__(
@@ -45,7 +49,7 @@ class Inference:
     ) -> Array:
         """The output for each sample in `rows`. `count` hears how many each batch has added."""
         rows = np.arange(len(samples)) if rows is None else rows
-        size = 1 if len(samples) == 1 and samples.size > _TINY_SAMPLE else self._batch_size
+        size = 1 if len(samples) <= self._most_alone else self._batch_size
         results = np.empty((len(rows), *self.model.output_shape), np.float32)
         for start in range(0, len(rows), size):
             chosen = rows[start : start + size]
@@ -75,9 +79,29 @@ class View(NamedTuple):
     """A model's output for a scene, of which nothing has been computed yet."""
 
     scene: data.Scene
-    run: Callable[[Array], Any]  # the outputs for a batch of unscaled patches; each shape costs a compile
+    run: Callable[[Array], Any]  # the outputs for a batch of unscaled patches of any one shape
     model: nn.Model  # its own size is that of the patches that it was trained on
     preprocessing: data.Tiling
+
+
+class PatchRunner:
+    """Scaling and model, for patches of any shape.
+
+    Most sets have only a few shapes, and the first to come get a program each. All others share the model's
+    canvases, so that pictures of many sizes cost a bounded time to compile and a bounded memory.
+    """
+
+    def __init__(self, model: nn.Model, preprocessing: data.Tiling, precision: str | None) -> None:
+        self._preprocessing, self._evaluator = preprocessing, model.evaluator(precision)
+        self._compiled = compile(partial(_forward, model, preprocessing), precision=precision)
+        self._exact_shapes: set[Shape] = set()
+
+    def __call__(self, patches: Array) -> Any:
+        if len(self._exact_shapes) < _EXACT_SHAPES:
+            self._exact_shapes.add(patches.shape)
+        if patches.shape in self._exact_shapes:
+            return self._compiled(patches)
+        return self._evaluator.outputs([self._preprocessing.scale(patches)])[0]
 
 
 class SceneInference(Inference):
@@ -92,9 +116,17 @@ class SceneInference(Inference):
         assert isinstance(self.preprocessing, data.Tiling)
         return data.objects(View(scene, self._run, self.model, self.preprocessing) for scene in scenes)
 
+    def _runner(self, precision: str | None) -> PatchRunner:
+        assert isinstance(self.preprocessing, data.Tiling)
+        return PatchRunner(self.model, self.preprocessing, precision)
+
+    @cached_property
+    def _in_chosen_precision(self) -> PatchRunner:
+        return self._runner(None)
+
     @property
-    def _run(self) -> Callable[[Array], Any]:
-        return self._compiled
+    def _run(self) -> PatchRunner:
+        return self._in_chosen_precision
 
     def shared(self, samples: Array, rows: Array, count: Callable[[int], None] | None = None) -> Array:
         return self(samples, rows)
@@ -107,12 +139,12 @@ class Int16SceneInference(SceneInference):
     """It multiplies in int16 where that is quicker, unless `set_precision` has named a precision."""
 
     @cached_property
-    def _in_int16(self) -> Callable[[Array], Any]:
-        return compile(self._compiled.function, precision="int16")
+    def _in_int16(self) -> PatchRunner:
+        return self._runner("int16")
 
     @property
-    def _run(self) -> Callable[[Array], Any]:
-        return self._compiled if devices.chosen_precision() else self._in_int16
+    def _run(self) -> PatchRunner:
+        return self._in_chosen_precision if devices.chosen_precision() else self._in_int16
 
 
 class MeanOverTiles(SceneInference):
@@ -151,6 +183,14 @@ def require_finite(outputs: Array, rows: Array | None = None) -> None:
 
 def _forward(model: nn.Model, preprocessing: data.Preprocessing | None, samples: Node) -> Node:
     return model(preprocessing.scale(samples) if preprocessing else samples, training=False)
+
+
+def _most_alone(model: nn.Model, batch_size: int) -> int:
+    """Up to this many samples are done sooner one by one than in a batch that is filled up."""
+    values = math.prod(model.input_shape)
+    if values <= _TINY_SAMPLE:
+        return 0
+    return max(1, batch_size // (_LARGE_SAMPLE_ALONE if values > _LARGE_SAMPLE else _SMALL_SAMPLE_ALONE))
 
 
 def _batch_size(model: nn.Model, expected: int) -> int:

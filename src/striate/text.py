@@ -34,9 +34,17 @@ def spreadsheet_cell(value: object) -> str:
     return f"'{text}" if is_formula else text
 
 
+def spreadsheet_cells(cells: list[str]) -> list[str]:
+    """The same for a row. One of numbers alone, which may hold thousands, is passed as it is."""
+    return cells if all(map(_NUMBER.fullmatch, cells)) else list(map(spreadsheet_cell, cells))
+
+
 def json_text(document: Any) -> str:
     """Valid JSON, which has no word for NaN or infinity: those become null."""
-    return json.dumps(_finite(document))
+    try:
+        return json.dumps(document, allow_nan=False)
+    except ValueError:  # rare, and the search takes longer than the writing
+        return json.dumps(_finite(document))
 
 
 def _finite(value: Any) -> Any:

@@ -21,7 +21,7 @@ from striate.cli.arguments import (
     use_hardware,
 )
 from striate.cli.printing import note, print_json, print_table, show
-from striate.text import spreadsheet_cell
+from striate.text import spreadsheet_cells
 
 if TYPE_CHECKING:
     from striate.data import Hints
@@ -161,7 +161,7 @@ def _print_all(
     places = answers.place_headings(predictor, by_window=by_window)
     has_failed = False
     if not as_json:
-        _print_row([*places, *predictor.task.headings])
+        _print_row(places, predictor.task.headings)
     for samples in data.read_inputs(inputs, hints=hints):
         for line in samples.notes:
             note(line)
@@ -195,8 +195,8 @@ def _print_answers(
     rows, blanks = iter(task.cells(predictions)), [""] * (len(task.headings) - 1)
     for answer in block:
         cells = [f"error: {answer.problem}", *blanks] if answer.problem else next(rows)
-        _print_row([*(str(answer.place.get(heading, "")) for heading in places), *cells])
+        _print_row([str(answer.place.get(heading, "")) for heading in places], cells)
 
 
-def _print_row(cells: list[str]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerow(map(spreadsheet_cell, cells))
+def _print_row(place: list[str], cells: list[str]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(spreadsheet_cells(place) + spreadsheet_cells(cells))

@@ -18,15 +18,15 @@ RUNNERS_KEPT = 8
 
 
 class Evaluator:
-    def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
+    def __init__(self, sizes: Sizes, precision: str | None = None) -> None:
+        self._sizes, self._precision = sizes, precision
         self._own_shapes = sizes.network.input_shapes
-        self._canvases = Canvases(sizes.make)
+        self._canvases = Canvases(sizes.make, precision)
         self._runners: dict[tuple[Shapes, Paths], Runner] = {}  # the one used last comes last
 
     @cached_property
     def _own(self) -> Runner:
-        return _runner(self._sizes.network, None)
+        return self._runner(self._sizes.network, None)
 
     def shapes_of(self, inputs: Sequence[Any]) -> Shapes:
         return self._sizes.shapes_in([np.shape(x) for x in inputs])
@@ -56,9 +56,16 @@ class Evaluator:
     def _kept(self, shapes: Shapes, paths: Paths) -> Runner:
         """The runner for these shapes and layers. Only those used last are kept."""
         runners = dict(self._runners)  # replaced whole, since other threads may be reading it
-        runner = runners.pop((shapes, paths), None) or _runner(self._sizes.at(shapes), paths)
+        runner = runners.pop((shapes, paths), None) or self._runner(self._sizes.at(shapes), paths)
         self._runners = dict([*runners.items(), ((shapes, paths), runner)][-RUNNERS_KEPT:])
         return runner
+
+    def _runner(self, network: Network, paths: Paths) -> Runner:
+        if paths is None:
+            graph = Graph(network.graph.inputs, network.graph.outputs)
+            return Runner(graph, network.largest_value, self._precision)
+        graph = Graph(network.graph.inputs, tuple(map(network.output_of, paths)))
+        return Runner(graph, network.largest_value * len(paths), self._precision)
 
 
 def _checked(array: Array, formal: Node) -> Array:
@@ -68,10 +75,3 @@ def _checked(array: Array, formal: Node) -> Array:
     if not np.all(np.isfinite(array) & (array == np.trunc(array))):
         raise StriateError("the model takes integers, but some of these values are not whole")
     return array.astype(INT)
-
-
-def _runner(network: Network, paths: Paths) -> Runner:
-    if paths is None:
-        return Runner(Graph(network.graph.inputs, network.graph.outputs), network.largest_value)
-    graph = Graph(network.graph.inputs, tuple(map(network.output_of, paths)))
-    return Runner(graph, network.largest_value * len(paths))

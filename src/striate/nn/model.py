@@ -179,6 +179,10 @@ class Model(Layer):
             return one_or_all(self._evaluator.outputs(inputs))
         return self.trace(*inputs, training=training, layers=())[0]
 
+    def evaluator(self, precision: str | None) -> Evaluator:
+        """For predictors: what calling the model on arrays does, with programs in this precision."""
+        return Evaluator(self._current(), precision)
+
     def forward(self, *inputs: Any) -> Any:
         """The same as calling the model."""
         return self(*inputs)

@@ -14,9 +14,9 @@ from striate.program import compile
 
 
 class Runner:
-    def __init__(self, graph: Graph, largest_value: int) -> None:
+    def __init__(self, graph: Graph, largest_value: int, precision: str | None = None) -> None:
         self._graph = graph
-        self._compiled = compile(partial(_evaluated, graph))
+        self._compiled = compile(partial(_evaluated, graph), precision=precision)
         self._separable = keeps_samples_apart(graph)
         self._batching = Batching.of(graph, largest_value)
         # By the shape and dtype of a single input: its program, after the `Trace.generation` that it is from.

@@ -1,5 +1,6 @@
 """Embeddings as a model's answers, so that `embed` reads, reports and prints just as `predict` does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -32,8 +33,10 @@ class Embed(Regress):
     def activate(self, outputs: Array) -> Array:
         return outputs
 
-    def cells(self, predictions: Array) -> list[list[str]]:
-        return [[f"{value:.7g}" for value in row] for row in predictions.tolist()]
+    def cells(self, predictions: Array) -> Iterator[list[str]]:
+        """A row at a time, and each in one call, since a filter bank's has ten thousand numbers."""
+        template = " ".join(["%.7g"] * len(self.columns))
+        return ((template % tuple(row.tolist())).split() for row in predictions)
 
     def records(self, predictions: Array) -> list[dict[str, Any]]:
         return [{"embedding": list(map(float, row))} for row in self.cells(predictions)]

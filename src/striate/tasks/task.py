@@ -6,7 +6,7 @@ Its subclasses are in `whole.py`, for one answer a sample, and in `dense.py`, fo
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -220,7 +220,7 @@ class Task(ABC):
         """Those of `cells`."""
 
     @abstractmethod
-    def cells(self, predictions: Array) -> list[list[str]]:
+    def cells(self, predictions: Array) -> Iterable[list[str]]:
         """A row of `striate predict`'s table for each sample."""
 
     @abstractmethod

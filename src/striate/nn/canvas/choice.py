@@ -98,8 +98,8 @@ def _standard(length: int, period: int) -> int:
 
 
 class Canvases:
-    def __init__(self, network_at: Callable[[Shapes], Network]) -> None:
-        self._network_at = network_at
+    def __init__(self, network_at: Callable[[Shapes], Network], precision: str | None = None) -> None:
+        self._network_at, self._precision = network_at, precision
         self._picture = lru_cache(_SIZES_KEPT)(self._read)
         self._canvases: list[Canvas] = []  # the one used last comes last
         self._owed: Counter[Hashable] = Counter()
@@ -142,7 +142,7 @@ class Canvases:
             waste = costs[canvas] - picture.cost(wanted, batch)
             if not self._is_paid((wanted.margins, wanted.space), _REUSES * waste, picture.program_cost):
                 return canvas
-        return Canvas(wanted, picture.placements(wanted.margins))
+        return Canvas(wanted, picture.placements(wanted.margins), self._precision)
 
     def _is_paid(self, program: Hashable, waste: float, cost: float) -> bool:
         """Charge this waste to the program that would have saved it. True once the total covers its cost."""

@@ -28,11 +28,11 @@ class Design(NamedTuple):
 
 
 class Canvas:
-    def __init__(self, design: Design, placements: Sequence[Placement]) -> None:
+    def __init__(self, design: Design, placements: Sequence[Placement], precision: str | None = None) -> None:
         pairs = zip(design.space, placements, strict=True)
         lengths = [[length // x.period * step for step in x.steps] for length, x in pairs]
         self.design, self.drawing = design, Drawing(design.form, design.margins, lengths)
-        self.run = Runner(self.drawing.graph, largest_value(self.drawing.graph))
+        self.run = Runner(self.drawing.graph, largest_value(self.drawing.graph), precision)
 
 
 def paint(

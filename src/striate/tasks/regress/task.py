@@ -1,6 +1,7 @@
 """One output a number, trained by squared error on standardised targets."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -125,7 +126,7 @@ class Regress(LabelTask):
     def headings(self) -> list[str]:
         return list(self.columns)
 
-    def cells(self, predictions: Array) -> list[list[str]]:
+    def cells(self, predictions: Array) -> Iterable[list[str]]:
         return [[repr(value) for value in row] for row in self._rounded(predictions).tolist()]
 
     def _rounded(self, predictions: Array) -> Array:
