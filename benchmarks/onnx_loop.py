@@ -27,7 +27,7 @@ def open_session(path: str | Path) -> onnxruntime.InferenceSession:
 
 
 def read_table(path: Path, length: int) -> np.ndarray:
-    """A log has a clock first and a label last, and its windows overlap by half. A plain table has a label."""
+    """A log has a clock first and a label last, and its windows overlap by half. A table has a label last."""
     with path.open() as file:
         headings = file.readline().split(",")
     if headings[0] != "time":

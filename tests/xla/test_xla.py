@@ -42,8 +42,12 @@ def train(device, steps):
     return model, x, labels, [step(x, labels) for _ in range(steps)]
 
 
+def descendants(kind):
+    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+
 def test_every_primitive_has_a_rule():
-    ours = [op for op in Op.by_name.values() if op.__module__.startswith(("striate.graph", "striate.ops"))]
+    ours = [op for op in descendants(Op) if op.__module__.startswith(("striate.graph", "striate.ops"))]
     lacking = {op.__name__ for op in filter(is_dataclass, ours) if op.expand is Op.expand and op not in RULES}
     # These are bound, cut out or rewritten before any rule is looked up.
     assert lacking == {"Input", "Read", "AllSum", "Draw", "Attention", "AttentionGradient"}

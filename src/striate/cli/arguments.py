@@ -56,7 +56,8 @@ label_option = option(
     multiple=True,
     callback=join_repeats,
     metavar="COLUMN",
-    help="A table's label column, by name or number. For several, repeat it or use commas.",
+    help="A table's label column, by name or number. For several, repeat it or use commas. "
+    "For files such as 7_ann_2.wav, the number of the name's part.",
 )
 group_option = option(
     "--group",

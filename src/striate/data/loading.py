@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from striate.data.fingerprints import ROUGH_LENGTH, exact_fingerprints, rough_fi
 from striate.data.formats import dicom
 from striate.data.formats.channel_files import ChannelFiles
 from striate.data.preprocessing import Preprocessing
-from striate.data.samples import Array, Samples
+from striate.data.samples import Array, Progress, Samples
 from striate.data.scene_decoding import for_cache
 from striate.data.scenes import content_hash
 from striate.data.tiling import Tiling
@@ -158,7 +158,7 @@ def load(
     cache: bool = False,
     in_windows: bool = False,
     threads: int | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress | None = None,
 ) -> Loaded:
     """Decode the samples and bring them to the size and units of `preprocessing`. They are not scaled.
 
@@ -234,7 +234,7 @@ def _scenes(
     problems: dict[int, str],
     cache: bool,
     threads: int | None,
-    progress: Callable[[int, int], object] | None,
+    progress: Progress | None,
 ) -> tuple[Array, Array]:
     """The scenes that could be read, and their loaded annotations, if they have any."""
     labels = samples.labels.tolist() if samples.labels is not None and are_annotations(samples.labels) else []
@@ -279,7 +279,7 @@ def _chunks(
     preprocessing: Preprocessing,
     problems: dict[int, str],
     threads: int | None,
-    progress: Callable[[int, int], object] | None,
+    progress: Progress | None,
 ) -> Iterator[Array]:
     """The stored form: the samples that could be read, and then a byte for each row, 1 if it could not."""
     done = 0

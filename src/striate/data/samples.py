@@ -1,7 +1,7 @@
 """The records that readers produce: samples with their labels, and the splits that a user made."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from striate.text import counted, listed
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 LabelKind = Literal["classes", "numbers", "masks", "boxes", "faults"]
+Progress = Callable[[int, int], object]  # hears how many are done, of how many
 
 KINDS = {1: "signal", 2: "image", 3: "volume"}
 
@@ -33,8 +34,9 @@ class Hints:
 
     Attributes:
         label: A table's label column, by name or by number from 1. For several, give a list or use commas.
+            For files in no class folders, the number of the part of their names that is the label.
         class_names: Names for the labels 0, 1, 2 and so on, as a list or joined by commas.
-        group: The column or `.npz` key that names each sample's group, or `"none"`.
+        group: The column, `.npz` key or part of a file's name that gives each sample's group, or `"none"`.
         group_pattern: A regular expression whose first brackets match the group in a sample's name.
         task: The task that the user named. It settles data that could serve several.
         wanted: The kind of labels that the task needs, unless they are a table's plain cells.
@@ -204,9 +206,13 @@ def describe_samples(samples: Samples) -> str:
     else:
         count, *space, channels = samples.items.shape
         kind = KINDS[len(space)] if samples.spans is None else "window"
-        text = f"{count:,} {kind}s of {format_shape(space)} with {counted(channels, 'channel')}"
+        text = f"{count:,} {kind}s of {describe_size(space)} with {counted(channels, 'channel')}"
         text += f" ({samples.items.dtype.name})"
     return text + (", unlabelled" if samples.labels is None else "")
+
+
+def describe_size(space: Sequence[int]) -> str:
+    return counted(space[0], "step") if len(space) == 1 else format_shape(space)
 
 
 def _kind(item: Any) -> str:
@@ -228,6 +234,11 @@ def row_blocks(array: Array, count: int | None = None, *, block_bytes: int = 4 <
     """Slices that cover `count` rows like the array's, or all of its own, in blocks of bounded size."""
     step = max(1, block_bytes // max(1, array[:1].nbytes))
     return (slice(start, start + step) for start in range(0, len(array) if count is None else count, step))
+
+
+def evenly_spaced(count: int, most: int) -> Array:
+    """At most so many of the positions up to `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 @contextmanager

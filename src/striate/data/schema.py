@@ -34,6 +34,7 @@ class Schema:
     id: str | None = None  # the column that names each sample
     group: str | None = None  # the column or key of the groups, or `NO_GROUPS`
     group_pattern: str | None = None  # finds the group in a sample's name
+    label_pattern: str | None = None  # finds the label in a file's name
     class_folders: tuple[str, ...] = ()  # their names show the level of the classes in other data
     class_level: int | None = None  # how many folders lay above them, not counting the split's
     group_level: int | None = None  # the groups' folders, counted from the classes': -1 is just above
@@ -113,6 +114,10 @@ def _is_optional_pattern(value: Any) -> bool:
         return False
 
 
+def _is_label_pattern(value: Any) -> bool:
+    return value is None or (_is_optional_pattern(value) and re.compile(value).groups > 0)
+
+
 _CHECKS: dict[str, Callable[[Any], bool]] = {
     "labels": _are_names,
     "label_positions": _are_counts,
@@ -125,6 +130,7 @@ _CHECKS: dict[str, Callable[[Any], bool]] = {
     "id": _is_optional_name,
     "group": _is_optional_name,
     "group_pattern": _is_optional_pattern,
+    "label_pattern": _is_label_pattern,
     "target_count": _is_count,
     "class_folders": _are_names,
     "class_level": _is_optional_count,

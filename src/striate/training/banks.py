@@ -30,9 +30,8 @@ _MANY_SOUNDS = 8000
 _ENOUGH_TO_LEARN = 10_000  # samples, from which a network that learns its filters is worth a trial
 _TOO_MANY = 100_000  # samples, whose features would take over a gigabyte
 _EXAMPLES, _EXAMPLE_VALUES = 256, 1 << 22  # the most from which a bank takes its thresholds
-_FEWEST_TO_FAVOUR = (
-    4  # times as many channels as are informative; with fewer, those get enough filters anyway
-)
+# Times as many channels as are informative. With fewer, those get enough filters anyway.
+_FEWEST_TO_FAVOUR = 4
 _BACKBONE = zoo.BACKBONES["convnext_tiny"]
 _OPTIONS_FOR_STEPS = (
     *("epochs", "batch_size", "lr", "weight_decay", "label_smoothing", "patience"),

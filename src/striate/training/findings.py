@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from striate import data, tasks
+from striate.data.samples import evenly_spaced
 from striate.graph import Array
 from striate.inference import require_finite
 from striate.tasks.task import Columns
@@ -14,7 +15,7 @@ from striate.training.loop import Loop
 from striate.training.options import Record
 from striate.training.part import Part
 from striate.training.sample_table import SampleTable
-from striate.training.unfamiliar import NoveltyFitter, Judged
+from striate.training.unfamiliar import Judged, NoveltyFitter
 
 CROSS_VALIDATION = "cross-validation"
 _CALIBRATION_OUTPUTS = 2**20  # a few numbers are fitted, so more would only cost memory
@@ -52,8 +53,7 @@ def calibrate(loop: Loop) -> tasks.Task:
     if not parts:
         return task
     targets = np.concatenate([part.truth for part in parts])
-    count = min(len(targets), _CALIBRATION_OUTPUTS // len(task.names) + 1)
-    chosen = np.linspace(0, len(targets) - 1, count).round().astype(int)
+    chosen = evenly_spaced(len(targets), _CALIBRATION_OUTPUTS // len(task.names) + 1)
     if validation:
         return task.calibrated(loop.outputs(validation, validation.rows[chosen]), targets[chosen])
     return task.calibrated(np.concatenate([outputs for _, outputs in loop.trials])[chosen], targets[chosen])

@@ -10,6 +10,7 @@ import numpy as np
 from striate import data, tasks
 from striate.cpu import thread_count
 from striate.data.outliers import Outliers
+from striate.data.sources import file_names
 from striate.errors import ShapeError, StriateError
 from striate.graph import Array
 from striate.text import counted, listed
@@ -50,10 +51,7 @@ def read(
         dataset = data.read(inputs.source, inputs.labels, groups=inputs.groups, hints=as_earlier)
     splits = dict(dataset.splits)
     if "train" not in splits or splits["train"].labels is None:
-        problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
-        problem += " (if they are all good ones, and faults are sought, give --task anomaly)"
-        advice = "" if inputs.is_path else "; fit requires y to be passed, but the target y is None"
-        raise StriateError(problem + advice)
+        raise _no_labels(inputs, splits.get("train"))
     windows = () if dataset.schema.is_log else (options.window, options.hop)  # a log has been cut already
     survey = data.survey(splits["train"], *windows)
     later = replace(hints, expected=survey.shape, schema=dataset.schema)
@@ -74,6 +72,16 @@ def _read_further(name: str, given: Any, hints: data.Hints) -> data.Samples:
     if samples.labels is None:
         raise StriateError(f"the {name} data needs labels: give (samples, labels), or a labelled path")
     return samples
+
+
+def _no_labels(inputs: Inputs, samples: data.Samples | None) -> StriateError:
+    problem = f"there is nothing to learn from: {inputs.title} has no labelled training samples"
+    if samples and (advice := file_names.advice(samples.names or ())):
+        return StriateError(f"{problem}. {advice}")
+    problem += " (if they are all good ones, and faults are sought, give --task anomaly)"
+    if not inputs.is_path:
+        problem += "; fit requires y to be passed, but the target y is None"  # as scikit-learn words it
+    return StriateError(problem)
 
 
 def _earlier_order(schema: data.Schema, network: Network | None) -> data.Schema | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from striate import data, tasks
+from striate.data.samples import evenly_spaced
 from striate.embeddings import embedder
 from striate.errors import StriateError
 from striate.graph import Array
@@ -116,4 +117,4 @@ def _representatives(part: Part, task: tasks.Task, seed: int) -> Part:
 
 def _spread(part: Part) -> Part:
     """Enough of the samples, from first to last."""
-    return part.take(np.linspace(0, len(part) - 1, min(len(part), _ENOUGH_TO_JUDGE)).round().astype(int))
+    return part.take(evenly_spaced(len(part), _ENOUGH_TO_JUDGE))

@@ -116,10 +116,8 @@ class _Heads:
 
         # The scratch of both passes, and then that of the backward pass alone.
         self.own_keys, self.own_values = _scratch(key_count, key_width), _scratch(*self.values.shape[2:])
-        self.transposed_queries, self.powers = (
-            _scratch(key_width, self.width),
-            _scratch(key_count, self.width),
-        )
+        self.transposed_queries = _scratch(key_width, self.width)
+        self.powers = _scratch(key_count, self.width)
         self.largest, self.totals = _scratch(1, self.width), _scratch(1, self.width)
 
         self.transposed_upstream = _scratch(self.values.shape[3], self.width)

@@ -37,7 +37,7 @@ def find_data_files(files: list[Entry]) -> list[Entry]:
     if not any(is_media(entry[-1]) for entry in files):  # JSON only ever labels pictures
         candidates = [entry for entry in candidates if suffix(entry[-1]) not in JSON_SUFFIXES]
     doubtful = ".txt", *JSON_SUFFIXES  # at the top, these are often something else
-    at_top = [entry for entry in candidates if len(entry) == 1 and suffix(entry[0]) not in doubtful]
+    at_top = [entry for entry in candidates if len(entry) < 2 and suffix(entry[-1]) not in doubtful]
     candidates = at_top or candidates
     of_splits = list(filter(split_of_file, candidates))
     for kind in DATA_SUFFIXES:

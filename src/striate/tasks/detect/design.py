@@ -67,7 +67,7 @@ class PyramidDesign(TrainedDesign):
     def __init__(self, samples: data.Samples, survey: data.Survey, options: DesignOptions) -> None:
         if survey.rank != 2:
             raise StriateError("boxes are found in pictures, and these samples are not pictures")
-        self._wishes, self._effort, measures = options, _EFFORTS[options.effort], _measure(samples)
+        self._options, self._effort, measures = options, _EFFORTS[options.effort], _measure(samples)
         self._start = None
         scaling = data.Preprocessing.choose(survey, space=(_PATCH_MULTIPLE,) * 2)
         if options.build is None:
@@ -90,7 +90,7 @@ class PyramidDesign(TrainedDesign):
         self._picture_pixels = float(np.mean(np.prod(sizes, axis=1)))
 
     def build(self, task: "Detect", seed: int) -> nn.Model:
-        shape, options = self.preprocessing.shape, self._wishes
+        shape, options = self.preprocessing.shape, self._options
         if self._start is None:
             assert options.build is not None
             classifier = options.build(shape, Classify.named(np.array(task.classes)), seed)
