@@ -2,13 +2,14 @@ import os
 import shutil
 import subprocess
 import sysconfig
+from importlib.util import find_spec
 
 import pytest
 
 SEARCH_PATH = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 MPIEXEC = shutil.which("mpiexec", path=SEARCH_PATH)
 
-needs_mpi = pytest.mark.skipif(MPIEXEC is None, reason="no mpiexec")
+needs_mpi = pytest.mark.skipif(not (MPIEXEC and find_spec("mpi4py")), reason="no mpiexec, or no mpi4py")
 
 
 def on_ranks(ranks, *command):
