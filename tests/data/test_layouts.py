@@ -214,7 +214,7 @@ def test_naming_the_task_makes_no_classes_of_images_and_masks(tmp_path):
 def test_a_pattern_finds_groups_in_names(tmp_path):
     make(tmp_path, crossed("{}/7_{}_{}.png", PETS, NAMES))
     assert summary(tmp_path, group_pattern="_([a-z]+)_") == {"train": (PETS, NAMES)}
-    for pattern, message in (("(", "no regular expression"), ("ann", "no group in 'cat/7_bob_0.png'")):
+    for pattern, message in (("(", "not a regular expression"), ("ann", "no group in 'cat/7_bob_0.png'")):
         with pytest.raises(StriateError, match=message):
             summary(tmp_path, group_pattern=pattern)
 

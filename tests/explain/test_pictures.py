@@ -100,7 +100,7 @@ def test_any_size_and_value_can_be_drawn(shape, value):
 
 
 def test_shapes_that_cannot_be_drawn_are_named():
-    with pytest.raises(st.ShapeError, match="1 to 3 axes of space"):
+    with pytest.raises(st.ShapeError, match="1 to 3 spatial axes"):
         explain.draw(np.zeros((1, 2, 2, 2, 1)))
     with pytest.raises(st.ShapeError, match=r"heat map of shape \(4, 4\)"):
         explain.draw_heat(np.zeros((4, 4, 1)), np.zeros((1, 4, 4)))

@@ -59,7 +59,7 @@ def test_the_good_label_can_be_named(tmp_path):
     assert st.load(tmp_path / "run").score(FAULTY[:2].repeat(2, 0), ["ok", "woven"] * 2) == 0.5
 
     signals, labels = np.concatenate([hums(60), hums(10, seed=1, spike=3)]), np.repeat([1, 0], [60, 10])
-    assert st.AnomalyDetector(good=1).fit(signals, labels).scores_.metrics["auroc"] == 1
+    assert st.AnomalyDetector(good=1).fit(signals, labels).scores_.metrics["auroc"] == pytest.approx(1)
 
 
 def test_the_command_python_and_onnx_agree(run, mvtec, tmp_path):

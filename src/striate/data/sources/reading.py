@@ -295,7 +295,9 @@ def _read_contents(root: Path, files: list[Entry], hints: Hints) -> Dataset:
         folders = read_class_folders(root, files, hints)
         is_labelled = next(iter(folders.splits.values())).labels is not None
         is_labelled_by_names = is_labelled and not folders.schema.class_folders
-        if _has_classes(folders) or not (tables or arrays) or (is_labelled_by_names and not has_list):
+        # Beside a table, a number in `--label` is one of its columns, and not a part of the names.
+        names_win = is_labelled_by_names and not (has_list or hints.labels)
+        if _has_classes(folders) or not (tables or arrays) or names_win:
             return with_side_tables(folders, root, tables, hints, _read_file)
     if arrays:
         return read_array_files(arrays, hints)
