@@ -15,6 +15,7 @@ from torch.nn import functional
 import striate as st
 from benchmarks import pytorch
 from benchmarks.flops import flops
+from benchmarks.muon_in_pytorch import orthogonalized
 from benchmarks.report import Row, show
 from benchmarks.timing import ALLOCATOR, interleave, restart_with
 from striate import data, tasks
@@ -45,14 +46,6 @@ def trainer(precision: str) -> MuonTrainer:
 def batch_of(learner: MuonTrainer) -> tuple[Array, ...]:
     part = learner.part
     return part.samples, part.targets, part.weights, np.full((len(part), 3), 0.5, np.float32)
-
-
-def orthogonalized(x: torch.Tensor) -> torch.Tensor:
-    x = x / x.norm()
-    for _ in range(3):
-        gram = x @ x.T
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    return x
 
 
 def pytorch_step(learner: MuonTrainer, *, bfloat16: bool) -> Callable[[], float]:
@@ -90,7 +83,7 @@ def pytorch_step(learner: MuonTrainer, *, bfloat16: bool) -> Callable[[], float]
         with torch.no_grad():
             for w, momentum in zip(filters, momenta, strict=True):
                 direction = w.grad.add(momentum.mul_(0.6).add_(w.grad), alpha=0.6).flatten(1)
-                w.mul_(len(w) ** 0.5 / w.norm()).sub_(orthogonalized(direction).view(w.shape), alpha=rate)
+                w.mul_(len(w) ** 0.5 / w.norm()).sub_(orthogonalized(direction, 3).view(w.shape), alpha=rate)
                 w.grad = None
         return loss.item()
 

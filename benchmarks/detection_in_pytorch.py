@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import striate as st
+from benchmarks.muon_in_pytorch import orthogonalized
 from striate.graph import Array
 from striate.interop.timm.convnext import SIZES
 from striate.tasks.design import Schedule
@@ -24,7 +25,6 @@ torch.set_flush_denormal(True)
 
 _DROPPED_CHANNELS, _MOMENTUM = 0.3, 0.9
 _PACKING_ROWS = 1024  # a hint to oneDNN: about how many positions a dense map meets
-_NEWTON_SCHULZ, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 
 
 def _tensor(variable: st.Variable) -> Tensor:
@@ -169,14 +169,9 @@ def evaluated(detector: Detector, pixels: Array, targets: Array) -> Array:
 
 @torch.no_grad()
 def _muon_step(weight: Tensor, mean: Tensor, schedule: Schedule) -> None:
-    """torch.optim.Muon takes no convolutions, and works in bfloat16, which AVX2 lacks."""
     mean.lerp_(weight.grad, 1 - _MOMENTUM)
     direction = weight.grad.lerp(mean, _MOMENTUM).permute(0, 2, 3, 1)
-    x, (a, b, c) = direction.flatten(1), _NEWTON_SCHULZ
-    x = x / x.norm().clamp(min=1e-7)
-    for _ in range(_ROUNDS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    x = orthogonalized(direction.flatten(1))
     update, rate = x.view(direction.shape).permute(0, 3, 1, 2), schedule.lr * 0.2 * math.sqrt(max(x.shape))
     weight.mul_(1 - schedule.lr * schedule.weight_decay).sub_(update, alpha=rate)
 

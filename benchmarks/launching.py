@@ -24,6 +24,7 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__")
 
 class Launched(NamedTuple):
     printed: str
+    notes: str  # from standard error
     seconds: float  # from the start of the process to its end
     peak_mb: float  # of resident memory; only Linux tells it
 
@@ -42,7 +43,8 @@ def launch(
     seconds = time.perf_counter() - started
     if result.returncode:
         sys.exit(result.stderr.decode())
-    return Launched(result.stdout.decode(), seconds, float(result.stderr.split()[-1]) * 1024 / 1e6)
+    *notes, peak_kb = result.stderr.decode().splitlines()
+    return Launched(result.stdout.decode(), "\n".join(notes), seconds, float(peak_kb) * 1024 / 1e6)
 
 
 def striate(

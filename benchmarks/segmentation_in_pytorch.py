@@ -1,16 +1,16 @@
-"""The segmenter's training step in PyTorch: the same network, loss and optimisers, but no augmentation."""
+"""The segmenter's training step in PyTorch: the same patches, network, loss and optimisers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.muon_in_pytorch import orthogonalized
 from striate.training.designed import PatchTrainer
 from striate.zoo import unets
-
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
 def unit(rank: int, channels: int, width: int, window: object = 3) -> nn.Sequential:
@@ -92,13 +92,7 @@ class EncoderUNet(nn.Module):
 
 @torch.no_grad()
 def muon(weight: torch.Tensor, mean: torch.Tensor, rate: float) -> None:
-    """In float32, since `torch.optim.Muon` takes only matrices, and its bfloat16 is slow on AVX2."""
-    (a, b, c), gradient = NEWTON_SCHULZ, weight.grad
-    x = gradient.lerp(mean.lerp_(gradient, 0.05), 0.95).reshape(len(weight), -1)
-    x = x / x.norm().clamp(min=1e-7)
-    for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    x = orthogonalized(weight.grad.lerp(mean.lerp_(weight.grad, 0.05), 0.95).reshape(len(weight), -1))
     weight.mul_(1 - 0.05 * rate).sub_(x.reshape(weight.shape), alpha=0.2 * rate * math.sqrt(max(x.shape)))
 
 
@@ -107,18 +101,32 @@ def dice(probabilities: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     return (2 * (probabilities * truth).sum(axes) + 1) / ((probabilities + truth).sum(axes) + 1)
 
 
-def training_step(trainer: PatchTrainer, *, is_channels_last: bool) -> Callable[[], float]:
+def augmented(pixels: torch.Tensor, masks: torch.Tensor, patch: list[int]) -> tuple[torch.Tensor, ...]:
+    """A small random linear map for each window, and then one random gain and offset for its colours."""
+    count, rank = len(pixels), len(patch)
+    maps = torch.eye(rank, rank + 1) * 0.8 + torch.randn(count, rank, rank + 1) * 0.05
+    grid = functional.affine_grid(maps, [count, 1, *patch], align_corners=False)
+    pixels = functional.grid_sample(pixels, grid, "bilinear", "border", align_corners=False)
+    masks = functional.grid_sample(masks, grid, "nearest", align_corners=False)
+    gains, offsets = torch.rand(2, count, *[1] * (rank + 1))
+    return torch.addcmul(offsets, pixels, gains / 128), masks
+
+
+def training_step(
+    trainer: PatchTrainer, batches: Iterator[tuple[np.ndarray, ...]], *, is_channels_last: bool
+) -> Callable[[], float]:
+    """`batches` are windows as Striate cuts them. The objects' numbers stand in for ready-made depths."""
     torch.set_flush_denormal(True)
-    *patch, channels = shape = trainer.model.input_shape
+    *patch, _ = shape = trainer.model.input_shape
     outputs, classes = trainer.model.output_shape[-1], len(trainer.task.names)
     has_encoder = any(name.startswith("net.encoder") for name in trainer.model.variables)
     network = (EncoderUNet if has_encoder else UNet)(shape, outputs)
     assert sum(x.numel() for x in network.parameters()) == sum(x.size for x in trainer.model.parameters)
-    pixels = torch.randn(trainer.recipe.batch_size, channels, *patch)
+    layout = torch.contiguous_format
     if is_channels_last:
         layout = torch.channels_last if len(patch) == 2 else torch.channels_last_3d
-        network, pixels = network.to(memory_format=layout), pixels.contiguous(memory_format=layout)
-    truth = functional.one_hot(torch.randint(classes, (len(pixels), *patch))).movedim(-1, 1).float()
+    network = network.to(memory_format=layout)
+    codes = torch.arange(classes).reshape(-1, *[1] * len(patch))
 
     named = dict(network.named_parameters())
     new = [x for name, x in named.items() if x.ndim > 1 and not name.startswith(("encoder", "head"))]
@@ -126,14 +134,17 @@ def training_step(trainer: PatchTrainer, *, is_channels_last: bool) -> Callable[
     adam = torch.optim.AdamW([x for x in named.values() if x not in means], 1e-3, fused=True)
 
     def step() -> float:
+        pixels, labels, _, *depths, _ = map(torch.from_numpy, next(batches))
+        masks = torch.stack([labels.float(), *(each[..., 0] for each in depths)], 1)
+        pixels, masks = augmented(pixels.movedim(-1, 1).float(), masks, patch)
+        truth = (masks[:, :1] == codes).float()
         network.zero_grad()
-        logits = network(pixels)
+        logits = network(pixels.contiguous(memory_format=layout))
         log_probabilities = logits[:, :classes].log_softmax(1)
         loss = 1 - (truth * log_probabilities).sum(1).mean() - dice(log_probabilities.exp(), truth)[1:].mean()
         if outputs > classes:
-            loss += functional.binary_cross_entropy_with_logits(
-                logits[:, classes:], truth[:, 1:2], truth[:, 1:2]
-            )
+            depth = masks[:, 1:].clamp(0, 1)
+            loss += functional.binary_cross_entropy_with_logits(logits[:, classes:], depth, truth[:, 1:2])
         loss.backward()
         adam.step()
         for weight, mean in means.items():

@@ -7,6 +7,7 @@ from oracle import normal
 
 import striate as st
 from striate import nn
+from striate.optim.muon import orthogonalized
 
 
 def by_muon(start, gradients, gain, nesterov):
@@ -32,6 +33,15 @@ def test_muon(shape, scale, nesterov):
     for gradient in gradients:
         optimizer.update([gradient])
     assert_allclose(w.numpy(), by_muon(normal(*shape), gradients, GAINS[scale], nesterov), atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [1, 4, 64])
+def test_muon_stays_bounded_in_int16_on_an_oblong_matrix_of_any_rank(rank):
+    gradient = normal(576, rank) @ normal(rank, 64)
+    step = st.compile(orthogonalized, precision="int16")(gradient)
+    assert 0.6 < np.linalg.norm(step, 2) < 1.25
+    expected = -by_muon(np.zeros_like(gradient), [gradient], lambda *sides: 10, nesterov=False)
+    assert np.linalg.norm(step - expected) < 0.05 * np.linalg.norm(expected)
 
 
 def test_muon_with_unit_filters_and_fewer_rounds():

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from striate.functional import maximum, sqrt
 from striate.functional.options import one_of, whole_number
 from striate.graph import MatMul, Node, Variable
@@ -13,20 +15,36 @@ from striate.optim.rules import DecoupledDecay, adam_rule, sgd_rule
 
 # Each round maps a singular value s to a s + b s^3 + c s^5. Five rounds bring most to between 0.7 and 1.2.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_OBLONG = 3  # the ratio of the sides from which rounds on the Gram matrix alone save time
+# Rounding leaves a Gram matrix some eigenvalues below 0, and each round makes those twelve times as large.
+_MOST_ROUNDS_AT_ONCE = 3
 _LEAST_NORM = 1e-7
 _ADAMS_RMS = 0.2  # the usual root mean square of Adam's update at a rate of 1 (Liu and others, 2025)
 
 
 def orthogonalized(matrix: Node, rounds: int = 5) -> Node:
     """The matrix with its singular values moved near 1. The products run over its shorter side."""
-    a, b, c = _NEWTON_SCHULZ
     is_wide = matrix.shape[0] <= matrix.shape[1]
+    is_oblong = max(matrix.shape) >= _OBLONG * min(matrix.shape)
+    at_once = _MOST_ROUNDS_AT_ONCE if is_oblong else 1
     x = matrix / maximum(sqrt((matrix * matrix).sum()), _LEAST_NORM)
-    for _ in range(rounds):
+    for done in range(0, rounds, at_once):
         gram = MatMul("right" if is_wide else "left")(x, x)
-        polynomial = gram * b + (gram @ gram) * c
-        x = x * a + (polynomial @ x if is_wide else x @ polynomial)
+        factor = _factor_of_rounds(gram, min(at_once, rounds - done))
+        x = factor @ x if is_wide else x @ factor
     return x
+
+
+def _factor_of_rounds(gram: Node, rounds: int) -> Node:
+    """What so many rounds multiply x by, from its Gram matrix alone, which is far smaller than an oblong x.
+
+    One round multiplies x by the symmetric matrix p = a + b G + c G^2, and so turns G into p G p.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    first = a * np.eye(gram.shape[0]) + gram * b + (gram @ gram) * c
+    if rounds == 1:
+        return first
+    return first @ _factor_of_rounds(first @ gram @ first, rounds - 1)
 
 
 def _with_unit_filters(weight: Node) -> Node:
