@@ -28,32 +28,36 @@ def run(*command: object, **options: object) -> None:
 
 
 def install_wheels(folder: Path, platforms: list[str], *more: str) -> None:
+    """Into the other Python's site-packages, from which it also finds this checkout."""
     wanted = [each for each in requirements("newest") if name_of(each) not in LEFT_OUT]
     options = ["--quiet", "--only-binary", ":all:", "--python-version", PYTHON, "--target", folder]
     options += [f"--platform={platform}" for platform in platforms]
     run(sys.executable, "-m", "pip", "install", *options, *wanted, "onnx==1.22.0", *more)
+    (folder / "striate.pth").write_text(os.path.relpath(ROOT / "src", folder))
 
 
 def build_arm(home: Path, launcher: Path) -> None:
-    system, packages = home / "debian", home / "packages"
+    system = home / "debian"
     sources = [*Path("/etc/apt").glob("sources.list"), *Path("/etc/apt/sources.list.d").glob("debian*")]
     contents = "--variant=extract", "--architectures=arm64", "--include=python3,libstdc++6"
     run("mmdebstrap", "--quiet", *contents, "bookworm", system, *sources)
-    install_wheels(packages, ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"])
+    platforms = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]
+    install_wheels(system / "usr/lib/python3/dist-packages", platforms)
     # Python takes the launcher for its own program, so the processes that tests start are emulated as well.
     launcher.write_text(
         f"""#!/bin/sh
-export PYTHONHOME='{system}/usr' PYTHONPATH='{ROOT}/src:{packages}'
+export PYTHONHOME='{system}/usr'
 exec qemu-aarch64 -cpu {ARM_CORE} -L '{system}' -0 "$0" '{system}/usr/bin/python{PYTHON}' "$@"
 """
     )
 
 
 def build_windows(home: Path, launcher: Path) -> None:
-    system, packages = home / "conda", home / "packages"
+    system = home / "conda"
     where = "--prefix", system, "--platform", "win-64", "--channel", "conda-forge"
     run("micromamba", "create", "--quiet", "--yes", *where, f"python={PYTHON}")
-    install_wheels(packages, ["win_amd64"], "colorama", "tzdata")  # pip reads markers as if for Linux
+    # pip reads the packages' markers as if for Linux, and so would leave out these two.
+    install_wheels(system / "Lib/site-packages", ["win_amd64"], "colorama", "tzdata")
     add_random_library(system)
     wine = {
         "WINEPREFIX": str(home / "wine"),
@@ -62,7 +66,7 @@ def build_windows(home: Path, launcher: Path) -> None:
     }
     run("wine", "winecfg", "-v", "win10", env=os.environ | wine)
     wine["WINEDLLOVERRIDES"] += ";ucrtbase=n,b"  # Wine's own C runtime lacks functions that NumPy calls
-    wine |= {"WINEPATH": f"Z:{system}/Library/bin", "PYTHONPATH": f"Z:{ROOT}/src;Z:{packages}"}
+    wine["WINEPATH"] = f"Z:{system}/Library/bin"
     exports = "".join(f"export {name}='{value}'\n" for name, value in wine.items())
     launcher.write_text(f"#!/bin/sh\n{exports}exec wine '{system}/python.exe' \"$@\"\n")
 
