@@ -35,9 +35,8 @@ def steps(data: str, seconds: float) -> None:
         batches = (batch for epoch in count() for batch in trainer._batches(epoch))
         runs = {"striate": lambda: trainer._step(*next(batches))}
         for is_last in False, True:
-            runs[f"pytorch, channels last {is_last}"] = training_step(
-                trainer, batches, is_channels_last=is_last
-            )
+            peer = training_step(trainer, batches, is_channels_last=is_last)
+            runs[f"pytorch, channels last {is_last}"] = peer
         for run in [*runs.values()] * 2:
             run()
         total = trainer.recipe.epochs * trainer.steps_an_epoch
