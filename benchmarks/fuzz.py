@@ -3,8 +3,8 @@
     python -m benchmarks.fuzz [--rounds N] [--seed N] [--only NAME...] [--keep FOLDER] [--messages]
 
 That is reading, decoding, splitting and planning the network. Each outcome must be a plan, or a message of
-one line. Any other exception, any warning from a library, and any round past the cap on memory or on
-time is a failure, and `--keep` saves its data. Linux only.
+one line. Any other exception, any warning that the command would print, and any round past the cap
+on memory or on time is a failure, and `--keep` saves its data. Linux only.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from benchmarks import report
 from benchmarks.fuzz_examples import EXAMPLES, Example
 from benchmarks.report import Row
 from striate import StriateError
+from striate.cli.printing import quieten_decoders
 from striate.training import fit
 from striate.training.inputs import Inputs
 from striate.training.options import Options
@@ -49,23 +50,8 @@ NUMBERS = [
     *("-1e308", "1e999", "NaN", "Infinity", "9" * 30, "9" * 5000, "0x10", "1_0", "\N{SUPERSCRIPT TWO}", "a"),
 ]
 JSON_VALUES = [
-    *(
-        None,
-        True,
-        0,
-        -1,
-        1e308,
-        -1e308,
-        10**30,
-        2**31,
-        float("nan"),
-        float("inf"),
-        "",
-        "a",
-        "1",
-        "\0",
-        "\ud800",
-    ),
+    *(None, True, 0, -1, 1e308, -1e308, 10**30, 2**31, float("nan"), float("inf")),
+    *("", "a", "1", "\0", "\ud800"),
     *("a" * 5000, [], [[]], [0], [1, 2], [[1, 2]], [[1e308, -1e308]] * 3, [1e9] * 6, {}, {"counts": "0"}),
 ]
 
@@ -190,6 +176,7 @@ def strictly() -> Iterator[None]:
     try:
         with warnings.catch_warnings(record=True) as heard:
             warnings.simplefilter("always")
+            quieten_decoders()  # as the command does
             yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

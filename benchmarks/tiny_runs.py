@@ -59,10 +59,11 @@ def _hums(folder: Path) -> Path:
 
 _MLP = "--model", "mlp", "--epochs", 4
 _QUICK = "--effort", "quick"
+_BRIEFLY = *_QUICK, "--epochs", 3
 
 # Each writes its data into a folder. Only `pretrained` needs a download.
 RUNS: dict[str, Callable[[Path], Arguments]] = {
-    "scratch": lambda folder: [_shapes(folder), *_QUICK, "--epochs", 3],
+    "scratch": lambda folder: [_shapes(folder), *_BRIEFLY],
     "pretrained": lambda folder: [_shapes(folder), "--model", "timm/convnext_atto.d2_in1k", "--size", 32],
     "unfreeze": lambda folder: [_shapes(folder), "--model", _backbone(folder), "--unfreeze", 3],
     "filterbank": lambda folder: _table(folder, "classify"),
@@ -73,26 +74,8 @@ RUNS: dict[str, Callable[[Path], Arguments]] = {
     "tag": lambda folder: [*_table(folder, "tag"), *_MLP],
     "regress": lambda folder: [*_table(folder, "regress"), *_MLP],
     "folds": lambda folder: [*_table(folder, "classify"), *_MLP, "--folds", 3],
-    "segment": lambda folder: [
-        _masks(folder),
-        *_QUICK,
-        "--epochs",
-        3,
-        "--batch-size",
-        4,
-        "--validation",
-        0.25,
-    ],
-    "detect": lambda folder: [
-        _boxes(folder),
-        "--model",
-        _backbone(folder),
-        "--size",
-        64,
-        *_QUICK,
-        "--epochs",
-        3,
-    ],
+    "segment": lambda folder: [_masks(folder), *_BRIEFLY, "--batch-size", 4, "--validation", 0.25],
+    "detect": lambda folder: [_boxes(folder), *_BRIEFLY, "--model", _backbone(folder), "--size", 64],
     "anomaly": lambda folder: [_hums(folder), "--task", "anomaly"],
     "anomaly-pictures": lambda folder: [toy_faults.write_mvtec(folder / "cloth"), "--task", "anomaly"],
 }

@@ -21,6 +21,8 @@ from versions import ROOT, name_of, requirements
 PYTHON = "3.11"  # Debian 12's
 LEFT_OUT = {"mpi4py", "mpich", "playwright"}
 ARM_CORE = "neoverse-n1"  # it lacks pointer authentication, which QEMU takes very long to emulate
+# Wine's copies of these runtimes lack functions that NumPy calls, and crash JAX.
+MICROSOFTS_OWN = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1"
 
 
 def run(*command: object, **options: object) -> None:
@@ -65,7 +67,7 @@ def build_windows(home: Path, launcher: Path) -> None:
         "WINEDLLOVERRIDES": "mscoree=;mshtml=",  # or Wine offers to download .NET and a browser
     }
     run("wine", "winecfg", "-v", "win10", env=os.environ | wine)
-    wine["WINEDLLOVERRIDES"] += ";ucrtbase=n,b"  # Wine's own C runtime lacks functions that NumPy calls
+    wine["WINEDLLOVERRIDES"] += f";{MICROSOFTS_OWN}=n,b"
     wine["WINEPATH"] = f"Z:{system}/Library/bin"
     exports = "".join(f"export {name}='{value}'\n" for name, value in wine.items())
     launcher.write_text(f"#!/bin/sh\n{exports}exec wine '{system}/python.exe' \"$@\"\n")

@@ -9,9 +9,10 @@ from typing import Any
 
 # ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 _LONGEST_EXCERPT = 300
+_LONGEST_NAME = 240
 
 
 def printable(text: object) -> str:
@@ -22,6 +23,12 @@ def printable(text: object) -> str:
 def excerpt(text: object) -> str:
     """The start of a file's own words, with a space for all that does not print, as a layer's name needs."""
     return "".join(letter if letter.isprintable() else " " for letter in str(text)[:_LONGEST_EXCERPT])
+
+
+def shortened(name: str) -> str:
+    """A name that is too long to be read loses its middle."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}...{name[-half:]}"
 
 
 def spreadsheet_cell(value: object) -> str:
@@ -75,7 +82,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 def listed(names: Sequence[str], most: int = 5) -> str:
     """The first few names, and a count of the rest."""
-    shown = ", ".join(names[:most])
+    shown = ", ".join(map(shortened, names[:most]))
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import huggingface_hub
 import numpy as np
@@ -151,7 +152,7 @@ def test_the_caller_or_the_file_can_say_what_trains(load):
 
 def test_label_names_are_found_inside_the_pretrained_configuration(tmp_path):
     weights = hub.find("timm/resnet18.a1_in1k", hub.WEIGHTS)
-    (tmp_path / "model.safetensors").symlink_to(weights)
+    shutil.copy(weights, tmp_path / "model.safetensors")
     names = [f"kind {number}" for number in range(1000)]
     inner = {"input_size": [3, 64, 64], "interpolation": "bicubic", "mean": [0.5] * 3, "std": [0.5] * 3}
     config = {

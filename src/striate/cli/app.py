@@ -6,6 +6,7 @@ import click
 
 from striate import __version__
 from striate.cli import INTERRUPTED, caching, inspecting, predicting, training
+from striate.cli.printing import quieten_decoders
 
 
 class _Commands(click.Group):
@@ -38,3 +39,4 @@ class _Commands(click.Group):
 @click.version_option(__version__, message="striate %(version)s")
 def app() -> None:
     """Train, explain and run convolutional networks. For a demo, type: striate train"""
+    quieten_decoders()

@@ -1,6 +1,7 @@
 """Results go to standard output, and all else to standard error. Users' text stays text in both."""
 
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from striate.errors import StriateError
@@ -10,6 +11,14 @@ if TYPE_CHECKING:
     from striate.report.blocks import Table
 
 _MOST_ROWS_SHOWN = 50
+
+
+def quieten_decoders() -> None:
+    """These libraries remark on each oddity of a file, without naming it. We name any unreadable one."""
+    import logging  # `--help` does not wait for it
+
+    warnings.filterwarnings("ignore", category=UserWarning, module="PIL|pydicom")
+    logging.getLogger("nibabel.global").disabled = True
 
 
 def show(*lines: object) -> None:

@@ -23,6 +23,7 @@ LARGEST_FRACTION = 1.5  # a box may overhang its picture; past this its numbers 
 
 _DECIMALS = 2  # of a pixel; so YOLO's six places give the very numbers of the other layouts
 _LONGEST_NAME = 255
+_FARTHEST = 2**32  # pixels; no picture is so large, and the areas of such boxes would overflow
 _ASPECT_TOLERANCE = 0.02  # resizing rounds each side
 _OVERHANG = 2  # pixels; tools that count from 1 let a box pass the edge by so much
 
@@ -41,11 +42,15 @@ class Box(NamedTuple):
             left, top, right, bottom = map(float, corners)
         except (TypeError, ValueError, OverflowError):
             raise StriateError(f"a box must be four numbers, not {excerpt(corners)}") from None
-        if not np.isfinite([left, top, right, bottom]).all():
-            raise StriateError(f"a box must be four finite numbers, not {[left, top, right, bottom]}")
+        if not are_coordinates([left, top, right, bottom]):
+            raise StriateError(f"a box must be four finite coordinates, not {[left, top, right, bottom]}")
         # Whoever drags a box up or to the left gets its corners the other way round.
         in_order = min(left, right), min(top, bottom), max(left, right), max(top, bottom)
         return cls(_class_name(name), in_order, kind)
+
+
+def are_coordinates(numbers: Any) -> bool:
+    return bool((np.abs(numbers) < _FARTHEST).all())
 
 
 def _class_name(name: Any) -> str:

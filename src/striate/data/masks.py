@@ -15,6 +15,7 @@ from striate.data.samples import Array, Shape, row_blocks
 from striate.data.scenes import Scene, content_hash
 from striate.errors import StriateError
 from striate.graph.shapes import format_shape
+from striate.text import shortened
 
 
 class Reading(NamedTuple):
@@ -146,4 +147,9 @@ def fitted(codes: Array, source_shape: Shape, item: Any, title: str) -> Array:
         return codes
     if codes.shape == source_shape[::-1] and pictures.is_sideways(turn := registry.turn_of(item)):
         return np.ascontiguousarray(pictures.upright(codes[..., None], turn)[..., 0])
-    raise StriateError(f"it is {format_shape(source_shape)}, but {title} is {format_shape(codes.shape)}")
+    raise wrong_size(source_shape, codes.shape, title)
+
+
+def wrong_size(source_shape: Shape, shape: Shape, title: str) -> StriateError:
+    stated = shortened(format_shape(shape))  # a damaged file may state any number
+    return StriateError(f"it is {format_shape(source_shape)}, but {title} is {stated}")

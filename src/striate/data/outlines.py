@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from striate.data.annotation import Annotation
-from striate.data.masks import UNSAID, Mask, Reading, fitted
+from striate.data.masks import UNSAID, Mask, Reading, fitted, wrong_size
 from striate.data.samples import Array, Shape
 from striate.data.scenes import Scene
 from striate.errors import StriateError
@@ -54,7 +54,7 @@ class Outlines(Annotation):
             raise StriateError(f"outlines are for pictures, with at most {MOST_OBJECTS:,} objects in each")
         size = self.size or source_shape
         if sorted(size) != sorted(source_shape):  # before anything of that size is made
-            fitted(np.broadcast_to(0, size), source_shape, item, "the picture of its outlines")
+            raise wrong_size(source_shape, size, "the picture of its outlines")
         numbers = np.zeros(size, np.uint16)
         for number, outline in enumerate(self.outlines, 1):
             try:

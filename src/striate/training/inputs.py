@@ -13,7 +13,7 @@ from striate.data.outliers import Outliers
 from striate.data.sources import file_names
 from striate.errors import ShapeError, StriateError
 from striate.graph import Array
-from striate.text import counted, listed
+from striate.text import listed
 from striate.training.networks import Network
 from striate.training.options import Options
 from striate.training.part import Part
@@ -133,11 +133,7 @@ def load(
             loaded[name] = data.load(
                 samples, preprocessing, skip=skip, cache=True, threads=threads, progress=advance
             )
-    skipped = [sample for split in loaded.values() for sample in split.skipped]
-    for sample in skipped:
-        monitor.alert(f"skipped {sample.name}: {sample.reason}")
-    if skipped:
-        monitor.warn(f"{counted(len(skipped), 'unreadable sample')} skipped")
+    monitor.warn_of_skipped([sample for split in loaded.values() for sample in split.skipped])
     return loaded
 
 

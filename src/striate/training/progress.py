@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from striate.data import Skipped
 from striate.program import cluster
-from striate.text import counted, printable
+from striate.text import counted, printable, shortened
 
 _REFRESH_SECONDS = 0.2  # drawing a bar takes as long as several steps of a small network
 
@@ -45,7 +45,7 @@ class Monitor:
     def warn_of_skipped(self, skipped: Sequence[Skipped]) -> None:
         """Name each sample, and collect one warning for them all."""
         for sample in skipped:
-            self.alert(f"skipped {sample.name}: {sample.reason}")
+            self.alert(f"skipped {shortened(sample.name)}: {sample.reason}")
         if skipped:
             self.warn(f"{counted(len(skipped), 'unreadable sample')} skipped")
 

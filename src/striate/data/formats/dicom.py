@@ -157,6 +157,8 @@ def _dataset(source: Path | IO[bytes], *, has_pixels: bool) -> Any:
         dataset = pydicom.dcmread(source, stop_before_pixels=not has_pixels)
     except pydicom.errors.InvalidDicomError:
         raise StriateError("not a DICOM file, or a damaged one") from None
+    except MemoryError:  # pydicom asks for as many bytes as an element claims
+        raise StriateError("it is damaged, or too large for this machine's memory") from None
     if "Rows" not in dataset:
         raise StriateError(f"it is DICOM of the kind {dataset.get('Modality')}, which holds no picture")
     return dataset

@@ -1,6 +1,7 @@
 """NIfTI volumes, plain or gzipped, through nibabel. A fourth axis holds the channels."""
 
 import gzip
+import io
 import math
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,7 @@ from striate.graph import Array, Shape
 SUFFIXES = (".nii", ".nii.gz")
 
 _GZIP = b"\x1f\x8b"
+_MOST_COMPRESSION = 1032  # DEFLATE codes at most 258 bytes in two bits
 _NIFTI_2_HEADER_BYTES = 540
 _MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
 _FASTEST_COMPRESSION = 1  # masks shrink a hundredfold even so
@@ -24,6 +26,8 @@ def opened(file: IO[bytes]) -> Any:
     """The image with its header read, and its values still in the file."""
     import nibabel
 
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
     is_gzipped = file.read(len(_GZIP)) == _GZIP
     file.seek(0)
     stream: Any = gzip.GzipFile(fileobj=file) if is_gzipped else file
@@ -36,9 +40,19 @@ def opened(file: IO[bytes]) -> Any:
     kind: Any = nibabel.Nifti2Image if is_second_version else nibabel.Nifti1Image
     try:
         # A map of the user's own file would end the process if that were saved again meanwhile.
-        return kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
+        image = kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
     except (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError):
         raise StriateError("not a NIfTI file, or a damaged one") from None
+    _require_possible(image, size * _MOST_COMPRESSION if is_gzipped else size)
+    return image
+
+
+def _require_possible(image: Any, most_bytes: int) -> None:
+    """nibabel would allocate all that the header claims, before it read any of it."""
+    count = math.prod(image.shape)
+    require_few_values(count, Request(1, is_large=True))
+    if count * image.get_data_dtype().itemsize > most_bytes:
+        raise StriateError("the file is cut off or damaged")
 
 
 def orientation_of(image: Any) -> Orientation:

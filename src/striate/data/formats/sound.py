@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, NoReturn
 
 import numpy as np
@@ -77,8 +78,13 @@ def _opened(file: IO[bytes]) -> Iterator[Any]:
             """Otherwise soundfile seeks after each block, and MP3's decoder forgets what came before."""
             return False
 
+    def seek(offset: int, whence: int = 0) -> None:
+        """A damaged header leads outside the file. Python would print an error that is raised into C."""
+        with suppress(OSError):
+            file.seek(offset, whence)
+
     try:
-        with Stream(file) as sound:
+        with Stream(SimpleNamespace(read=file.read, tell=file.tell, seek=seek)) as sound:
             _check(sound)
             yield sound
     except soundfile.LibsndfileError as error:

@@ -94,6 +94,8 @@ def _main_series(file: IO[bytes]) -> Iterator[list[Any]]:
         for part in parts:
             if (_sizes(part)[1:], part.dtype) != (_sizes(largest)[1:], largest.dtype):
                 raise StriateError(f"its pages differ: {_described(largest)} and {_described(part)}")
+        if not largest.size:
+            raise StriateError("it holds no pixels")
         if largest.dtype.kind not in "buif":
             raise StriateError(f"its values are {largest.dtype.name}, which is no kind of real number")
         yield parts

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from striate.data.boxes import Box, Boxes
+from striate.data.boxes import Box, Boxes, are_coordinates
 from striate.data.samples import Array, Shape
 from striate.errors import StriateError
 from striate.text import excerpt
@@ -48,6 +48,8 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> Array:
 def _drawn(shape: dict[str, Any]) -> Drawn:
     kind, group = str(shape.get("shape_type") or "polygon"), shape.get("group_id")
     corners = np.array(shape["points"], np.float64)
+    if not are_coordinates(corners):
+        raise ValueError("a point is not two finite numbers of pixels")
     (left, top), (right, bottom) = corners.min(0), corners.max(0)
     if kind == "rectangle":
         corners = rectangle(left, top, right, bottom)

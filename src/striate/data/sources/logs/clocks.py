@@ -17,6 +17,7 @@ from striate.errors import StriateError
 
 _DAY = 86400
 _NEARLY_A_DAY = 23 * 3600  # a jump so long is midnight
+_MOST_COUNTS = 1e30  # far past any clock, and near enough to 1 that no sum or ratio of times overflows
 _UNIT_WORDS = {
     1e-9: "ns nsec nsecs nanos nanosec nanosecond nanoseconds",
     1e-6: "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s usec usecs micros microsecond microseconds",
@@ -113,7 +114,7 @@ def head_numbers(table: Table, column: int) -> Array:
     for cell in table.column(column):
         with suppress(ValueError):
             found.append(float(cell.replace(",", ".")))
-    return np.array(found)[np.isfinite(found)]
+    return np.array(found)[np.abs(found) <= _MOST_COUNTS]
 
 
 def _doubts(table: Table, column: int) -> tuple[bool, bool, bool]:
@@ -141,7 +142,7 @@ def _kind_of_text(table: Table, column: int) -> str | None:
     cells = [cell for cell in table.column(column) if not is_missing(cell)]
     if not cells or not any(map(str.isdigit, cells[0])):
         return None
-    is_plain_number = re.fullmatch(r"[-+]?\d*[.,]?\d*(e[-+]?\d+)?", cells[0], re.IGNORECASE)
+    is_plain_number = re.fullmatch(r"[-+]?\d*+[.,]?\d*(e[-+]?\d+)?", cells[0], re.IGNORECASE)
     if is_plain_number and not _is_compact_date(cells[0], table.heading(column)):
         return None
     pieces = list(map(_date_and_time, cells))
@@ -236,6 +237,12 @@ class ClockReader:
         return times
 
     def _numbers(self, cells: list[str], lines: list[int]) -> Array:
+        """A number that no clock could show is a missing time, or else 0."""
+        counts = self._parsed(cells, lines)
+        sizes = np.abs(counts)
+        return np.select([sizes > _MOST_COUNTS, sizes < 1 / _MOST_COUNTS], [np.nan, 0], counts)
+
+    def _parsed(self, cells: list[str], lines: list[int]) -> Array:
         if self._decimal == ".":
             with suppress(ValueError):
                 return np.array(cells, np.float64)

@@ -235,8 +235,8 @@ def _is_steady(cells: list[str]) -> bool:
 
 
 def _is_fraction(cell: str) -> bool:
-    """`3.0` is none."""
-    return re.search(r"\d*[.,]\d*[1-9]", cell) is not None and is_number(cell)
+    """`3.5` is one, and `3.0` is not."""
+    return re.search(r"[.,]0*[1-9]", cell) is not None and is_number(cell)
 
 
 def _recurs(cells: list[str]) -> bool:

@@ -4,7 +4,9 @@ import csv
 import json
 from pathlib import Path
 
-from striate.data.formats.masks import COLOUR
+import numpy as np
+
+from striate.data.formats.masks import COLOUR, packed
 from striate.data.samples import naming_errors
 from striate.data.sources.folders import Entry
 from striate.errors import StriateError
@@ -33,11 +35,15 @@ def read_class_names(root: Path, files: list[Entry]) -> tuple[tuple[int, str], .
     return ()
 
 
+def _is_code(text: str) -> bool:
+    return text.isdecimal() and len(text) <= len(str(COLOUR))
+
+
 def _of_decathlon(path: Path) -> dict[int, str]:
     """The Decathlon has `"1": "liver"`, and nnU-Net has `"liver": 1`."""
     labels = json.loads(path.read_bytes()).get("labels") or {}
     pairs = [(value, key) if isinstance(value, int) else (key, value) for key, value in labels.items()]
-    return {int(code): str(name) for code, name in pairs if str(code).isdecimal()}
+    return {int(code): str(name) for code, name in pairs if _is_code(str(code))}
 
 
 def _of_table(path: Path) -> dict[int, str]:
@@ -47,10 +53,8 @@ def _of_table(path: Path) -> dict[int, str]:
         raise StriateError("the text is not UTF-8; save it with that encoding")
     for row in csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.count)):
         cells = [cell.strip() for cell in row if cell.strip()]
-        numbers = [int(cell) for cell in cells if cell.isdecimal()]
+        numbers = [int(cell) for cell in cells if _is_code(cell)]
         if len(cells) == len(numbers) + 1 and len(numbers) in (1, 3):
-            code = (
-                numbers[0] if len(numbers) == 1 else COLOUR | numbers[0] << 16 | numbers[1] << 8 | numbers[2]
-            )
-            names[code] = next(cell for cell in cells if not cell.isdecimal())
+            code = numbers[0] if len(numbers) == 1 else int(packed(np.array(numbers)))
+            names[code] = next(cell for cell in cells if not _is_code(cell))
     return names

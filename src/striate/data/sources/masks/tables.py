@@ -18,6 +18,7 @@ from striate.data.sources.tables.file_column import Finder
 from striate.data.sources.tables.split_column import split_of_cell
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
+from striate.text import shortened
 
 _WIDEST = 32  # columns; a wider table holds the values themselves
 
@@ -77,7 +78,7 @@ def _samples(files: list[list[str]], groups: Any, finder: Finder, reading: Readi
         item, mask_path = finder.find(sample) or StriateError("No such file"), finder.find(mask)
         if is_labelled and mask_path is None:
             mask_name = PureWindowsPath(mask).name
-            item = StriateError(f"its mask {mask_name} is not there" if mask else "it has no mask")
+            item = StriateError(f"its mask {shortened(mask_name)} is not there" if mask else "it has no mask")
         items.append(item)
         labels.append(MaskFile((mask_path,) if mask_path else (), reading))
         names.append(PureWindowsPath(sample).name if PureWindowsPath(sample).root else sample)

@@ -17,6 +17,8 @@ _FEW_SLIPS = 3
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?(\D{1,6})")
 _TAG_SEPARATORS = re.compile(r"\s*[,;|]\s*|\s+")
 
+_LARGEST_LABEL = 1e100  # the sums of the squares of such labels are still finite
+
 
 def one_column(cells: list[str], lines: Sequence[int], heading: str, decimal: str, hints: Hints) -> Array:
     """Whole numbers, other numbers, or text as it was written. Only tags may be left empty."""
@@ -80,6 +82,8 @@ def _numbers(cells: list[str], lines: Sequence[int], heading: str, decimal: str)
     values = np.array([number(plain(cell), line, decimal) for cell, line in zip(cells, lines, strict=True)])
     if not np.isfinite(values).all():
         raise _gap(lines[np.isfinite(values).argmin()], heading)
+    if (sizes := np.abs(values)).max() > _LARGEST_LABEL:
+        raise StriateError(f"line {lines[sizes.argmax()]} has a label of {sizes.max():g}, which is too large")
     return values
 
 
