@@ -261,7 +261,7 @@ def test_faulty_boxes_from_python_name_their_picture():
 
 @pytest.mark.parametrize("name", [None, np.nan, " "])
 def test_a_missing_class_does_not_become_a_name(name):
-    with pytest.raises(StriateError, match="picture 1: a box has no class"):
+    with pytest.raises(StriateError, match="picture 1: an object has no class"):
         data.read([PICTURE], [[(10, 5, 30, 25, name)]], hints=DETECT)
 
 

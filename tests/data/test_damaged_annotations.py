@@ -1,4 +1,4 @@
-"""Damaged annotations, scans and logs, of the kinds that `benchmarks/fuzz.py` makes."""
+"""Annotations, scans and logs that are damaged, or saved in unusual ways."""
 
 import json
 
@@ -11,6 +11,7 @@ import toy_logs
 from striate import StriateError, data
 from striate.data.boxes import Box
 from striate.data.formats import registry
+from striate.data.formats.masks import COLOUR
 from striate.data.outlines import Outlines
 from striate.data.sources.boxes import labelme
 from striate.data.sources.masks.class_names import read_class_names
@@ -35,6 +36,26 @@ def test_outlines_on_a_picture_of_an_impossible_size_are_refused():
 def test_an_endless_number_is_no_class_code(tmp_path):
     toy_boxes.put(tmp_path / "class_dict.csv", f"car,{'9' * 5000}\ntree,2\n")
     assert read_class_names(tmp_path, [("class_dict.csv",)]) == ((2, "tree"),)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "name,r,g,b\ncar,255,0,64\n",
+        "B;G;R;Name\n064;0;255;car\n",
+        "id,name,red,green,blue,note\n7,car,255.0,0.0,64.0,any kind\n",
+        "car\t255\t0\t64\n",
+    ],
+)
+def test_a_table_of_colours_is_read_by_its_headings(tmp_path, table):
+    toy_boxes.put(tmp_path / "class_dict.csv", table)
+    assert read_class_names(tmp_path, [("class_dict.csv",)]) == ((COLOUR | 0xFF0040, "car"),)
+
+
+def test_a_misspelt_split_beside_masks_is_named(tmp_path):
+    table = toy_boxes.put(tmp_path / "pairs.csv", "image,mask,split\na.png,b.png,tset\nc.png,d.png,train\n")
+    with pytest.raises(StriateError, match="line 2: the split 'tset'"):
+        data.read(table)
 
 
 def test_a_nifti_header_cannot_claim_more_than_its_file_could_hold(tmp_path):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from data_files import save_pictures, train_split
 
@@ -85,7 +87,7 @@ def test_what_is_left_out_is_said(tmp_path):
     assert "cover.png" in account and "predictions.csv" in account
 
 
-def test_links_are_followed_but_not_in_circles(tmp_path):
+def test_links_are_followed_but_not_in_circles(tmp_path, symbolic_links):
     save_pictures(tmp_path, "set/ant/a.png", "elsewhere/b.png")
     (tmp_path / "set/bee").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "set/ant/loop").symlink_to(tmp_path / "set")
@@ -120,6 +122,5 @@ def test_inputs_to_predict_keep_their_order_and_their_failures(tmp_path, monkeyp
     for samples in data.read_inputs(["z.png", "gone.jpg", "more", "gone.npz", "rows.csv", "z.png"]):
         failed = {row for row, _, _ in data.load(samples, data.Preprocessing((4, 4, 1)), skip=True).skipped}
         results += [samples.name(row) + "!" * (row in failed) for row in range(len(samples))]
-    assert (
-        " ".join(results) == "z.png gone.jpg! more/b.png more/deep/a.png gone.npz! more/b.png gone.png! z.png"
-    )
+    found = " ".join(results).replace(os.sep, "/")
+    assert found == "z.png gone.jpg! more/b.png more/deep/a.png gone.npz! more/b.png gone.png! z.png"

@@ -46,22 +46,22 @@ class Box(NamedTuple):
             raise StriateError(f"a box must be four finite coordinates, not {[left, top, right, bottom]}")
         # Whoever drags a box up or to the left gets its corners the other way round.
         in_order = min(left, right), min(top, bottom), max(left, right), max(top, bottom)
-        return cls(_class_name(name), in_order, kind)
+        return cls(class_name(name), in_order, kind)
 
 
 def are_coordinates(numbers: Any) -> bool:
     return bool((np.abs(numbers) < _FARTHEST).all())
 
 
-def _class_name(name: Any) -> str:
+def class_name(name: Any) -> str:
     """With single spaces, and without the NULs that pad a fixed-width field."""
     is_missing = name is None or (isinstance(name, float) and math.isnan(name))
     words = [] if is_missing else str(name).replace("\0", " ").split()
     if not words:
-        raise StriateError("a box has no class")
+        raise StriateError("an object has no class")
     text = unicodedata.normalize("NFC", " ".join(words))
     if len(text) > _LONGEST_NAME:
-        raise StriateError(f"a box's class has a name of more than {_LONGEST_NAME} characters")
+        raise StriateError(f"an object's class has a name of more than {_LONGEST_NAME} characters")
     return text
 
 

@@ -88,7 +88,7 @@ class Run:
     def write(self, name: str, text: str, *, durable: bool = True) -> None:
         if self.folder is not None:
             with replacing(self.folder / name, durable=durable) as temporary:
-                temporary.write_text(text, "utf-8", "replace")
+                temporary.write_text(text, "utf-8", "replace", newline="")  # a name may hold a newline
 
     def position(self) -> Any:
         """How far the checkpoint had come, if there is one."""

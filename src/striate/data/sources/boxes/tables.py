@@ -15,7 +15,7 @@ from striate.data.sources.groups import from_cells
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import flag, is_missing, is_number, number, plain
 from striate.data.sources.tables.file_column import Finder
-from striate.data.sources.tables.split_column import split_of_cell
+from striate.data.sources.tables.split_column import headed_split_column, split_of_row
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import listed
@@ -141,7 +141,7 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
     decimal = table.decimal_mark(columns.numbers) if len(columns.numbers) > 1 else "."
     boxes = {line: _box(cells, line, columns, places, decimal) for line, cells in rows.items()}
     largest = max((max(box.corners) for box in boxes.values() if box), default=0)
-    group, split = _group_column(places, hints), _split_column(table, places)
+    group, split = _group_column(places, hints), headed_split_column(table, places)
     named_split = split_of(table.path.stem) if table.path else None
     near, far = Finder(root, named_split), Finder(top_of(root), named_split)
 
@@ -158,7 +158,10 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
             own = Boxes.of(filter(None, map(boxes.get, lines)), canvas)
         item = near.find(written) or far.find(written) or StriateError("No such file")
         marked = Marked(item, name, own, own_group)
-        own_split = _split_of_file(item, root) if split is None else _split_of_row(cells[split], lines[0])
+        if split is None:
+            own_split = _split_of_file(item, root)
+        else:
+            own_split = split_of_row(cells[split], "", lines[0])
         splits[own_split].append(marked)
 
     if len(splits) == 1:  # the data is undivided, whatever its folder is called
@@ -210,18 +213,6 @@ def _group_column(places: dict[str, int], hints: Hints) -> int | None:
         return None if wanted == NO_GROUPS else places.get(headings.bare(wanted))
     ranks = {place: rank for name, place in places.items() if (rank := headings.group_rank(name)) is not None}
     return min(ranks, key=ranks.__getitem__, default=None)
-
-
-def _split_column(table: Table, places: dict[str, int]) -> int | None:
-    """A column `dataset` may only say where each picture came from."""
-    columns = [places[name] for name in headings.SPLITS if name in places]
-    return next((column for column in columns if split_of_cell(table.head[0][column], "split")), None)
-
-
-def _split_of_row(cell: str, line: int) -> str:
-    if split := split_of_cell(cell, "split"):
-        return split
-    raise StriateError(f"line {line}: the split {cell[:40]!r} is not train, validation or test")
 
 
 def _split_of_file(item: Path | StriateError, root: Path) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from striate.data.annotation import objects
+from striate.data.boxes import class_name
 from striate.data.formats import pictures, registry
 from striate.data.masks import Reading
 from striate.data.names import is_media
@@ -45,7 +46,8 @@ def _coco_outlines(found: list[coco.Object]) -> tuple[Outline, ...]:
     ignored = [
         Outline(None, x.segmentation or _box(x.bbox)) for x in found if x.is_crowd or not x.segmentation
     ]
-    return *ignored, *(Outline(x.name, x.segmentation) for x in found if x.segmentation and not x.is_crowd)
+    drawn = [Outline(class_name(x.name), x.segmentation) for x in found if x.segmentation and not x.is_crowd]
+    return *ignored, *drawn
 
 
 def _box(bbox: Any) -> list[Any]:
@@ -69,7 +71,7 @@ def read_labelme(root: Path, files: list[Entry], hints: Hints) -> Dataset | None
 def _labelme_outlines(shapes: list[labelme.Drawn]) -> tuple[Outline, ...]:
     outlines: dict[Any, Outline] = {}
     for number, shape in enumerate(shapes):
-        name = None if shape.label in _IGNORED_NAMES else str(shape.label)
+        name = None if shape.label in _IGNORED_NAMES else class_name(shape.label)
         if shape.kind == "mask":
             outlines[number] = Outline(name, _small_mask(shape))
         elif shape.kind not in _WITH_NO_AREA:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from striate.data.annotation import objects
+from striate.data.boxes import class_name
+from striate.data.labels import whole_number
 from striate.data.masks import Reading
 from striate.data.names import is_media, split_of
 from striate.data.outlines import Outline, Outlines, RunLengths
@@ -89,5 +91,6 @@ def _outlines(table: Table, columns: Columns) -> dict[str, list[Outline]]:
             continue
         if is_missing(kind):
             raise StriateError(f"line {line} has run lengths, but no class")
-        outlines.append(Outline(kind, RunLengths(runs)))
+        number = whole_number(kind)  # a column with gaps is saved as 1.0, 2.0 and so on
+        outlines.append(Outline(class_name(kind if number is None else number), RunLengths(runs)))
     return found

@@ -15,7 +15,7 @@ from striate.data.sources.groups import from_cells
 from striate.data.sources.masks.pairing import count_mask_words
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.file_column import Finder
-from striate.data.sources.tables.split_column import split_of_cell
+from striate.data.sources.tables.split_column import headed_split_column, split_of_row
 from striate.data.sources.tables.table import Table
 from striate.errors import StriateError
 from striate.text import shortened
@@ -39,12 +39,12 @@ def find_columns(table: Table, hints: Hints) -> tuple[int, int] | None:
 
 def read_table(table: Table, columns: tuple[int, int], hints: Hints, root: Path) -> Dataset:
     places = {headings.bare(heading): place for place, heading in enumerate(table.header or [])}
-    split_column = next((places[name] for name in headings.SPLITS if name in places), None)
+    split_column = headed_split_column(table, places)
     group_column = _group_column(places, hints)
     by_split = defaultdict(list)
-    for cells in table.text_rows().values():
-        split = None if split_column is None else split_of_cell(cells[split_column], "")
-        by_split[split or "train"].append(cells)
+    for line, cells in table.text_rows().items():
+        split = "train" if split_column is None else split_of_row(cells[split_column], "", line)
+        by_split[split].append(cells)
 
     finder = Finder(root, split_of(table.path.stem) if table.path else None)
     splits = {}

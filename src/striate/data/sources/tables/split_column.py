@@ -4,6 +4,8 @@ from striate.data.names import RARER_SPLIT_WORDS, SPLIT_WORDS
 from striate.data.sources.tables import headings
 from striate.data.sources.tables.cells import flag
 from striate.data.sources.tables.free_columns import FreeColumns
+from striate.data.sources.tables.table import Table
+from striate.errors import StriateError
 
 _WORDS = SPLIT_WORDS | RARER_SPLIT_WORDS
 # The splits that a no and a yes stand for, under each heading.
@@ -31,6 +33,18 @@ def find_split_column(free: FreeColumns) -> int | None:
         if None not in splits and (is_headed or len(set(splits)) > 1) and not is_verdict:
             return column
     return None
+
+
+def headed_split_column(table: Table, places: dict[str, int]) -> int | None:
+    """`places` has the columns by their bare headings. A column `dataset` may only name a source."""
+    columns = [places[name] for name in headings.SPLITS if name in places]
+    return next((n for n in columns if any(split_of_cell(cell, "") for cell in table.column(n))), None)
+
+
+def split_of_row(cell: str, heading: str, line: int) -> str:
+    if split := split_of_cell(cell, heading):
+        return split
+    raise StriateError(f"line {line}: the split {cell[:40]!r} is not train, validation or test")
 
 
 def split_of_cell(cell: str, heading: str) -> str | None:
