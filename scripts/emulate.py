@@ -43,6 +43,7 @@ def build_arm(home: Path, launcher: Path) -> None:
     sources = [*Path("/etc/apt").glob("sources.list"), *Path("/etc/apt/sources.list.d").glob("debian*")]
     contents = "--variant=extract", "--architectures=arm64", "--include=python3,libstdc++6"
     run("mmdebstrap", "--quiet", *contents, "bookworm", system, *sources)
+    run(sys.executable, "-m", "compileall", "-q", system / f"usr/lib/python{PYTHON}")  # slow once emulated
     platforms = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]
     install_wheels(system / "usr/lib/python3/dist-packages", platforms)
     # Python takes the launcher for its own program, so the processes that tests start are emulated as well.
