@@ -70,6 +70,7 @@ def build_windows(home: Path, launcher: Path) -> None:
     run("wine", "winecfg", "-v", "win10", env=os.environ | wine)
     wine["WINEDLLOVERRIDES"] += f";{MICROSOFTS_OWN}=n,b"
     wine["WINEPATH"] = f"Z:{system}/Library/bin"
+    wine["HF_HUB_DISABLE_SYMLINKS"] = "1"  # Wine says that it has made a link, and makes none
     exports = "".join(f"export {name}='{value}'\n" for name, value in wine.items())
     launcher.write_text(f"#!/bin/sh\n{exports}exec wine '{system}/python.exe' \"$@\"\n")
 

@@ -17,6 +17,7 @@ from striate.codegen.symbols import unresolved_symbols
 from striate.codegen.target import Target
 
 _STORE = Store("kernels", files_kept=20_000)  # about 100 MB
+_SOURCE_ROOT = Path(__file__).parents[2]  # which holds the package
 _IMPORT = re.compile(rb"^ *from (striate[\w.]*) import", re.MULTILINE)
 _in_use: WeakValueDictionary[tuple[Source, Target], ObjectCode] = WeakValueDictionary()
 
@@ -57,16 +58,19 @@ def _symbol(source: Source, target: Target) -> str:
 def _source_digest(module: str) -> str:
     """A digest of an emitter's source, and of all that it imports from this package, directly or not."""
     sources: dict[Path, bytes] = {}
-    waiting = [module]
+    waiting = [Path(import_module(module).__file__ or "")]
     while waiting:
-        for file in _files_of(waiting.pop()):
-            if file not in sources:
-                sources[file] = file.read_bytes()
-                waiting += [name.decode() for name in _IMPORT.findall(sources[file])]
+        if (file := waiting.pop()) not in sources:
+            sources[file] = file.read_bytes()
+            for name in _IMPORT.findall(sources[file]):
+                waiting += _files_of(name.decode())
     return hashlib.sha256(b"".join(sources.values())).hexdigest()
 
 
 def _files_of(module: str) -> list[Path]:
-    """A package counts with all its modules, since any of them can be imported from it."""
-    file = Path(import_module(module).__file__ or "")
-    return sorted(file.parent.glob("*.py")) if file.name == "__init__.py" else [file]
+    """A package counts with all its modules, since any of them can be imported from it.
+
+    Nothing is imported to find them, as it might need a library that is not installed.
+    """
+    path = _SOURCE_ROOT.joinpath(*module.split("."))
+    return sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
