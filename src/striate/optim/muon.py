@@ -41,7 +41,7 @@ def _factor_of_rounds(gram: Node, rounds: int) -> Node:
     One round multiplies x by the symmetric matrix p = a + b G + c G^2, and so turns G into p G p.
     """
     a, b, c = _NEWTON_SCHULZ
-    first = a * np.eye(gram.shape[0]) + gram * b + (gram @ gram) * c
+    first = gram * b + a * np.eye(gram.shape[0]) + (gram @ gram) * c
     if rounds == 1:
         return first
     return first @ _factor_of_rounds(first @ gram @ first, rounds - 1)

@@ -98,7 +98,7 @@ def architecture(name: str) -> Architecture:
 
 
 def network(name: str, input_shape: Sequence[int], classes: int) -> nn.Layer:
-    """The named network for samples of shape (*space, channels), with one logit for each class."""
+    """The named network for samples of shape `(*space, channels)`, with one logit for each class."""
     build, shape = architecture(name).build, tuple(input_shape)
     if not 2 <= len(shape) <= 4 or min(shape) < 1:
         raise ShapeError(

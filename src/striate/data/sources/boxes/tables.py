@@ -158,10 +158,7 @@ def read_table(table: Table, columns: Columns, hints: Hints, root: Path) -> Data
             own = Boxes.of(filter(None, map(boxes.get, lines)), canvas)
         item = near.find(written) or far.find(written) or StriateError("No such file")
         marked = Marked(item, name, own, own_group)
-        if split is None:
-            own_split = _split_of_file(item, root)
-        else:
-            own_split = split_of_row(cells[split], "", lines[0])
+        own_split = _split_of_file(item, root) if split is None else split_of_row(cells[split], "", lines[0])
         splits[own_split].append(marked)
 
     if len(splits) == 1:  # the data is undivided, whatever its folder is called
