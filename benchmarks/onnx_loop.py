@@ -27,11 +27,11 @@ def open_session(path: str | Path) -> onnxruntime.InferenceSession:
 
 
 def read_table(path: Path, length: int) -> np.ndarray:
-    """A log has a clock first and a label last, and its windows overlap by half. A table has a label last."""
+    """A log has a clock first and a label last, and its windows overlap by half."""
     with path.open() as file:
         headings = file.readline().split(",")
     if headings[0] != "time":
-        return np.loadtxt(path, np.float32, delimiter=",", skiprows=1, ndmin=2)[:, :-1, None]
+        return np.loadtxt(path, np.float32, delimiter=",", skiprows=1, ndmin=2)[:, :length, None]
     rows = np.loadtxt(path, np.float32, delimiter=",", skiprows=1, usecols=range(1, len(headings) - 1))
     return np.lib.stride_tricks.sliding_window_view(rows, length, axis=0)[:: length // 2].swapaxes(1, 2)
 
