@@ -198,10 +198,10 @@ def _deep_values(picture: Any) -> Array:
 
 
 def _rescale_transparent_grey(picture: "ImageFile") -> None:
-    """Pillow brings a PNG's pixels to eight bits, but leaves the grey that means transparent as it was."""
+    """Pillow brings a PNG's pixels to eight bits, but Pillow 12 leaves the transparent grey as it was."""
     if picture.format == "PNG" and "transparency" in picture.info:
         step = {"L;2": 255 // 3, "L;4": 255 // 15}.get(_stored_mode(picture))
-        if step:
+        if step and picture.info["transparency"] < step:
             picture.info["transparency"] *= step
 
 
