@@ -1,5 +1,7 @@
 """How Striate words things for people: users' text made safe, plurals, lists, percentages and durations."""
 
+import csv
+import io
 import json
 import math
 import re
@@ -9,7 +11,8 @@ from typing import Any
 
 # ASCII's and Latin-1's controls, Unicode's line breaks and direction overrides, and undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBERS = re.compile(rf"(?:{_NUMBER.pattern},)*+")
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 _LONGEST_EXCERPT = 300
 _LONGEST_NAME = 240
@@ -36,14 +39,21 @@ def spreadsheet_cell(value: object) -> str:
 
     CSV can quote a newline, so that one control character stays, and a file's name still opens the file.
     """
-    text = "\n".join(map(printable, str(value).split("\n")))
-    is_formula = text.lstrip().startswith(_FORMULA_SIGNS) and not _NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text
+    text = str(value)
+    if _NUMBER.fullmatch(text):
+        return text
+    text = "\n".join(map(printable, text.split("\n")))
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text
 
 
-def spreadsheet_cells(cells: list[str]) -> list[str]:
-    """The same for a row. One of numbers alone, which may hold thousands, is passed as it is."""
-    return cells if all(map(_NUMBER.fullmatch, cells)) else list(map(spreadsheet_cell, cells))
+def spreadsheet_line(cells: list[str]) -> str:
+    """Such cells with commas between them. Numbers alone, of which there may be thousands, need no quotes."""
+    line = ",".join(cells)
+    if not line or (_NUMBERS.fullmatch(line + ",") and line.count(",") == len(cells) - 1):
+        return line
+    written = io.StringIO()
+    csv.writer(written, lineterminator="\n").writerow(map(spreadsheet_cell, cells))
+    return written.getvalue().removesuffix("\n")
 
 
 def json_text(document: Any) -> str:

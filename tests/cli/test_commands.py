@@ -13,7 +13,7 @@ from toy_data import NAMES, SHAPE, bars, small_net, write_folders
 
 import striate as st
 from striate.program.devices import chosen_precision
-from striate.text import spreadsheet_cell
+from striate.text import spreadsheet_cell, spreadsheet_line
 
 
 def test_evaluate_scores_the_test_split_as_train_did(striate, model, pictures, trained):
@@ -69,6 +69,20 @@ def test_predict_names_a_tables_rows_by_id_or_number(striate, model, tmp_path):
     ]
     assert [int(row["input"]) for row in rows] == [*range(1, 601), 70, 50]
     assert [row["label"] for row in rows[:600]] == st.Classifier.load(model).predict(images).tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "line"),
+    [
+        (["-1", "2.5e-3"], "-1,2.5e-3"),
+        (["1,5", "2"], '"1,5",2'),
+        (["-1", "-1+2"], "-1,'-1+2"),
+        (["", "a\nb"], ',"a\nb"'),
+        ([""], ""),
+    ],
+)
+def test_only_numbers_are_written_as_they_are(cells, line):
+    assert spreadsheet_line(cells) == line
 
 
 def test_class_names_stay_text(striate, tmp_path):

@@ -1,6 +1,5 @@
 """`striate evaluate`, `predict` and `embed`."""
 
-import csv
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +20,7 @@ from striate.cli.arguments import (
     use_hardware,
 )
 from striate.cli.printing import note, print_json, print_table, show
-from striate.text import spreadsheet_cells
+from striate.text import spreadsheet_line
 
 if TYPE_CHECKING:
     from striate.data import Hints
@@ -199,4 +198,4 @@ def _print_answers(
 
 
 def _print_row(place: list[str], cells: list[str]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerow(spreadsheet_cells(place) + spreadsheet_cells(cells))
+    sys.stdout.write(f"{spreadsheet_line(place)},{spreadsheet_line(cells)}\n")
