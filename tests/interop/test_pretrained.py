@@ -86,6 +86,12 @@ def test_a_cached_model_needs_no_network_and_takes_another_size(resnet18, reques
     assert requests == []
 
 
+def test_a_default_backbone_needs_neither_its_tag_nor_timm(resnet18, requests, monkeypatch):
+    monkeypatch.setitem(sys.modules, "timm", None)
+    assert load_pretrained("timm/resnet18").classes[281] == "tabby"
+    assert requests == []
+
+
 def test_no_network_gets_a_clear_message(requests):
     for name in "timm/uncached", "hf-hub:someone/uncached":
         with pytest.raises(st.StriateError, match="not in the cache, and could not be downloaded"):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError
 
-from striate import nn
+from striate import nn, zoo
 from striate.errors import StriateError
 from striate.graph import FLOAT, Shape
 from striate.interop.timm import hub
@@ -34,6 +34,8 @@ def with_default_weights(source: FilePath) -> FilePath:
     owner, _, name = (hub.hub_name(source) or "").partition("/")
     if owner != "timm" or "." in name:
         return source
+    if name in zoo.BACKBONES:
+        return f"hf-hub:{zoo.BACKBONES[name].hub_name}"
     try:
         timm = require(str(source))
     except StriateError:
