@@ -225,7 +225,8 @@ class Classify(LabelTask):
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         dtype = np.dtype(saved["class_dtype"])
-        if dtype.kind == "V" or dtype.itemsize > _LARGEST_CLASS_BYTES:
+        # In NumPy 2.0, a huge size overflows to a negative one.
+        if dtype.kind == "V" or not 0 <= dtype.itemsize <= _LARGEST_CLASS_BYTES:
             raise ValueError(f"classes cannot be of type {dtype}")
         classes = np.array(saved["classes"], dtype)
         if classes.ndim != 1:
