@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 EXTRAS = ("dicom", "heic", "mpi", "onnx", "video")
 NOT_FOR_TESTS = {"striate", "onnx", "import-linter", "mypy", "ruff"}  # `dev` pins an old onnx, for its data
+NEEDS_OLD_ONNX = "tests/interop/test_onnx_backend.py"
 
 
 def name_of(requirement: str) -> str:
@@ -53,6 +54,8 @@ def main() -> None:
     install = [python, "-m", "pip", "install", "--quiet"]
     subprocess.run([*install, "--only-binary", ":all:", *wanted], check=True)
     subprocess.run([*install, "--no-deps", "--editable", ROOT], check=True)
+    if options.versions == "newest":
+        for_pytest += ["--ignore", NEEDS_OLD_ONNX]
     sys.exit(subprocess.call([python, "-m", "pytest", *for_pytest], cwd=ROOT))
 
 

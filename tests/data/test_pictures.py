@@ -160,9 +160,8 @@ def save_deep(path, values):
         head = f"P{6 if channels == 3 else 5} {width} {height} 65535\n"
         path.write_bytes(head.encode() + values.astype(">u2").tobytes())
     else:
-        codec = {".png": "png", ".jp2": "jpeg2k", ".jxl": "jpegxl"}[path.suffix]
-        options = {"lossless": True} if codec == "jpegxl" else {}
-        imagecodecs.imwrite(path, values.squeeze(), codec=codec, **options)
+        options = {"lossless": True} if path.suffix == ".jxl" else {}
+        imagecodecs.imwrite(path, values.squeeze(), **options)
     return path
 
 
