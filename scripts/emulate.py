@@ -21,6 +21,15 @@ from versions import ROOT, name_of, requirements
 PYTHON = "3.11"  # Debian 12's
 LEFT_OUT = {"mpi4py", "mpich", "playwright"}
 ARM_CORE = "neoverse-n1"  # it lacks pointer authentication, which QEMU takes very long to emulate
+# That core, as Linux describes it in /proc/cpuinfo.
+ARM_CORE_INFO = """\
+Features : fp asimd
+CPU implementer : 0x41
+CPU architecture : 8
+CPU variant : 0x4
+CPU part : 0xd0c
+CPU revision : 1
+"""
 # Wine's copies of these runtimes lack functions that NumPy calls, and crash JAX.
 MICROSOFTS_OWN = "ucrtbase,msvcp140,vcruntime140,vcruntime140_1"
 
@@ -46,6 +55,10 @@ def build_arm(home: Path, launcher: Path) -> None:
     run(sys.executable, "-m", "compileall", "-q", system / f"usr/lib/python{PYTHON}")  # slow once emulated
     platforms = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]
     install_wheels(system / "usr/lib/python3/dist-packages", platforms)
+    # Without this file QEMU shows the host's, on which ONNX Runtime crashes as it is imported.
+    (system / "proc").mkdir(exist_ok=True)
+    cores = [f"processor : {core}\n{ARM_CORE_INFO}\n" for core in range(os.cpu_count())]
+    (system / "proc/cpuinfo").write_text("".join(cores))
     # Python takes the launcher for its own program, so the processes that tests start are emulated as well.
     launcher.write_text(
         f"""#!/bin/sh
