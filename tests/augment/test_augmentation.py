@@ -130,7 +130,8 @@ def test_colours_change_as_their_names_say():
     for augment, darkest in expected.items():
         changed, target = augment(x, Image(x), numbers=np.zeros((4, 3), np.float32))
         np.testing.assert_allclose(changed, darkest, atol=1e-3)
-        np.testing.assert_array_equal(changed, target)
+        # The two greys may be summed by different kernels, and so in different orders.
+        np.testing.assert_array_max_ulp(changed, target, maxulp=1)
 
 
 @pytest.mark.parametrize("space", SPACES, ids=len)
