@@ -45,6 +45,13 @@ FILTERS, TALL, TRANSPOSED, MATRIX = (
     constant(4, 3, 3, 2),
     constant(5, 7),
 )
+
+
+def whole(x):
+    """Whole numbers, so that many are equal, with the gradient of `x`."""
+    return x.detach().round() + (x - x.detach())
+
+
 CASES = {
     "activations": lambda x: [
         *(f(4 * x) for f in (F.relu6, F.hardswish, F.hardsigmoid, F.mish, F.selu, F.logsigmoid, F.silu)),
@@ -55,6 +62,10 @@ CASES = {
         x.relu().clamp(min=0) + 0,
         (x - x.detach()).clamp(0, 1),
         F.hardtanh(x - x.detach(), 0, 1),
+        *(whole(x).clamp_min(0), whole(x).clamp_max(1), whole(x).clip(1, 0)),
+        *(whole(x).clamp_min(whole(x.flip(1))), whole(x).clamp(max=whole(x.flip(1)))),
+        # Where the limits are equal, PyTorch 2.13 drops the lower one's gradient.
+        whole(x).clamp(whole(x.flip(1)).detach(), whole(x.flip(2))),
     ],
     "arithmetic": lambda x: [
         *(torch.add(x, x.cos(), alpha=3), 2 - x, 2 / (x * x + 1), (x * x + 1).rsqrt(), 2**x, x.sign()),

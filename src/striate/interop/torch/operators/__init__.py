@@ -1,6 +1,6 @@
 """A rule for each ATen operator, by family. Importing a family adds its rules to the table."""
 
-from striate.interop.torch.operators import arrangement, elementwise, layers, reductions
+from striate.interop.torch.operators import arrangement, clamping, elementwise, layers, reductions
 from striate.interop.torch.operators.table import RULES, TAKE_MODES, Modes, Unsupported
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Modes",
     "Unsupported",
     "arrangement",
+    "clamping",
     "elementwise",
     "layers",
     "reductions",

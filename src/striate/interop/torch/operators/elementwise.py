@@ -71,29 +71,12 @@ def _divide(a: Node, b: Any, *, rounding_mode: str | None = None) -> Node:
     return a // b
 
 
-@rule("clamp", "clip")
-def _clamp(x: Node, low: Any, high: Any) -> Node:
-    """A value that lies on a limit keeps its whole gradient."""
-    raised = x if low is None else where(x < low, low, x)
-    return raised if high is None else where(raised > high, high, raised)
-
-
-@rule("hardtanh")
-def _hard_tanh(x: Node, low: float, high: float) -> Node:
-    """A value that lies on a limit gets no gradient."""
-    return where(x <= low, low, where(x >= high, high, x))
-
-
 @rule("elu")
 def _elu(x: Node, alpha: float, scale: float, input_scale: float) -> Node:
     if input_scale == 1:
         return _scaled(functional.elu(x, alpha), scale)
     refuse_if(input_scale < 0, "an ELU with a negative scale")
     return _scaled(where(x > 0, x, functional.elu(x * input_scale, alpha)), scale)
-
-
-RULES["clamp_max"] = lambda x, high: _clamp(x, None, high)
-RULES["clamp_min"] = lambda x, low: _clamp(x, low, None)
 
 
 @rule("gelu")
