@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from striate.functional import maximum, minimum
+from striate.functional import clip
 from striate.graph import Node, where
 from striate.interop.torch.operators.table import RULES, rule
 
@@ -24,8 +24,8 @@ def _ties_lose_gradient(x: Node, low: Any, high: Any) -> Node:
 def _ties_share_gradient(x: Node, low: Any, high: Any) -> Node:
     """The value and the limit each get half, unless the two limits are equal."""
     if low is None or high is None:
-        return minimum(x, high) if low is None else maximum(x, low)
-    return where(low == high, _ties_keep_gradient(x, low, high), minimum(maximum(x, low), high))
+        return clip(x, low, high)
+    return where(low == high, _ties_keep_gradient(x, low, high), clip(x, low, high))
 
 
 def _register_clamp(overload: str, clamp: Callable[[Node, Any, Any], Node]) -> None:
