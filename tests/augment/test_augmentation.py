@@ -130,8 +130,10 @@ def test_colours_change_as_their_names_say():
     for augment, darkest in expected.items():
         changed, target = augment(x, Image(x), numbers=np.zeros((4, 3), np.float32))
         np.testing.assert_allclose(changed, darkest, atol=1e-3)
-        # The two greys may be summed by different kernels, and so in different orders.
-        np.testing.assert_array_max_ulp(changed, target, maxulp=1)
+        if augment.saturation:  # the two greys may be summed by different kernels, and so in different orders
+            np.testing.assert_array_max_ulp(changed, target, maxulp=1)
+        else:
+            np.testing.assert_array_equal(changed, target)
 
 
 @pytest.mark.parametrize("space", SPACES, ids=len)
